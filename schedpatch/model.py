@@ -1,0 +1,182 @@
+"""The four ideas (node, patch, plan, revision), the values they are made of, and the errors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["note", "warning", "error"]
+Owner = Literal["cli", "agent"]
+Outcome = Literal["pending", "kept", "rolled-back", "failed"]
+
+CONFIG_FILE = "config.yaml"
+POLICY_FILE = "policy.json"
+OWN_FILES = (CONFIG_FILE, POLICY_FILE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something a user should know: what, where, and what to do about it."""
+
+    severity: Severity
+    code: str
+    message: str
+    where: str = ""
+    remedy: str = ""
+    forceable: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}" if self.where else self.message
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+class SchedpatchError(Exception):
+    """An expected failure, reported as findings and never as a traceback."""
+
+    exit_code = 5
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(map(str, errors_in(findings) or findings)))
+        self.findings = findings
+
+
+class Refused(SchedpatchError):
+    """Nothing was changed."""
+
+    exit_code = 2
+
+
+class NotYet(Refused):
+    """Refused for a reason that passes by itself, such as another run holding the lock."""
+
+
+class RolledBack(SchedpatchError):
+    """The change failed and the previous files are back."""
+
+    exit_code = 3
+
+
+class Stranded(SchedpatchError):
+    """The change failed and the scheduler did not recover."""
+
+    exit_code = 4
+
+
+def refusal(code: str, message: str, *, where: str = "", remedy: str = "") -> Refused:
+    return Refused(Finding("error", code, message, where, remedy))
+
+
+@dataclass(frozen=True, order=True)
+class KubeVersion:
+    """Kubernetes 1.MINOR.PATCH."""
+
+    minor: int
+    patch: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> KubeVersion | None:
+        """Read `1.34`, `v1.34.3` or a vendor's `v1.34.3+k3s1`."""
+        match = re.fullmatch(r"[vV]?1\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+_].*)?", text.strip())
+        return cls(int(match[1]), int(match[2] or 0)) if match else None
+
+    def __str__(self) -> str:
+        return f"1.{self.minor}.{self.patch}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A document's text, and the name that messages about it use."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Base:
+    """What configured the scheduler before schedpatch did."""
+
+    config: Source | None = None
+    policy: Source | None = None
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A named fragment of scheduler configuration, kept as given so that it suits any later version."""
+
+    name: str
+    origin: str
+    """The option, or the file's absolute path, that it came from."""
+    text: str = ""
+    flags: dict[str, str] = field(default_factory=dict)
+    image: str | None = None
+    image_minor: int | None = None
+    """The Kubernetes minor that the image was given for."""
+    owner: Owner = "cli"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The scheduler that a config is rendered for."""
+
+    version: KubeVersion
+    config_dir: str
+    kubeconfig: str | None
+    """None where the platform supplies it."""
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """Its own flags without dashes, less any that schedpatch set."""
+    image: str | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    """Another scheduler build, and how it must be run."""
+
+    ref: str
+    binary: str | None = None
+    needs_root: bool = False
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a rendered config requires of whatever starts the scheduler."""
+
+    digest: str
+    """Of the rendered files."""
+    flags: dict[str, str | None]
+    """Flags to set, the one that names our file among them. None removes a flag."""
+    files: tuple[str, ...] = ()
+    """Host files that patches name, which the scheduler must see at the same paths."""
+    cluster_dns: bool = False
+    image: Image | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """API access that the scheduler needs."""
+
+    group: str
+    resource: str
+    verbs: tuple[str, ...]
+    plugin: str = ""
+    """The out-of-tree plugin that needs it, if any."""
+    crd_version: str = ""
+    """Set when the resource is a CRD that must be installed."""
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """A base and its patches, composed for one target."""
+
+    files: dict[str, str]
+    """Text by file name, in an order that is safe to write them in."""
+    needs: Needs
+    extenders: tuple[dict[str, Any], ...] = ()
+    """Every extender in the result, spelt as in v1."""
+    rules: tuple[Rule, ...] = ()
+    """Access needed beyond the stock scheduler's."""
+    findings: tuple[Finding, ...] = ()
