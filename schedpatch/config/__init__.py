@@ -1,0 +1,1 @@
+"""Patches, merging, conversion and validation. Pure: text in, text and findings out."""
