@@ -1,0 +1,183 @@
+"""Rules for the arguments of in-tree plugins."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from schedpatch.config.checks.context import Context, is_label_value
+from schedpatch.config.flags import gate
+from schedpatch.config.plugins import FIT, RATIO, SCORERS
+from schedpatch.config.report import quote
+from schedpatch.config.scalars import parse_duration
+from schedpatch.config.tree import Map
+
+# Operators, and how many values each takes.
+_OPERATORS = {
+    "In": range(1, 2**31),
+    "NotIn": range(1, 2**31),
+    "Exists": range(1),
+    "DoesNotExist": range(1),
+    "Gt": range(1, 2),
+    "Lt": range(1, 2),
+}
+_CAPACITY_GATE_RENAMED = 33
+
+
+def check_strategy(strategy: Map, context: Context) -> None:
+    context.one_of(strategy, "type", SCORERS)
+    _check_weights(strategy, context)
+    if strategy.get("type") == RATIO:
+        check_curve(strategy.get("requestedToCapacityRatio", Map(strategy.at("type"))), context)
+
+
+def check_curve(holder: Map, context: Context) -> None:
+    points = holder.get("shape")
+    if not points:
+        remedy = "Give it a shape, such as [{utilization: 0, score: 0}, {utilization: 100, score: 10}]."
+        context.report.error(
+            "bad-value", holder.place, f"{RATIO} needs a shape of at least one point", remedy
+        )
+        return
+    for point in points:
+        context.within(point, "utilization", 0, 100)
+        context.within(point, "score", 0, 10)
+    for before, after in pairwise(points):
+        if before.get("utilization", 0) >= after.get("utilization", 0):
+            message = "utilization must rise from one point to the next"
+            context.report.error("bad-value", after.at("utilization"), message, "Sort the points.")
+
+
+def _check_weights(holder: Map, context: Context) -> None:
+    for resource in holder.get("resources", ()):
+        if resource.get("weight"):
+            context.within(resource, "weight", 1, 100)
+
+
+def _check_fit(args: Map, context: Context) -> None:
+    for name in args.get("ignoredResources", ()):
+        context.label_key(args, "ignoredResources", name)
+    for group in args.get("ignoredResourceGroups", ()):
+        if not group or not is_label_value(group):
+            remedy = "Give the part of a resource's name before the /, such as example.com."
+            message = f"{quote(group)} is not a resource group"
+            context.report.error("bad-value", args.at("ignoredResourceGroups"), message, remedy)
+    if "scoringStrategy" in args:
+        check_strategy(args["scoringStrategy"], context)
+
+
+def _check_ratio(args: Map, context: Context) -> None:
+    check_curve(args, context)
+    _check_weights(args, context)
+
+
+def _check_scorer(args: Map, context: Context) -> None:
+    for resource in args.get("resources", ()):
+        context.within(resource, "weight", 1, 100, unset=0)
+
+
+def _check_balance(args: Map, context: Context) -> None:
+    context.unique(args.get("resources", ()), lambda resource: resource.get("name", ""), "the resource")
+    for resource in args.get("resources", ()):
+        if resource.get("weight"):
+            context.within(resource, "weight", 1, 1)
+
+
+def _check_spread(args: Map, context: Context) -> None:
+    constraints = args.get("defaultConstraints", [])
+    if args.get("defaultingType"):
+        context.one_of(args, "defaultingType", ("System", "List"))
+    implied = "System" if context.dialect.api not in ("v1alpha2", "v1beta1") else "List"
+    if constraints and (args.get("defaultingType") or implied) == "System":
+        message = f"defaultConstraints from {constraints[0].place.owner} need defaultingType: List"
+        context.report.error("bad-value", args.at("defaultingType"), message, "Set defaultingType: List.")
+    context.unique(constraints, constraint_identity, "the constraint")
+    for constraint in constraints:
+        context.within(constraint, "maxSkew", 1, unset=0)
+        context.label_key(constraint, "topologyKey", constraint.get("topologyKey", ""))
+        context.one_of(constraint, "whenUnsatisfiable", ("ScheduleAnyway", "DoNotSchedule"))
+        if "labelSelector" in constraint:
+            message = "is not allowed in a default constraint, whose selector comes from each pod's owner"
+            context.report.error("bad-value", constraint.at("labelSelector"), message, "Remove it.")
+
+
+def constraint_identity(constraint: Map) -> str:
+    return f"{constraint.get('topologyKey', '')}, {constraint.get('whenUnsatisfiable', '')}"
+
+
+def _check_preemption(args: Map, context: Context) -> None:
+    context.within(args, "minCandidateNodesPercentage", 0, 100)
+    context.within(args, "minCandidateNodesAbsolute", 0 if args.get("minCandidateNodesPercentage", 10) else 1)
+
+
+def _check_volume_binding(args: Map, context: Context) -> None:
+    context.within(args, "bindTimeoutSeconds", 0)
+    if "shape" not in args:
+        return
+    renamed = context.dialect.minor >= _CAPACITY_GATE_RENAMED
+    name = "StorageCapacityScoring" if renamed else "VolumeCapacityPriority"
+    if gate(context.flags.get("feature-gates", ""), name):
+        check_curve(args, context)
+    else:
+        remedy = f"Add --scheduler-arg feature-gates={name}=true."
+        context.report.error("feature-gate", args.at("shape"), f"needs the feature gate {name}", remedy)
+
+
+def _check_dynamic_resources(args: Map, context: Context) -> None:
+    if "filterTimeout" not in args:
+        return
+    place, name = args.at("filterTimeout"), "DRASchedulerFilterTimeout"
+    if gate(context.flags.get("feature-gates", ""), name) is False:
+        context.report.error("feature-gate", place, f"needs the feature gate {name}", "Remove it.")
+    if (parse_duration(args["filterTimeout"]) or 0) < 0:
+        context.report.error("bad-value", place, "cannot be negative", "Use 0s for no limit.")
+
+
+def _check_node_affinity(args: Map, context: Context) -> None:
+    required = args.dig(
+        "addedAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"
+    )
+    preferred = args.dig("addedAffinity", "preferredDuringSchedulingIgnoredDuringExecution") or ()
+    for term in (*(required or ()), *(entry.get("preference", {}) for entry in preferred)):
+        for expression in term.get("matchExpressions", ()):
+            context.label_key(expression, "key", expression.get("key", ""))
+            _check_expression(expression, _OPERATORS, context)
+            if not all(map(is_label_value, expression.get("values", ()))):
+                remedy = "Use at most 63 letters, digits, - _ and . in each."
+                context.report.error("bad-value", expression.at("values"), "must be label values", remedy)
+        for expression in term.get("matchFields", ()):
+            _check_expression(expression, dict.fromkeys(("In", "NotIn"), range(1, 2)), context)
+
+
+def _check_expression(expression: Map, operators: dict[str, range], context: Context) -> None:
+    context.one_of(expression, "operator", operators)
+    operator, values = expression.get("operator", ""), expression.get("values", [])
+    is_numeric = operator not in ("Gt", "Lt") or all(re.fullmatch("[0-9]{1,18}", value) for value in values)
+    if operator in operators and not (len(values) in operators[operator] and is_numeric):
+        remedy = "In and NotIn take values, Gt and Lt one whole number, and the others none."
+        context.report.error("bad-value", expression.at("values"), f"values do not suit {operator}", remedy)
+
+
+def _check_node_label(args: Map, context: Context) -> None:
+    for suffix in ("", "Preference"):
+        present, absent = f"presentLabels{suffix}", f"absentLabels{suffix}"
+        for label in sorted(set(args.get(present, ())) & set(args.get(absent, ()))):
+            message = f"{quote(label)} is in {present} too"
+            context.report.error("bad-value", args.at(absent), message, "Keep one of them.")
+
+
+RULES: dict[str, Callable[[Map, Context], None]] = {
+    FIT: _check_fit,
+    RATIO: _check_ratio,
+    "DefaultPreemption": _check_preemption,
+    "DynamicResources": _check_dynamic_resources,
+    "InterPodAffinity": lambda args, context: context.within(args, "hardPodAffinityWeight", 0, 100),
+    "NodeAffinity": _check_node_affinity,
+    "NodeLabel": _check_node_label,
+    "NodeResourcesBalancedAllocation": _check_balance,
+    "NodeResourcesLeastAllocated": _check_scorer,
+    "NodeResourcesMostAllocated": _check_scorer,
+    "PodTopologySpread": _check_spread,
+    "VolumeBinding": _check_volume_binding,
+}

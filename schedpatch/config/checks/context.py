@@ -1,0 +1,65 @@
+"""What the rules need to know about the scheduler, and the tests that several of them share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+
+from schedpatch.config.report import Report, choose_from, quote
+from schedpatch.config.tree import Map
+from schedpatch.config.versions import Dialect
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    has_good_prefix = len(prefix) <= 253 and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", prefix)
+    return bool(re.fullmatch(_NAME, name) and (has_good_prefix or not slash))
+
+
+def is_label_value(text: str) -> bool:
+    return not text or bool(re.fullmatch(_NAME, text))
+
+
+@dataclass(frozen=True)
+class Context:
+    report: Report
+    dialect: Dialect
+    flags: Mapping[str, str]
+    image: str | None
+
+    def within(
+        self, mapping: Map, key: str, low: int, high: int | None = None, *, unset: int | None = None
+    ) -> None:
+        """`unset` is what a missing field counts as; None if the scheduler fills in a good default."""
+        value = mapping.get(key, unset)
+        if value is not None and (value < low or (high is not None and value > high)):
+            bounds = f"at least {low}" if high is None else f"from {low} to {high}"
+            bounds = str(low) if low == high else bounds
+            self.report.error(
+                "bad-value", mapping.at(key), f"{key} must be {bounds}", f"Set {key} accordingly."
+            )
+
+    def one_of(self, mapping: Map, key: str, choices: Iterable[str]) -> None:
+        value, choices = mapping.get(key, ""), list(choices)
+        if value not in choices:
+            message = f"{key} cannot be {quote(value)}" if value else f"needs {key}"
+            self.report.error("bad-value", mapping.at(key), message, choose_from(value, choices))
+
+    def label_key(self, mapping: Map, key: str, value: str) -> None:
+        if not is_label_key(value):
+            remedy = (
+                "Use a name such as example.com/rack: letters, digits, - _ and ., at most 63 after the /."
+            )
+            self.report.error("bad-value", mapping.at(key), f"{quote(value)} is not a valid {key}", remedy)
+
+    def unique(self, entries: Iterable[Map], identity: Callable[[Map], Hashable], what: str) -> None:
+        seen: dict[Hashable, Map] = {}
+        for entry in entries:
+            first = seen.setdefault(identity(entry), entry)
+            if first is not entry:
+                message = f"repeats {what} {quote(identity(entry))} from {first.place.owner}"
+                self.report.error("duplicate", entry.place, message, "Keep one of them.")

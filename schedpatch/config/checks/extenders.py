@@ -1,0 +1,94 @@
+"""Rules for extenders, alone and together."""
+
+from __future__ import annotations
+
+import base64
+
+from schedpatch.config import urls
+from schedpatch.config.checks.context import Context, is_label_key
+from schedpatch.config.report import quote
+from schedpatch.config.scalars import format_duration, parse_duration
+from schedpatch.config.schema import TLS_DATA, TLS_FILES
+from schedpatch.config.tree import Map
+
+_VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
+_MILLISECOND = 10**6
+
+
+def check_extenders(extenders: list[Map], context: Context) -> None:
+    seen: dict[tuple[str, ...], Map] = {}
+    for extender in extenders:
+        _check_extender(extender, context)
+        calls = (urls.identity(extender.get("urlPrefix", "")), *(extender.get(verb, "") for verb in _VERBS))
+        if (first := seen.setdefault(calls, extender)) is not extender:
+            message = f"repeats the extender at {first.place.position}, so it is called twice for each pod"
+            context.report.warn("duplicate-extender", extender.place, message, "Keep one of them.")
+    binders = [extender for extender in extenders if extender.get("bindVerb")]
+    for binder in binders[1:]:
+        message = f"only one extender can bind, but {_describe(binders[0])} and {_describe(binder)} both do"
+        context.report.error("two-binders", binder.at("bindVerb"), message, "Remove one, or its bindVerb.")
+    managed = [resource for extender in extenders for resource in extender.get("managedResources", ())]
+    context.unique(managed, lambda resource: resource.get("name", ""), "the managed resource")
+    for resource in managed:
+        if not _is_extended_resource(name := resource.get("name", "")):
+            message = f"{quote(name)} is not an extended resource"
+            remedy = "Use a name such as example.com/gpu, outside kubernetes.io."
+            context.report.error("bad-value", resource.at("name"), message, remedy)
+
+
+def ignored_resources(extenders: list[Map]) -> list[Map]:
+    managed = (resource for extender in extenders for resource in extender.get("managedResources", ()))
+    return [resource for resource in managed if resource.get("ignoredByScheduler")]
+
+
+def _describe(extender: Map) -> str:
+    return f"{quote(urls.without_password(extender.get('urlPrefix', '')))} from {extender.place.owner}"
+
+
+def _is_extended_resource(name: str) -> bool:
+    is_native = "/" not in name or "kubernetes.io/" in name or name.startswith("requests.")
+    return not is_native and is_label_key(f"requests.{name}")
+
+
+def _check_extender(extender: Map, context: Context) -> None:
+    report = context.report
+    if problem := urls.url_problem(extender.get("urlPrefix", "")):
+        remedy = "Write it like http://127.0.0.1:8889."
+        report.doubt("bad-url", extender.at("urlPrefix"), f"urlPrefix {problem}", remedy)
+    if not any(extender.get(verb) for verb in _VERBS) and not ignored_resources([extender]):
+        remedy = f"Set at least one of {', '.join(_VERBS)}."
+        report.doubt("idle-extender", extender.place, "has no verb, so it is never called", remedy)
+    if extender.get("prioritizeVerb") and extender.get("weight", 0) <= 0:
+        message = "an extender with a prioritizeVerb needs a positive weight"
+        report.error("bad-value", extender.at("weight"), message, "Set weight: 1.")
+    timeout = extender.get("httpTimeout", 0)
+    nanoseconds = (parse_duration(timeout) if isinstance(timeout, str) else timeout) or 0
+    if nanoseconds and nanoseconds < _MILLISECOND:
+        message = f"is {format_duration(nanoseconds)}, which no extender can meet"
+        remedy = "A bare number counts nanoseconds: 15s is 15000000000."
+        report.doubt("bad-value", extender.at("httpTimeout"), message, remedy)
+    if tls := extender.get("tlsConfig"):
+        _check_tls(tls, context)
+
+
+def _check_tls(tls: Map, context: Context) -> None:
+    report = context.report
+    cert, key, authority = (
+        bool(tls.get(f"{part}File") or tls.get(f"{part}Data")) for part in ("cert", "key", "ca")
+    )
+    if authority and tls.get("insecure"):
+        report.error(
+            "bad-value", tls.at("insecure"), "cannot be true when a CA is given", "Remove one of them."
+        )
+    if cert != key:
+        message = "needs both a certificate and its key; one alone is not used"
+        report.doubt("bad-value", tls.place, message, "Set certFile and keyFile.")
+    for name in TLS_DATA:
+        if tls.get(name) and b"-----BEGIN " not in base64.b64decode(tls[name] + "=="):
+            report.error("bad-value", tls.at(name), "is not PEM", "Give the output of `base64 -w0 FILE`.")
+    for name in TLS_FILES:
+        path = tls.get(name)
+        if path and tls.at(name).patch and not (path.startswith("/") and path.isprintable()):
+            report.error(
+                "bad-value", tls.at(name), "must be an absolute path", "Give the file's path on the node."
+            )

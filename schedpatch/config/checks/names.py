@@ -1,0 +1,87 @@
+"""Rules for plugin names, which depend on the scheduler's build as well as its version."""
+
+from __future__ import annotations
+
+from schedpatch.config import out_of_tree
+from schedpatch.config.checks.context import Context
+from schedpatch.config.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
+from schedpatch.config.predicates import PREDICATES, PRIORITIES
+from schedpatch.config.report import closest, quote
+from schedpatch.config.tree import Map
+from schedpatch.config.versions import is_stock, plugins_release
+
+_KNOWN = (*IN_TREE, *out_of_tree.PLUGINS)
+
+# Names that circulate in examples, or belong to a Policy, and the plugin that is meant.
+_MISNOMERS = {
+    "balancedallocation": "NodeResourcesBalancedAllocation",
+    **{strategy.lower(): plugin for strategy, plugin in SCORERS.items()},
+    **{name.lower(): old.plugins[0] for name, old in (PREDICATES | PRIORITIES).items() if old.plugins},
+    **{name.lower(): name for name in _KNOWN},
+}
+
+
+def _meant(name: str) -> str | None:
+    return _MISNOMERS.get(name.lower()) or closest(name, _KNOWN)
+
+
+def _advise(name: str, context: Context) -> str:
+    if name in out_of_tree.PLUGINS:
+        image = out_of_tree.image_for(context.dialect.minor)
+        return f"It is part of scheduler-plugins: add --image {image or 'with a build of that project'}."
+    meant = _meant(name)
+    if meant in IN_TREE and context.dialect not in IN_TREE[meant].era and IN_TREE[meant].instead:
+        return IN_TREE[meant].instead
+    if meant and meant != name:
+        return f"Did you mean {meant}?"
+    return "Remove it." if meant else "Check the name, or give the scheduler build that has it with --image."
+
+
+def _absence(name: str, context: Context) -> str | None:
+    """Why this scheduler certainly lacks the plugin."""
+    if name in IN_TREE:
+        era = IN_TREE[name].era
+        return (
+            None if context.dialect in era else f"{name} does not exist in {context.dialect}; it does {era}"
+        )
+    if not name:
+        return "needs a plugin's name"
+    if is_stock(context.image):
+        return f"the stock scheduler has no plugin {quote(name)}"
+    if release := plugins_release(context.image):
+        known = out_of_tree.PLUGINS.get(name)
+        if (release[0] not in known.minors) if known else (name.lower() in _MISNOMERS):
+            return f"scheduler-plugins v0.{release[0]} has no plugin {quote(name)}"
+    return None
+
+
+def check_enabled(entry: Map, point: str, context: Context) -> None:
+    name, place = entry.get("name", ""), entry.at("name")
+    if absence := _absence(name, context):
+        remedy = (
+            _advise(name, context)
+            if is_stock(context.image) or name not in out_of_tree.PLUGINS
+            else "Remove it."
+        )
+        context.report.error("unknown-plugin", place, absence, remedy)
+    elif name in IN_TREE:
+        points = IN_TREE[name].points_on(context.dialect.minor)
+        if point not in (*points, MULTI_POINT):
+            message = f"{name} does not run at {point} on Kubernetes 1.{context.dialect.minor}"
+            context.report.error("wrong-point", place, message, f"Enable it at: {', '.join(points)}.")
+    elif name not in out_of_tree.PLUGINS and (meant := _meant(name)):
+        message = f"{quote(name)} must be built into this image, or the scheduler will not start"
+        context.report.warn("unknown-plugin", place, message, f"Did you mean {meant}?")
+
+
+def check_mentioned(entry: Map, consequence: str, context: Context) -> bool:
+    """A name that is disabled or configured, which the scheduler lets pass. Returns whether it may exist."""
+    name = entry.get("name", "")
+    absence = None if name == EVERY else _absence(name, context)
+    if absence is None and name not in _KNOWN and closest(name, IN_TREE):
+        absence = f"no plugin {quote(name)} is built in or enabled"
+    if absence:
+        context.report.doubt(
+            "unknown-plugin", entry.at("name"), f"{absence}, so {consequence}", _advise(name, context)
+        )
+    return absence is None

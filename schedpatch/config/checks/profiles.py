@@ -1,0 +1,212 @@
+"""Rules for profiles: their plugins, their arguments, and what they must share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from schedpatch.config import out_of_tree, schema
+from schedpatch.config.checks import arguments, names
+from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.extenders import ignored_resources
+from schedpatch.config.plugins import (
+    CLOUD_VOLUME_LIMITS,
+    DEFAULT_PROFILE,
+    EARLY_APIS,
+    EVERY,
+    FIT,
+    IN_TREE,
+    MULTI_POINT,
+    MULTI_POINT_APIS,
+    PREPARED_BY,
+    RATIO,
+    SCORERS,
+    kept_defaults,
+    listed,
+)
+from schedpatch.config.report import quote
+from schedpatch.config.shapes import reads_arguments
+from schedpatch.config.tree import Map, dig, named
+from schedpatch.config.versions import Dialect, between, since
+
+_POINTS = [point for point in schema.PLUGINS if point != MULTI_POINT]
+_SORT_AND_BIND_ARE_PLUGINS = since(18)
+_EXTENDER_ADDS_FIT_CONFIG = between(18, 21)
+
+
+def running(plugins: Any, dialect: Dialect, point: str) -> list[str]:
+    """The plugins that run at a point, as far as their points are known."""
+    disabled = set(listed(plugins, point, "disabled"))
+    everywhere = [
+        name
+        for name in listed(plugins, MULTI_POINT, "enabled")
+        if point in (out_of_tree.points_of(name, dialect.minor) or ()) and not disabled & {name, EVERY}
+    ]
+    names = (*listed(plugins, point, "enabled"), *everywhere, *kept_defaults(plugins, dialect, point))
+    return list(dict.fromkeys(names))
+
+
+def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) -> None:
+    context.unique(profiles, lambda profile: profile.get("schedulerName", ""), "the schedulerName")
+    ignored = ignored_resources(extenders)
+    ignored_names = {resource.get("name") for resource in ignored}
+    for profile in profiles:
+        if not profile.get("schedulerName", DEFAULT_PROFILE if len(profiles) == 1 else ""):
+            remedy = f"Name it, for example {DEFAULT_PROFILE}."
+            context.report.error("bad-value", profile.place, "needs a schedulerName", remedy)
+        context.within(profile, "percentageOfNodesToScore", 0, 100)
+        _check_plugins(profile, context)
+        _check_plugin_config(profile, context)
+        if ignored and (fit := named(profile.get("pluginConfig"), FIT)):
+            _check_ignored_resources(fit, ignored[0], ignored_names, context)
+        if profile is not profiles[0]:
+            _check_same_queue(profiles[0], profile, context)
+    if profiles and all(
+        profile.get("schedulerName", DEFAULT_PROFILE) != DEFAULT_PROFILE for profile in profiles
+    ):
+        message = f"no profile is named {DEFAULT_PROFILE}, so this scheduler leaves ordinary pods pending"
+        remedy = f"Add a profile with schedulerName: {DEFAULT_PROFILE}, unless another scheduler has it."
+        context.report.warn("no-default-profile", profiles[0].at("schedulerName"), message, remedy)
+
+
+def _check_plugins(profile: Map, context: Context) -> None:
+    plugins = profile.get("plugins")
+    if not plugins:
+        return
+    enabled_anywhere = {name for point in plugins for name in listed(plugins, point, "enabled")}
+    for point, plugin_set in plugins.items():
+        _check_enabled(plugins, point, context)
+        for entry in plugin_set.get("disabled", ()):
+            if entry.get("name") not in enabled_anywhere:
+                names.check_mentioned(entry, "disabling it does nothing", context)
+    if context.dialect.minor in _SORT_AND_BIND_ARE_PLUGINS:
+        _check_essentials(plugins, context)
+        _check_preparation(plugins, context)
+
+
+def _check_enabled(plugins: Map, point: str, context: Context) -> None:
+    dialect, enabled = context.dialect, plugins[point].get("enabled", ())
+    context.unique(enabled, lambda entry: entry.get("name", ""), "the plugin")
+    for entry in enabled:
+        name = entry.get("name", "")
+        names.check_enabled(entry, point, context)
+        if point in ("score", MULTI_POINT):
+            context.within(entry, "weight", 0)
+        # Until 1.18 the defaults are added after `disabled` has been applied.
+        still_default = kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
+        if dialect.api in EARLY_APIS and name in still_default:
+            message = f"{name} is already enabled at {point} by default"
+            context.report.error("duplicate", entry.place, message, "List it under disabled as well.")
+        if (name, point) == (FIT, "score") and set(running(plugins, dialect, point)) & set(SCORERS.values()):
+            message = f"{FIT} cannot score beside the resource scorers that it replaces"
+            context.report.error("duplicate", entry.place, message, "Keep one resource scorer.")
+
+
+def _check_essentials(plugins: Map, context: Context) -> None:
+    everywhere = listed(plugins, MULTI_POINT, "enabled")
+    has_unknown = any(out_of_tree.points_of(name, context.dialect.minor) is None for name in everywhere)
+    for point, stock in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+        found = running(plugins, context.dialect, point)
+        place = plugins.at(point if point in plugins else MULTI_POINT)
+        if not found and not has_unknown:
+            context.report.error("missing-plugin", place, f"leaves no {point} plugin", f"Enable {stock}.")
+        if point == "queueSort" and len(found) > 1:
+            message = f"only one queueSort plugin can run, but {', '.join(map(quote, found))} would"
+            remedy = 'Under queueSort, disable "*" and enable one.'
+            context.report.error("queue-sort", place, message, remedy)
+
+
+def _check_preparation(plugins: Map, context: Context) -> None:
+    for (before, point), needy in PREPARED_BY.items():
+        prepared = running(plugins, context.dialect, before)
+        for name in running(plugins, context.dialect, point):
+            if (
+                name in needy
+                and name not in prepared
+                and before in IN_TREE[name].points_on(context.dialect.minor)
+            ):
+                context.report.warn(
+                    "unprepared-plugin",
+                    plugins.at(before if before in plugins else point),
+                    f"{name} runs at {point} but not at {before}: the scheduler starts, then fails pods",
+                    f"Enable it at {before}, or disable it at {point}.",
+                )
+
+
+def _check_plugin_config(profile: Map, context: Context) -> None:
+    dialect, plugins, entries = context.dialect, profile.get("plugins", {}), profile.get("pluginConfig", ())
+    context.unique(entries, lambda entry: entry.get("name", ""), "the pluginConfig for")
+    enabled = {name for point in plugins for name in listed(plugins, point, "enabled")}
+    for entry in entries:
+        name = entry.get("name", "")
+        if _is_fatal_to_configure(name, dialect):
+            names.check_enabled(entry, MULTI_POINT, context)
+        elif name in enabled or names.check_mentioned(entry, "its pluginConfig is ignored", context):
+            _check_arguments(entry, plugins, name in enabled, context)
+    if RATIO in enabled and reads_arguments(RATIO, dialect) and dialect.minor >= 18:
+        configured = named(entries, RATIO)
+        if not configured or "args" not in configured:
+            arguments.check_curve(Map(plugins.at("score")), context)
+
+
+def _is_fatal_to_configure(name: str, dialect: Dialect) -> bool:
+    """The scheduler keeps a list of some removed plugins, and rejects any mention of them."""
+    is_removed = name in IN_TREE and dialect not in IN_TREE[name].era
+    return is_removed and (name in CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and dialect.api == "v1beta2"))
+
+
+def _check_arguments(entry: Map, plugins: Any, is_enabled: bool, context: Context) -> None:
+    dialect, report, name, args = context.dialect, context.report, entry["name"], entry.get("args")
+    if name not in IN_TREE or args is None:
+        return
+    if not reads_arguments(name, dialect):
+        if args:
+            message = f"{name} takes no arguments on Kubernetes 1.{dialect.minor}, so these are ignored"
+            report.doubt("ignored-arguments", entry.at("args"), message, "Remove them.")
+        return
+    if rule := arguments.RULES.get(name):
+        rule(args, context)
+    if "scoringStrategy" in args and FIT not in running(plugins, dialect, "score"):
+        message = f"has no effect, since {FIT} does not run at score"
+        report.warn("no-effect", args.at("scoringStrategy"), message, f"Enable {FIT} at score.")
+    elif args and not is_enabled and not any(name in running(plugins, dialect, point) for point in _POINTS):
+        report.warn(
+            "no-effect", entry.place, f"configures {name}, which is not enabled", "Enable or remove it."
+        )
+
+
+def _check_ignored_resources(fit: Map, resource: Map, ignored: set[Any], context: Context) -> None:
+    cause = f"ignoredByScheduler from {resource.place.owner}"
+    if context.dialect.minor in _EXTENDER_ADDS_FIT_CONFIG:
+        message = f"{FIT} cannot be configured beside {cause} before Kubernetes 1.22"
+        remedy = "Set ignoredByScheduler: false, and list the resource under ignoredResources."
+        context.report.error("ignored-resources", fit.place, message, remedy)
+    elif lost := [name for name in fit.dig("args", "ignoredResources") or () if name not in ignored]:
+        message = f"is replaced by {cause}, so the scheduler stops ignoring {', '.join(map(quote, lost))}"
+        remedy = "Set ignoredByScheduler: false, and list that resource here too."
+        context.report.warn("ignored-resources", fit["args"].at("ignoredResources"), message, remedy)
+
+
+def _check_same_queue(first: Map, other: Map, context: Context) -> None:
+    if _queue(first, context.dialect) != _queue(other, context.dialect):
+        culprit = other if other.dig("plugins", "queueSort") or not first.get("plugins") else first
+        profiles = " and ".join(quote(profile.get("schedulerName", "")) for profile in (first, other))
+        context.report.error(
+            "queue-sort",
+            culprit["plugins"].at("queueSort") if "plugins" in culprit else culprit.place,
+            f"profiles share one queue, but {profiles} do not spell out the same queueSort",
+            "Give every profile the same queueSort block, and the same pluginConfig for its plugin.",
+        )
+
+
+def _queue(profile: Map, dialect: Dialect) -> object:
+    """What the scheduler compares: the block as written, except where it fills in defaults first."""
+    plugins = profile.get("plugins", {})
+    found = running(plugins, dialect, "queueSort")
+    args = [dig(named(profile.get("pluginConfig"), name), "args") for name in found]
+    block = plugins.get("queueSort", {})
+    written = [
+        [(entry.get("name"), entry.get("weight", 0)) for entry in block.get(key, ())]
+        for key in ("enabled", "disabled")
+    ]
+    defaults_first = dialect.minor == 22 or dialect.api not in EARLY_APIS | MULTI_POINT_APIS
+    return found, args, [weight for _, weight in written[0] if weight] if defaults_first else written

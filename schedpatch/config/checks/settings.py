@@ -1,0 +1,89 @@
+"""Rules for a config's top-level settings and its leader election."""
+
+from __future__ import annotations
+
+import ipaddress
+
+from schedpatch.config.checks.context import Context
+from schedpatch.config.report import choose_from, quote
+from schedpatch.config.scalars import SECOND, format_duration, parse_duration
+from schedpatch.config.tree import Map
+from schedpatch.config.versions import between, since, until
+
+PLAIN_HTTP = until(22)
+BIND_ADDRESSES = ("healthzBindAddress", "metricsBindAddress")
+LOCKS = {
+    "leases": since(14),
+    "endpointsleases": between(17, 26),
+    "configmapsleases": between(17, 26),
+    "endpoints": until(23),
+    "configmaps": until(23),
+}
+_DEFAULT_SECONDS = {"leaseDuration": 15, "renewDeadline": 10, "retryPeriod": 2}
+_JITTER = 1.2
+_CONTENT_TYPES = ("application/vnd.kubernetes.protobuf", "application/json")
+
+
+def check_settings(config: Map, context: Context) -> None:
+    context.within(config, "parallelism", 1)
+    context.within(config, "percentageOfNodesToScore", 0, 100)
+    context.within(config, "hardPodAffinitySymmetricWeight", 0, 100)
+    context.within(config, "bindTimeoutSeconds", 0)
+    context.within(config, "podInitialBackoffSeconds", 1)
+    context.within(config, "podMaxBackoffSeconds", config.get("podInitialBackoffSeconds", 1), unset=10)
+    for key in BIND_ADDRESSES:
+        if config.get(key):
+            _check_address(config, key, context)
+    if client := config.get("clientConnection"):
+        context.within(client, "burst", 0)
+        if (content_type := client.get("contentType")) and content_type not in _CONTENT_TYPES:
+            message = f"the API server does not speak {quote(content_type)}"
+            remedy = choose_from(content_type, _CONTENT_TYPES)
+            context.report.doubt("bad-value", client.at("contentType"), message, remedy)
+    if (election := config.get("leaderElection")) and election.get("leaderElect", True):
+        _check_election(election, context)
+
+
+def _check_address(config: Map, key: str, context: Context) -> None:
+    host, colon, port = config[key].rpartition(":")
+    if not colon:
+        return
+    if context.dialect.minor not in PLAIN_HTTP:
+        if port != "0":
+            message = "asks for the plain HTTP port, which was removed in Kubernetes 1.23"
+            context.report.error("bad-value", config.at(key), message, "Remove it, and use --secure-port.")
+    elif not (_is_ip(host.strip("[]") or "0.0.0.0") and _is_port(port)):
+        message = f"{quote(config[key])} is not an IP address and a port above 0"
+        context.report.error("bad-value", config.at(key), message, "Write it like 127.0.0.1:10251.")
+
+
+def _is_port(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) <= 5 and 0 < int(text) < 2**16
+
+
+def _is_ip(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _check_election(election: Map, context: Context) -> None:
+    if election.get("resourceLock"):
+        context.one_of(
+            election, "resourceLock", (k for k, span in LOCKS.items() if context.dialect.minor in span)
+        )
+    lease, renew, retry = (
+        parse_duration(election.get(key, "0")) or seconds * SECOND
+        for key, seconds in _DEFAULT_SECONDS.items()
+    )
+    if not lease > renew > retry * _JITTER > 0:
+        place = next(election.at(key) for key in reversed(_DEFAULT_SECONDS) if key in election)
+        context.report.error(
+            "lease-timing",
+            place,
+            f"leaseDuration ({format_duration(lease)}) must exceed renewDeadline ({format_duration(renew)}), "
+            f"which must exceed {_JITTER} times a positive retryPeriod ({format_duration(retry)})",
+            "The defaults are 15s, 10s and 2s.",
+        )

@@ -1,0 +1,68 @@
+"""Every rule for one whole document."""
+
+from __future__ import annotations
+
+from schedpatch.config.checks.arguments import check_curve
+from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.extenders import check_extenders
+from schedpatch.config.checks.profiles import check_profiles
+from schedpatch.config.checks.settings import check_settings
+from schedpatch.config.predicates import NAMES
+from schedpatch.config.report import choose_from, quote
+from schedpatch.config.tree import Map, clone
+from schedpatch.config.versions import Era, is_stock
+
+PROFILE_KEYS = ("schedulerName", "plugins", "pluginConfig")
+PROVIDERS = ("DefaultProvider", "ClusterAutoscalerProvider")
+
+
+def check_config(config: Map, context: Context) -> None:
+    check_settings(config, context)
+    extenders = config.get("extenders", [])
+    check_extenders(extenders, context)
+    profiles = (
+        [only_profile(clone(config))] if context.dialect.api == "v1alpha1" else config.get("profiles", [])
+    )
+    check_profiles(profiles, extenders, context)
+    if config.dig("algorithmSource", "provider"):
+        context.one_of(config["algorithmSource"], "provider", PROVIDERS)
+
+
+def only_profile(config: Map) -> Map:
+    """Take out of a v1alpha1 config the fields that later made up a profile."""
+    profile = Map(config.place)
+    for key in PROFILE_KEYS:
+        config.move(key, profile)
+    if not profile.get("schedulerName"):
+        profile.pop("schedulerName", None)
+    if "plugins" in profile:
+        # v1alpha2 renamed this point, and v1beta1 gave its old name to a new one.
+        profile["plugins"].move("postFilter", profile["plugins"], "preScore")
+    return profile
+
+
+def check_policy(policy: Map, context: Context) -> None:
+    context.within(policy, "hardPodAffinitySymmetricWeight", 0, 100)
+    check_extenders(policy.get("extenders", []), context)
+    for key in NAMES:
+        for entry in policy.get(key, ()):
+            check_policy_entry(key, entry, context)
+            known = NAMES[key].get(entry.get("name", ""))
+            if known and "argument" not in entry and context.dialect.minor not in known.minors:
+                message = f"{entry['name']} does not exist in {context.dialect}; it does {Era(known.minors)}"
+                context.report.error("unknown-plugin", entry.at("name"), message, "Remove it.")
+
+
+def check_policy_entry(key: str, entry: Map, context: Context) -> None:
+    """What holds for a predicate or priority on every version."""
+    name, argument = entry.get("name", ""), entry.get("argument")
+    if key == "priorities":
+        context.within(entry, "weight", 1, 2**31 - 1, unset=0)
+    if argument is None:
+        if name not in NAMES[key] and is_stock(context.image):
+            message = f"{quote(name)} is not among a Policy's {key}"
+            context.report.error("unknown-plugin", entry.at("name"), message, choose_from(name, NAMES[key]))
+    elif len(argument) != 1:
+        context.report.error("bad-value", entry.at("argument"), "must have exactly one key", "Keep one.")
+    elif "requestedToCapacityRatioArguments" in argument:
+        check_curve(argument["requestedToCapacityRatioArguments"], context)

@@ -1,0 +1,200 @@
+"""Compare what was written with what a running scheduler's /configz says it loaded.
+
+/configz shows Go's internal structs: other key case, defaults filled in, and on some versions lists
+already merged with the defaults. So the test is that everything written is there.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from schedpatch.config import urls
+from schedpatch.config.convert.lift import LOCK_FIELDS
+from schedpatch.config.documents import load
+from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
+from schedpatch.config.report import quote
+from schedpatch.config.scalars import parse_duration
+from schedpatch.config.schema import EXTENDER, TLS_DATA
+from schedpatch.config.tree import dig, mappings_in
+from schedpatch.config.versions import Dialect
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
+
+_HAS_PROFILES = 18
+_MERGES_DEFAULTS = 22
+_DURATIONS = (
+    "httpTimeout",
+    "leaseDuration",
+    "renewDeadline",
+    "retryPeriod",
+    "filterTimeout",
+    "bindingTimeout",
+)
+# Fields whose empty or zero value the scheduler replaces with a default.
+_DEFAULTED = re.compile(
+    r"(clientConnection|leaderElection)\.\w+|\w+BindAddress|.*\.args\..*(weight|resources|Type)"
+)
+
+
+def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVersion) -> list[str]:
+    """`configz` is the reply's `componentconfig` object."""
+    if CONFIG_FILE not in rendering.files:
+        return []
+    written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
+    dialect = Dialect(version.minor, written.pop("apiVersion").rpartition("/")[2])
+    del written["kind"]
+    election = written.get("leaderElection", {})
+    election.update({new: election.pop(old) for old, new in LOCK_FIELDS.items() if old in election})
+    profile = {
+        key: written.pop(key) for key in ("schedulerName", "plugins", "pluginConfig") if key in written
+    }
+    profiles = written.pop("profiles", [{"schedulerName": DEFAULT_PROFILE, **profile}])
+    extenders = written.pop("extenders", [])
+    loaded = _lower_keys(configz)
+    loaded_profiles = mappings_in(loaded.get("profiles")) if version.minor >= _HAS_PROFILES else [loaded]
+    ignores = any(
+        entry.get("ignoredByScheduler") for e in extenders for entry in e.get("managedResources", ())
+    )
+    return [
+        *_compare(written, loaded, ""),
+        *_compare_extenders(extenders, mappings_in(loaded.get("extenders"))),
+        *_compare_profiles(profiles, loaded_profiles, dialect, extenders_ignore=ignores),
+    ]
+
+
+def unseen(rendering: Rendering, version: KubeVersion) -> str | None:
+    """What /configz cannot confirm."""
+    if CONFIG_FILE not in rendering.files:
+        return f"on Kubernetes 1.{version.minor} /configz does not show the Policy"
+    if POLICY_FILE in rendering.files:
+        return "/configz shows the Policy's path but not its content"
+    written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
+    configured = {
+        entry["name"] for profile in written.get("profiles", ()) for entry in profile.get("pluginConfig", ())
+    }
+    if custom := sorted(configured - IN_TREE.keys()):
+        return f"/configz shows the arguments of {', '.join(custom)} in a form that cannot be compared"
+    return None
+
+
+def _lower_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.lower(): _lower_keys(item) for key, item in value.items()}
+    return [_lower_keys(item) for item in value] if isinstance(value, list) else value
+
+
+def _compare(written: Any, loaded: Any, path: str) -> Iterator[str]:
+    if isinstance(written, dict):
+        for key, value in written.items():
+            yield from _compare(value, dig(loaded, key.lower()), f"{path}.{key}" if path else key)
+    elif written in ("", "0s", []) or (type(written) is int and written == 0):
+        if loaded and loaded != written and not _DEFAULTED.fullmatch(path):
+            yield f"{path} is set in the scheduler, but was written empty"
+    elif isinstance(written, list):
+        if not isinstance(loaded, list) or len(loaded) != len(written):
+            yield f"{path} has {len(loaded) if isinstance(loaded, list) else 0} entries, not {len(written)}"
+        else:
+            for index, pair in enumerate(zip(written, loaded, strict=True)):
+                yield from _compare(*pair, f"{path}[{index}]")
+    elif not _same(written, loaded, key := path.rpartition(".")[2]):
+        yield f"{path} differs" if key in TLS_DATA else f"{path} is {_show(loaded)}, not {_show(written)}"
+
+
+def _same(written: Any, loaded: Any, key: str) -> bool:
+    if key in _DURATIONS:
+        first, second = (
+            parse_duration(value) if isinstance(value, str) else value for value in (written, loaded)
+        )
+        return bool(first == second)
+    if key in TLS_DATA:
+        # Newer schedulers show a placeholder for a private key.
+        return bool(loaded) and (key == "keyData" or loaded == "".join(written.split()))
+    if key == "qps" and isinstance(loaded, int | float):
+        return math.isclose(written, loaded, rel_tol=1e-6)
+    if key.endswith("BindAddress") and isinstance(loaded, str):
+        # The scheduler completes a bare host or port.
+        return str(written) in loaded
+    return bool(written == loaded or (written is False and loaded is None))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "something else"
+    return "unset" if value is None else urls.without_password(json.dumps(value))
+
+
+def _compare_extenders(written: list[Any], loaded: list[Any]) -> Iterator[str]:
+    wanted, found = (
+        [entry.get("urlPrefix", "") for entry in written],
+        [str(entry.get("urlprefix", "")) for entry in loaded],
+    )
+    if wanted != found:
+        names = [[urls.without_password(url) for url in side] for side in (wanted, found)]
+        yield from list(_compare_names("extender", *names)) or ["the extenders differ in order or number"]
+        return
+    for index, (ours, theirs) in enumerate(zip(written, loaded, strict=True)):
+        yield from _compare(ours, theirs, f"extenders[{index}]")
+        known = _lower_keys(ours)
+        # An extender has no defaults, so anything more is left over from an older config.
+        for key in (key for key in EXTENDER if key.lower() not in known):
+            if theirs.get(key.lower()) not in (None, False, "", "0s", []) and key != "httpTimeout":
+                yield f"extenders[{index}].{key} is set in the scheduler, but was not written"
+
+
+def _compare_names(what: str, written: list[str], loaded: list[str]) -> Iterator[str]:
+    yield from (f"the {what} {quote(name)} is not loaded" for name in sorted(set(written) - set(loaded)))
+    yield from (
+        f"the {what} {quote(name)} is loaded, but was not written"
+        for name in sorted(set(loaded) - set(written))
+    )
+
+
+def _compare_profiles(
+    written: list[Any], loaded: list[Any], dialect: Dialect, *, extenders_ignore: bool
+) -> Iterator[str]:
+    by_name = {str(profile.get("schedulername")): profile for profile in loaded}
+    yield from _compare_names("profile", [profile["schedulerName"] for profile in written], list(by_name))
+    for profile in written:
+        theirs, path = by_name.get(profile["schedulerName"]), f"profiles[{profile['schedulerName']}]"
+        if theirs is None:
+            continue
+        yield from _compare(
+            {key: profile[key] for key in profile.keys() - {"plugins", "pluginConfig"}}, theirs, path
+        )
+        for point, plugin_set in profile.get("plugins", {}).items():
+            shown, merged = dig(theirs, "plugins", point.lower()), _shows_merged(dialect, point)
+            yield from _compare_plugins(plugin_set, shown, f"{path}.plugins.{point}", merged=merged)
+        configs = {entry.get("name"): entry.get("args") for entry in mappings_in(theirs.get("pluginconfig"))}
+        for entry in profile.get("pluginConfig", ()):
+            name, args = entry["name"], entry.get("args", {})
+            if name == FIT and extenders_ignore:
+                args.pop("ignoredResources", None)
+            if name not in configs:
+                yield f"{path}.pluginConfig has no {quote(name)}"
+            elif name in IN_TREE:
+                yield from _compare(args, configs[name], f"{path}.pluginConfig[{name}].args")
+
+
+def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> Iterator[str]:
+    enabled = {entry.get("name"): entry for entry in mappings_in(dig(loaded, "enabled"))}
+    wanted = {entry["name"]: entry for entry in written.get("enabled", ())}
+    for name, entry in wanted.items():
+        if name not in enabled:
+            yield f"{path} does not enable {quote(name)}"
+        elif entry.get("weight"):
+            yield from _compare(entry["weight"], enabled[name].get("weight"), f"{path}[{name}].weight")
+    disabled = {entry.get("name") for entry in written.get("disabled", ())}
+    for name in enabled:
+        if name not in wanted and disabled & {name, EVERY}:
+            yield f"{path} still enables {quote(name)}"
+    if not merged:
+        shown = {entry.get("name") for entry in mappings_in(dig(loaded, "disabled"))}
+        yield from (f"{path} does not disable {quote(name)}" for name in sorted(disabled - shown))
+
+
+def _shows_merged(dialect: Dialect, point: str) -> bool:
+    """Whether /configz shows this point merged with the defaults, rather than as written."""
+    return point == MULTI_POINT if dialect.api in MULTI_POINT_APIS else dialect.minor >= _MERGES_DEFAULTS

@@ -1,0 +1,1 @@
+"""Conversion. Every document is lifted into v1 form, and the merged result lowered into the target's."""

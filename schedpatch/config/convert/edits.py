@@ -1,0 +1,69 @@
+"""Small edits to a profile."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from schedpatch.config.plugins import IN_TREE
+from schedpatch.config.tree import Map, Place, named
+
+
+def entries(profile: Map, point: str, key: str) -> list[Map]:
+    """A point's `enabled` or `disabled` list."""
+    return profile.dig("plugins", point, key) or []
+
+
+def add(profile: Map, point: str, key: str, name: str, place: Place) -> Map:
+    entry = named(entries(profile, point, key), name)
+    if entry is None:
+        entry = Map(place, name=name)
+        plugins = profile.setdefault("plugins", Map(place))
+        plugins.setdefault(point, Map(place)).setdefault(key, []).append(entry)
+    return entry
+
+
+def remove(profile: Map, point: str, key: str, *names: str) -> list[Map]:
+    return _take(entries(profile, point, key), names)
+
+
+def take_config(profile: Map, *names: str) -> list[Map]:
+    return _take(profile.get("pluginConfig", []), names)
+
+
+def _take(source: list[Map], names: tuple[str, ...]) -> list[Map]:
+    taken = [entry for entry in source if entry.get("name") in names]
+    source[:] = [entry for entry in source if entry.get("name") not in names]
+    return taken
+
+
+def arguments(profile: Map, plugin: str) -> Map:
+    """The plugin's arguments, or an empty mapping that is not part of the profile."""
+    entry = named(profile.get("pluginConfig"), plugin)
+    return entry.get("args", Map(entry.place)) if entry else Map(profile.place)
+
+
+def set_argument(profile: Map, plugin: str, key: str, value: Any, place: Place) -> None:
+    entry = named(profile.get("pluginConfig"), plugin)
+    if entry is None:
+        entry = Map(place, name=plugin)
+        profile.setdefault("pluginConfig", []).append(entry)
+    entry.setdefault("args", Map(place)).put(key, value, place)
+
+
+def tidy(profile: Map) -> None:
+    """Drop the empty blocks that conversion leaves behind. They mean nothing."""
+    plugins = profile.get("plugins", Map(profile.place))
+    for plugin_set in plugins.values():
+        drop_empty(plugin_set)
+    drop_empty(plugins)
+    profile["pluginConfig"] = [entry for entry in profile.get("pluginConfig", ()) if not _is_blank(entry)]
+    drop_empty(profile)
+
+
+def _is_blank(entry: Map) -> bool:
+    return not entry.get("args") and entry.get("name") in IN_TREE
+
+
+def drop_empty(mapping: Map) -> None:
+    for key in [key for key, value in mapping.items() if value in ([], {})]:
+        del mapping[key]

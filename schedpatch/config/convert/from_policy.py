@@ -1,0 +1,112 @@
+"""Turn a Policy's predicates and priorities into a profile's plugins."""
+
+from __future__ import annotations
+
+from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.whole import check_policy_entry
+from schedpatch.config.convert import edits
+from schedpatch.config.convert.scorers import lift_scorers
+from schedpatch.config.plugins import EVERY, RATIO, defaults
+from schedpatch.config.predicates import ALWAYS_FILTERING, NAMES, PREDICATES
+from schedpatch.config.report import quote
+from schedpatch.config.tree import Map, Place
+from schedpatch.config.versions import is_stock, since
+
+_SELECTOR_SPREAD_REPLACED = since(20)
+_NAMEABLE_FILTERS = {plugin for known in PREDICATES.values() for plugin in known.plugins}
+_DEFAULT_CURVE = ((0, 10), (100, 0))
+
+# A custom entry's plugin, and the argument that takes its labels: when present, and when absent.
+_LABEL_ARGUMENTS = {
+    "labelsPresence": ("NodeLabel", "presentLabels", "absentLabels"),
+    "labelPreference": ("NodeLabel", "presentLabelsPreference", "absentLabelsPreference"),
+    "serviceAffinity": ("ServiceAffinity", "affinityLabels", "affinityLabels"),
+    "serviceAntiAffinity": (
+        "ServiceAffinity",
+        "antiAffinityLabelsPreference",
+        "antiAffinityLabelsPreference",
+    ),
+}
+
+
+def take_policy_profile(config: Map, name: str, context: Context) -> Map | None:
+    """Remove the Policy's lists from the config, and return the profile that means the same."""
+    if config.pop("alwaysCheckAllPredicates", False):
+        message = "left out: it only lengthened the reasons given for a pending pod"
+        context.report.converted(config.at("alwaysCheckAllPredicates"), message)
+    if not NAMES.keys() & config.keys():
+        return None
+    profile = Map(Place("the Policy"), schedulerName=name)
+    if "predicates" in config:
+        _translate_predicates(config.pop("predicates"), config.at("predicates"), profile, context)
+    if "priorities" in config:
+        _translate_priorities(config.pop("priorities"), config.at("priorities"), profile, context)
+    lift_scorers(profile, context.report, least_by_default=False)
+    return profile
+
+
+def _translate_predicates(predicates: list[Map], place: Place, profile: Map, context: Context) -> None:
+    stock = defaults(context.dialect, "filter")
+    wanted = set(ALWAYS_FILTERING)
+    for predicate in predicates:
+        for plugin in _plugins_of("predicates", predicate, profile, context):
+            wanted.add(plugin)
+            if plugin not in stock:
+                edits.add(profile, "filter", "enabled", plugin, predicate.place)
+            if plugin == "ServiceAffinity":
+                edits.add(profile, "preFilter", "enabled", plugin, predicate.place)
+    # Filters newer than Policies stay on: the Policy's author never chose to do without them.
+    omitted = [plugin for plugin in stock if plugin in _NAMEABLE_FILTERS and plugin not in wanted]
+    for plugin in omitted:
+        edits.add(profile, "filter", "disabled", plugin, place)
+    context.report.converted(place, "written as filter plugins")
+    if omitted:
+        message = f"leaves out filters that are on by default, so they stay off: {', '.join(omitted)}"
+        context.report.warn("filters-off", place, message, "Remove predicates to run every default filter.")
+
+
+def _translate_priorities(priorities: list[Map], place: Place, profile: Map, context: Context) -> None:
+    edits.add(profile, "score", "disabled", EVERY, place)
+    for priority in priorities:
+        for plugin in _plugins_of("priorities", priority, profile, context):
+            if plugin == "SelectorSpread" and context.dialect.minor in _SELECTOR_SPREAD_REPLACED:
+                plugin = "PodTopologySpread"
+            entry = edits.add(profile, "score", "enabled", plugin, priority.place)
+            weights = (entry.get("weight", 0), priority.get("weight", 1))
+            # As the scheduler did it: custom priorities that share a plugin add up, and aliases do not.
+            entry["weight"] = sum(weights) if "argument" in priority else max(weights)
+    context.report.converted(place, "written as score plugins")
+
+
+def _plugins_of(key: str, entry: Map, profile: Map, context: Context) -> tuple[str, ...]:
+    """The plugins that do this entry's work. Any arguments they need are set on the profile."""
+    check_policy_entry(key, entry, context)
+    name = entry.get("name", "")
+    if argument := entry.get("argument"):
+        kind, settings = next(iter(argument.items()))
+        return (_translate_argument(kind, settings, profile),)
+    if name not in NAMES[key]:
+        if not is_stock(context.image):
+            message = f"{quote(name)} is custom, so its plugin is not known"
+            context.report.error("inexpressible", entry.place, message, "Enable that plugin in a profile.")
+        return ()
+    plugins = NAMES[key][name].plugins
+    if plugins == (RATIO,):
+        curve = [Map(entry.place, utilization=used, score=score) for used, score in _DEFAULT_CURVE]
+        edits.set_argument(profile, RATIO, "shape", curve, entry.place)
+    if not plugins:
+        context.report.converted(entry.place, f"left out: {name} gives every node the same score")
+    return plugins
+
+
+def _translate_argument(kind: str, settings: Map, profile: Map) -> str:
+    if kind not in _LABEL_ARGUMENTS:
+        for key, value in settings.items():
+            edits.set_argument(profile, RATIO, key, value, settings.at(key))
+        return RATIO
+    plugin, when_present, when_absent = _LABEL_ARGUMENTS[kind]
+    key = when_present if settings.get("presence") else when_absent
+    labels = [settings["label"]] if "label" in settings else settings.get("labels", [])
+    earlier = edits.arguments(profile, plugin).get(key, [])
+    edits.set_argument(profile, plugin, key, earlier + labels, settings.place)
+    return plugin

@@ -1,0 +1,124 @@
+"""Bring a document of any version into v1 form.
+
+A Policy's `predicates` and `priorities` stay as they are, since the target may be a Policy too.
+"""
+
+from __future__ import annotations
+
+from schedpatch.config import schema
+from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
+from schedpatch.config.convert import edits
+from schedpatch.config.convert.scorers import lift_scorers, set_strategy
+from schedpatch.config.plugins import EARLY_APIS
+from schedpatch.config.report import Report, choose_from, quote
+from schedpatch.config.scalars import format_duration, parse_duration
+from schedpatch.config.shapes import Reader
+from schedpatch.config.tree import Map, Place, mappings_in
+from schedpatch.config.versions import POLICY, Dialect
+
+# Top-level fields that became a plugin's argument, and the value that is that argument's default.
+_NOW_ARGUMENTS = {
+    "hardPodAffinitySymmetricWeight": ("InterPodAffinity", "hardPodAffinityWeight", (0, 1)),
+    "bindTimeoutSeconds": ("VolumeBinding", "bindTimeoutSeconds", (600,)),
+}
+LOCK_FIELDS = {"lockObjectName": "resourceName", "lockObjectNamespace": "resourceNamespace"}
+
+
+def lift(document: Map, api: str | None, default_profile: str, report: Report) -> None:
+    """`default_profile` is the name for a profile that has none."""
+    if api == "v1alpha1" and not document.place.patch:
+        # What the node's scheduler ignored must not come into force by being converted.
+        Reader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
+    spellings = _old_spellings(document)
+    lenient = api == POLICY and not document.place.patch
+    Reader(report, lenient=lenient).conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)
+    for key in ("apiVersion", "kind"):
+        document.pop(key, None)
+    for place in spellings:
+        report.note("spelling", place, "written as enableHTTPS")
+    for extender in document.get("extenders", ()):
+        lift_timeout(extender, report)
+    _lift_election(document.get("leaderElection", Map(document.place)))
+    _lift_profiles(document, api, default_profile, report)
+
+
+def _old_spellings(document: Map) -> list[Place]:
+    return [
+        entry.at("enableHttps") for entry in mappings_in(document.get("extenders")) if "enableHttps" in entry
+    ]
+
+
+def lift_timeout(extender: Map, report: Report) -> None:
+    timeout = extender.get("httpTimeout")
+    if isinstance(timeout, str):
+        extender["httpTimeout"] = format_duration(parse_duration(timeout) or 0)
+    elif timeout is not None:
+        extender["httpTimeout"] = format_duration(timeout)
+        message = f"{timeout} nanoseconds written as {extender['httpTimeout']}"
+        report.note("spelling", extender.at("httpTimeout"), message)
+
+
+def _lift_election(election: Map) -> None:
+    for key in [key for key, value in election.items() if value == ""]:
+        del election[key]
+    for old, new in LOCK_FIELDS.items():
+        election.move(old, election, new)
+
+
+def _lift_profiles(document: Map, api: str | None, default_profile: str, report: Report) -> None:
+    profiles = document.pop("profiles", [])
+    if any(key in document for key in PROFILE_KEYS):
+        profiles.insert(0, only_profile(document))
+    shared = Map(document.place)
+    for key in (*_NOW_ARGUMENTS, "disablePreemption"):
+        document.move(key, shared)
+    packs = _takes_packing_provider(document, report)
+    if not profiles and (shared or packs):
+        profiles.append(Map(document.place))
+    for profile in profiles:
+        profile["schedulerName"] = profile.get("schedulerName") or default_profile
+        for entry in profile.get("pluginConfig", ()):
+            # Dumps repeat these inside each `args`, where they would outlive the conversion.
+            for key in ("apiVersion", "kind"):
+                entry.get("args", {}).pop(key, None)
+        if packs:
+            set_strategy(profile, "MostAllocated", packs)
+        lift_scorers(profile, report, least_by_default=api in EARLY_APIS and not packs)
+        _complete_spread(profile, api, report)
+        _apply_shared(shared, profile)
+    if profiles:
+        document["profiles"] = profiles
+
+
+def _takes_packing_provider(document: Map, report: Report) -> Place | None:
+    """Where the document asks for the bin-packing algorithm provider, if it does."""
+    source: Map = document.pop("algorithmSource", Map(document.place))
+    provider = source.get("provider", PROVIDERS[0])
+    if "policy" in source and document.place.patch:
+        message = "names a Policy elsewhere, but a patch must hold its own content"
+        remedy = "Remove algorithmSource, and give the Policy with its own -f."
+        report.error("inexpressible", source.at("policy"), message, remedy)
+    elif provider not in PROVIDERS:
+        message = f"{quote(provider)} is not an algorithm provider"
+        report.error("bad-value", source.at("provider"), message, choose_from(provider, PROVIDERS))
+    elif provider == PROVIDERS[1] and "policy" not in source:
+        report.converted(source.at("provider"), f"{provider} is the scoring strategy MostAllocated")
+        return source.at("provider")
+    return None
+
+
+def _complete_spread(profile: Map, api: str | None, report: Report) -> None:
+    args = edits.arguments(profile, "PodTopologySpread")
+    if args.get("defaultConstraints") and not args.get("defaultingType") and api not in EARLY_APIS:
+        args.put("defaultingType", "List", args.at("defaultConstraints"))
+        report.note(
+            "completed", args.at("defaultConstraints"), "added defaultingType: List, which these need"
+        )
+
+
+def _apply_shared(shared: Map, profile: Map) -> None:
+    for key, (plugin, argument, defaults) in _NOW_ARGUMENTS.items():
+        if key in shared and shared[key] not in defaults:
+            edits.set_argument(profile, plugin, argument, shared[key], shared.at(key))
+    if shared.get("disablePreemption"):
+        edits.add(profile, "postFilter", "disabled", "DefaultPreemption", shared.at("disablePreemption"))

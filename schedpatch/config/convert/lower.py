@@ -1,0 +1,222 @@
+"""Rewrite a merged config from v1 form into a dialect that has profiles.
+
+Whatever the dialect cannot say is left in place, for the schema and the checks to refuse by name.
+"""
+
+from __future__ import annotations
+
+from schedpatch.config import out_of_tree, schema
+from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
+from schedpatch.config.convert import edits
+from schedpatch.config.convert.lift import LOCK_FIELDS
+from schedpatch.config.convert.scorers import lower_scorers
+from schedpatch.config.plugins import (
+    CLOUD_VOLUME_LIMITS,
+    EARLY_APIS,
+    EVERY,
+    FIT,
+    IN_TREE,
+    MULTI_POINT,
+    MULTI_POINT_APIS,
+    RATIO,
+    defaults,
+    kept_defaults,
+    listed,
+)
+from schedpatch.config.report import quote
+from schedpatch.config.scalars import parse_duration
+from schedpatch.config.tree import Map, clone, named
+from schedpatch.config.versions import Dialect
+
+_POINTS = (
+    "queueSort",
+    "preFilter",
+    "filter",
+    "postFilter",
+    "preScore",
+    "score",
+    "reserve",
+    "preBind",
+    "bind",
+)
+# One job under three names, oldest first.
+_SPREADERS = ("DefaultPodTopologySpread", "SelectorSpread", "PodTopologySpread")
+_HAS_DEFAULTING_TYPE = 20
+
+
+def lower(config: Map, context: Context) -> None:
+    lower_settings(config, context)
+    profiles = config.get("profiles", [])
+    for profile in profiles:
+        expand_multi_point(profile, context)
+    if context.dialect.api == "v1alpha2":
+        hoist_shared(config, profiles, context)
+        lower_timeouts(config)
+    for profile in profiles:
+        _lower_profile(profile, context)
+
+
+def lower_settings(config: Map, context: Context) -> None:
+    minor, report = context.dialect.minor, context.report
+    for key in BIND_ADDRESSES:
+        if minor not in PLAIN_HTTP and config.pop(key, None):
+            message = "left out: the plain HTTP port was removed in Kubernetes 1.23"
+            report.warn("converted", config.at(key), message, "Scrape and probe the secure port, 10259.")
+    if context.dialect not in schema.CONFIG["failureDomains"].era and config.pop("failureDomains", None):
+        report.converted(config.at("failureDomains"), "left out: it has no effect")
+    election = config.get("leaderElection", Map(config.place))
+    lock = election.get("resourceLock")
+    if lock in LOCKS and minor > LOCKS[lock][-1]:
+        # Each step holds the previous lock as well, so old and new schedulers still elect one leader.
+        successor = next(name for name in (f"{lock}leases", "leases") if minor in LOCKS.get(name, ()))
+        election["resourceLock"] = successor
+        report.converted(election.at("resourceLock"), f"{lock} was removed; its successor is {successor}")
+    if context.dialect.api == "v1alpha1":
+        for old, new in LOCK_FIELDS.items():
+            election.move(new, election, old)
+
+
+def lower_timeouts(config: Map) -> None:
+    for extender in config.get("extenders", ()):
+        if "httpTimeout" in extender:
+            extender["httpTimeout"] = parse_duration(extender["httpTimeout"])
+
+
+def hoist_shared(config: Map, profiles: list[Map], context: Context) -> None:
+    """Before 1.19 preemption and the volume timeout are the whole scheduler's, not a profile's."""
+    settings = [_take_shared(profile) for profile in profiles]
+    for key in ("disablePreemption", "bindTimeoutSeconds"):
+        setter = next((setting for setting in settings if key in setting), None)
+        if setter and any(setting.get(key) != setter[key] for setting in settings):
+            message = f"{context.dialect} has one {key} for all profiles"
+            context.report.error("inexpressible", setter.at(key), message, "Set it alike in every profile.")
+        if setter:
+            context.report.converted(setter.at(key), f"written as {key}")
+            setter.move(key, config)
+
+
+def _take_shared(profile: Map) -> Map:
+    shared = Map(profile.place)
+    edits.arguments(profile, "VolumeBinding").move("bindTimeoutSeconds", shared)
+    kept = edits.remove(profile, "postFilter", "enabled", "DefaultPreemption")
+    if (disabled := edits.remove(profile, "postFilter", "disabled", "DefaultPreemption", EVERY)) and not kept:
+        shared.put("disablePreemption", True, disabled[0].place)
+    return shared
+
+
+def expand_multi_point(profile: Map, context: Context) -> None:
+    """Spell multiPoint out point by point, for a dialect whose defaults are not listed there."""
+    plugins, dialect = profile.get("plugins", {}), context.dialect
+    if dialect.api in MULTI_POINT_APIS or not plugins.get(MULTI_POINT):
+        return
+    written, everywhere = clone(plugins), plugins.pop(MULTI_POINT)
+    # The points as v1 sees them. Later steps rewrite resource scoring and preemption.
+    modern = Dialect(dialect.minor, "v1beta2")
+    extra = {"score": (FIT,), "postFilter": ("DefaultPreemption",)}
+    for entry in everywhere.get("disabled", ()):
+        name = entry.get("name", "")
+        points = [
+            p
+            for p in _POINTS
+            if name in (EVERY, *defaults(modern, p), *defaults(dialect, p), *extra.get(p, ()))
+        ]
+        for point in points or ["filter"]:
+            edits.add(profile, point, "disabled", name, entry.place)
+    context.unique(everywhere.get("enabled", ()), lambda entry: entry.get("name", ""), "the plugin")
+    for entry in everywhere.get("enabled", ()):
+        name = entry.get("name", "")
+        known = out_of_tree.points_of(name, dialect.minor)
+        if known is None:
+            message = f"{dialect} needs the extension points of {quote(name)} spelt out"
+            context.report.error(
+                "inexpressible", entry.place, message, "Check the name, or enable it at each point."
+            )
+        for point in (*(known or ()), *(["score"] if name == FIT else [])):
+            if not {name, EVERY} & set(listed(written, point, "disabled")):
+                added = edits.add(profile, point, "enabled", name, entry.place)
+                if point == "score" and "weight" in entry and added.place == entry.place:
+                    added["weight"] = entry["weight"]
+    context.report.converted(plugins.at(MULTI_POINT), "spelt out for each extension point")
+
+
+def _lower_profile(profile: Map, context: Context) -> None:
+    dialect = context.dialect
+    _lower_spread(profile, context)
+    strategy = edits.arguments(profile, FIT).get("scoringStrategy", {})
+    if strategy.get("type") != RATIO:
+        strategy.pop("requestedToCapacityRatio", None)
+    if dialect.api in EARLY_APIS:
+        lower_scorers(profile, context)
+    for point in list(profile.get("plugins", ())):
+        _rename_spreader(profile, point, context)
+        _drop_absent(profile, point, context)
+    _fold_unreserve(profile, context)
+    if dialect.api in EARLY_APIS:
+        _disable_before_enabling(profile, dialect)
+    edits.tidy(profile)
+
+
+def _lower_spread(profile: Map, context: Context) -> None:
+    args = edits.arguments(profile, "PodTopologySpread")
+    if context.dialect.minor >= _HAS_DEFAULTING_TYPE:
+        if args.get("defaultConstraints") and not args.get("defaultingType"):
+            args["defaultingType"] = "List"
+        return
+    if args.get("defaultingType") in ("List", "System") and args.pop("defaultingType") == "List":
+        # A list replaces the built-in spreading, which was a plugin of its own then.
+        place = args.at("defaultingType")
+        for point in ("preScore", "score"):
+            edits.add(profile, point, "disabled", "SelectorSpread", place)
+        context.report.converted(place, "defaultingType: List is written by disabling the built-in spreading")
+
+
+def _rename_spreader(profile: Map, point: str, context: Context) -> None:
+    current = next(name for name in _SPREADERS if context.dialect in IN_TREE[name].era)
+    for key in ("enabled", "disabled"):
+        # To disable a plugin that is gone is not to disable its replacement.
+        if key == "disabled" and current == _SPREADERS[-1]:
+            continue
+        entries = edits.entries(profile, point, key)
+        for entry in [entry for entry in entries if entry.get("name") in _SPREADERS[:-1]]:
+            if entry["name"] == current:
+                continue
+            context.report.converted(
+                entry.place, f"{current} does the work of {entry['name']} on this version"
+            )
+            if named(entries, current):
+                edits.remove(profile, point, key, entry["name"])
+            else:
+                entry["name"] = current
+
+
+def _drop_absent(profile: Map, point: str, context: Context) -> None:
+    dialect = context.dialect
+    absent = [name for name in listed(profile["plugins"], point, "disabled") if _is_absent(name, dialect)]
+    field = schema.PLUGINS[point]
+    if isinstance(field, schema.Only) and dialect not in field.era:
+        absent = listed(profile["plugins"], point, "disabled")
+    for entry in edits.remove(profile, point, "disabled", *absent):
+        context.report.converted(entry.place, f"left out: there is no such plugin to disable in {dialect}")
+    retired = [name for name in CLOUD_VOLUME_LIMITS if _is_absent(name, dialect)]
+    for entry in edits.remove(profile, point, "enabled", *retired):
+        context.report.converted(entry.place, f"left out: NodeVolumeLimits does the work of {entry['name']}")
+
+
+def _is_absent(name: str, dialect: Dialect) -> bool:
+    return name in IN_TREE and dialect not in IN_TREE[name].era
+
+
+def _fold_unreserve(profile: Map, context: Context) -> None:
+    plugins = profile.get("plugins", {})
+    if context.dialect not in schema.PLUGINS["unreserve"].era:
+        for entry in edits.remove(profile, "unreserve", "enabled", *listed(plugins, "reserve", "enabled")):
+            context.report.converted(entry.place, "left out: reserve covers unreserve from v1beta1 on")
+
+
+def _disable_before_enabling(profile: Map, dialect: Dialect) -> None:
+    for point in list(profile.get("plugins", ())):
+        kept = kept_defaults(profile["plugins"], dialect, point)
+        for entry in edits.entries(profile, point, "enabled"):
+            if entry.get("name") in kept:
+                edits.add(profile, point, "disabled", entry["name"], entry.place)

@@ -1,0 +1,167 @@
+"""Split a merged config into a Policy and the v1alpha1 settings around it."""
+
+from __future__ import annotations
+
+from schedpatch.config import schema
+from schedpatch.config.checks.context import Context
+from schedpatch.config.convert import edits
+from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lower_settings, lower_timeouts
+from schedpatch.config.convert.scorers import take_strategy
+from schedpatch.config.merge import are_rivals, conflict
+from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
+from schedpatch.config.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, stock
+from schedpatch.config.report import quote
+from schedpatch.config.tree import Map, Place
+from schedpatch.config.versions import between
+
+_RATIO_ARGUMENT = "requestedToCapacityRatioArguments"
+_PRIORITY_FOR = {known.plugins[0]: name for name, known in reversed(PRIORITIES.items()) if known.plugins}
+_PRIORITY_FOR["DefaultPodTopologySpread"] = _PRIORITY_FOR["SelectorSpread"]
+_PLUGINS_BESIDE_POLICY = between(15, 17)
+_STOCK = Place("the default Policy")
+
+
+def take_policy(config: Map, context: Context) -> Map:
+    """Remove from the config all that a Policy can say, and return that Policy."""
+    profile, *others = config.pop("profiles")
+    for other in others:
+        message = (
+            f"{quote(other['schedulerName'])} would be a second profile, which {context.dialect} cannot have"
+        )
+        context.report.error("inexpressible", other.place, message, "Run a second scheduler for it.")
+    lower_settings(config, context)
+    lower_timeouts(config)
+    policy = Map(config.place, apiVersion="v1", kind="Policy")
+    for key in (*NAMES, "extenders", "alwaysCheckAllPredicates"):
+        config.move(key, policy)
+    expand_multi_point(profile, context)
+    hoist_shared(config, [profile], context)
+    affinity = edits.arguments(profile, "InterPodAffinity")
+    if affinity.get("hardPodAffinityWeight"):
+        affinity.move("hardPodAffinityWeight", policy, "hardPodAffinitySymmetricWeight")
+    _lower_scoring(profile, policy, context)
+    _lower_profile(profile, config, context)
+    _suit_version(policy, context)
+    return policy
+
+
+def _entries(policy: Map, key: str, minor: int) -> list[Map]:
+    """The Policy's own list, which starts as the defaults if it had none."""
+    if key not in policy:
+        policy[key] = [
+            Map(_STOCK, name=name, weight=weight) if key == "priorities" else Map(_STOCK, name=name)
+            for name, weight in stock(key, minor).items()
+        ]
+    entries: list[Map] = policy[key]
+    return entries
+
+
+def _plugin_of(priority: Map) -> str:
+    if "argument" in priority:
+        return RATIO if _RATIO_ARGUMENT in priority["argument"] else ""
+    known = PRIORITIES.get(priority.get("name", ""))
+    return known.plugins[0] if known and known.plugins else ""
+
+
+def _covers(plugin: str, priority: Map) -> bool:
+    if plugin == FIT:
+        return _plugin_of(priority) in SCORERS.values()
+    return plugin == EVERY or _PRIORITY_FOR.get(_plugin_of(priority)) == _PRIORITY_FOR[plugin]
+
+
+def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
+    strategy = take_strategy(profile, context)
+    enabled = edits.remove(profile, "score", "enabled", FIT, *_PRIORITY_FOR)
+    disabled = edits.remove(profile, "score", "disabled", EVERY, FIT, *_PRIORITY_FOR)
+    if not (strategy or enabled or disabled):
+        return
+    context.unique(enabled, lambda entry: entry["name"], "the plugin")
+    priorities = _entries(policy, "priorities", context.dialect.minor)
+    scorer = next((priority for priority in priorities if _covers(FIT, priority)), None)
+    for entry in disabled:
+        priorities[:] = [priority for priority in priorities if not _covers(entry["name"], priority)]
+    for entry in enabled:
+        name = _PRIORITY_FOR[LEAST_ALLOCATED if entry["name"] == FIT else entry["name"]]
+        priority = Map(entry.place, **(scorer if scorer and entry["name"] == FIT else {"name": name}))
+        priority["weight"] = entry.get("weight") or 1
+        _replace(priorities, entry["name"], priority, context)
+    if strategy:
+        _set_strategy(priorities, strategy, context)
+    for entry in (*enabled, *disabled, *([strategy] if strategy else [])):
+        context.report.converted(entry.place, "written among the Policy's priorities")
+
+
+def _replace(priorities: list[Map], plugin: str, new: Map, context: Context) -> None:
+    for old in priorities:
+        if _covers(plugin, old) and old != new and are_rivals(old.place, new.place):
+            conflict(old.place, new.place, "scoring", context.report)
+    priorities[:] = [*(old for old in priorities if not _covers(plugin, old)), new]
+
+
+def _set_strategy(priorities: list[Map], strategy: Map, context: Context) -> None:
+    current = next((priority for priority in priorities if _covers(FIT, priority)), None)
+    if current is None:
+        message = "has no effect, since the Policy scores no resources"
+        context.report.warn("no-effect", strategy.place, message, f"Enable {FIT} at score.")
+        return
+    plugin = SCORERS[strategy["type"]]
+    priority = Map(strategy.place, name=_PRIORITY_FOR[plugin], weight=current.get("weight", 1))
+    if plugin == RATIO:
+        settings = strategy.get("requestedToCapacityRatio", Map(strategy.place))
+        strategy.move("resources", settings)
+        # Up to 1.17 the stock name would select the built-in curve.
+        priority["name"] = RATIO
+        priority.section("argument")[_RATIO_ARGUMENT] = settings
+    elif "resources" in strategy:
+        message = f"a Policy's {priority['name']} weighs only cpu and memory, equally"
+        context.report.error("inexpressible", strategy.at("resources"), message, "Remove resources.")
+    _replace(priorities, FIT, priority, context)
+
+
+def _lower_profile(profile: Map, config: Map, context: Context) -> None:
+    """What is left of the profile: its name, and on a few versions a custom build's plugins."""
+    spread = edits.arguments(profile, "PodTopologySpread")
+    if spread.get("defaultingType") == "System":
+        del spread["defaultingType"]
+    edits.tidy(profile)
+    plugins = profile.get("plugins", Map(profile.place))
+    mentions = [entry for points in plugins.values() for entries in points.values() for entry in entries]
+    allows_custom = context.dialect.api == "v1alpha1" and context.dialect.minor in _PLUGINS_BESIDE_POLICY
+    for entry in (*mentions, *profile.get("pluginConfig", ())):
+        name = entry.get("name", "")
+        if not allows_custom or name in IN_TREE or name == EVERY:
+            message = f"a Policy, which this scheduler needs, cannot say this about {quote(name)}"
+            remedy = "Remove it, or give a Policy with the predicates and priorities you want."
+            context.report.error("inexpressible", entry.place, message, remedy)
+            profile.pop("plugins", None)
+            profile.pop("pluginConfig", None)
+    if "percentageOfNodesToScore" in profile:
+        message = f"{context.dialect} has this only at the top level"
+        context.report.error(
+            "inexpressible", profile.at("percentageOfNodesToScore"), message, "Move it there."
+        )
+    if plugins.pop("postFilter", None):
+        context.report.error(
+            "inexpressible", plugins.at("postFilter"), "arrived in Kubernetes 1.19", "Remove it."
+        )
+    plugins.move("preScore", plugins, "postFilter")
+    if profile["schedulerName"] != DEFAULT_PROFILE:
+        profile.move("schedulerName", config)
+    profile.move("plugins", config)
+    profile.move("pluginConfig", config)
+
+
+def _suit_version(policy: Map, context: Context) -> None:
+    minor, report = context.dialect.minor, context.report
+    if minor not in DEFAULTS_IMPLIED:
+        for key in NAMES:
+            _entries(policy, key, minor)
+    for predicate in list(policy.get("predicates", ())):
+        known = NAMES["predicates"].get(predicate.get("name", ""))
+        if known and known.plugins == ("TaintToleration",) and minor > known.minors[-1]:
+            policy["predicates"].remove(predicate)
+            report.converted(predicate.place, "left out: node conditions are taints now, and always checked")
+    for extender in policy.get("extenders", ()):
+        if context.dialect not in schema.EXTENDER["ignorable"].era and extender.pop("ignorable", False):
+            message = "arrived in Kubernetes 1.11: here, no pod is scheduled while the extender is down"
+            report.warn("not-ignorable", extender.at("ignorable"), message, "Start the extender first.")

@@ -1,0 +1,167 @@
+"""Turn what a user gave on the command line into patches."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from schedpatch.config import presets, urls
+from schedpatch.config.carry import CANCELLED_FLAGS, NODE_FIELDS
+from schedpatch.config.checks.context import is_label_key
+from schedpatch.config.documents import dump
+from schedpatch.config.flags import POLICY_FLAGS, normalise
+from schedpatch.config.plugins import FIT
+from schedpatch.config.reading import identify, read_pasted
+from schedpatch.config.report import Report, choose_from, closest, quote
+from schedpatch.config.tree import Place
+from schedpatch.config.versions import GROUP, KIND
+from schedpatch.model import Finding, Patch, Source, refusal
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_STRATEGIES = {"most-allocated": "MostAllocated", "least-allocated": "LeastAllocated"}
+_ONE_SHOT_FLAGS = ("write-config-to", "version", "help", "h")
+_IMAGE = re.compile(
+    r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?/)?"
+    r"[a-z0-9]+(?:(?:[./]|__?|-+)[a-z0-9]+)*"
+    r"(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64}|@sha512:[0-9a-f]{128})?",
+    re.ASCII,
+)
+_LONGEST_IMAGE = 512
+
+
+def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
+    """`NAME` or `NAME=URL`."""
+    name, equals, url = spec.partition("=")
+    name, where = name.strip().lower(), "--extender"
+    if "://" in name:
+        raise refusal(
+            "bad-name", "needs a name before the URL", where=where, remedy="Use --extender NAME=URL."
+        )
+    _check_name(name, where)
+    origin = f"--extender {name}"
+    catalog = {preset.name: preset for preset in presets.catalog()}
+    preset = catalog.get(name)
+    if preset is None and not equals:
+        remedy = f"{choose_from(name, catalog)} For an extender of your own, use --extender {name}=URL."
+        raise refusal("unknown-preset", f"{quote(name)} is not a preset", where=where, remedy=remedy)
+    extender = dict((preset or catalog["csi"]).extender)
+    findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
+    if equals:
+        findings += _point_at(extender, url.strip(), origin)
+    elif "urlPrefix" not in extender:
+        raise refusal("bad-url", "needs a URL", where=origin, remedy=" ".join(catalog[name].notes))
+    if preset is None:
+        settings = ", ".join(
+            f"{key}: {str(value).lower()}" for key, value in extender.items() if key != "urlPrefix"
+        )
+        hint = (
+            f"Did you mean the preset {meant}?"
+            if (meant := closest(name, catalog))
+            else "For others, use -f."
+        )
+        findings.append(
+            Finding("note", "extender-settings", f"is not a preset, so it gets {settings}", origin, hint)
+        )
+    return Patch(name, origin, _fragment(extenders=[extender])), findings
+
+
+def _point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
+    problem = urls.url_problem(url)
+    if problem is None and urls.without_password(url) != url:
+        problem = "cannot hold a password, which the scheduler would log"
+    if problem:
+        raise refusal(
+            "bad-url", f"the URL {problem}", where=origin, remedy="Write it like http://127.0.0.1:8889."
+        )
+    extender["urlPrefix"] = url
+    is_https = url.lower().startswith("https:")
+    if is_https == extender.get("enableHTTPS", False):
+        return []
+    extender["enableHTTPS"] = is_https
+    extender.pop("tlsConfig", None)
+    message = "the scheduler will not check this extender's certificate"
+    remedy = "To have it checked, give the extender with -f and a tlsConfig.caFile."
+    return [Finding("warning", "tls-unchecked", message, origin, remedy)] if is_https else []
+
+
+def from_file(name: str, source: Source) -> Patch:
+    """The text is kept as given. Its fields are checked when it is composed, along with everything else."""
+    _check_name(name, source.name)
+    report = Report()
+    identify(read_pasted(source, Place(source.name, 1, patch=name)).value, report)
+    report.raise_errors()
+    return Patch(name, source.name, source.text)
+
+
+def from_scoring(value: str) -> Patch:
+    choice = re.sub(r"[-_ ]?allocated$", "-allocated", value.strip().lower())
+    if choice not in _STRATEGIES:
+        message = f"{quote(value)} is not a scoring strategy"
+        raise refusal("bad-value", message, where="--scoring", remedy=f"Use {' or '.join(_STRATEGIES)}.")
+    return Patch(
+        "scoring", f"--scoring {choice}", _arguments(FIT, scoringStrategy={"type": _STRATEGIES[choice]})
+    )
+
+
+def from_spread(spec: str) -> Patch:
+    """`KEY` or `KEY:MAXSKEW`."""
+    key, colon, skew = spec.strip().partition(":")
+    remedy = "Write it like topology.kubernetes.io/zone:1."
+    if not is_label_key(key):
+        raise refusal("bad-value", f"{quote(key)} is not a node label's key", where="--spread", remedy=remedy)
+    if colon and not (re.fullmatch("[0-9]{1,9}", skew) and int(skew) > 0):
+        raise refusal("bad-value", "the skew must be a whole number above 0", where="--spread", remedy=remedy)
+    constraint = {"maxSkew": int(skew or 1), "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway"}
+    text = _arguments("PodTopologySpread", defaultConstraints=[constraint], defaultingType="List")
+    return Patch(f"spread.{key}", f"--spread {key}:{constraint['maxSkew']}", text)
+
+
+def from_image(ref: str) -> Patch:
+    ref = ref.strip()
+    if len(ref) > _LONGEST_IMAGE or not _IMAGE.fullmatch(ref):
+        remedy = "Write it like example.com/team/kube-scheduler:v1.34.3."
+        raise refusal("bad-image", "is not an image reference", where="--image", remedy=remedy)
+    return Patch("image", f"--image {ref}", image=ref)
+
+
+def from_scheduler_arg(spec: str) -> Patch:
+    """`FLAG=VALUE`, with or without the flag's dashes."""
+    name, equals, value = spec.strip(" ").lstrip("-").partition("=")
+    name, where = normalise(name).lower(), "--scheduler-arg"
+    if not spec.isprintable():
+        raise refusal("bad-flag", "holds a control character", where=where, remedy="Remove it.")
+    if objection := _objection_to(name):
+        raise refusal("bad-flag", f"--{name} {objection[0]}", where=where, remedy=objection[1])
+    if not (equals and re.fullmatch("[a-z][a-z0-9-]{0,99}", name)):
+        raise refusal("bad-flag", "must be FLAG=VALUE", where=where, remedy="Write it like v=4.")
+    if name == "feature-gates" and not re.fullmatch(r"(?i)(\s*\w+=(true|false|[tf01])\s*(,|$))+", value):
+        remedy = "Write it like feature-gates=SomeGate=true,OtherGate=false."
+        raise refusal("bad-flag", "each gate must be NAME=true or NAME=false", where=where, remedy=remedy)
+    return Patch(f"arg.{name}", f"--scheduler-arg {name}", flags={name: value})
+
+
+def _objection_to(flag: str) -> tuple[str, str] | None:
+    if flag == "config" or flag in POLICY_FLAGS:
+        return "is schedpatch's to set", "Give the file with -f."
+    if flag in _ONE_SHOT_FLAGS:
+        return "would make the scheduler exit at once", "Leave it out."
+    if flag not in CANCELLED_FLAGS:
+        return None
+    if CANCELLED_FLAGS[flag] in NODE_FIELDS:
+        return "is the node's own setting", "Change it where the node's scheduler is set up."
+    return "is cancelled by --config", f"Set {CANCELLED_FLAGS[flag]} in a file, and give that with -f."
+
+
+def _check_name(name: str, where: str) -> None:
+    if not _NAME.fullmatch(name):
+        remedy = "Name it with letters, digits, - _ and ., as in -f NAME=FILE or --extender NAME=URL."
+        raise refusal("bad-name", f"{quote(name)} cannot name a patch", where=where, remedy=remedy)
+
+
+def _fragment(**fields: Any) -> str:
+    return dump({"apiVersion": f"{GROUP}/v1", "kind": KIND, **fields})
+
+
+def _arguments(plugin: str, **args: Any) -> str:
+    """The profile has no name, so that it means the node's default one whatever that is called."""
+    return _fragment(profiles=[{"pluginConfig": [{"name": plugin, "args": args}]}])
