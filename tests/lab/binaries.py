@@ -1,4 +1,4 @@
-"""Real Kubernetes and Helm binaries from conda-forge, installed into the cache on first use."""
+"""Real Kubernetes, Helm and Python binaries from conda-forge, installed into the cache on first use."""
 
 import shutil
 from pathlib import Path
@@ -44,6 +44,10 @@ def kubectl_binary() -> Path:
 
 def helm_binary() -> Path:
     return _conda_program("helm", f"helm-{HELM_VERSION}", [f"kubernetes-helm={HELM_VERSION}"])
+
+
+def python_binary(version: str) -> Path:
+    return _conda_program("python", f"python-{version}", [f"python={version}", "pip"])
 
 
 def _conda_program(program: str, environment: str, packages: list[str]) -> Path:

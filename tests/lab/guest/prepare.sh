@@ -1,0 +1,69 @@
+# Get a booted node ready for kubeadm: containerd, the kubelet's unit and kubeadm's settings.
+#   prepare.sh VERSION ADDRESS API_ADDRESS SYNC_FREQUENCY
+set -eu
+version=$1 address=$2 api_address=$3 sync_frequency=$4
+until systemctl is-system-running 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.05; done
+
+# As on a real node, the control-plane components exist only inside their images.
+ln -s /opt/lab/bin/kubeadm /opt/lab/bin/kubelet /usr/local/bin
+
+# An unprivileged node may not set cgroup limits, AppArmor profiles or OOM scores.
+cat >/etc/containerd/config.toml <<CONF
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "registry.k8s.io/pause:lab"
+  disable_cgroup = true
+  disable_apparmor = true
+  restrict_oom_score_adj = true
+  disable_hugetlb_controller = true
+CONF
+mkdir -p /etc/systemd/system/containerd.service.d /etc/cni/net.d
+printf '[Service]\nExecStartPre=\nOOMScoreAdjust=0\n' >/etc/systemd/system/containerd.service.d/lab.conf
+# Only hostNetwork pods run here; this file just lets the node report Ready.
+echo '{"cniVersion":"0.4.0","name":"lab","plugins":[{"type":"loopback"}]}' >/etc/cni/net.d/10-lab.conflist
+
+# The data is thrown away, and a lone member has nobody to send heartbeats to.
+echo 'DAEMON_ARGS=--unsafe-no-fsync --heartbeat-interval=500 --election-timeout=2500' >/etc/default/etcd
+
+cat >/etc/systemd/system/kubelet.service <<CONF
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStart=/usr/local/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml \$KUBELET_KUBEADM_ARGS
+Restart=always
+RestartSec=2
+CONF
+
+# The API server leaves loopback free, for the stand-ins to offer it there as their distros do.
+cat >/opt/lab/kubeadm.yaml <<CONF
+apiVersion: kubeadm.k8s.io/v1beta3
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: $api_address}
+nodeRegistration:
+  criSocket: unix:///run/containerd/containerd.sock
+  kubeletExtraArgs: {node-ip: $address, enforce-node-allocatable: ""}
+---
+apiVersion: kubeadm.k8s.io/v1beta3
+kind: ClusterConfiguration
+kubernetesVersion: v$version
+etcd: {external: {endpoints: ["http://127.0.0.1:2379"]}}
+apiServer:
+  certSANs: [127.0.0.1, localhost]
+  extraArgs: {bind-address: $api_address}
+controllerManager:
+  extraArgs: {leader-elect: "false", node-monitor-period: 1s}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+featureGates: {KubeletInUserNamespace: true}
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+localStorageCapacityIsolation: false
+makeIPTablesUtilChains: false
+imageGCHighThresholdPercent: 100
+evictionHard: {nodefs.available: "0%", imagefs.available: "0%"}
+syncFrequency: $sync_frequency
+CONF
+
+ip addr add 10.96.0.1/32 dev lo
+systemctl daemon-reload
+systemctl start containerd
