@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from ipaddress import ip_address
 from typing import TypeVar
 
@@ -49,9 +48,7 @@ class LabCluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with ExitStack() as teardown:  # carries on past a node that fails to stop
-            for node in self.nodes:
-                teardown.callback(node.down)
+        self.on_each(LabNode.down)
 
     def on_each(self, action: Callable[[LabNode], T]) -> list[T]:
         """Do something on all nodes at once, as in `on_each(LabNode.install_schedpatch)`."""
@@ -86,4 +83,6 @@ class LabCluster:
 
 def _in_parallel(action: Callable[[LabNode], T], nodes: Iterable[LabNode]) -> list[T]:
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(action, nodes))
+        outcomes = [pool.submit(action, node) for node in nodes]
+    # Only now, so that one node's failure never cuts short the work on another.
+    return [outcome.result() for outcome in outcomes]

@@ -21,7 +21,8 @@ def build_checkout_wheel(folder: Path) -> Path:
     # Calling a cached backend takes a fraction of the time of pip's isolated build.
     backend = unpacked_packages(["hatchling"])
     build = (_python(), "-m", "hatchling", "build", "--target=wheel", f"--directory={folder}")
-    return folder / run_on_host("env", f"--chdir={CHECKOUT}", f"PYTHONPATH={backend}", *build).strip()
+    run_on_host("env", f"--chdir={CHECKOUT}", f"PYTHONPATH={backend}", *build)
+    return next(folder.glob("schedpatch-*.whl"))
 
 
 def requirements_of(wheel: Path) -> list[str]:

@@ -63,7 +63,7 @@ def run_scheduler(binary: str, flags: list[str]) -> None:
         print(line, end="", file=sys.stderr, flush=True)
     failure = re.search(r'"command failed" err="(.*)"', line)
     reason = failure[1] if failure else f"exit status {scheduler.wait()}"
-    print(f"Error: {reason}", file=sys.stderr)
+    print("Error:", reason.replace('\\"', '"'), file=sys.stderr)
     log(f"scheduler exited: {reason}", "fatal")
     sys.exit(1)
 
