@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from schedpatch.config.checks.settings import BIND_ADDRESSES, PLAIN_HTTP
+from schedpatch.config.checks.settings import BIND_ADDRESSES, PLAIN_HTTP, PLAIN_HTTP_PORT
 from schedpatch.config.report import Report, quote
 from schedpatch.config.scalars import parse_bool, parse_duration, resolve
 from schedpatch.config.tree import Map, Place
@@ -14,7 +14,6 @@ from schedpatch.model import Target
 
 ELECTION_FLAGS_WIN = since(22)
 _PROVIDER_FLAG_WINS = between(19, 21)
-_PLAIN_HTTP_PORT = "10251"
 
 
 class _Setting(NamedTuple):
@@ -69,16 +68,18 @@ NODE_FIELDS = ("clientConnection.kubeconfig", *(f"leaderElection.{key}" for key 
 NODE = Place("the scheduler's flags")
 
 
-def settings_in_flags(target: Target, report: Report, *, has_config: bool, has_policy: bool) -> Map:
+def settings_in_flags(target: Target, report: Report, *, base: Map | None, has_policy: bool) -> Map:
     """A document that says what the flags said."""
     minor = target.version.minor
-    names = [name for name, setting in _SETTINGS.items() if setting.harmless or not has_config]
+    names = [name for name, setting in _SETTINGS.items() if setting.harmless or base is None]
     if minor in _PROVIDER_FLAG_WINS:
         names.append("algorithm-provider")
     if has_policy:
         names = [name for name in names if name != "algorithm-provider"]
     document = _document(names, target.flags, report)
-    if minor in PLAIN_HTTP and target.flags.keys() & {"address", "port"}:
+    # The two addresses are a pair: one from the base and one from the flags could overlap.
+    base_listens = base is not None and any(key in base for key in BIND_ADDRESSES)
+    if minor in PLAIN_HTTP and target.flags.keys() & {"address", "port"} and not base_listens:
         _carry_plain_http(document, target.flags, report)
     return document
 
@@ -99,10 +100,10 @@ def _document(names: list[str], flags: Mapping[str, str], report: Report) -> Map
 
 
 def _carry_plain_http(document: Map, flags: Mapping[str, str], report: Report) -> None:
-    host, port = flags.get("address") or "0.0.0.0", flags.get("port") or _PLAIN_HTTP_PORT
+    host, port = flags.get("address") or "0.0.0.0", flags.get("port") or PLAIN_HTTP_PORT
     place = NODE.key("--port" if "port" in flags else "--address")
     if port == "0":
-        host, port = "127.0.0.1", _PLAIN_HTTP_PORT
+        host, port = "127.0.0.1", PLAIN_HTTP_PORT
         message = (
             f"a config file cannot turn the plain HTTP port off, so by default it is kept to {host}:{port}"
         )

@@ -13,18 +13,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedpatch.config import urls
+from schedpatch.config.checks.profiles import runs_anywhere
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.documents import load
 from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
 from schedpatch.config.report import quote
 from schedpatch.config.scalars import parse_duration
 from schedpatch.config.schema import EXTENDER, TLS_DATA
+from schedpatch.config.shapes import reads_arguments
 from schedpatch.config.tree import dig, mappings_in
 from schedpatch.config.versions import Dialect
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
 
 _HAS_PROFILES = 18
-_MERGES_DEFAULTS = 22
 _DURATIONS = (
     "httpTimeout",
     "leaseDuration",
@@ -35,7 +36,7 @@ _DURATIONS = (
 )
 # Fields whose empty or zero value the scheduler replaces with a default.
 _DEFAULTED = re.compile(
-    r"(clientConnection|leaderElection)\.\w+|\w+BindAddress|.*\.args\..*(weight|resources|Type)"
+    r"(clientConnection|leaderElection)\.\w+|\w+BindAddress|.*httpTimeout|.*\.args\..*(weight|resources|Type)"
 )
 
 
@@ -73,7 +74,9 @@ def unseen(rendering: Rendering, version: KubeVersion) -> str | None:
         return "/configz shows the Policy's path but not its content"
     written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
     configured = {
-        entry["name"] for profile in written.get("profiles", ()) for entry in profile.get("pluginConfig", ())
+        entry.get("name", "")
+        for profile in written.get("profiles", ())
+        for entry in profile.get("pluginConfig", ())
     }
     if custom := sorted(configured - IN_TREE.keys()):
         return f"/configz shows the arguments of {', '.join(custom)} in a form that cannot be compared"
@@ -165,17 +168,24 @@ def _compare_profiles(
             {key: profile[key] for key in profile.keys() - {"plugins", "pluginConfig"}}, theirs, path
         )
         for point, plugin_set in profile.get("plugins", {}).items():
-            shown, merged = dig(theirs, "plugins", point.lower()), _shows_merged(dialect, point)
+            shown, merged = dig(theirs, "plugins", point.lower()), _shows_merged(theirs, dialect, point)
             yield from _compare_plugins(plugin_set, shown, f"{path}.plugins.{point}", merged=merged)
-        configs = {entry.get("name"): entry.get("args") for entry in mappings_in(theirs.get("pluginconfig"))}
-        for entry in profile.get("pluginConfig", ()):
-            name, args = entry["name"], entry.get("args", {})
-            if name == FIT and extenders_ignore:
-                args.pop("ignoredResources", None)
-            if name not in configs:
-                yield f"{path}.pluginConfig has no {quote(name)}"
-            elif name in IN_TREE:
-                yield from _compare(args, configs[name], f"{path}.pluginConfig[{name}].args")
+        yield from _compare_arguments(profile, theirs, path, dialect, extenders_ignore=extenders_ignore)
+
+
+def _compare_arguments(
+    written: Any, loaded: Any, path: str, dialect: Dialect, *, extenders_ignore: bool
+) -> Iterator[str]:
+    configs = {entry.get("name"): entry.get("args") for entry in mappings_in(loaded.get("pluginconfig"))}
+    for entry in written.get("pluginConfig", ()):
+        name, args = entry.get("name", ""), entry.get("args", {})
+        if name == FIT and extenders_ignore:
+            args.pop("ignoredResources", None)
+        # From --v=2 on, the scheduler forgets the arguments of plugins that it does not run.
+        if name not in configs and runs_anywhere(name, written.get("plugins", {}), dialect):
+            yield f"{path}.pluginConfig has no {quote(name)}"
+        elif name in configs and reads_arguments(name, dialect):
+            yield from _compare(args, configs[name], f"{path}.pluginConfig[{name}].args")
 
 
 def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> Iterator[str]:
@@ -195,6 +205,9 @@ def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> I
         yield from (f"{path} does not disable {quote(name)}" for name in sorted(disabled - shown))
 
 
-def _shows_merged(dialect: Dialect, point: str) -> bool:
+def _shows_merged(profile: Any, dialect: Dialect, point: str) -> bool:
     """Whether /configz shows this point merged with the defaults, rather than as written."""
-    return point == MULTI_POINT if dialect.api in MULTI_POINT_APIS else dialect.minor >= _MERGES_DEFAULTS
+    if dialect.api in MULTI_POINT_APIS:
+        return point == MULTI_POINT
+    # Some versions merge only from --v=2 on. A merged profile always sorts and binds.
+    return all(dig(profile, "plugins", essential, "enabled") for essential in ("queuesort", "bind"))

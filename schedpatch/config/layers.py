@@ -18,7 +18,7 @@ from schedpatch.config.references import (
 )
 from schedpatch.config.report import Report, quote
 from schedpatch.config.tree import Map, Place, mappings_in
-from schedpatch.config.versions import HAS_POLICY, KIND, POLICY, between
+from schedpatch.config.versions import HAS_POLICY, KIND, POLICY, accepted_apis, between
 from schedpatch.model import Base, Patch, Refused, Source, Target
 
 POLICY_EXCLUDES_PLUGINS = between(18, 21)
@@ -43,7 +43,9 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy))
-    flags = carry.settings_in_flags(target, report, has_config=bool(base.config), has_policy=bool(policy))
+    flags = carry.settings_in_flags(
+        target, report, base=config.document if config else None, has_policy=bool(policy)
+    )
     lift(flags, None, DEFAULT_PROFILE if not config else _default_name(config.document), report)
     if config:
         lift(config.document, config.api, DEFAULT_PROFILE, report)
@@ -52,7 +54,7 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     default_profile = _default_name(node)
     if policy:
         lift(policy.document, POLICY, default_profile, report)
-        if config:
+        if config and config.api in accepted_apis(target.version.minor):
             _yield_to_policy(node, target.version.minor, report)
         node = merge([node, policy.document], report)
     forced = carry.apply_election_flags(node, target.flags, target.version.minor, report)
@@ -152,10 +154,8 @@ def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
         report.warn("policy-wins", node.at("extenders"), message, remedy)
     for profile in node["profiles"]:
         for key in ("plugins", "pluginConfig"):
-            settings = profile.get(key)
-            if not settings or profile.at(key).source == carry.NODE.source:
+            if not profile.pop(key, None):
                 continue
-            del profile[key]
             if minor in POLICY_EXCLUDES_PLUGINS:
                 message = f"cannot be set beside a Policy on Kubernetes 1.{minor}"
                 report.error("policy-wins", profile.at(key), message, "Remove it, or the Policy flag.")

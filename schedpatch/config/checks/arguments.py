@@ -22,6 +22,7 @@ _OPERATORS = {
     "Gt": range(1, 2),
     "Lt": range(1, 2),
 }
+_VOLUMES_NEED_NO_WAIT = 21
 _CAPACITY_GATE_RENAMED = 33
 
 
@@ -112,7 +113,7 @@ def _check_preemption(args: Map, context: Context) -> None:
 
 
 def _check_volume_binding(args: Map, context: Context) -> None:
-    context.within(args, "bindTimeoutSeconds", 0)
+    context.within(args, "bindTimeoutSeconds", 0 if context.dialect.minor >= _VOLUMES_NEED_NO_WAIT else 1)
     if "shape" not in args:
         return
     renamed = context.dialect.minor >= _CAPACITY_GATE_RENAMED

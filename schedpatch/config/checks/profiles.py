@@ -23,13 +23,13 @@ from schedpatch.config.plugins import (
     kept_defaults,
     listed,
 )
-from schedpatch.config.report import quote
+from schedpatch.config.report import Report, quote
 from schedpatch.config.shapes import reads_arguments
 from schedpatch.config.tree import Map, dig, named
 from schedpatch.config.versions import Dialect, between, since
 
-_POINTS = [point for point in schema.PLUGINS if point != MULTI_POINT]
 _SORT_AND_BIND_ARE_PLUGINS = since(18)
+_ONLY_THROUGH_MULTI_POINT = {("SelectorSpread", "v1")}
 _EXTENDER_ADDS_FIT_CONFIG = between(18, 21)
 
 
@@ -43,6 +43,10 @@ def running(plugins: Any, dialect: Dialect, point: str) -> list[str]:
     ]
     names = (*listed(plugins, point, "enabled"), *everywhere, *kept_defaults(plugins, dialect, point))
     return list(dict.fromkeys(names))
+
+
+def runs_anywhere(name: str, plugins: Any, dialect: Dialect) -> bool:
+    return any(name in running(plugins, dialect, point) for point in schema.PLUGINS)
 
 
 def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) -> None:
@@ -68,10 +72,17 @@ def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) 
         context.report.warn("no-default-profile", profiles[0].at("schedulerName"), message, remedy)
 
 
+def drop_ignored_multi_point(plugins: Map, api: str | None, report: Report) -> None:
+    if api == "v1beta2" and plugins.pop(MULTI_POINT, None):
+        remedy = "List the plugins at each extension point, or use a later apiVersion."
+        report.warn("no-effect", plugins.at(MULTI_POINT), "is accepted in v1beta2, but ignored", remedy)
+
+
 def _check_plugins(profile: Map, context: Context) -> None:
     plugins = profile.get("plugins")
     if not plugins:
         return
+    drop_ignored_multi_point(plugins, context.dialect.api, context.report)
     enabled_anywhere = {name for point in plugins for name in listed(plugins, point, "enabled")}
     for point, plugin_set in plugins.items():
         _check_enabled(plugins, point, context)
@@ -89,6 +100,12 @@ def _check_enabled(plugins: Map, point: str, context: Context) -> None:
     for entry in enabled:
         name = entry.get("name", "")
         names.check_enabled(entry, point, context)
+        if (
+            (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT
+            and dialect in IN_TREE[name].era
+            and point != MULTI_POINT
+        ):
+            _refuse_outside_multi_point(entry, context)
         if point in ("score", MULTI_POINT):
             context.within(entry, "weight", 0)
         # Until 1.18 the defaults are added after `disabled` has been applied.
@@ -99,6 +116,11 @@ def _check_enabled(plugins: Map, point: str, context: Context) -> None:
         if (name, point) == (FIT, "score") and set(running(plugins, dialect, point)) & set(SCORERS.values()):
             message = f"{FIT} cannot score beside the resource scorers that it replaces"
             context.report.error("duplicate", entry.place, message, "Keep one resource scorer.")
+
+
+def _refuse_outside_multi_point(entry: Map, context: Context) -> None:
+    message = f"{context.dialect.api} takes {entry['name']} only under {MULTI_POINT}"
+    context.report.error("wrong-point", entry.place, message, IN_TREE[entry["name"]].instead)
 
 
 def _check_essentials(plugins: Map, context: Context) -> None:
@@ -138,10 +160,12 @@ def _check_plugin_config(profile: Map, context: Context) -> None:
     enabled = {name for point in plugins for name in listed(plugins, point, "enabled")}
     for entry in entries:
         name = entry.get("name", "")
-        if _is_fatal_to_configure(name, dialect):
+        if (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT and dialect in IN_TREE[name].era:
+            _refuse_outside_multi_point(entry, context)
+        elif _is_fatal_to_configure(name, dialect):
             names.check_enabled(entry, MULTI_POINT, context)
         elif name in enabled or names.check_mentioned(entry, "its pluginConfig is ignored", context):
-            _check_arguments(entry, plugins, name in enabled, context)
+            _check_arguments(entry, plugins, context)
     if RATIO in enabled and reads_arguments(RATIO, dialect) and dialect.minor >= 18:
         configured = named(entries, RATIO)
         if not configured or "args" not in configured:
@@ -151,10 +175,12 @@ def _check_plugin_config(profile: Map, context: Context) -> None:
 def _is_fatal_to_configure(name: str, dialect: Dialect) -> bool:
     """The scheduler keeps a list of some removed plugins, and rejects any mention of them."""
     is_removed = name in IN_TREE and dialect not in IN_TREE[name].era
-    return is_removed and (name in CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and dialect.api == "v1beta2"))
+    return is_removed and (
+        name in CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and 22 in IN_TREE[name].era.minors)
+    )
 
 
-def _check_arguments(entry: Map, plugins: Any, is_enabled: bool, context: Context) -> None:
+def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
     dialect, report, name, args = context.dialect, context.report, entry["name"], entry.get("args")
     if name not in IN_TREE or args is None:
         return
@@ -168,7 +194,7 @@ def _check_arguments(entry: Map, plugins: Any, is_enabled: bool, context: Contex
     if "scoringStrategy" in args and FIT not in running(plugins, dialect, "score"):
         message = f"has no effect, since {FIT} does not run at score"
         report.warn("no-effect", args.at("scoringStrategy"), message, f"Enable {FIT} at score.")
-    elif args and not is_enabled and not any(name in running(plugins, dialect, point) for point in _POINTS):
+    elif args and not runs_anywhere(name, plugins, dialect):
         report.warn(
             "no-effect", entry.place, f"configures {name}, which is not enabled", "Enable or remove it."
         )

@@ -11,6 +11,8 @@ from schedpatch.config.tree import Map
 from schedpatch.config.versions import between, since, until
 
 PLAIN_HTTP = until(22)
+PLAIN_HTTP_PORT = "10251"
+_ANY_HOST = "0.0.0.0"
 BIND_ADDRESSES = ("healthzBindAddress", "metricsBindAddress")
 LOCKS = {
     "leases": since(14),
@@ -34,6 +36,8 @@ def check_settings(config: Map, context: Context) -> None:
     for key in BIND_ADDRESSES:
         if config.get(key):
             _check_address(config, key, context)
+    if context.dialect.minor in PLAIN_HTTP:
+        _check_listeners(config, context)
     if client := config.get("clientConnection"):
         context.within(client, "burst", 0)
         if (content_type := client.get("contentType")) and content_type not in _CONTENT_TYPES:
@@ -52,9 +56,27 @@ def _check_address(config: Map, key: str, context: Context) -> None:
         if port != "0":
             message = "asks for the plain HTTP port, which was removed in Kubernetes 1.23"
             context.report.error("bad-value", config.at(key), message, "Remove it, and use --secure-port.")
-    elif not (_is_ip(host.strip("[]") or "0.0.0.0") and _is_port(port)):
+    elif not (_is_ip(host.strip("[]") or _ANY_HOST) and _is_port(port)):
         message = f"{quote(config[key])} is not an IP address and a port above 0"
         context.report.error("bad-value", config.at(key), message, "Write it like 127.0.0.1:10251.")
+
+
+def _check_listeners(config: Map, context: Context) -> None:
+    """Equal addresses share one listener. Unequal ones must not overlap."""
+    first, second = (_listener(config.get(key, "")) for key in BIND_ADDRESSES)
+    if first != second and first[1] == second[1] and {first[0], second[0]} & {_ANY_HOST, "[::]"}:
+        place = next(config.at(key) for key in BIND_ADDRESSES if key in config)
+        message = (
+            f"{' and '.join(BIND_ADDRESSES)} would both listen on port {first[1]}, at overlapping addresses"
+        )
+        context.report.error("bad-value", place, message, "Give both the same address.")
+
+
+def _listener(address: str) -> tuple[str, str]:
+    host, colon, port = address.rpartition(":")
+    if not colon:
+        host, port = address if _is_ip(address) else "", PLAIN_HTTP_PORT
+    return host or _ANY_HOST, port
 
 
 def _is_port(text: str) -> bool:

@@ -6,6 +6,7 @@ A Policy's `predicates` and `priorities` stay as they are, since the target may 
 from __future__ import annotations
 
 from schedpatch.config import schema
+from schedpatch.config.checks.profiles import drop_ignored_multi_point
 from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers, set_strategy
@@ -81,6 +82,8 @@ def _lift_profiles(document: Map, api: str | None, default_profile: str, report:
             # Dumps repeat these inside each `args`, where they would outlive the conversion.
             for key in ("apiVersion", "kind"):
                 entry.get("args", {}).pop(key, None)
+        if "plugins" in profile and not profile.place.patch:
+            drop_ignored_multi_point(profile["plugins"], api, report)
         if packs:
             set_strategy(profile, "MostAllocated", packs)
         lift_scorers(profile, report, least_by_default=api in EARLY_APIS and not packs)

@@ -162,17 +162,24 @@ def _lower_spread(profile: Map, context: Context) -> None:
     if context.dialect.minor >= _HAS_DEFAULTING_TYPE:
         if args.get("defaultConstraints") and not args.get("defaultingType"):
             args["defaultingType"] = "List"
+        if args.get("defaultConstraints") and (place := args.at("defaultConstraints")).patch:
+            message = "default constraints replace the built-in ones: maxSkew 3 by host and 5 by zone"
+            context.report.note("spread", place, message)
         return
     if args.get("defaultingType") in ("List", "System") and args.pop("defaultingType") == "List":
         # A list replaces the built-in spreading, which was a plugin of its own then.
         place = args.at("defaultingType")
         for point in ("preScore", "score"):
-            edits.add(profile, point, "disabled", "SelectorSpread", place)
+            edits.add(profile, point, "disabled", _spreader(context.dialect), place)
         context.report.converted(place, "defaultingType: List is written by disabling the built-in spreading")
 
 
+def _spreader(dialect: Dialect) -> str:
+    return next(name for name in _SPREADERS if dialect in IN_TREE[name].era)
+
+
 def _rename_spreader(profile: Map, point: str, context: Context) -> None:
-    current = next(name for name in _SPREADERS if context.dialect in IN_TREE[name].era)
+    current = _spreader(context.dialect)
     for key in ("enabled", "disabled"):
         # To disable a plugin that is gone is not to disable its replacement.
         if key == "disabled" and current == _SPREADERS[-1]:
