@@ -67,7 +67,7 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
 
 def _point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
     problem = urls.url_problem(url)
-    if problem is None and urls.without_password(url) != url:
+    if problem is None and "@" in url.split("/")[2]:
         problem = "cannot hold a password, which the scheduler would log"
     if problem:
         raise refusal(

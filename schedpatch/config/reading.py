@@ -18,7 +18,7 @@ _CONFIG_API_VERSIONS = {
     "componentconfig/v1alpha1": "v1alpha1",
 }
 _EMBEDDED = re.compile(
-    rf"""kind["']?\s*:\s*["']?({KIND}|{POLICY})\b|^\s*(extenders|profiles):\s*$""", re.MULTILINE
+    rf"""kind["']?\s*:\s*["']?({KIND}|{POLICY})\b|^ *(extenders|profiles): *$""", re.MULTILINE
 )
 
 

@@ -36,7 +36,7 @@ def url_problem(url: str) -> str | None:
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(?<=//).*@", "***@", url)
+    return re.sub(r"^([^/]*//).*@", r"\1***@", url)
 
 
 def identity(url: str) -> str:
