@@ -118,10 +118,12 @@ def _best_attempt(merged: Merged, apis: list[str], context: Context, target: Tar
         if not attempt.report.errors:
             return attempt
         failures.append(attempt)
-    return min(
-        failures,
-        key=lambda attempt: sum(2 if error.code == "inexpressible" else 1 for error in attempt.report.errors),
-    )
+    return min(failures, key=_distance)
+
+
+def _distance(attempt: _Attempt) -> tuple[int, int]:
+    errors = attempt.report.errors
+    return sum(error.code == "inexpressible" for error in errors), len(errors)
 
 
 def _write(config: Map, default_profile: str, context: Context, config_dir: str) -> _Attempt:

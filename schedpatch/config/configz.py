@@ -196,12 +196,12 @@ def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> I
             yield f"{path} does not enable {quote(name)}"
         elif entry.get("weight"):
             yield from _compare(entry["weight"], enabled[name].get("weight"), f"{path}[{name}].weight")
-    disabled = {entry.get("name") for entry in written.get("disabled", ())}
+    disabled = {entry.get("name", "") for entry in written.get("disabled", ())}
     for name in enabled:
         if name not in wanted and disabled & {name, EVERY}:
             yield f"{path} still enables {quote(name)}"
     if not merged:
-        shown = {entry.get("name") for entry in mappings_in(dig(loaded, "disabled"))}
+        shown = {entry.get("name", "") for entry in mappings_in(dig(loaded, "disabled"))}
         yield from (f"{path} does not disable {quote(name)}" for name in sorted(disabled - shown))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from schedpatch.config.plugins import FIT, LEAST_ALLOCATED, RATIO
+from schedpatch.config.tree import Map, named
 from schedpatch.config.versions import ALWAYS, Span, between, since, until
 
 # Before this, a Policy that leaves out its predicates or priorities runs none.
@@ -72,7 +73,18 @@ PRIORITIES = {
     "EqualPriority": _optional(),
 }
 NAMES = {"predicates": PREDICATES, "priorities": PRIORITIES}
+_FATAL_BESIDE_GENERAL = {
+    **dict.fromkeys(("PodFitsResources", "HostName", "PodFitsHostPorts", "MatchNodeSelector"), (17, 18)),
+    "PodFitsPorts": (18,),
+}
 _HEAVIER_SINCE = {"EvenPodsSpreadPriority": (19, 2)}
+
+
+def redundant(predicates: list[Map], minor: int) -> list[Map]:
+    """Predicates that stop this version from starting, because GeneralPredicates has them already."""
+    if not named(predicates, "GeneralPredicates"):
+        return []
+    return [entry for entry in predicates if minor in _FATAL_BESIDE_GENERAL.get(entry.get("name", ""), ())]
 
 
 def stock(key: str, minor: int) -> dict[str, int]:

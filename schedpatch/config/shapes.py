@@ -119,7 +119,7 @@ class Reader:
         field = fields[name]
         if not isinstance(field, Only) or self.dialect is None or self.dialect in field.era:
             return name
-        message = f"does not exist in {self.dialect}; it does {field.era}"
+        message = f"does not exist in {self.dialect}, only {field.era}"
         if not self.converting:
             self._reject("unknown-field", place, message, "Remove it, or let `schedpatch render` convert it.")
         elif mapping[key] != field.default:
@@ -138,7 +138,7 @@ class Reader:
 
     def _reject(self, code: str, place: Place, message: str, remedy: str) -> None:
         if self.lenient:
-            self.report.doubt(code, place, f"{message}, so the scheduler ignores it", remedy)
+            self.report.doubt(code, place, f"is ignored by the scheduler: it {message}", remedy)
         else:
             self.report.error(code, place, message, remedy)
 

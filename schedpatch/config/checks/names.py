@@ -41,9 +41,7 @@ def _absence(name: str, context: Context) -> str | None:
     """Why this scheduler certainly lacks the plugin."""
     if name in IN_TREE:
         era = IN_TREE[name].era
-        return (
-            None if context.dialect in era else f"{name} does not exist in {context.dialect}; it does {era}"
-        )
+        return None if context.dialect in era else f"{name} does not exist in {context.dialect}, only {era}"
     if not name:
         return "needs a plugin's name"
     if is_stock(context.image):

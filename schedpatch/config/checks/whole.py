@@ -7,7 +7,7 @@ from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import check_extenders
 from schedpatch.config.checks.profiles import check_profiles
 from schedpatch.config.checks.settings import check_settings
-from schedpatch.config.predicates import NAMES
+from schedpatch.config.predicates import NAMES, redundant
 from schedpatch.config.report import choose_from, quote
 from schedpatch.config.tree import Map, clone
 from schedpatch.config.versions import Era, is_stock
@@ -44,12 +44,14 @@ def only_profile(config: Map) -> Map:
 def check_policy(policy: Map, context: Context) -> None:
     context.within(policy, "hardPodAffinitySymmetricWeight", 0, 100)
     check_extenders(policy.get("extenders", []), context)
+    for entry in redundant(policy.get("predicates", []), context.dialect.minor):
+        context.report.error("duplicate", entry.place, "is already part of GeneralPredicates", "Remove it.")
     for key in NAMES:
         for entry in policy.get(key, ()):
             check_policy_entry(key, entry, context)
             known = NAMES[key].get(entry.get("name", ""))
             if known and "argument" not in entry and context.dialect.minor not in known.minors:
-                message = f"{entry['name']} does not exist in {context.dialect}; it does {Era(known.minors)}"
+                message = f"{entry['name']} does not exist in {context.dialect}, only {Era(known.minors)}"
                 context.report.error("unknown-plugin", entry.at("name"), message, "Remove it.")
 
 

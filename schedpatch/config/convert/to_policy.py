@@ -9,7 +9,7 @@ from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lo
 from schedpatch.config.convert.scorers import take_strategy
 from schedpatch.config.merge import are_rivals, conflict
 from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
-from schedpatch.config.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, stock
+from schedpatch.config.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, redundant, stock
 from schedpatch.config.report import quote
 from schedpatch.config.tree import Map, Place
 from schedpatch.config.versions import between
@@ -132,6 +132,8 @@ def _lower_profile(profile: Map, config: Map, context: Context) -> None:
         if not allows_custom or name in IN_TREE or name == EVERY:
             message = f"a Policy, which this scheduler needs, cannot say this about {quote(name)}"
             remedy = "Remove it, or give a Policy with the predicates and priorities you want."
+            if name == "PodTopologySpread" and "args" in entry:
+                remedy = "Give the pods their own topologySpreadConstraints: default ones need a profile."
             context.report.error("inexpressible", entry.place, message, remedy)
             profile.pop("plugins", None)
             profile.pop("pluginConfig", None)
@@ -156,6 +158,9 @@ def _suit_version(policy: Map, context: Context) -> None:
     if minor not in DEFAULTS_IMPLIED:
         for key in NAMES:
             _entries(policy, key, minor)
+    for predicate in redundant(policy.get("predicates", []), minor):
+        policy["predicates"].remove(predicate)
+        report.converted(predicate.place, "left out: it is part of GeneralPredicates")
     for predicate in list(policy.get("predicates", ())):
         known = NAMES["predicates"].get(predicate.get("name", ""))
         if known and known.plugins == ("TaintToleration",) and minor > known.minors[-1]:

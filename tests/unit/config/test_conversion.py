@@ -197,6 +197,11 @@ def test_before_config_files_a_policy_lists_the_defaults():
     assert "predicates" not in policy_of(render(11, CSI))
 
 
+def test_1_17_is_spared_a_repeated_predicate():
+    rendering = render(17, patch("predicates: [{name: HostName}, {name: GeneralPredicates}]"))
+    assert policy_of(rendering)["predicates"] == [{"name": "GeneralPredicates"}]
+
+
 def test_a_policy_alone():
     rendering = compose_policy(target(22, kubeconfig=None), [CSI, PACK])
     assert list(rendering.files) == [POLICY_FILE]
