@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,16 @@ from typing import Any, Literal
 
 Severity = Literal["note", "warning", "error"]
 Owner = Literal["cli", "agent"]
-Outcome = Literal["pending", "kept", "rolled-back", "failed"]
+Outcome = Literal["pending", "kept", "rolled-back", "interrupted"]
+EditKind = Literal["config", "manifest", "unit", "settings"]
 
 CONFIG_FILE = "config.yaml"
 POLICY_FILE = "policy.json"
 OWN_FILES = (CONFIG_FILE, POLICY_FILE)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -180,3 +186,147 @@ class Rendering:
     rules: tuple[Rule, ...] = ()
     """Access needed beyond the stock scheduler's."""
     findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Node:
+    """What detection found. Paths are as the node sees them."""
+
+    name: str
+    distro: str
+    evidence: tuple[str, ...]
+    version: KubeVersion | None
+    method: str
+    config_dir: str
+    wiring_files: tuple[str, ...]
+    own_flags: dict[str, str]
+    """The scheduler's flags as they would be without schedpatch."""
+    flags: dict[str, str]
+    """Its flags as the files stand."""
+    lasting: str
+    """What can undo a change here, and what keeps it."""
+    own_image: str | None = None
+    image: str | None = None
+    user: int = 0
+    cluster_dns: bool = False
+    admin_kubeconfigs: tuple[str, ...] = ()
+    regenerators: tuple[str, ...] = ()
+    """Programs that rewrite the wiring while they run."""
+    settings_files: tuple[str, ...] = ()
+    settings_configmap: str | None = None
+    """Files, and a ConfigMap in kube-system, that the wiring is regenerated from."""
+
+    @property
+    def own_files(self) -> tuple[str, ...]:
+        return tuple(f"{self.config_dir}/{name}" for name in OWN_FILES)
+
+    @property
+    def wired(self) -> bool:
+        return (self.flags.get("config") or self.flags.get("policy-config-file")) in self.own_files
+
+    def known_version(self) -> KubeVersion:
+        if self.version is None:
+            raise refusal(
+                "version-unknown",
+                f"cannot tell which Kubernetes version this {self.distro} node runs",
+                remedy="Give it with --kube-version, for example --kube-version 1.34.",
+            )
+        return self.version
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One file's content before and after. None is a file that does not exist."""
+
+    path: str
+    kind: EditKind
+    before: bytes | None
+    after: bytes | None
+    bridge: bytes | None = None
+    """A form that works with the config from either side, for when neither does."""
+
+    @property
+    def retires_config(self) -> bool:
+        return self.kind == "config" and self.after is None
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A value that schedpatch set, and the one it displaced. None is no value."""
+
+    ours: str | int | None
+    theirs: str | int | None
+
+
+@dataclass(frozen=True)
+class Displaced:
+    """What wiring a pod did beyond adding to it; enough to undo it in a manifest edited since."""
+
+    flags: dict[str, Swap] = field(default_factory=dict)
+    fields: dict[str, Swap] = field(default_factory=dict)
+    added_mounts: tuple[str, ...] = ()
+    removed_mounts: tuple[dict[str, Any], ...] = ()
+    removed_volumes: tuple[dict[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file before schedpatch, good for as long as the patched file keeps this digest."""
+
+    content: bytes
+    patched_digest: str
+
+
+@dataclass(frozen=True)
+class State:
+    """What is recorded for a node. Without `needs`, schedpatch is not installed on it."""
+
+    patches: tuple[Patch, ...] = ()
+    needs: Needs | None = None
+    distro: str | None = None
+    method: str | None = None
+    version: KubeVersion | None = None
+    displaced: Displaced = Displaced()
+    originals: dict[str, Original] = field(default_factory=dict)
+    created_dirs: tuple[str, ...] = ()
+    agent_input: str | None = None
+    """Digest of the agent's input when it was last taken up."""
+    held: tuple[str, ...] = ()
+    """The agent's patches that were removed by hand since."""
+
+    def asks_the_same(self, other: State) -> bool:
+        return self.patches == other.patches and (self.needs is None) == (other.needs is None)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """File edits in a safe order, whether to restart, and the state they lead to."""
+
+    edits: tuple[Edit, ...]
+    restart: bool
+    goal: State
+    rendering: Rendering | None
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A plan that was carried out. While `pending`, it is the journal."""
+
+    number: int
+    time: str
+    command: str
+    outcome: Outcome
+    state: State
+    edits: tuple[Edit, ...]
+    restart: bool
+    input: str = ""
+    """Digest of the patches that were asked for; empty for a repair or an undo."""
+    verified: bool = False
+    failure: str = ""
+    instance: str = ""
+    """The scheduler process that ran beforehand."""
+
+    @property
+    def uninstalls(self) -> bool:
+        return self.state.needs is None

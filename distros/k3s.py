@@ -1,0 +1,109 @@
+"""k3s: the scheduler runs inside the server process."""
+
+from __future__ import annotations
+
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, KubeVersion, Refused, Target
+from schedpatch.wiring import services
+from schedpatch.wiring.embedded import EmbeddedScheduler, Server
+from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
+from schedpatch.wiring.server_settings import ServerSettings
+from schedpatch.wiring.service_supervisor import supervisor_for
+
+DATA_DIR = "/var/lib/rancher/k3s"
+ROOTLESS_UNIT = ".config/systemd/user/k3s-rootless.service"
+BY_HAND = (
+    "Save `schedpatch render PATCHES --distro k3s --kube-version V` where the server can read it, check its "
+    "kubeconfig path, name it with --kube-scheduler-arg=config=FILE, and restart {}."
+)
+CONTAINERISED = Finding(
+    "error", "unsupported", "this k3s runs in a container", remedy=BY_HAND.format("the container")
+)
+ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND.format("its user unit"))
+
+
+def survey(host: Host) -> Sighting | None:
+    if 'PRETTY_NAME="K3s' in host.text("/etc/os-release"):
+        return Sighting("k3s", ("/etc/os-release",), host.live, CONTAINERISED)
+    found = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
+    running = [each for each in found if host.live and not supervisor_for(host, each).stopped()]
+    servers = [each for each in running if each.is_server] or [each for each in found if each.is_server]
+    evidence = tuple(
+        f"{each.service.file} runs {' '.join(each.invocation[:2]).strip() or 'a script'}"
+        for each in servers or found
+    )
+    if not found:
+        units = tuple(
+            unit for home in host.entries("/home") if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}")
+        )
+        return Sighting("k3s", units, False, ROOTLESS, faint=True) if units else None
+    if obstacle := _obstacle(found, servers):
+        return Sighting("k3s", evidence, bool(running), obstacle, faint=not running and not servers)
+    return Sighting(
+        "k3s", evidence, servers[0] in running, lambda hints: _wire(host, servers[0], evidence, hints)
+    )
+
+
+def _peek(host: Host, path: str) -> bool:
+    try:
+        return host.exists(path)
+    except Refused:  # A home folder that is closed even to root, as on NFS.
+        return False
+
+
+def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Finding | None:
+    if not servers and any(each.invocation[1] == "agent" for each in found):
+        return not_control_plane("a k3s agent")
+    if not servers:
+        message = "does not run `k3s server` directly, so the server's flags cannot be worked out"
+        return Finding("error", "unsupported", message, found[0].service.file, BY_HAND.format("the service"))
+    if len(servers) > 1:
+        names = " and ".join(each.service.name for each in servers)
+        return Finding(
+            "error", "ambiguous", f"{names} are each a k3s server", remedy="Remove the unused unit."
+        )
+    if servers[0].enabled("rootless"):
+        return ROOTLESS
+    if servers[0].enabled("disable-scheduler"):
+        return not_control_plane("a k3s server with disable-scheduler set, such as an etcd-only one")
+    return None
+
+
+def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints: Hints) -> EmbeddedScheduler:
+    version = hints.version or settings.binary_version(host)
+    source = "--kube-version" if hints.version else settings.invocation[0]
+    shared_datastore = (
+        settings.value("datastore-endpoint")
+        or settings.value("server")
+        or settings.enabled("cluster-init")
+        or host.exists(f"{settings.data_dir}/server/db/etcd")
+    )
+    flags = _built_in_flags(settings.data_dir, version) | (
+        {} if shared_datastore else {"leader-elect": "false"}
+    )
+    regenerated = settings.service.init == "openrc" or any(
+        p.endswith("/50-rancher.yaml") for p in settings.files
+    )
+    evidence += (*settings.files, *([f"version {version} from {source}"] if version else []))
+    return EmbeddedScheduler(
+        host, Server(settings, evidence, version, flags, "drop-in" if regenerated else "unit"), hints
+    )
+
+
+def _built_in_flags(data_dir: str, version: KubeVersion | None) -> dict[str, str]:
+    plain_http = version is not None and version.minor <= 21
+    serving = (
+        {"port": "10251", "address": "127.0.0.1", "secure-port": "0"}
+        if plain_http
+        else {"secure-port": "10259"}
+    )
+    kubeconfig = f"{data_dir}/server/cred/scheduler.kubeconfig"
+    return {"kubeconfig": kubeconfig, "bind-address": "127.0.0.1", "profiling": "false"} | serving
+
+
+def target(version: KubeVersion) -> Target:
+    flags = _built_in_flags(DATA_DIR, version)
+    return Target(version, f"{DATA_DIR}/schedpatch", flags["kubeconfig"], flags)
+
+
+DISTRO = Distro(("k3s",), survey, target)

@@ -1,0 +1,69 @@
+"""kOps: a static pod behind `go-runner`, which nodeup restores at every boot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from schedpatch.config import documents
+from schedpatch.config.compose import compose
+from schedpatch.host.root import Host
+from schedpatch.model import CONFIG_FILE, Base, KubeVersion, Patch, Rendering, Target
+from schedpatch.wiring import formats, kubelet
+from schedpatch.wiring.protocol import Distro, Sighting, not_control_plane
+from schedpatch.wiring.static_pod import Site, StaticPod
+
+CONFIG_DIR = "/etc/kubernetes/schedpatch"
+OWN_FOLDER = "/var/lib/kube-scheduler"
+MARKERS = (
+    "/etc/sysconfig/kops-configuration",
+    "/opt/kops/conf/kube_env.yaml",
+    "/var/lib/toolbox/kops/conf/kube_env.yaml",
+)
+
+
+def survey(host: Host) -> Sighting | None:
+    settings = kubelet.settings(host)
+    manifest = f"{settings.manifests}/kube-scheduler.manifest"
+    evidence = tuple(filter(host.exists, (manifest, *MARKERS)))
+    if not evidence:
+        return None
+    running = host.live and kubelet.process() is not None
+    if not host.exists(manifest) and not host.exists(OWN_FOLDER):
+        return Sighting("kops", evidence, running, not_control_plane("a kOps worker node"))
+    site = Site(
+        distro="kops",
+        evidence=evidence,
+        manifest=manifest,
+        config_dir=CONFIG_DIR,
+        lasting="A boot undoes this edit unless the agent runs; or see render --format kops.",
+        admin_kubeconfigs=("/var/lib/kubectl/kubeconfig", "/root/.kube/config"),
+        regenerators=("nodeup",),
+    )
+    # A file of that name alone, beside kubeadm's own, is a stray copy.
+    return Sighting(
+        "kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), len(evidence) == 1
+    )
+
+
+def target(version: KubeVersion) -> Target:
+    return Target(version, CONFIG_DIR, f"{OWN_FOLDER}/kubeconfig", {"leader-elect": "true"})
+
+
+def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, Base(), patches)
+    formats.require_expressible(rendering, "a kOps cluster spec", files_under=OWN_FOLDER)
+    formats.config_of(rendering, "kops")
+    asset = {
+        "name": "kube-scheduler-config",
+        "path": f"{OWN_FOLDER}/config.yaml",
+        "roles": ["ControlPlane" if target.version.minor >= 26 else "Master"],
+        "content": rendering.files[CONFIG_FILE],
+    }
+    advice = (
+        "# Merge into `kops edit cluster`. This file replaces the one that kOps generates, so any qps or\n"
+        "# burst from spec.kubeScheduler must be in it. Then update the cluster and roll the control plane.\n"
+    )
+    return advice + documents.dump({"spec": {"fileAssets": [asset]}}), rendering
+
+
+DISTRO = Distro(("kops",), survey, target, {"kops": cluster_spec})

@@ -1,0 +1,136 @@
+"""kubeadm, and the tools that are built on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from schedpatch.config import documents
+from schedpatch.config.compose import compose
+from schedpatch.host.root import Host
+from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
+from schedpatch.wiring import formats, kubelet
+from schedpatch.wiring.protocol import Distro, Sighting
+from schedpatch.wiring.static_pod import Site, StaticPod
+
+CONFIG_DIR = "/etc/kubernetes/schedpatch"
+KUBECONFIG = "/etc/kubernetes/scheduler.conf"
+RELATIVES = {
+    "kubespray": "/etc/kubernetes/kubelet.env",
+    "kind": "/kind/kubeadm.conf",
+    "minikube": "/var/tmp/minikube/kubeadm.yaml",
+}
+SETTINGS_API_SINCE = {31: "v1beta4", 22: "v1beta3", 15: "v1beta2"}
+WORKER = Finding(
+    "error",
+    "not-control-plane",
+    "this looks like a worker node: it has a kubelet and no scheduler manifest",
+    remedy="Run schedpatch on a control-plane node. On EKS, GKE or AKS there is none: run a second "
+    "scheduler with the config from `schedpatch render PATCHES --kube-version V`.",
+)
+
+
+def survey(host: Host) -> Sighting | None:
+    settings = kubelet.settings(host)
+    running = host.live and kubelet.process() is not None
+    if settings.manifests.endswith("/agent/pod-manifests"):  # That kubelet is RKE2's.
+        settings, running = replace(settings, manifests=kubelet.USUAL_MANIFESTS, manifests_source=None), False
+    choices = [
+        settings.manifests,
+        *(f"{settings.manifests}/kube-scheduler.{e}" for e in ("yaml", "yml", "json")),
+    ]
+    manifest = next(filter(host.is_file, choices), choices[1])
+    if not host.exists(manifest) and not host.exists(KUBECONFIG):
+        signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.USUAL_CONFIG)))
+        return Sighting("kubeadm", signs, running, WORKER, faint=True) if signs else None
+
+    name = next((name for name, marker in RELATIVES.items() if host.exists(marker)), "kubeadm")
+    evidence = tuple(filter(host.exists, (manifest, KUBECONFIG, *RELATIVES.values())))
+    lasting_form = "kubespray" if name == "kubespray" else "kubeadm"
+    site = Site(
+        distro=name,
+        evidence=(*evidence, f"static-pod folder from {settings.manifests_source or 'the usual default'}"),
+        manifest=manifest,
+        config_dir=CONFIG_DIR,
+        lasting="An upgrade rewrites the manifest; the agent re-applies, or see render --format "
+        f"{lasting_form}.",
+        admin_kubeconfigs=("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"),
+        regenerators=("kubeadm",),
+        settings_files=("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"]),
+        settings_configmap="kubeadm-config",
+    )
+    return Sighting(
+        name,
+        evidence,
+        running,
+        lambda hints: StaticPod(host, site, settings, hints),
+        faint=not host.exists(manifest),
+    )
+
+
+def target(version: KubeVersion) -> Target:
+    closed_port = {"port": "0"} if 18 <= version.minor <= 22 else {}
+    return Target(
+        version, CONFIG_DIR, KUBECONFIG, {"kubeconfig": KUBECONFIG, "leader-elect": "true"} | closed_port
+    )
+
+
+def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    api = next((api for since, api in SETTINGS_API_SINCE.items() if target.version.minor >= since), None)
+    if api is None:
+        raise refusal(
+            "format-unsupported", "the kubeadm format starts at 1.15", remedy="Use schedpatch apply."
+        )
+    rendering = compose(target, Base(), patches)
+    formats.require_expressible(rendering, "kubeadm's settings", flags=True, files=True)
+    args = formats.flags_of(rendering)
+    scheduler = {
+        "extraArgs": [{"name": name, "value": args[name]} for name in args] if api == "v1beta4" else args,
+        "extraVolumes": [_volume("schedpatch", CONFIG_DIR, "DirectoryOrCreate"), *_file_volumes(rendering)],
+    }
+    settings = {"apiVersion": f"kubeadm.k8s.io/{api}", "kind": "ClusterConfiguration", "scheduler": scheduler}
+    advice = (
+        "# Merge `scheduler` into ConfigMap kube-system/kubeadm-config. kubeadm does not copy "
+        "the config itself:\n"
+        f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
+    )
+    return advice + documents.dump(settings), rendering
+
+
+def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, Base(), patches)
+    formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
+    config = formats.config_of(rendering, "kubespray")
+    connection = {key: value for key, value in config.pop("clientConnection").items() if key != "kubeconfig"}
+    variables = {
+        "kube_scheduler_extenders": config.pop("extenders", None),
+        "kube_scheduler_profiles": config.pop("profiles", None),
+        "kube_scheduler_client_conn_extra_opts": connection,
+        "kube_scheduler_leader_elect_extra_opts": config.pop("leaderElection", None),
+        "kube_scheduler_config_extra_opts": {
+            k: v for k, v in config.items() if k not in ("apiVersion", "kind")
+        },
+        "kube_kubeadm_scheduler_extra_args": {
+            k: v for k, v in formats.flags_of(rendering).items() if k != "config"
+        },
+        "scheduler_extra_volumes": _file_volumes(rendering),
+    }
+    text = documents.dump({name: value for name, value in variables.items() if value})
+    if opener := next((each for each in ("{{", "{%", "{#") if each in text), None):
+        message = f"a value holds {opener}, which Ansible would run as a template"
+        raise refusal("format-unsupported", message, remedy="Change that value, or use schedpatch apply.")
+    return "# For group_vars/k8s_cluster/k8s-cluster.yml\n" + text, rendering
+
+
+def _file_volumes(rendering: Rendering) -> list[dict[str, Any]]:
+    return [_volume(f"schedpatch-{index}", path, "File") for index, path in enumerate(rendering.needs.files)]
+
+
+def _volume(name: str, path: str, kind: str) -> dict[str, Any]:
+    return {"name": name, "hostPath": path, "mountPath": path, "readOnly": True, "pathType": kind}
+
+
+DISTRO = Distro(
+    ("kubeadm", *RELATIVES), survey, target, {"kubeadm": cluster_configuration, "kubespray": inventory}
+)

@@ -1,0 +1,138 @@
+"""OpenShift: operators own the node's files, so the change is made with API objects."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from schedpatch.config import documents
+from schedpatch.config.compose import compose, compose_policy
+from schedpatch.host.root import Host
+from schedpatch.model import POLICY_FILE, Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
+from schedpatch.wiring import formats, unit_file
+from schedpatch.wiring.protocol import Distro, Sighting
+
+MARKERS = ("/etc/kubernetes/manifests/kube-scheduler-pod.yaml", "/etc/kubernetes/static-pod-resources")
+MINOR_OFFSET = 13
+"""OpenShift 4.N is Kubernetes 1.(N+13)."""
+LAST_WITH_POLICY = 9 + MINOR_OFFSET
+OPERATOR_NAMESPACE = "openshift-secondary-scheduler-operator"
+SCHEDULER_NAME = "schedpatch-scheduler"
+IMAGE = "registry.k8s.io/scheduler-plugins/kube-scheduler"
+# The operator runs /bin/kube-scheduler, which these releases have and the stock image lacks.
+IMAGE_PATCH_LEVELS = {23: 10, 24: 9, 25: 12, 26: 7, 27: 8, 28: 9, 30: 12, 31: 8, 32: 7, 33: 5, 34: 7}
+
+
+def survey(host: Host) -> Sighting | None:
+    evidence = tuple(filter(host.exists, MARKERS))
+    if not evidence:
+        return None
+    release = unit_file.assignments(host.text("/etc/os-release")).get("OPENSHIFT_VERSION", "")
+    minor = release.removeprefix("4.").partition(".")[0]
+    version = f"1.{int(minor) + MINOR_OFFSET}" if minor.isdecimal() else "V"
+    refused = Finding(
+        "error",
+        "unsupported",
+        f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node",
+        remedy=f"schedpatch render PATCHES --format openshift --kube-version {version} | oc apply -f -",
+    )
+    return Sighting("openshift", evidence, host.live, refused)
+
+
+def target(version: KubeVersion) -> Target:
+    return Target(version, "/etc/kubernetes", kubeconfig=None)
+
+
+def objects(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    build = _policy if target.version.minor <= LAST_WITH_POLICY else _secondary_scheduler
+    advice, items, rendering = build(target, patches)
+    return f"# {advice}\n" + "---\n".join(map(documents.dump, items)), rendering
+
+
+def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[dict[str, Any]], Rendering]:
+    rendering = compose_policy(target, patches)
+    formats.require_expressible(rendering, "OpenShift's scheduler Policy")
+    setting = {
+        "apiVersion": "config.openshift.io/v1",
+        "kind": "Scheduler",
+        "metadata": {"name": "cluster"},
+        "spec": {"policy": {"name": "scheduler-policy"}},
+    }
+    policy = _configmap("openshift-config", "scheduler-policy", {"policy.cfg": rendering.files[POLICY_FILE]})
+    return (
+        "A cluster has one Policy: if yours has one already, pass it in with -f.",
+        [policy, setting],
+        rendering,
+    )
+
+
+def _secondary_scheduler(
+    target: Target, patches: Sequence[Patch]
+) -> tuple[str, list[dict[str, Any]], Rendering]:
+    rendering = compose(target, Base(), patches)
+    needs = rendering.needs
+    # On the pod network, Service names resolve as they are.
+    plain = replace(rendering, needs=replace(needs, image=None, cluster_dns=False))
+    formats.require_expressible(plain, "OpenShift's secondary scheduler")
+    for url in (extender["urlPrefix"] for extender in rendering.extenders):
+        if _is_loopback(urlsplit(url).hostname or ""):
+            message = (
+                f"the secondary scheduler runs on the pod network, where {url} is its own pod, not the node"
+            )
+            raise refusal(
+                "loopback-extender", message, remedy="Give the extender's Service: --extender NAME=URL"
+            )
+
+    config = formats.config_of(rendering, "openshift")
+    # With the default's name or Lease it would contend with the cluster's own scheduler.
+    config["leaderElection"] = {"leaderElect": False}
+    profiles = config.setdefault("profiles", [{}])
+    for profile in profiles:
+        if profile.get("schedulerName", "default-scheduler") == "default-scheduler":
+            profile["schedulerName"] = SCHEDULER_NAME
+    scheduler = {
+        "apiVersion": "operator.openshift.io/v1",
+        "kind": "SecondaryScheduler",
+        "metadata": {"name": "cluster", "namespace": OPERATOR_NAMESPACE},
+        "spec": {
+            "managementState": "Managed",
+            "schedulerConfig": "schedpatch-config",
+            "schedulerImage": needs.image.ref if needs.image else _image(target.version),
+        },
+    }
+    names = " or ".join(ascii(profile["schedulerName"]) for profile in profiles)
+    advice = (
+        f"Needs the Secondary Scheduler Operator. It places only pods whose spec.schedulerName is {names}."
+    )
+    configmap = _configmap(OPERATOR_NAMESPACE, "schedpatch-config", {"config.yaml": documents.dump(config)})
+    return advice, [configmap, scheduler], rendering
+
+
+def _image(version: KubeVersion) -> str:
+    if version.minor not in IMAGE_PATCH_LEVELS:
+        message = f"no published image for 1.{version.minor} is known to have /bin/kube-scheduler"
+        raise refusal("image-needed", message, remedy="Name one that does with --image.")
+    return f"{IMAGE}:v0.{version.minor}.{IMAGE_PATCH_LEVELS[version.minor]}"
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        address = ipaddress.ip_address(name)
+    except ValueError:
+        return name == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _configmap(namespace: str, name: str, data: dict[str, str]) -> dict[str, Any]:
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "namespace": namespace},
+        "data": data,
+    }
+
+
+DISTRO = Distro(("openshift",), survey, target, {"openshift": objects})

@@ -1,0 +1,64 @@
+"""Distros that are recognised and left alone, each with its own way to configure the scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from schedpatch.host import processes
+from schedpatch.host.root import Host
+from schedpatch.model import Finding
+from schedpatch.wiring import unit_file
+from schedpatch.wiring.protocol import Distro, Sighting
+
+RENDER = "`schedpatch render PATCHES --format extenders --kube-version V` prints the extenders for it."
+
+
+def _refused(name: str, markers: Callable[[Host], tuple[str, ...]], program: str, how: str) -> Distro:
+    def survey(host: Host) -> Sighting | None:
+        if not (evidence := markers(host)):
+            return None
+        running = host.live and any(processes.running(program))
+        message = f"this is a {name} node, whose scheduler schedpatch does not manage"
+        return Sighting(
+            name.lower(),
+            evidence,
+            running,
+            Finding("error", "unsupported", message, remedy=f"{how} {RENDER}"),
+        )
+
+    return Distro((name.lower(),), survey)
+
+
+def _any_of(*paths: str) -> Callable[[Host], tuple[str, ...]]:
+    return lambda host: tuple(filter(host.exists, paths))
+
+
+def _talos(host: Host) -> tuple[str, ...]:
+    return (
+        ("/etc/os-release",)
+        if unit_file.assignments(host.text("/etc/os-release")).get("ID") == "talos"
+        else ()
+    )
+
+
+DISTROS = (
+    _refused(
+        "k0s",
+        _any_of("/var/lib/k0s", "/etc/k0s/k0s.yaml"),
+        "k0s",
+        "Name a config file in spec.scheduler.extraArgs.config and restart the controller.",
+    ),
+    _refused(
+        "MicroK8s",
+        _any_of("/var/snap/microk8s/current/args/kube-scheduler"),
+        "kubelite",
+        "Add a --config line to args/kube-scheduler and restart microk8s.daemon-kubelite.",
+    ),
+    _refused("Talos", _talos, "kubelet", "Set cluster.scheduler.config in the machine config."),
+    _refused(
+        "RKE1",
+        _any_of("/etc/kubernetes/ssl/kubecfg-kube-scheduler.yaml"),
+        "dockerd",
+        "Name a config file in services.scheduler.extra_args.config in cluster.yml and run rke up.",
+    ),
+)

@@ -1,0 +1,66 @@
+"""RKE2: a static pod that `rke2-server` generates from its config files at every start."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from schedpatch.host.root import Host
+from schedpatch.model import KubeVersion, Target
+from schedpatch.wiring import kubelet, services
+from schedpatch.wiring.generated_pod import GeneratedPod
+from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
+from schedpatch.wiring.server_settings import ServerSettings
+from schedpatch.wiring.service_supervisor import supervisor_for
+from schedpatch.wiring.static_pod import Site
+
+DATA_DIR = "/var/lib/rancher/rke2"
+CONTAINERD = "unix:///run/k3s/containerd/containerd.sock"
+
+
+def survey(host: Host) -> Sighting | None:
+    service = services.unit(host, "rke2-server")
+    if service is None:
+        agent = services.unit(host, "rke2-agent")
+        return (
+            Sighting("rke2", (agent.file,), False, not_control_plane("an RKE2 agent"), faint=True)
+            if agent
+            else None
+        )
+    settings = ServerSettings.read(host, "rke2", service)
+    manifest = f"{settings.data_dir}/agent/pod-manifests/kube-scheduler.yaml"
+    evidence = (service.file, *filter(host.exists, (manifest,)), *settings.files)
+    running = host.live and not supervisor_for(host, settings).stopped()
+    if settings.enabled("disable-scheduler"):
+        return Sighting(
+            "rke2", evidence, running, not_control_plane("an RKE2 server with disable-scheduler set")
+        )
+    if not host.exists(manifest) and not host.exists(f"{settings.data_dir}/server/cred"):
+        # Agents carry the server's unit too.
+        return Sighting("rke2", evidence, running, not_control_plane("an RKE2 agent"), faint=True)
+    site = Site(
+        distro="rke2",
+        evidence=evidence,
+        manifest=manifest,
+        config_dir=f"{settings.data_dir}/schedpatch",
+        lasting="RKE2 regenerates the manifest from the drop-in, so the change outlives restarts and "
+        "upgrades.",
+        admin_kubeconfigs=settings.admin_kubeconfigs,
+        tool_folders=(f"{settings.data_dir}/bin",),
+    )
+
+    def wire(hints: Hints) -> GeneratedPod:
+        found = kubelet.settings(host)
+        found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD)
+        return GeneratedPod(host, site, found, settings, hints)
+
+    return Sighting("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
+
+
+def target(version: KubeVersion) -> Target:
+    kubeconfig = f"{DATA_DIR}/server/cred/scheduler.kubeconfig"
+    return Target(
+        version, f"{DATA_DIR}/schedpatch", kubeconfig, {"kubeconfig": kubeconfig, "profiling": "false"}
+    )
+
+
+DISTRO = Distro(("rke2",), survey, target)

@@ -1,0 +1,1 @@
+"""The agent: it watches a node, and keeps it as asked."""

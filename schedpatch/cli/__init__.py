@@ -1,0 +1,1 @@
+"""Commands and presentation: the only code that prints."""

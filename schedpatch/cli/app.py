@@ -1,0 +1,67 @@
+"""The command line's commands, in the order that help lists them."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from schedpatch import __version__
+from schedpatch.cli import changing, inspecting, nodeless, serving
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"schedpatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def schedpatch(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Configure kube-scheduler on a kubeadm, RKE2, k3s or kOps control-plane node, with proof and rollback.
+
+    \b
+    Examples:
+      sudo schedpatch plan --extender csi     see what would change
+      sudo schedpatch apply --extender csi    do it, and verify it
+      sudo schedpatch uninstall               go back
+
+    \b
+    Exit status:
+      0  done, or nothing to do       3  failed and rolled back
+      1  a problem was found          4  failed, and the scheduler did not recover
+      2  refused; nothing changed     5  a bug in schedpatch
+    """
+
+
+for command in (
+    inspecting.detect,
+    changing.plan,
+    changing.apply,
+    inspecting.status,
+    inspecting.doctor,
+    inspecting.history,
+    changing.rollback,
+    changing.uninstall,
+    nodeless.render,
+    nodeless.validate,
+    nodeless.presets,
+    serving.agent,
+):
+    app.command()(command)
+
+# Run by the systemd drop-in and by the Helm chart, not by people.
+app.command(hidden=True)(serving.prestart)
+app.command(hidden=True)(serving.await_retirement)

@@ -1,0 +1,186 @@
+"""`plan`, `apply`, `rollback` and `uninstall`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from schedpatch.cli import diff, output
+from schedpatch.cli.options import Force, Json, Method, OnNode, Patches, Timeout, grouped
+from schedpatch.cli.progress import Steps
+from schedpatch.host.clock import deferred_signals
+from schedpatch.model import Edit, Finding
+from schedpatch.operations import history, requests, road
+from schedpatch.operations.requests import Request
+from schedpatch.operations.road import Change
+from schedpatch.operations.session import Session
+
+PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
+
+
+@grouped
+def plan(
+    patches: Patches, node: OnNode, method: Method = None, force: Force = False, as_json: Json = False
+) -> None:
+    """Run every check and show what `apply` would change. Writes nothing.
+
+    \b
+    Examples:
+      sudo schedpatch plan --extender csi
+      sudo schedpatch plan --kube-version 1.35    before an upgrade
+    """
+    with output.reporting(as_json, changes=True, patches=str(patches.options)):
+        given = patches.options.read()
+        change = road.preview(
+            node.session(method=method, force=force), requests.apply(given.patches, given.by_stem)
+        )
+        found = [*given.findings, *change.findings]
+        if as_json:
+            output.document(
+                found, **_describe(change), changed=False, verified=False, wouldChange=change.needed
+            )
+            return
+        output.findings(found)
+        for edit in change.plan.edits:
+            diff.show(edit)
+        restarts = change.wiring.supervisor.restarts if change.plan.restart else "nothing"
+        if not change.needed:
+            output.say("Nothing to do.")
+        elif change.plan.restart and node.offline:
+            output.say(f"Offline, nothing is restarted or probed. On the live node this restarts {restarts}.")
+        else:
+            output.say(f"This would restart {restarts}.")
+        if change.needed and change.plan.goal.needs:
+            output.say(change.node.lasting)
+
+
+@grouped
+def apply(
+    patches: Patches,
+    node: OnNode,
+    method: Method = None,
+    timeout: Timeout = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Check, back up, write, restart and verify; roll back if that fails.
+
+    Patches add up across runs, and applying a name again replaces that patch. With none, what is
+    recorded is rendered again for the node as it is now.
+
+    \b
+    Examples:
+      sudo schedpatch apply --extender csi
+      sudo schedpatch apply --extender mine=http://127.0.0.1:9000 --scoring most-allocated
+      sudo schedpatch apply -f scheduler-config.yaml
+      sudo schedpatch apply                       after an upgrade
+    """
+    with output.reporting(as_json, changes=True, patches=str(patches.options)):
+        given = patches.options.read()
+        session = node.session(method=method, timeout=timeout, force=force)
+        _travel(session, requests.apply(given.patches, given.by_stem), as_json, given.findings)
+
+
+@grouped
+def rollback(
+    node: OnNode,
+    revision: Annotated[int | None, typer.Argument(metavar="[REVISION]", help="From `history`.")] = None,
+    timeout: Timeout = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Go back to an earlier revision's patches, rendered for the node as it is now.
+
+    \b
+    Examples:
+      sudo schedpatch rollback      the previous patches
+      sudo schedpatch rollback 3
+    """
+    with output.reporting(as_json, changes=True):
+        session = node.session(timeout=timeout, force=force)
+        store = session.store
+        request = requests.rollback(
+            lambda: history.previous(store) if revision is None else history.numbered(store, revision)
+        )
+        _travel(session, request, as_json)
+
+
+@grouped
+def uninstall(
+    node: OnNode,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="From `status`.")] = None,
+    timeout: Timeout = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Remove the named patches, or all of them. Other people's edits stay.
+
+    \b
+    Examples:
+      sudo schedpatch uninstall
+      sudo schedpatch uninstall csi
+    """
+    with output.reporting(as_json, changes=True):
+        _travel(node.session(timeout=timeout, force=force), requests.uninstall(names or []), as_json)
+
+
+def _travel(session: Session, request: Request, as_json: bool, notes: Sequence[Finding] = ()) -> None:
+    with deferred_signals() as session.stop:
+        with Steps(as_json=as_json) as session.progress:
+            change = road.travel(session, request)
+        found = [*notes, *change.findings]
+        if as_json:
+            number = change.revision.number if change.revision else None
+            outcome = {"changed": change.needed, "verified": change.verified, "unverified": change.gaps}
+            output.document(
+                found, **_describe(change), **outcome, restarted=change.restarted, revision=number
+            )
+        else:
+            output.findings(found)
+            _summarise(change)
+
+
+def _summarise(change: Change) -> None:
+    goal = change.plan.goal
+    names = ", ".join(patch.name for patch in goal.patches) or (
+        "none; the base is converted" if goal.needs else "none"
+    )
+    if change.revision is None:
+        output.say(f"Nothing to do. Patches: {names}.")
+    else:
+        kept = {finding.where for finding in change.findings if finding.code == "config-kept"}
+        for edit in change.plan.edits:
+            if edit.path not in kept:
+                output.say(f"{PAST_TENSE[_action(edit)]} {edit.path}")
+        output.say(f"Revision {change.revision.number} on {change.node.distro}. Patches: {names}.")
+        if change.verified and change.restarted:
+            shown = ", and /configz shows the config" if goal.needs else ""
+            output.say(
+                f"Verified: a new scheduler is healthy, stays up and can read the API{shown}.", colour="green"
+            )
+        elif change.restarted:
+            output.say("The scheduler was restarted, but only partly verified:", colour="yellow")
+        elif not change.plan.restart:
+            output.say("No restart was needed.")
+    for gap in change.gaps:
+        output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
+    if change.revision and goal.needs and change.state.needs is None:
+        output.say(change.node.lasting)
+
+
+def _describe(change: Change) -> dict[str, Any]:
+    return {
+        "distro": change.node.distro,
+        "kubeVersion": str(change.node.version) if change.node.version else None,
+        "patches": [patch.name for patch in change.plan.goal.patches],
+        "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
+        "edits": [
+            {"path": edit.path, "action": _action(edit), "diff": diff.of(edit)} for edit in change.plan.edits
+        ],
+    }
+
+
+def _action(edit: Edit) -> str:
+    return "create" if edit.before is None else "delete" if edit.after is None else "change"

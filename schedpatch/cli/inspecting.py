@@ -1,0 +1,209 @@
+"""`detect`, `status`, `doctor` and `history`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from schedpatch.cli import output
+from schedpatch.cli.options import Json, OnNode, grouped
+from schedpatch.cluster.members import Member
+from schedpatch.model import CONFIG_FILE, Finding, Revision, errors_in
+from schedpatch.operations import doctor as doctoring
+from schedpatch.operations import status as standing
+from schedpatch.store.revisions import Store
+from schedpatch.verify.health import endpoint
+
+OFFLINE = "Offline: only files were read, and nothing about the running scheduler was verified."
+
+
+@grouped
+def detect(node: OnNode, as_json: Json = False) -> None:
+    """Show the distro, the version and the paths, and the evidence for them.
+
+    \b
+    Example:
+      sudo schedpatch detect
+    """
+    with output.reporting(as_json):
+        session = node.session()
+        found = session.detect(Store(session.host, skip_damaged=True).state()).node
+        facts: dict[str, Any] = {
+            "distro": found.distro,
+            "kubeVersion": str(found.version) if found.version else None,
+            "image": found.image,
+            "method": found.method,
+            "wiring": [path for path in found.wiring_files if session.host.exists(path)],
+            "base": found.own_flags.get("config") or found.own_flags.get("policy-config-file"),
+            "config": f"{found.config_dir}/{CONFIG_FILE}",
+            "wired": found.wired,
+            "endpoint": endpoint(found)[0],
+            "evidence": list(found.evidence),
+        }
+        if as_json:
+            output.document(**facts, flags=found.flags)
+        else:
+            _fields({"version" if name == "kubeVersion" else name: value for name, value in facts.items()})
+
+
+@grouped
+def status(
+    node: OnNode,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Show every control-plane node and the leader.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the patches, drift, health, and whether the running scheduler has them. Exits 1 on a problem.
+
+    \b
+    Examples:
+      sudo schedpatch status
+      sudo schedpatch status --cluster
+    """
+    with output.reporting(as_json):
+        now = (standing.of_cluster if cluster else standing.of_node)(node.session())
+        found, patches = now.wiring.node, now.state.patches
+        if as_json:
+            output.document(
+                now.findings,
+                ok=not errors_in(now.findings),
+                distro=found.distro,
+                kubeVersion=str(found.version) if found.version else None,
+                revision=now.revision.number if now.revision else None,
+                installed=now.state.needs is not None,
+                patches=[{"name": each.name, "owner": each.owner, "origin": each.origin} for each in patches],
+                held=now.state.held,
+                inSync=now.in_sync,
+                healthy=now.healthy,
+                pid=now.pid,
+                loaded=now.loaded,
+                leader=now.leader,
+                inEffect=now.in_effect,
+                nodes=None if now.members is None else [_member(member) for member in now.members],
+            )
+        else:
+            _show_status(now)
+            if node.offline:
+                output.say(OFFLINE)
+            output.findings(now.findings, as_result=True)
+        _exit_on(now.findings)
+
+
+@grouped
+def doctor(node: OnNode, as_json: Json = False) -> None:
+    """Explain a broken or silently ineffective scheduler, patched by schedpatch or not. Exits 1 on a fault.
+
+    \b
+    Example:
+      sudo schedpatch doctor
+    """
+    with output.reporting(as_json):
+        found, findings = doctoring.examine(node.session())
+        if as_json:
+            output.document(findings, ok=not errors_in(findings), distro=found.distro if found else None)
+        else:
+            output.findings(findings, as_result=True)
+            if not errors_in(findings):
+                output.say("No known fault was found.", colour="green")
+            if node.offline:
+                output.say(OFFLINE)
+        _exit_on(findings)
+
+
+@grouped
+def history(node: OnNode, as_json: Json = False) -> None:
+    """List this node's revisions, oldest first.
+
+    \b
+    Example:
+      sudo schedpatch history
+    """
+    with output.reporting(as_json):
+        store = Store(node.session().host, skip_damaged=True)
+        revisions = [_revision(revision) for revision in store.newest_first()][::-1]
+        damaged = sorted(set(store.numbers()) - {revision["number"] for revision in revisions})
+        warnings = [
+            Finding("warning", "state-damaged", f"revision {number} is damaged") for number in damaged
+        ]
+        if as_json:
+            output.document(warnings, revisions=revisions)
+            return
+        output.findings(warnings)
+        if not revisions:
+            output.say("Nothing has been applied here.")
+            return
+        columns = ("number", "time", "command", "outcome", "verified", "patches", "failure")
+        rows = ([_cell(revision[column], "") for column in columns] for revision in revisions)
+        output.table(rows, [column.upper() for column in ("revision", *columns[1:])])
+
+
+def _show_status(now: standing.Status) -> None:
+    node = now.wiring.node
+    patches = [
+        f"{patch.name} ({'agent' if patch.owner == 'agent' else patch.origin})" for patch in now.state.patches
+    ]
+    fields = {
+        "node": f"{node.distro} {node.version or ''}",
+        "patches": patches or ("none; the base is converted" if now.state.needs else "none"),
+        "revision": now.revision and f"{now.revision.number}, {now.revision.time}",
+        "files": {True: "in sync", False: "drifted", None: None}[now.in_sync],
+        "scheduler": {True: f"healthy, pid {now.pid}", False: "unhealthy", None: None}[now.healthy],
+        "loaded": now.loaded,
+        "leader": now.leader,
+        "in effect": now.in_effect,
+    }
+    _fields({name: value for name, value in fields.items() if value is not None})
+    if now.members is not None:
+        output.say()
+        columns = ("name", "leader", "ready", "state", "patches", "configDigest")
+        rows = ([_cell(member[column], "-") for column in columns] for member in map(_member, now.members))
+        output.table(rows, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG"))
+
+
+def _member(member: Member) -> dict[str, Any]:
+    report = member.report
+    overtaken = report and report.condition == "in-sync" and not member.runs_its_config
+    return {
+        "name": member.name,
+        "leader": member.leader,
+        "ready": member.ready,
+        "state": "drifted" if overtaken else report.condition if report else "unreported",
+        "patches": list(report.patches) if report else [],
+        "configDigest": report.config_digest if report else "",
+        "message": report.message if report else "",
+    }
+
+
+def _revision(revision: Revision) -> dict[str, Any]:
+    return {
+        "number": revision.number,
+        "time": revision.time,
+        "command": revision.command,
+        "outcome": revision.outcome,
+        "verified": revision.verified,
+        "patches": [patch.name for patch in revision.state.patches],
+        "files": [edit.path for edit in revision.edits],
+        "failure": revision.failure,
+    }
+
+
+def _cell(value: Any, blank: str) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or blank
+
+
+def _fields(fields: dict[str, Any]) -> None:
+    output.table(
+        ("" if index else name, _cell(item, "-"))
+        for name, value in fields.items()
+        for index, item in enumerate(value if isinstance(value, list) else [value])
+    )
+
+
+def _exit_on(findings: Iterable[Finding]) -> None:
+    if errors_in(findings):
+        raise typer.Exit(1)

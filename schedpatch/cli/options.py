@@ -1,0 +1,146 @@
+"""Options that several commands share, in groups that a command takes as one parameter."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import typer
+
+from schedpatch.config import presets
+from schedpatch.host.root import open_host
+from schedpatch.model import KubeVersion, refusal
+from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.session import Session
+
+
+def _preset_names(incomplete: str) -> list[str]:
+    return [preset.name for preset in presets.catalog() if preset.name.startswith(incomplete)]
+
+
+def _option(*names: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False, **more)
+
+
+Many = list[str] | None
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Method = Annotated[
+    str | None, _option("--method", metavar="unit|drop-in", text="How to wire k3s. Recorded, then reused.")
+]
+Force = Annotated[
+    bool, typer.Option("--force", help="Go ahead despite the refusals that say they can be forced.")
+]
+Timeout = Annotated[
+    float | None,
+    _option(
+        "--timeout",
+        metavar="SECONDS",
+        min=1,
+        max=86400,
+        text="How long the scheduler may take to come back: 60, or 180 on k3s.",
+    ),
+]
+RequiredVersion = Annotated[
+    str, _option("--kube-version", metavar="V", text="The Kubernetes version, such as 1.34.")
+]
+
+
+@dataclass
+class Patches:
+    extender: Annotated[
+        Many,
+        _option(
+            "--extender",
+            metavar="NAME[=URL]",
+            text="Add a preset extender, or your own at URL.",
+            autocompletion=_preset_names,
+        ),
+    ] = None
+    file: Annotated[
+        Many,
+        _option(
+            "--file",
+            "-f",
+            metavar="[NAME=]FILE",
+            text="A whole or partial config of any version, or a Policy; - is standard input.",
+        ),
+    ] = None
+    scoring: Annotated[
+        Many, _option("--scoring", metavar="STRATEGY", text="most-allocated or least-allocated.")
+    ] = None
+    spread: Annotated[
+        Many,
+        _option("--spread", metavar="KEY[:MAXSKEW]", text="Spread pods over this topology key by default."),
+    ] = None
+    image: Annotated[Many, _option("--image", metavar="REF", text="Run another scheduler build.")] = None
+    scheduler_arg: Annotated[
+        Many, _option("--scheduler-arg", metavar="FLAG=VALUE", text="Give the scheduler an extra flag.")
+    ] = None
+
+    @property
+    def options(self) -> PatchOptions:
+        return PatchOptions(**{name: values or [] for name, values in vars(self).items()})
+
+
+@dataclass
+class OnNode:
+    context: typer.Context
+    root: Annotated[
+        Path, _option("--root", metavar="DIR", text="Where the node's / is mounted.", readable=False)
+    ] = Path("/")
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Use files only: no restart, probe or command.")
+    ] = False
+    distro: Annotated[
+        str | None, _option("--distro", metavar="NAME", text="Which distro, if the node has signs of two.")
+    ] = None
+    kube_version: Annotated[
+        str | None,
+        _option("--kube-version", metavar="V", text="Use this Kubernetes version, not the one detected."),
+    ] = None
+
+    def session(self, **choices: Any) -> Session:
+        version = parse_version(self.kube_version) if self.kube_version else None
+        if method := choices.get("method"):
+            choices["method"] = method.lower()
+        return Session(
+            open_host(self.root, offline=self.offline), self.context.obj, self.distro, version, **choices
+        )
+
+
+def parse_version(text: str) -> KubeVersion:
+    if version := KubeVersion.parse(text):
+        return version
+    remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
+    raise refusal(
+        "bad-version", f"{text!r} is not a Kubernetes version", where="--kube-version", remedy=remedy
+    )
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer a group's fields as options, and hand them to the command as that group."""
+    hints = get_type_hints(command, include_extras=True)
+    groups = {name: hint for name, hint in hints.items() if hint in (Patches, OnNode)}
+    parameters = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        members = inspect.signature(groups[name]).parameters if name in groups else {name: parameter}
+        types = get_type_hints(groups[name], include_extras=True) if name in groups else hints
+        parameters += [
+            each.replace(kind=each.KEYWORD_ONLY, annotation=types[key]) for key, each in members.items()
+        ]
+
+    @functools.wraps(command)
+    def flattened(**values: Any) -> None:
+        built = {
+            name: group(**{key: values.pop(key) for key in group.__annotations__})
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flattened

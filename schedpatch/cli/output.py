@@ -1,0 +1,103 @@
+"""Printing results and errors. Secrets are masked here, on the way out."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import typer
+
+from schedpatch.host import secrets
+from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded
+
+SCHEMA_VERSION = 1
+BUG = 5
+COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def write(text: str, *, error: bool = False) -> None:
+    """A terminal or pipe that has gone must not fail a change."""
+    stream = sys.stderr if error else sys.stdout
+    try:
+        typer.echo(text, err=error)
+    except UnicodeEncodeError:
+        write(text.encode("ascii", "backslashreplace").decode(), error=error)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str = "", *, colour: str | None = None) -> None:
+    text = printable(secrets.mask(text))
+    write(typer.style(text, fg=colour) if colour else text)
+
+
+def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    lines = [[str(cell) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
+    for finding in dict.fromkeys(found):
+        label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
+        force = (
+            "Or go ahead with --force."
+            if finding.forceable and finding.severity == "error" and not as_result
+            else ""
+        )
+        text = "\n".join(filter(None, [str(finding), f"{finding.remedy} {force}".strip()]))
+        write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
+
+
+def document(found: Iterable[Finding] = (), **fields: Any) -> None:
+    data = {"schemaVersion": SCHEMA_VERSION, **secrets.mask_all(fields)}
+    data["findings"] = [secrets.mask_all(vars(finding)) for finding in dict.fromkeys(found)]
+    write(json.dumps(data, indent=2))
+
+
+@contextlib.contextmanager
+def reporting(as_json: bool = False, *, changes: bool = False, patches: str = "") -> Iterator[None]:
+    """Turn an error into a message and an exit status. `patches` fills in a remedy's PATCHES."""
+    try:
+        yield
+        return
+    except typer.Exit:
+        raise
+    except SchedpatchError as error:
+        failure = error
+    except KeyboardInterrupt:
+        write("interrupted; nothing was changed", error=True)
+        raise typer.Exit(2) from None
+    except Exception as bug:
+        write(secrets.mask(traceback.format_exc()), error=True)
+        remedy = "Please report it, with the lines above. `schedpatch status` shows how the node stands."
+        failure = SchedpatchError(Finding("error", "bug", f"a bug in schedpatch: {bug!r}", remedy=remedy))
+
+    found = [
+        replace(each, remedy=each.remedy.replace("PATCHES", patches or "PATCHES"))
+        for each in failure.findings
+    ]
+    if as_json:
+        outcome = {
+            "changed": isinstance(failure, Stranded),
+            "verified": False,
+            "rolledBack": isinstance(failure, RolledBack),
+        }
+        document(found, error=str(failure), exitCode=failure.exit_code, **(outcome if changes else {}))
+    else:
+        findings(found)
+    raise typer.Exit(failure.exit_code)

@@ -1,0 +1,63 @@
+"""`agent`, and the two commands that systemd and Helm run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schedpatch.cli import output, progress
+from schedpatch.cli.options import Method, OnNode, Patches, Timeout, grouped
+from schedpatch.host.clock import deferred_signals
+from schedpatch.operations import prestart as before_start
+
+
+@grouped
+def agent(
+    patches: Patches,
+    node: OnNode,
+    patch_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder of patch files, such as a mounted ConfigMap.")
+    ] = None,
+    method: Method = None,
+    timeout: Timeout = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics; empty for none.")
+    ] = "127.0.0.1:10269",
+    node_name: Annotated[
+        str | None, typer.Option(metavar="NAME", envvar="NODE_NAME", help="This node's name in the cluster.")
+    ] = None,
+    cluster: Annotated[
+        bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
+    ] = True,
+) -> None:
+    """Apply these patches, and repair drift for every recorded patch, until stopped. Logs JSON.
+
+    \b
+    Examples:
+      sudo schedpatch agent --extender csi
+      sudo schedpatch agent --patch-dir /etc/schedpatch
+    """
+    from schedpatch.agent import inputs, loop  # Its libraries would slow every other command's start.
+
+    with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
+        session = node.session(
+            method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster, stop=stop
+        )
+        loop.run(session, inputs.Input(patches.options, patch_dir), listen, progress.logger(as_json=True))
+
+
+@grouped
+def prestart(node: OnNode) -> None:
+    """Render the config for the k3s or RKE2 binary that is about to start."""
+    with output.reporting():
+        output.findings(before_start.prepare(node.session()))
+
+
+def await_retirement() -> None:
+    """In a pod: wait until no node has patches of the agent's left."""
+    from schedpatch.agent import retirement
+
+    with output.reporting():
+        retirement.wait(progress.logger(as_json=True))

@@ -1,0 +1,183 @@
+"""Every API call that schedpatch makes as itself. It writes only its Lease, its reports and Events."""
+
+from __future__ import annotations
+
+import contextlib
+import ssl
+from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
+
+import httpx2
+import lightkube
+from lightkube.config.models import Cluster, User
+from lightkube.models.coordination_v1 import LeaseSpec
+from lightkube.models.core_v1 import EventSource, ObjectReference
+from lightkube.models.meta_v1 import ObjectMeta
+from lightkube.operators import exists
+from lightkube.resources.coordination_v1 import Lease
+from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
+
+from schedpatch.cluster.members import ApiError, Member, Report, holder_host
+from schedpatch.host import http
+from schedpatch.host.kubeconfig import Credentials
+
+NAMESPACE = "kube-system"
+REPORTS = "schedpatch-status"
+ROLLOUT_LEASE = "schedpatch-rollout"
+ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+POD_LABELS = ("component", "k8s-app")
+TIMEOUT_SECONDS = 3
+
+
+@contextlib.contextmanager
+def _calling(*tolerated: int) -> Iterator[None]:
+    """Turn the client's errors into ours; leave the block quietly on a tolerated status."""
+    try:
+        yield
+    except lightkube.ApiError as error:
+        if error.status.code not in tolerated:
+            raise ApiError(error.status.message or str(error)) from error
+    except (httpx2.HTTPError, http.Unreachable, ssl.SSLError, ValueError) as error:
+        raise ApiError(f"the API server does not answer ({error})") from error
+
+
+class Api:
+    def __init__(self, credentials: Credentials) -> None:
+        config = lightkube.KubeConfig.from_one(
+            cluster=Cluster(server=credentials.server, insecure=True),  # TLS is the transport's job.
+            user=User(token=credentials.token),
+            namespace=NAMESPACE,
+        )
+        with _calling():
+            transport = httpx2.HTTPTransport(verify=credentials.tls())
+        self._client = lightkube.Client(
+            config, timeout=httpx2.Timeout(TIMEOUT_SECONDS), trust_env=False, transport=transport
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def configmap(self, name: str, namespace: str = NAMESPACE) -> dict[str, str] | None:
+        with _calling(404):
+            return self._client.get(ConfigMap, name, namespace=namespace).data or {}
+        return None
+
+    def service_address(self, name: str, namespace: str) -> str | None:
+        with _calling(404):
+            spec = self._client.get(Service, name, namespace=namespace).spec
+            return spec.clusterIP if spec else None
+        return None
+
+    def members(self) -> list[Member]:
+        reports = self.configmap(REPORTS) or {}
+        leader = holder_host(self._holder(self._lease("kube-scheduler")) or "")
+        with _calling():
+            nodes = {
+                _name(node): node
+                for label in ROLE_LABELS
+                for node in self._client.list(Node, labels={label: exists()})
+            }
+            pods = {
+                pod.spec.nodeName: pod
+                for label in POD_LABELS
+                for pod in self._client.list(Pod, labels={label: "kube-scheduler"})
+                if pod.spec and _name(pod) == f"kube-scheduler-{pod.spec.nodeName}"
+            }
+        return [
+            Member(
+                name=name,
+                ready=_is_ready(node),
+                leader=leader.partition(".")[0] in _host_names(node)
+                if leader[:1].isalpha()
+                else leader == name,
+                report=Report.decode(reports.get(name, "")),
+                pod_ready=_is_ready(pods[name]) if name in pods else None,
+                pod_words=_words(pods[name]) if name in pods else (),
+            )
+            for name, node in sorted(nodes.items())
+        ]
+
+    def publish(self, node: str, report: Report) -> None:
+        # Each node is the field manager of its own key, so reports never conflict.
+        entry = ConfigMap(
+            metadata=ObjectMeta(name=REPORTS, namespace=NAMESPACE), data={node: report.encode()}
+        )
+        with _calling():
+            self._client.apply(entry, field_manager=f"schedpatch-{node}"[:128], force=True)
+
+    def emit(self, node: str, reason: str, message: str, *, warning: bool) -> None:
+        now = datetime.now(timezone.utc).replace(microsecond=0)
+        event = Event(
+            metadata=ObjectMeta(generateName="schedpatch-", namespace="default"),
+            involvedObject=ObjectReference(apiVersion="v1", kind="Node", name=node, uid=node),
+            source=EventSource(component="schedpatch", host=node),
+            type="Warning" if warning else "Normal",
+            reason=reason,
+            message=message[:1024],
+            firstTimestamp=now,
+            lastTimestamp=now,
+            count=1,
+        )
+        with _calling():
+            self._client.create(event)
+
+    def claim_rollout(self, node: str, seconds: int) -> str:
+        """Take or renew the Lease if it is free, and return who holds it now."""
+        lease = self._lease(ROLLOUT_LEASE)
+        if (holder := self._holder(lease)) not in (None, node):
+            return str(holder)
+        # MicroTime has exactly six decimals, which a whole second would be written without.
+        now = datetime.now(timezone.utc)
+        spec = LeaseSpec(
+            holderIdentity=node,
+            leaseDurationSeconds=seconds,
+            renewTime=now.replace(microsecond=now.microsecond or 1),
+        )
+        with _calling(409):  # The resourceVersion, or the name being taken, settles a race.
+            if lease:
+                self._client.replace(Lease(metadata=lease.metadata, spec=spec))
+            else:
+                self._client.create(
+                    Lease(metadata=ObjectMeta(name=ROLLOUT_LEASE, namespace=NAMESPACE), spec=spec)
+                )
+            return node
+        return "another node"
+
+    def release_rollout(self, node: str) -> None:
+        lease = self._lease(ROLLOUT_LEASE)
+        if lease and self._holder(lease) == node:
+            with _calling(409):
+                self._client.replace(Lease(metadata=lease.metadata, spec=LeaseSpec()))
+
+    def _lease(self, name: str) -> Lease | None:
+        with _calling(404):
+            return self._client.get(Lease, name)
+        return None
+
+    @staticmethod
+    def _holder(lease: Lease | None) -> str | None:
+        spec = lease.spec if lease else None
+        if not (spec and spec.holderIdentity and spec.renewTime):
+            return None
+        expires = spec.renewTime + timedelta(seconds=spec.leaseDurationSeconds or 0)
+        return spec.holderIdentity if expires > datetime.now(timezone.utc) else None
+
+
+def _name(item: Node | Pod) -> str:
+    return (item.metadata.name if item.metadata else None) or ""
+
+
+def _is_ready(item: Node | Pod) -> bool:
+    conditions = (item.status.conditions if item.status else None) or ()
+    return any(each.type == "Ready" and each.status == "True" for each in conditions)
+
+
+def _host_names(node: Node) -> set[str]:
+    addresses = (node.status.addresses if node.status else None) or ()
+    names = (_name(node), *(each.address for each in addresses if each.type in ("Hostname", "InternalDNS")))
+    return {name.lower().partition(".")[0] for name in names}
+
+
+def _words(pod: Pod) -> tuple[str, ...]:
+    containers = pod.spec.containers if pod.spec else ()
+    return tuple(word for each in containers for word in (*(each.command or ()), *(each.args or ())))

@@ -1,0 +1,65 @@
+"""Control-plane nodes, and what each reports about itself."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import dacite
+
+Condition = Literal["in-sync", "unpatched", "changing", "drifted", "stranded"]
+
+
+class ApiError(Exception):
+    """The API server could not be reached, or refused."""
+
+
+@dataclass(frozen=True)
+class Report:
+    condition: Condition
+    patches: tuple[str, ...] = ()
+    patches_digest: str = ""
+    config_path: str = ""
+    config_digest: str = ""
+    agent_patches: tuple[str, ...] = ()
+    agent_input: str = ""
+    """The last input that the node's agent has dealt with."""
+    failed_input: str = ""
+    halted: bool = False
+    """The failed input is what the agents are being asked for."""
+    message: str = ""
+
+    def encode(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def decode(cls, text: str) -> Report | None:
+        try:
+            return dacite.from_dict(cls, json.loads(text), dacite.Config(cast=[tuple]))
+        except (ValueError, TypeError, AttributeError, dacite.DaciteError):
+            return None
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    ready: bool
+    leader: bool
+    report: Report | None
+    pod_ready: bool | None = None
+    """None where the scheduler is not a pod."""
+    pod_words: tuple[str, ...] = ()
+
+    @property
+    def runs_its_config(self) -> bool:
+        """A report from the command line is not renewed, so an upgrade may have overtaken it."""
+        if not self.report or self.report.condition != "in-sync":
+            return False
+        folder = self.report.config_path.rpartition("/")[0]
+        return self.pod_ready is None or any(f"{folder}/" in word for word in self.pod_words)
+
+
+def holder_host(identity: str) -> str:
+    """A scheduler holds its Lease as `<host name>_<uuid>`."""
+    return identity.rpartition("_")[0].lower()

@@ -1,0 +1,1 @@
+"""The machine: files under a root, processes, commands, time and sockets."""

@@ -1,0 +1,77 @@
+"""Finding processes, and tying a socket to one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+COMM_LENGTH = 15
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One run of a program. A reused pid is another instance."""
+
+    process: psutil.Process
+    argv: tuple[str, ...]
+    started: float
+
+    @classmethod
+    def of(cls, pid: int) -> Instance | None:
+        try:
+            process = psutil.Process(pid)
+            instance = cls(process, tuple(process.cmdline()), process.create_time())
+        except psutil.Error:
+            return None
+        return instance if instance.argv else None
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def identity(self) -> str:
+        return f"{self.pid}@{self.started:.2f}"
+
+    def alive(self) -> bool:
+        try:
+            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def children(self) -> list[Instance]:
+        try:
+            return [child for each in self.process.children() if (child := Instance.of(each.pid))]
+        except psutil.Error:
+            return []
+
+    def listens_on(self, port: int) -> bool:
+        return (port, None) in self._sockets()
+
+    def accepted(self, port: int, client_port: int) -> bool:
+        """Whether the far end of a local connection belongs to this process or a child of it."""
+        wanted = (port, client_port)
+        return wanted in self._sockets() or any(wanted in child._sockets() for child in self.children())
+
+    def _sockets(self) -> set[tuple[int, int | None]]:
+        try:
+            connections = self.process.net_connections("tcp")
+        except psutil.Error:
+            return set()
+        return {(each.laddr.port, each.raddr.port if each.raddr else None) for each in connections}
+
+
+def running(*names: str) -> Iterator[Instance]:
+    """Processes with one of these names on the host's network, which leaves out ordinary pods."""
+    wanted = {name[:COMM_LENGTH].encode() for name in names}
+    for pid in psutil.pids():
+        # Reading one small file each is several times faster than process_iter, and this is polled.
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_bytes().rstrip(b"\n") not in wanted:
+                continue
+            if Path(f"/proc/{pid}/ns/net").samefile("/proc/self/ns/net") and (found := Instance.of(pid)):
+                yield found

@@ -1,0 +1,160 @@
+"""Reading a node's files, wherever its `/` is mounted."""
+
+from __future__ import annotations
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from schedpatch.config import documents
+from schedpatch.model import Refused, Source, refusal
+
+MAX_SYMLINKS = 40
+
+
+@dataclass(frozen=True)
+class Host:
+    root: Path
+    live: bool
+    """Whether the root is the running system, so that processes and commands may be used."""
+
+    def path(self, node_path: str) -> Path:
+        """Where `node_path` is here. Symlinks and `..` resolve inside the root."""
+        pending = list(reversed(PurePosixPath("/", node_path).parts[1:]))
+        resolved: list[str] = []
+        links = 0
+        while pending:
+            part = pending.pop()
+            if part == "..":
+                del resolved[-1:]
+                continue
+            try:
+                target = self.root.joinpath(*resolved, part).readlink()
+            except (OSError, ValueError):
+                resolved.append(part)
+                continue
+            links += 1
+            if links > MAX_SYMLINKS:
+                raise refusal("unreadable", "is a symlink loop", where=node_path, remedy="Repair the link.")
+            if target.is_absolute():
+                resolved.clear()
+            pending.extend(reversed(target.parts[target.is_absolute() :]))
+        return self.root.joinpath(*resolved)
+
+    def stat(self, node_path: str) -> os.stat_result | None:
+        try:
+            return self.path(node_path).stat()
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except OSError as error:
+            raise unreadable(node_path, error) from error
+
+    def exists(self, node_path: str) -> bool:
+        return self.stat(node_path) is not None
+
+    def is_dir(self, node_path: str) -> bool:
+        return (found := self.stat(node_path)) is not None and stat.S_ISDIR(found.st_mode)
+
+    def is_file(self, node_path: str) -> bool:
+        return (found := self.stat(node_path)) is not None and stat.S_ISREG(found.st_mode)
+
+    def entries(self, folder: str) -> list[str]:
+        """The folder's entries as paths, in byte order; none if it is missing."""
+        if not self.is_dir(folder):
+            return []
+        try:
+            names = sorted((entry.name for entry in self.path(folder).iterdir()), key=os.fsencode)
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise unreadable(folder, error) from error
+        return [f"{folder.rstrip('/')}/{name}" for name in names]
+
+    def read(self, node_path: str) -> bytes | None:
+        """A regular file's content, or None if there is no such file."""
+        if not self.is_file(node_path):
+            return None
+        try:
+            with self.path(node_path).open("rb") as file:
+                content = file.read(documents.MAX_BYTES + 1)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise unreadable(node_path, error) from error
+        if len(content) > documents.MAX_BYTES:
+            raise refusal(
+                "too-large",
+                f"is larger than the limit of {documents.MAX_BYTES} bytes",
+                where=node_path,
+                remedy="Check that it is the file it should be.",
+            )
+        return content
+
+    def text(self, node_path: str) -> str:
+        """A unit or script, decoded so that any byte survives; empty if it is missing."""
+        return os.fsdecode(self.read(node_path) or b"")
+
+    def source(self, node_path: str) -> Source | None:
+        content = self.read(node_path)
+        return None if content is None else documents.decode(content, node_path)
+
+    def mapping(self, node_path: str) -> dict[str, Any]:
+        """A YAML file's top-level keys; none if it is missing or empty."""
+        source = self.source(node_path)
+        data = documents.load(source) if source else None
+        if data is not None and not isinstance(data, dict):
+            raise refusal(
+                "malformed",
+                "is not a YAML mapping",
+                where=node_path,
+                remedy="Write it as `key: value` lines.",
+            )
+        return data or {}
+
+
+def unreadable(where: str, error: OSError) -> Refused:
+    denied = isinstance(error, PermissionError) and os.geteuid() != 0
+    remedy = "Run schedpatch with sudo." if denied else "Check the path and its permissions."
+    return refusal("unreadable", f"cannot be read: {error.strerror}", where=where, remedy=remedy)
+
+
+def open_host(root: Path, *, offline: bool) -> Host:
+    """The node at `root`. Unless offline, it must be the system that this process can see running."""
+    if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on a folder it may not enter)
+        raise refusal("bad-root", "is not a directory", where=str(root), remedy="Give --root the node's `/`.")
+    host = Host(root.resolve(), live=not offline)
+    if host.live:
+        _require_running_system(host)
+    return host
+
+
+def _require_running_system(host: Host) -> None:
+    if os.geteuid() != 0:
+        raise refusal(
+            "not-root",
+            "schedpatch needs root on a live node",
+            remedy="Run it with sudo, or work on a copy of the node's files with --root DIR --offline.",
+        )
+    requirements = {
+        "the root of process 1 (is it the node's `/`, and is the host's PID namespace shared?)": (
+            host.root,
+            Path("/proc/1/root"),
+        ),
+        "in the host's PID namespace": (Path("/proc/self/ns/pid"), Path("/proc/1/ns/pid")),
+        "in the host's network namespace": (Path("/proc/self/ns/net"), Path("/proc/1/ns/net")),
+    }
+    for requirement, (ours, theirs) in requirements.items():
+        try:
+            if ours.samefile(theirs):
+                continue
+            problem = f"{host.root} is not the running system: not {requirement}"
+        except OSError as error:
+            problem = f"cannot inspect {theirs} ({error.strerror}); CAP_SYS_PTRACE is needed"
+        raise refusal(
+            "not-live",
+            problem,
+            remedy="In a pod, set hostPID and hostNetwork and mount the node's `/`. "
+            "To edit the files only, add --offline.",
+        )

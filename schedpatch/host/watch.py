@@ -1,0 +1,49 @@
+"""File events."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+
+# Reads are left out, or looking at a file would wake whoever is watching it.
+CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+]
+
+
+class _Handler(events.FileSystemEventHandler):
+    def __init__(self, on_change: Callable[[Path], None]) -> None:
+        self._on_change = on_change
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        for path in (event.src_path, event.dest_path):
+            if path:
+                self._on_change(Path(str(path)))
+
+
+@contextlib.contextmanager
+def watching(folders: Iterable[Path], on_change: Callable[[Path], None]) -> Iterator[list[Path]]:
+    """Report changes directly inside `folders`, and yield those that could not be watched."""
+    observer = Observer()
+    observer.start()
+    unwatched = []
+    try:
+        for folder in folders:
+            try:
+                observer.schedule(_Handler(on_change), str(folder), event_filter=CHANGES)
+            except OSError:  # Gone already, or the node is out of inotify watches.
+                unwatched.append(folder)
+        yield unwatched
+    finally:
+        observer.stop()
+        observer.join()

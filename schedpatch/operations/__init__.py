@@ -1,0 +1,1 @@
+"""The road that every change takes, and the commands that only look."""

@@ -1,0 +1,109 @@
+"""Putting back a revision that cannot be kept. It runs no checks and needs no API server."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.model import Edit, Finding, Outcome, Refused, Revision, State, Stranded
+from schedpatch.operations import dead_man, leftovers, writer
+from schedpatch.operations.session import Session
+from schedpatch.store import undo_script
+from schedpatch.store.revisions import Store, folder_of
+from schedpatch.verify import health
+from schedpatch.verify.proof import Proof
+from schedpatch.wiring.protocol import Wiring
+
+
+def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, failure: str) -> str | None:
+    """Returns what is wrong with the scheduler afterwards. Raises `Stranded` if the files are not back."""
+    previous = store.state()
+    session.progress("Rolling back")
+    try:
+        wiring = session.detect(revision.state)
+        edits = _reversal(session, wiring, revision, previous)
+        problem = _put_back(session, wiring, revision, previous, edits)
+    except (ChangeFailed, Refused) as error:
+        raise Stranded(
+            Finding("error", "change-failed", failure),
+            Finding(
+                "error",
+                "undo-failed",
+                f"the previous files could not be put back: {error}",
+                remedy=by_hand(revision),
+            ),
+        ) from error
+    with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
+        store.finish(replace(revision, outcome=outcome, failure=failure))
+    leftovers.clear(
+        session, wiring.node, [*edits, *(e for e in revision.edits if e.after)], revision.state.created_dirs
+    )
+    return problem
+
+
+def by_hand(revision: Revision) -> str:
+    folder = folder_of(revision.number)
+    return (
+        f"Mend that, then run `sh {folder}/{undo_script.NAME}`. The previous files are under {folder}/backup."
+    )
+
+
+def _reversal(session: Session, wiring: Wiring, revision: Revision, previous: State) -> list[Edit]:
+    edits = []
+    for edit in revision.edits:
+        now = session.host.read(edit.path)
+        if now == edit.before or edit.retires_config:
+            continue
+        if edit.kind == "config" or is_as_written(wiring, edit, now):
+            edits.append(replace(edit, before=now, after=edit.before))
+        else:  # Somebody has edited it since: only our part is taken back.
+            was_wired = wiring.node.config_dir.encode() in (edit.before or b"")
+            rewiring = wiring.rewire(previous.needs if was_wired else None, config_changed=True)
+            edits += [each for each in rewiring.edits if each.path == edit.path]
+    return edits
+
+
+def is_as_written(wiring: Wiring, edit: Edit, content: bytes | None) -> bool:
+    return content in (edit.after, edit.bridge or edit.after) or content in wiring.supervisor.interim_forms(
+        edit
+    )
+
+
+def _put_back(
+    session: Session, wiring: Wiring, revision: Revision, previous: State, edits: list[Edit]
+) -> str | None:
+    host, supervisor = session.host, wiring.supervisor
+    files = writer.Writer(host, wiring.node)
+    writes = [edit for edit in edits if not edit.retires_config]
+    if not (host.live and revision.restart and _needs_restart(session, wiring, revision, writes)):
+        files.write_all(writes)
+        writer.reload_units(host, revision.edits)
+        return health.check(session.detect(previous)).problem if host.live else None
+
+    clock = Clock(session.timeout or supervisor.default_timeout)  # Deaf to signals: this is the way out.
+    launch = supervisor.restart(writes, files.write, clock)
+    writer.reload_units(host, revision.edits)
+    restored = session.detect(previous)
+    proof = Proof(host, restored, launch, clock, session.progress)
+    try:
+        proof.of_stability(proof.of_health())
+    except ChangeFailed as error:
+        # The old process may never have been stopped, if the kubelet is not doing its work.
+        now = health.check(restored)
+        return (
+            None
+            if now.instance and now.instance.identity == revision.instance and not now.problem
+            else str(error)
+        )
+    return None
+
+
+def _needs_restart(session: Session, wiring: Wiring, revision: Revision, writes: list[Edit]) -> bool:
+    supervisor = wiring.supervisor
+    if supervisor.absence() or (not writes and dead_man.has_acted(session.host, revision.number)):
+        return False
+    if any(edit.kind == "manifest" for edit in writes):
+        return True
+    running = supervisor.instance()
+    return running is None or running.identity != revision.instance

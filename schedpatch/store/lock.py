@@ -1,0 +1,74 @@
+"""One change at a time on a node. The lock is `flock` on the state folder, so it dies with its holder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from schedpatch.host import atomic
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, NotYet, refusal
+from schedpatch.store.revisions import FOLDER
+
+BUSY = Finding(
+    "error", "locked", "another schedpatch is changing this node", remedy="Try again when it has finished."
+)
+
+
+@contextlib.contextmanager
+def held(host: Host, *, patience: float = 2) -> Iterator[None]:
+    """`patience` lets a passing look by the agent go by."""
+    folder = host.path(FOLDER)
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    deadline = time.monotonic() + patience
+    while (descriptor := _acquire(folder)) is None:
+        if time.monotonic() >= deadline:
+            raise NotYet(BUSY)
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        # A run that recorded nothing leaves nothing.
+        with contextlib.suppress(OSError):
+            for path in created:
+                path.rmdir()
+        os.close(descriptor)
+
+
+def is_held(host: Host) -> bool:
+    try:
+        descriptor = os.open(host.path(FOLDER), os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def _acquire(folder: Path) -> int | None:
+    try:
+        atomic.make_folders(folder, 0o700)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        remedy = (
+            "Run schedpatch with sudo." if os.geteuid() else "Make it a writable folder, with space free."
+        )
+        raise refusal(
+            "state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy
+        ) from error
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(descriptor), folder.stat()):  # The last holder may have removed it.
+            return descriptor
+    os.close(descriptor)
+    return None

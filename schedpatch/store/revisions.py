@@ -1,0 +1,125 @@
+"""Numbered revisions. The last kept one is the node's state, and a pending one is the journal."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from schedpatch.host import atomic
+from schedpatch.host.root import Host, unreadable
+from schedpatch.model import Revision, State
+from schedpatch.store import format as revision_format
+from schedpatch.store.format import Damaged
+
+FOLDER = "/var/lib/schedpatch"
+REVISIONS = f"{FOLDER}/revisions"
+RECORD = "revision.json"
+KEPT_REVISIONS = 20
+
+
+def folder_of(number: int) -> str:
+    return f"{REVISIONS}/{number}"
+
+
+class Store:
+    def __init__(self, host: Host, *, skip_damaged: bool = False) -> None:
+        self._host = host
+        self._skip_damaged = skip_damaged
+
+    def numbers(self) -> list[int]:
+        """Newest first."""
+        names = (path.rpartition("/")[2] for path in self._host.entries(REVISIONS))
+        return sorted((int(name) for name in names if name.isascii() and name.isdecimal()), reverse=True)
+
+    def read(self, number: int) -> Revision:
+        where = f"{folder_of(number)}/{RECORD}"
+        try:
+            content = self._host.path(where).read_bytes()
+        except FileNotFoundError:
+            content = b""
+        except OSError as error:
+            raise unreadable(where, error) from error
+        return revision_format.decode(content, where)
+
+    def newest_first(self) -> Iterator[Revision]:
+        """Damage to a revision older than the current one hides only that revision."""
+        past_current = False
+        for number in self.numbers():
+            try:
+                revision = self.read(number)
+            except Damaged:
+                if not (past_current or self._skip_damaged):
+                    raise
+                continue
+            past_current |= revision.outcome == "kept"
+            yield revision
+
+    def kept(self) -> Iterator[Revision]:
+        return (revision for revision in self.newest_first() if revision.outcome == "kept")
+
+    def state(self) -> State:
+        return next((revision.state for revision in self.kept()), State())
+
+    def pending(self) -> Revision | None:
+        newest = next(self.newest_first(), None)
+        return newest if newest and newest.outcome == "pending" else None
+
+    def failures(self) -> list[Revision]:
+        """Changes that were rolled back since a new input was last kept, newest first."""
+        since = takewhile(lambda each: not (each.outcome == "kept" and each.input), self.newest_first())
+        return [revision for revision in since if revision.outcome == "rolled-back"]
+
+    def has_damage(self) -> bool:
+        """Whether damage is being skipped that hides the current state."""
+        try:
+            if self._skip_damaged:
+                Store(self._host).state()
+        except Damaged:
+            return True
+        return False
+
+    def next_number(self) -> int:
+        return max(self.numbers(), default=0) + 1
+
+    def begin(self, revision: Revision, extras: dict[str, bytes]) -> None:
+        """Journal a change, with plain copies of what it replaces. It appears whole or not at all."""
+        final = self._host.path(folder_of(revision.number))
+        staged = atomic.staging_path(final)
+        backups = {f"backup{edit.path}": edit.before for edit in revision.edits if edit.before is not None}
+        try:
+            shutil.rmtree(staged, ignore_errors=True)
+            atomic.make_folders(final.parent, 0o700)
+            for name, content in (backups | extras | {RECORD: revision_format.encode(revision)}).items():
+                atomic.make_folders((staged / name).parent, 0o700)
+                atomic.write(staged / name, content, mode=0o600)
+            staged.rename(final)
+        except OSError:
+            shutil.rmtree(staged, ignore_errors=True)
+            raise
+        atomic.sync_folder(final.parent)
+
+    def finish(self, revision: Revision) -> None:
+        """Record the outcome. For a change that is kept, this one rename is the commit."""
+        record = self._host.path(f"{folder_of(revision.number)}/{RECORD}")
+        atomic.make_folders(record.parent, 0o700)
+        atomic.write(record, revision_format.encode(revision), mode=0o600)
+
+    def prune(self) -> None:
+        """The current revision holds all that `uninstall` needs; `rollback`'s default stays too."""
+        surplus = self.numbers()[KEPT_REVISIONS:]
+        kept = list(self.kept()) if surplus else []
+        earlier = [each for each in kept if not each.state.asks_the_same(kept[0].state)]
+        needed = [revision.number for revision in (*kept[:1], *earlier[:1])]
+        for number in surplus:
+            if number not in needed:
+                _discard(self._host.path(folder_of(number)))
+
+
+def _discard(folder: Path) -> None:
+    # Renamed first, so that a crash cannot leave half a revision under a number.
+    doomed = folder.with_name(".discarded")
+    shutil.rmtree(doomed, ignore_errors=True)
+    folder.rename(doomed)
+    shutil.rmtree(doomed, ignore_errors=True)

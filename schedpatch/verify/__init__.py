@@ -1,0 +1,1 @@
+"""Checks before a change, and proof after it."""

@@ -1,0 +1,71 @@
+"""What the files say would keep the scheduler from starting, as they stand."""
+
+from __future__ import annotations
+
+from schedpatch.config import flags, references
+from schedpatch.config.validate import validate
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, Refused, Source
+from schedpatch.wiring.protocol import Wiring
+
+REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
+
+
+def in_files(host: Host, wiring: Wiring) -> list[Finding]:
+    node = wiring.node
+    findings = wiring.faults()
+    if node.version is None:
+        return findings
+    for name in flags.dead_flags(node.version, node.flags):
+        message = f"Kubernetes {node.version} has no flag --{name}, so the scheduler exits at once"
+        remedy = "Run `schedpatch apply`, which removes it and migrates any Policy."
+        findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
+
+    def read(path: str) -> Source | None:
+        on_host = wiring.host_path(path)
+        return host.source(on_host) if on_host else None
+
+    for name in ("config", "policy-config-file"):
+        if not (path := node.flags.get(name)) or flags.dead_flags(node.version, [name]):
+            continue
+        try:
+            source = None if (missing := _unreadable(host, wiring, name, path)) else read(path)
+            findings += missing
+            if source:
+                findings += validate(source, node.version, flags=node.flags, image=node.image, read=read)
+                findings += _unmounted(wiring, source)
+        except Refused as refused:
+            findings += refused.findings
+    return findings
+
+
+def _unreadable(host: Host, wiring: Wiring, flag: str, path: str) -> list[Finding]:
+    on_host = wiring.host_path(path)
+    where = wiring.node.wiring_files[0]
+    if on_host is None:
+        message = f"--{flag} names {path}, which is not mounted into the scheduler's pod"
+        remedy = REPAIR if host.is_file(path) else "Give the file to schedpatch: schedpatch apply -f FILE"
+        return [Finding("error", "not-mounted", message, where, remedy)]
+    if host.is_file(on_host):
+        return []
+    problem = "is a directory" if host.is_dir(on_host) else "does not exist"
+    remedy = (
+        "Run `schedpatch apply`."
+        if path in wiring.node.own_files
+        else "Put it back, or: schedpatch apply -f FILE"
+    )
+    return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]
+
+
+def _unmounted(wiring: Wiring, config: Source) -> list[Finding]:
+    return [
+        Finding(
+            "error",
+            "not-mounted",
+            f"names {path}, which is not mounted into the scheduler's pod",
+            config.name,
+            "Mount it.",
+        )
+        for path in references.files_named(config)
+        if wiring.host_path(path) is None
+    ]

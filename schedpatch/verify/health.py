@@ -1,0 +1,103 @@
+"""Asking a particular scheduler process how it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from schedpatch.config import configz
+from schedpatch.host import http, kubeconfig
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.model import Node, Rendering
+from schedpatch.wiring.protocol import Wiring
+
+TIMEOUT_SECONDS = 2
+SERVES_HTTPS_SINCE = 13
+
+
+@dataclass(frozen=True)
+class Health:
+    instance: Instance | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Whether a process runs a rendering. With neither differences nor a gap, it is proven to."""
+
+    differences: tuple[str, ...] = ()
+    gap: str | None = None
+    read: bool = True
+
+
+def endpoint(node: Node) -> tuple[str, int]:
+    """The scheduler's own base URL, and its port."""
+    flags = node.flags
+    plain = flags.get("secure-port") == "0" or (node.version and node.version.minor < SERVES_HTTPS_SINCE)
+    address = flags.get("address" if plain else "bind-address", "")
+    address = (
+        "127.0.0.1" if address in ("", "0.0.0.0", "::") else f"[{address}]" if ":" in address else address
+    )
+    given = flags.get("port" if plain else "secure-port", "")
+    port = (int(given) if given.isdecimal() else 0) or (10251 if plain else 10259)
+    return f"{'http' if plain else 'https'}://{address}:{port}", port
+
+
+def ask(node: Node, instance: Instance, path: str, certificate: bytes | None = None) -> http.Reply:
+    """An answer counts only if this very process holds the other end of the connection."""
+    url, port = endpoint(node)
+
+    def require_instance(own_port: int) -> None:
+        if not instance.accepted(port, own_port):
+            raise http.Unreachable(f"port {port} is answered by another process than {instance.pid}")
+
+    tls = http.tls_context(certificate=certificate)
+    return http.request(url + path, timeout=TIMEOUT_SECONDS, tls=tls, peer_check=require_instance)
+
+
+def problem_with(node: Node, instance: Instance, path: str = "/healthz") -> str | None:
+    try:
+        status = ask(node, instance, path).status
+    except http.Unreachable as error:
+        return f"{path} does not answer: {error}"
+    return None if status == 200 else f"{path} answers {status}"
+
+
+def check(wiring: Wiring) -> Health:
+    instance = wiring.supervisor.instance()
+    return Health(
+        instance, problem_with(wiring.node, instance) if instance else "no scheduler process is running"
+    )
+
+
+def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
+    node = wiring.node
+    if not wiring.supervisor.runs_as_written(instance):
+        return Loaded((f"its flags are not those in {node.wiring_files[0]}",))
+    try:
+        shown = running_config(host, node, instance)
+    except http.Unreachable as error:
+        stale = [
+            f"{path} changed after it started"
+            for path in node.own_files
+            if changed_since_start(host, path, instance)
+        ]
+        return Loaded(tuple(stale), f"/configz could not be read ({error})", read=False)
+    version = node.known_version()
+    return Loaded(tuple(configz.differences(rendering, shown, version)), configz.unseen(rendering, version))
+
+
+def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:
+    admin = kubeconfig.first_usable(host, node.admin_kubeconfigs)
+    reply = ask(node, instance, "/configz", admin.certificate if admin else None)
+    shown = reply.json().get("componentconfig")
+    if reply.status != 200 or not isinstance(shown, dict):
+        hint = "" if admin and admin.certificate else "; no admin certificate was found"
+        raise http.Unreachable(f"it answers {reply.status}{hint}")
+    return shown
+
+
+def changed_since_start(host: Host, path: str, instance: Instance) -> bool:
+    found = host.stat(path)
+    return found is not None and found.st_mtime > instance.started + 2  # A start time is good to about 1 s.

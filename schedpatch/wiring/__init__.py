@@ -1,0 +1,1 @@
+"""How a config reaches a scheduler, and how that scheduler is restarted."""

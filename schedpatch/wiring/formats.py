@@ -1,0 +1,54 @@
+"""What the distros' own `render` formats share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from schedpatch.config import documents
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, Rendering, Source, refusal
+from schedpatch.wiring.pod import is_within
+from schedpatch.wiring.pod_edit import PATH_FLAGS
+
+
+def flags_of(rendering: Rendering) -> dict[str, str]:
+    return {name: value for name, value in rendering.needs.flags.items() if value is not None}
+
+
+def config_of(rendering: Rendering, form: str) -> dict[str, Any]:
+    """The config as data, for a format that has room for one file only."""
+    if POLICY_FILE in rendering.files:
+        message = f"this version needs a Policy file, which the {form} format has no place for"
+        raise refusal("format-unsupported", message, remedy="Use schedpatch apply on the nodes.")
+    return data_of(rendering, CONFIG_FILE)
+
+
+def data_of(rendering: Rendering, name: str) -> dict[str, Any]:
+    return documents.load(Source(name, rendering.files.get(name, ""))) or {}
+
+
+def require_expressible(
+    rendering: Rendering,
+    where: str,
+    *,
+    flags: bool = False,
+    files: bool = False,
+    files_under: str | None = None,
+) -> None:
+    """Refuse, rather than drop, what a patch needs and the format cannot say."""
+    needs = rendering.needs
+    unmountable = [
+        path for path in needs.files if not files and not (files_under and is_within(path, files_under))
+    ]
+    lacking = [
+        *(f"the flag --{name}" for name in flags_of(rendering) if not flags and name not in PATH_FLAGS),
+        *(f"a mount for {path}" for path in unmountable),
+        *(["another scheduler image"] if needs.image else []),
+        *(["cluster DNS for an extender's Service name"] if needs.cluster_dns else []),
+    ]
+    if lacking:
+        raise refusal(
+            "format-unsupported",
+            f"{where} cannot express {', or '.join(lacking)}",
+            remedy="Leave that out, address extenders by IP, and inline certificates with caData, certData "
+            "and keyData; or where there are nodes to patch, use schedpatch apply.",
+        )

@@ -1,0 +1,63 @@
+"""Reading a scheduler's log, and finding in it why it died."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+TAIL_BYTES = 256 * 1024
+MAX_ERROR_LENGTH = 1000
+
+_CRI_RECORD = re.compile(r"\S+ (?:stdout|stderr) ([FP])\S*(?: (.*))?")
+_FATAL = re.compile(r'"command failed"|\bError: |^F\d{4} |^panic: |scheduler exited|level=fatal')
+_ORDERLY = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
+_KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
+
+
+def tail(path: Path, start: int = 0) -> str:
+    """The end of a file, from no earlier than `start`."""
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(start if start <= size else 0, size - TAIL_BYTES))
+            return file.read(TAIL_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def container_lines(text: str) -> list[str]:
+    """What a container printed, from the CRI's or Docker's records of it."""
+    printed = []
+    for record in text.split("\n"):
+        if match := _CRI_RECORD.fullmatch(record):
+            printed.append((match[2] or "") + ("\n" if match[1] == "F" else ""))
+        elif record.startswith("{"):
+            try:
+                printed.append(str(json.loads(record)["log"]))
+            except (ValueError, KeyError, RecursionError):
+                continue
+    return "".join(printed).splitlines()
+
+
+def ends_fatally(lines: Sequence[str]) -> bool:
+    """Losing the lease is how an old scheduler ends every orderly stop."""
+    return any(_FATAL.search(line) and not _ORDERLY.search(line) for line in lines)
+
+
+def last_error(lines: Sequence[str]) -> str | None:
+    """The last fatal message, or failing that the last line."""
+    lines = [line.strip() for line in lines if line.strip()]
+    if not lines:
+        return None
+    fatal = [index for index, line in enumerate(lines) if _FATAL.search(line)]
+    # A wrapper's "scheduler exited" often follows the line that says why.
+    index = max(fatal, key=lambda each: ("scheduler exited" not in lines[each], each), default=len(lines) - 1)
+    message = _KLOG_PREFIX.sub("", lines[index])
+    if message.endswith("err=<"):
+        message = " ".join(lines[index + 1 :]).partition(" >")[0]
+    elif quoted := re.search(r'"command failed" err="(.*)"', message):
+        message = re.sub(r"\\(.)", r"\1", quoted[1])
+    return message[:MAX_ERROR_LENGTH]

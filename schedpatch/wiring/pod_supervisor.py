@@ -1,0 +1,223 @@
+"""Restarting a static pod through the kubelet, with the shortest gap.
+
+A pod that arrives while its namesake is still terminating is put off for 10 to 15 s. So an interim
+twin of the new manifest is written first: it ends the old pod and is itself put off. The real manifest
+follows once the old pod has ended, and starts at once. Either is complete, so a crash between is harmless.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from schedpatch.config import flags
+from schedpatch.host import processes
+from schedpatch.host.clock import Clock
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.model import Edit, Finding, KubeVersion, digest
+from schedpatch.wiring import images, kubelet, logs, pod_edit, yaml_edit
+from schedpatch.wiring.pod import Pod
+from schedpatch.wiring.protocol import Write
+
+WAITS_FOR_NAMESAKE_SINCE = KubeVersion(22)
+GRACE_SECONDS = 35
+"""The kubelet kills a container 30 s after asking it to stop."""
+SIGNAL_SECONDS = 3
+"""From the old process's exit; the kubelet has long finished by then, signal or not."""
+UNMOUNT_POLL_SECONDS = 0.35
+"""The kubelet may still be in one 300 ms wait for the old pod's volumes."""
+
+
+@dataclass
+class PodSupervisor:
+    host: Host
+    kubelet: kubelet.Kubelet
+    manifest: str
+    pod: Pod
+    version: KubeVersion | None
+    tool_folders: tuple[str, ...] = ()
+
+    restarts: str = "the scheduler pod"
+    restarts_api_server: bool = False
+    default_timeout: float = 60
+    settle_seconds: float = 3
+
+    @property
+    def log_command(self) -> str:
+        return f"tail {self.kubelet.pod_logs}/{'_'.join(self.pod.identity)}-*/*/*.log"
+
+    def instance(self) -> Instance | None:
+        candidates = self.candidates()
+        port = self.pod.flags.get("secure-port", "10259")
+        serving = (each for each in candidates if port.isdecimal() and each.listens_on(int(port)))
+        return next(filter(self.runs_as_written, candidates), None) or next(serving, None)
+
+    def runs_as_written(self, instance: Instance) -> bool:
+        return _runs(instance, self.pod)
+
+    def binary(self) -> str | None:
+        instance = self.instance()
+        is_plain_build = instance and "hyperkube" not in instance.argv[0]
+        return f"/proc/{instance.pid}/exe" if instance and is_plain_build else None
+
+    def log(self) -> list[str]:
+        return _lines(_newest(self.log_files()))
+
+    def absence(self) -> Finding | None:
+        if kubelet.process():
+            return None
+        message = "the kubelet is not running, so nothing would restart the scheduler"
+        return Finding(
+            "error", "not-running", message, remedy="Start it, or add --offline to edit the files only."
+        )
+
+    def risks(self) -> list[Finding]:
+        return []
+
+    def fetch_image(self, ref: str, *, pull: bool) -> list[Finding]:
+        return images.fetch(self.host, ref, self.kubelet.runtime_endpoint, self.tool_folders, pull=pull)
+
+    def restart_command(self) -> None:
+        return None
+
+    def touched_by_restart(self) -> tuple[Edit, ...]:
+        content = self.host.read(self.manifest)
+        return (Edit(self.manifest, "manifest", content, content),)
+
+    def interim_forms(self, edit: Edit) -> set[bytes]:
+        ends = filter(None, (edit.before, edit.after)) if edit.kind == "manifest" else ()
+        return {self._interim(edit.bridge or end, end) for end in ends}
+
+    def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> PodLaunch:
+        edit = next(each for each in (*edits, *self.touched_by_restart()) if each.kind == "manifest")
+        assert edit.after is not None
+        old_pods = {folder: self._logs_in(folder) for folder in self._log_folders() if self._has_pod(folder)}
+        old = self.instance()
+        queues = self.version is None or self.version >= WAITS_FOR_NAMESAKE_SINCE
+        hand_over = bool(old_pods or old) and (queues or edit.before == edit.after)
+
+        first = self._interim(edit.bridge or edit.after, edit.after) if hand_over else edit.bridge
+        others = [(other, other.after) for other in edits if other is not edit]
+        early = [(edit, first)] if first else []
+        for target, content in early + others if edit.bridge else others + early:
+            write(target, content)
+        if hand_over:
+            self._await_end(old, old_pods, clock)
+        launch = PodLaunch(self, Pod.parse(edit.after, edit.path), port_may_be_held=not queues)
+        write(edit, edit.after)
+        return launch
+
+    def candidates(self, pod: Pod | None = None) -> list[Instance]:
+        pod = pod or self.pod
+        named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
+        return list(processes.running(named, "kube-scheduler", "hyperkube"))
+
+    def log_files(self) -> set[Path]:
+        return {file for folder in self._log_folders() for file in self._logs_in(folder)}
+
+    def _interim(self, content: bytes, goal: bytes) -> bytes:
+        twin = pod_edit.for_handover(Pod.parse(content, self.manifest), digest(goal)[:16])
+        return yaml_edit.rewrite(content, self.manifest, twin.data)
+
+    def _await_end(self, old: Instance | None, old_pods: dict[Path, list[Path]], clock: Clock) -> None:
+        """The kubelet deletes a pod's container logs in the same pass that lets its worker finish."""
+
+        def ended() -> bool:
+            return bool(old_pods) and not any(
+                self._logs_in(folder) if had_logs else self._has_pod(folder)
+                for folder, had_logs in old_pods.items()
+            )
+
+        from schedpatch.host.watch import watching  # Kept off the start-up path of read-only commands.
+
+        folders = {file.parent for files in old_pods.values() for file in files}
+        with watching(folders, lambda _: clock.wake.set()):
+            if old:
+                clock.until(lambda: not old.alive(), GRACE_SECONDS)
+            if clock.until(ended, SIGNAL_SECONDS):
+                time.sleep(UNMOUNT_POLL_SECONDS)
+
+    def _log_folders(self) -> list[Path]:
+        # A static pod's uid has no dashes, unlike that of a second scheduler run as a Deployment.
+        name = re.compile(re.escape("_".join(self.pod.identity)) + r"-.+_[0-9a-f]{32}")
+        entries = self.host.entries(self.kubelet.pod_logs)
+        return [self.host.path(path) for path in entries if name.fullmatch(posixpath.basename(path))]
+
+    def _logs_in(self, folder: Path) -> list[Path]:
+        with contextlib.suppress(OSError):
+            return [file for file in (folder / self.pod.container["name"]).iterdir() if file.suffix == ".log"]
+        return []
+
+    def _has_pod(self, folder: Path) -> bool:
+        uid = folder.name.rpartition("_")[2]
+        return bool(self._logs_in(folder)) or self.host.is_dir(f"{self.kubelet.pod_dirs}/{uid}")
+
+
+class PodLaunch:
+    def __init__(self, supervisor: PodSupervisor, pod: Pod, *, port_may_be_held: bool) -> None:
+        self._supervisor = supervisor
+        self._pod = pod
+        self._port_may_be_held = port_may_be_held
+        self._old_instances = {each.identity for each in supervisor.candidates(pod)}
+        self._old_logs = supervisor.log_files()
+        self._last_seen: Instance | None = None
+
+    def instance(self) -> Instance | None:
+        if self._last_seen and self._last_seen.alive():
+            return self._last_seen
+        for each in self._supervisor.candidates(self._pod):
+            if each.identity not in self._old_instances and _runs(each, self._pod):
+                self._last_seen = each
+                return each
+        return None
+
+    def crash(self) -> str | None:
+        # Logs are read before processes: one that has written a line has started, so its absence is death.
+        runs = sorted(self._supervisor.log_files() - self._old_logs, key=_modified)
+        first = _lines(runs[0]) if runs else []
+        restarted = len({run.parent for run in runs}) < len(runs)
+        died = self._last_seen is not None and not self._last_seen.alive()
+        if not (restarted or died or (first and not self.instance() and not self._wrapper_runs())):
+            return None
+        time.sleep(0.1)  # The runtime may still be copying its last words.
+        error = logs.last_error(_lines(runs[0] if runs else _newest(self._supervisor.log_files())))
+        if error and self._port_may_be_held and "address already in use" in error:
+            self._port_may_be_held, self._last_seen = False, None
+            self._old_logs.update(runs[:1])
+            return None
+        return error or "it left no log; the kubelet's own log says why"
+
+    def _wrapper_runs(self) -> bool:
+        wrappers = (
+            processes.running(posixpath.basename(self._pod.argv[0])) if self._pod.binary_index > 0 else ()
+        )
+        return any(each.argv[1:] == tuple(self._pod.argv[1:]) for each in wrappers)
+
+
+def _runs(instance: Instance, pod: Pod) -> bool:
+    actual, wanted = flags.effective(instance.argv[1:]), pod.flags
+    # The kubelet fills in `$(NAME)` from the container's environment.
+    return actual.keys() == wanted.keys() and all(
+        actual[name] == value or "$(" in value for name, value in wanted.items()
+    )
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _newest(files: set[Path]) -> Path | None:
+    return max(files, key=_modified, default=None)
+
+
+def _lines(file: Path | None) -> list[str]:
+    return logs.container_lines(logs.tail(file)) if file else []

@@ -1,0 +1,134 @@
+"""Put scheduler flags into a k3s or RKE2 server's settings and take them out again. Pure.
+
+Ours are only ever added last, where they win, so nothing of the user's is displaced.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from schedpatch.config import documents, flags
+from schedpatch.model import Edit, KubeVersion, Needs, Refused, refusal
+from schedpatch.wiring import unit_file, yaml_edit
+from schedpatch.wiring.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
+
+DROP_INS_SINCE = KubeVersion(21)
+DROP_IN = "zz-schedpatch.yaml"
+HEADER = "# Written by schedpatch. Remove it with `schedpatch uninstall`.\n"
+# Names our words in the unit itself, so that they can be removed without the state folder.
+MARKER = "# schedpatch added to ExecStart: "
+_MARKER_LINE = re.compile(rf"^{MARKER}(\[.*\])\r?\n", re.MULTILINE)
+
+
+def items_for(needs: Needs, own: ServerSettings) -> list[str]:
+    """Our `kube-scheduler-arg` items. A flag that must go is the user's to remove."""
+    for item in own.items(SCHEDULER_ARG):
+        name, _, value = as_flag(item.value)[2:].partition("=")
+        if needs.flags.get(name, "") is None:
+            keep = f", then run: schedpatch apply -f {value}" if name == "policy-config-file" else "."
+            message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
+            raise refusal("dead-flag", message, where=item.origin, remedy=f"Remove that item{keep}")
+    return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
+
+
+def with_drop_in(
+    own: ServerSettings, values: Mapping[str, Any], version: KubeVersion | None
+) -> ServerSettings:
+    if version and version < DROP_INS_SINCE:
+        raise _no_drop_in(f"{own.program} {version} does not read config.yaml.d", own.main_file)
+    folder = f"{own.main_file}.d"
+    last = max((posixpath.basename(path) for path in own.files if path != own.main_file), default="")
+    name = DROP_IN if last < DROP_IN else f"{last}.{DROP_IN}"
+    content = (HEADER + documents.dump(dict(values))).encode()
+    wired = replace(own, files={**own.files, f"{folder}/{name}": content})
+    ours = flags.effective([as_flag(item) for item in values[f"{SCHEDULER_ARG}+"]])
+    ours.pop("feature-gates", None)
+    result = flags.effective(wired.scheduler_args())
+    if beaten := [name for name, value in ours.items() if result[name] != value]:
+        raise _no_drop_in(
+            f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in", own.service.file
+        )
+    return wired
+
+
+def with_arguments(own: ServerSettings, items: Sequence[str]) -> ServerSettings:
+    command, text = own.service.command, own.service.text
+    assert command is not None
+    words = [unit_file.literal(f"--{SCHEDULER_ARG}={item}") for item in items]
+    text = unit_file.append_words(text, command, words)
+    marker = MARKER + json.dumps(words) + ("\r\n" if "\r\n" in text else "\n")
+    text = text[: command.line_start] + marker + text[command.line_start :]
+    return replace(own, service=own.service.with_text(text))
+
+
+def unwired(settings: ServerSettings, own_files: Sequence[str]) -> ServerSettings:
+    """Without our drop-in, our words in the unit, and anybody's item that names our config."""
+    files = {
+        path: _without_our_items(path, content, settings.documents.get(path), own_files)
+        for path, content in settings.files.items()
+        if not content.startswith(HEADER.encode())
+    }
+    service = settings.service
+    if service.command:
+        doomed = _our_words(service.command.words, _marked(service.text), own_files)
+        service = service.with_text(_MARKER_LINE.sub("", unit_file.remove_words(service.text, doomed)))
+    return replace(settings, service=service, files=files)
+
+
+def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
+    """Additions come first, so that a move from one file to another never leaves a gap."""
+    edits = [
+        Edit(path, "settings", old.files.get(path), new.files.get(path))
+        for path in sorted({*old.files, *new.files})
+    ]
+    edits.append(Edit(old.service.file, "unit", os.fsencode(old.service.text), os.fsencode(new.service.text)))
+    changed = (edit for edit in edits if edit.before != edit.after)
+    return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
+
+
+def _names_ours(item: object, own_files: Sequence[str]) -> bool:
+    return isinstance(item, str) and as_flag(item).partition("=")[2] in own_files
+
+
+def _without_our_items(
+    path: str, content: bytes, data: dict[str, Any] | None, own_files: Sequence[str]
+) -> bytes:
+    kept = dict(data or {})
+    for key in (SCHEDULER_ARG, f"{SCHEDULER_ARG}+"):
+        items = kept[key] if isinstance(kept.get(key), list) else [kept.get(key)]
+        if any(_names_ours(item, own_files) for item in items):
+            kept[key] = [item for item in items if not _names_ours(item, own_files)]
+    return yaml_edit.rewrite(content, path, kept) if data and kept != data else content
+
+
+def _marked(text: str) -> list[str]:
+    try:
+        return [str(word) for line in _MARKER_LINE.findall(text) for word in json.loads(line)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _our_words(
+    words: Sequence[unit_file.Word], marked: Sequence[str], own_files: Sequence[str]
+) -> set[unit_file.Word]:
+    last_with_value = {word.value: word for word in words}
+    ours = {last_with_value[value] for value in marked if value in last_with_value}
+    for previous, word in pairwise(words):
+        name, _, item = word.value.partition("=")
+        if name.lstrip("-") == SCHEDULER_ARG and _names_ours(item, own_files):
+            ours.add(word)
+        elif previous.value.lstrip("-") == SCHEDULER_ARG and _names_ours(word.value, own_files):
+            ours |= {previous, word}
+    return ours
+
+
+def _no_drop_in(message: str, where: str) -> Refused:
+    remedy = "Move the scheduler's arguments into config.yaml, or under systemd on k3s use --method unit."
+    return refusal("drop-in-unusable", message, where=where, remedy=remedy)

@@ -1,0 +1,210 @@
+"""Change a YAML or JSON file's data while leaving every other byte of it alone.
+
+A load and dump, even a round-trip one, normalises indentation, line ends and wrapping. So ruamel.yaml
+only says where each value is, and the differences are spliced into the text.
+"""
+
+from __future__ import annotations
+
+import codecs
+import difflib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, events
+
+from schedpatch.config import documents
+from schedpatch.model import Refused, Source, refusal
+
+_ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+@dataclass
+class _Span:
+    """Where a value is. A mapping's children alternate between key and value."""
+
+    start: int
+    end: int
+    kind: str
+    text: str = ""
+    flow: bool = False
+    quote: str = ""
+    children: list[_Span] = field(default_factory=list)
+
+
+class _Entry(NamedTuple):
+    """A mapping's `key: value` or a list's `- item`."""
+
+    start: int
+    end: int
+
+
+class _Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def rewrite(content: bytes, path: str, data: Any) -> bytes:
+    """`content`, changed as little as possible so that it reads as `data`."""
+    old = documents.load(documents.decode(content, path))
+    if old == data:
+        return content
+    mark, encoding = next(
+        (pair for pair in _ENCODINGS.items() if content.startswith(pair[0])), (b"", "utf-8")
+    )
+    try:
+        text = _Editor(content[len(mark) :].decode(encoding)).edit(old, data)
+        if documents.load(Source(path, text)) == data:
+            return mark + text.encode(encoding)
+    except (Refused, UnicodeError):
+        pass
+    raise refusal(
+        "uneditable",
+        "cannot be edited without changing something else in it",
+        where=path,
+        remedy="Write out any YAML anchors, aliases and merge keys in full, and save it as UTF-8.",
+    )
+
+
+class _Editor:
+    def __init__(self, text: str) -> None:
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._unterminated = not text.endswith("\n")
+        self._text = text + self._newline * self._unterminated
+
+    def edit(self, old: Any, new: Any) -> str:
+        stream = YAML(typ="safe", pure=True).parse(self._text)
+        root = self._span(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
+        pieces, position = [], 0
+        # The sort is stable, so an addition to an inner collection stays ahead of one to its parent.
+        for splice in sorted(self._changes(root, old, new), key=lambda each: each[:2]):
+            pieces += [self._text[position : splice.start], splice.text]
+            position = max(position, splice.end)
+        text = "".join(pieces) + self._text[position:]
+        return text.removesuffix(self._newline) if self._unterminated else text
+
+    def _span(self, event: Any, stream: Iterator[Any]) -> _Span:
+        start, end = event.start_mark.index, event.end_mark.index
+        if not isinstance(event, events.CollectionStartEvent):
+            end = start + len(self._text[start:end].rstrip())
+            quote = style if (style := getattr(event, "style", None)) in ("'", '"') else ""
+            return _Span(start, end, "scalar", text=getattr(event, "value", ""), quote=quote)
+        kind = "dict" if isinstance(event, events.MappingStartEvent) else "list"
+        span = _Span(start, end, kind, flow=bool(event.flow_style))
+        while not isinstance(inner := next(stream), events.CollectionEndEvent):
+            child = self._span(inner, stream)
+            if child.start == child.end and span.children and kind == "dict":
+                child.start = child.end = self._text.find(":", span.children[-1].end) + 1
+            span.children.append(child)
+        span.end = inner.end_mark.index if span.flow else span.children[-1].end
+        return span
+
+    def _changes(self, span: _Span, old: Any, new: Any) -> Iterator[_Splice]:
+        if old == new:
+            return
+        if span.kind != type(new).__name__ or not span.children or not new:
+            yield self._replacement(span, new)
+        elif isinstance(new, dict):
+            yield from self._mapping_changes(span, old, new)
+        else:
+            yield from self._list_changes(span, old, new)
+
+    def _replacement(self, span: _Span, new: Any) -> _Splice:
+        if span.kind != "scalar" and not span.flow:
+            colon = self._previous(span.start, ":")
+            return _Splice(colon + 1, span.end, " " + json.dumps(new))
+        text = json.dumps(new)
+        if isinstance(new, str) and new.isprintable():
+            if span.quote == "'":
+                text = "'" + new.replace("'", "''") + "'"
+            elif not span.quote and not set(new) & set(",[]{}"):
+                text = documents.dump([new])[2:-1]
+        return _Splice(span.start, span.end, " " * (span.start == span.end) + text)
+
+    def _mapping_changes(self, span: _Span, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
+        pairs = list(zip(span.children[::2], span.children[1::2], strict=True))
+        values = {key.text: value for key, value in pairs}
+        for name in values.keys() & new.keys():
+            yield from self._changes(values[name], old.get(name), new[name])
+        added = [{key: new[key]} for key in new if key not in values and old.get(key, ...) != new[key]]
+        removed = {index for index, (key, _) in enumerate(pairs) if key.text in old and key.text not in new}
+        entries = [_Entry(key.start, value.end) for key, value in pairs]
+        yield from self._resize(span, entries, removed, {len(pairs): added})
+
+    def _list_changes(self, span: _Span, old: list[Any], new: list[Any]) -> Iterator[_Splice]:
+        removed: set[int] = set()
+        added: dict[int, list[Any]] = {}
+        matcher = difflib.SequenceMatcher(None, [*map(repr, old)], [*map(repr, new)], autojunk=False)
+        for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+            shared = min(old_end - old_start, new_end - new_start)
+            for offset in range(shared):
+                index = old_start + offset
+                yield from self._changes(span.children[index], old[index], new[new_start + offset])
+            removed.update(range(old_start + shared, old_end))
+            added.setdefault(old_end, []).extend([item] for item in new[new_start + shared : new_end])
+        entries = [
+            _Entry(item.start if span.flow else self._previous(item.start, "-"), item.end)
+            for item in span.children
+        ]
+        yield from self._resize(span, entries, removed, added)
+
+    def _resize(
+        self, span: _Span, entries: list[_Entry], removed: set[int], added: dict[int, list[Any]]
+    ) -> Iterator[_Splice]:
+        """Drop entries, and put one-entry collections in before the entry at each index."""
+        if span.flow:
+            yield from self._resize_flow(entries, removed, added)
+            return
+        indent = " " * (entries[0].start - self._line_start(entries[0].start))
+        for index, items in added.items():
+            position = self._line_end(entries[index - 1].end) if index else self._line_start(entries[0].start)
+            lines = "".join(map(documents.dump, items)).splitlines()
+            yield _Splice(position, position, "".join(indent + line + self._newline for line in lines))
+        for index in removed:
+            start, end = entries[index]
+            if self._text[self._line_start(start) : start].strip() and index + 1 < len(entries):
+                yield _Splice(start, entries[index + 1].start, "")  # It shares its line with a parent's dash.
+            else:
+                yield _Splice(self._line_start(start), self._line_end(end), "")
+
+    def _resize_flow(
+        self, entries: list[_Entry], removed: set[int], added: dict[int, list[Any]]
+    ) -> Iterator[_Splice]:
+        lead = self._text[self._line_start(entries[0].start) : entries[0].start]
+        separator = ", " if lead.strip() else "," + self._newline + lead
+        first_kept = min(set(range(len(entries))) - removed, default=len(entries))
+        for index, items in added.items():
+            texts = [json.dumps(item)[1:-1] for item in items]
+            if first_kept == len(entries):
+                yield _Splice(entries[0].start, entries[0].start, separator.join(texts))
+            elif index > first_kept:
+                end = entries[index - 1].end
+                yield _Splice(end, end, "".join(separator + text for text in texts))
+            else:
+                start = entries[index].start
+                yield _Splice(start, start, "".join(text + separator for text in texts))
+        for index in removed:
+            if index > first_kept:
+                yield _Splice(entries[index - 1].end, entries[index].end, "")
+            else:
+                end = entries[index + 1].start if index + 1 < len(entries) else entries[index].end
+                yield _Splice(entries[index].start, end, "")
+
+    def _previous(self, position: int, indicator: str) -> int:
+        """The last `indicator` before `position` that is not in a comment."""
+        while position > 0:
+            start = self._line_start(position)
+            found = self._text[start:position].partition("#")[0].rfind(indicator)
+            if found >= 0:
+                return start + found
+            position = start - 1
+        return 0
+
+    def _line_start(self, position: int) -> int:
+        return self._text.rfind("\n", 0, position) + 1
+
+    def _line_end(self, position: int) -> int:
+        return self._text.index("\n", position) + 1
