@@ -62,6 +62,9 @@ def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) 
         _check_plugin_config(profile, context)
         if ignored and (fit := named(profile.get("pluginConfig"), FIT)):
             _check_ignored_resources(fit, ignored[0], ignored_names, context)
+        elif ignored and _lacks_fit_arguments(profile.get("plugins", {}), context.dialect):
+            message = f"disables {FIT}, which ignoredByScheduler from {ignored[0].place.owner} needs"
+            context.report.error("ignored-resources", profile.at("plugins"), message, f"Keep {FIT} enabled.")
         if profile is not profiles[0]:
             _check_same_queue(profiles[0], profile, context)
     if profiles and all(
@@ -198,6 +201,14 @@ def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
         report.warn(
             "no-effect", entry.place, f"configures {name}, which is not enabled", "Enable or remove it."
         )
+
+
+def _lacks_fit_arguments(plugins: Any, dialect: Dialect) -> bool:
+    """The scheduler fills in default arguments only for plugins that stay listed somewhere."""
+    if dialect.minor <= _EXTENDER_ADDS_FIT_CONFIG[-1] or runs_anywhere(FIT, plugins, dialect):
+        return False
+    unlisted = {FIT, EVERY} & set(listed(plugins, MULTI_POINT, "disabled"))
+    return dialect.api not in MULTI_POINT_APIS or bool(unlisted)
 
 
 def _check_ignored_resources(fit: Map, resource: Map, ignored: set[Any], context: Context) -> None:

@@ -117,6 +117,11 @@ def test_ignored_resources_clash_with_an_extenders():
     assert "ignored-resources" in codes(render(22, topolvm, config=ours))
 
 
+def test_an_extender_that_ignores_resources_needs_the_fit_plugin():
+    unfit = patch("profiles: [{plugins: {multiPoint: {disabled: [{name: NodeResourcesFit}]}}}]")
+    assert refused(render, 34, unfit, patches.from_extender("topolvm")[0])[0].code == "ignored-resources"
+
+
 def damage(value, draw):
     """The value with one part of it replaced or removed."""
     if isinstance(value, dict | list) and value and draw(st.integers(0, 7)):
