@@ -1,0 +1,14 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """`sample("kubeadm-1.34")` is a fresh scratch copy of that node."""
+    from tests.support.samples import SampleNode
+
+    return lambda name: SampleNode(name, Path(tempfile.mkdtemp(dir=tmp_path)))

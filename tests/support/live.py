@@ -1,0 +1,16 @@
+"""The installed command line, run on a lab node."""
+
+from tests.support.samples import Run
+
+
+def schedpatch(node, *args, status=0, timeout=300):
+    """Fails the test unless it exits with `status`; None accepts any but a bug."""
+    result = node.run(["schedpatch", *map(str, args)], check=False, timeout=timeout)
+    run = Run(result.returncode, result.stdout, result.stderr)
+    assert run.status == status or (status is None and run.status != 5), f"exit {run.status}\n{run.output}"
+    return run
+
+
+def extender_is_called(node, port=8889):
+    """For a new pod, which must also get bound."""
+    return node.bind_pod() in node.extender_calls(port)

@@ -1,0 +1,79 @@
+"""Scratch copies of the sample nodes, and the command line run on them in this process."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+import distros
+from schedpatch.cli.app import app
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+NODES = FIXTURES / "nodes"
+MANIFEST = "/etc/kubernetes/manifests/kube-scheduler.yaml"
+CONFIG = "/etc/kubernetes/schedpatch/config.yaml"
+STATE = "/var/lib/schedpatch"
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def codes(self):
+        """Of the findings, in a run with --json."""
+        return [finding["code"] for finding in self.json["findings"]]
+
+
+def schedpatch(*args, status=0, stdin=None):
+    """Fails the test unless it exits with `status`; None accepts any but a bug."""
+    result = CliRunner().invoke(app, [*map(str, args)], obj=distros.ALL, input=stdin, catch_exceptions=False)
+    run = Run(result.exit_code, result.stdout, result.stderr)
+    assert run.status == status or (status is None and run.status != 5), f"exit {run.status}\n{run.output}"
+    return run
+
+
+class SampleNode:
+    def __init__(self, name, folder):
+        self.root = Path(shutil.copytree(NODES / name, folder / name))
+        # The k3s samples have no binary to read a version from.
+        self.options = ["--kube-version", "1.33.5"] if name.startswith("k3s") else []
+
+    def run(self, command, *args, **expectations):
+        return schedpatch(command, "--root", self.root, "--offline", *self.options, *args, **expectations)
+
+    def path(self, node_path):
+        return self.root / node_path.lstrip("/")
+
+    def read(self, node_path):
+        return self.path(node_path).read_bytes().decode()
+
+    def write(self, node_path, content):
+        self.path(node_path).parent.mkdir(parents=True, exist_ok=True)
+        self.path(node_path).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def replace(self, node_path, old, new):
+        assert old in self.read(node_path)
+        self.write(node_path, self.read(node_path).replace(old, new, 1))
+
+    def snapshot(self, *, state=False):
+        """Every file's mode and bytes, and every folder; the state folder only on request."""
+        state_folder = self.path(STATE)
+        return {
+            "/" + str(path.relative_to(self.root)): path.is_file()
+            and (path.stat().st_mode, path.read_bytes())
+            for path in self.root.rglob("*")
+            if state or not (path.is_relative_to(state_folder) or state_folder.is_relative_to(path))
+        }
