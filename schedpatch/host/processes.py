@@ -49,6 +49,16 @@ class Instance:
         except psutil.Error:
             return []
 
+    def pod_processes(self) -> list[Instance]:
+        """Everything in its pod, the sandbox included, where containerd's one shim a pod shows that."""
+        with contextlib.suppress(psutil.Error):
+            for parent in self.process.parents():
+                if parent.name().startswith("containerd-shim") and "k8s.io" in parent.cmdline():
+                    return [
+                        found for each in parent.children(recursive=True) if (found := Instance.of(each.pid))
+                    ]
+        return []
+
     def listens_on(self, port: int) -> bool:
         return (port, None) in self._sockets()
 

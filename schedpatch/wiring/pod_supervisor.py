@@ -7,9 +7,7 @@ follows once the old pod has ended, and starts at once. Either is complete, so a
 
 from __future__ import annotations
 
-import contextlib
 import posixpath
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,15 +21,10 @@ from schedpatch.host.root import Host
 from schedpatch.model import Edit, Finding, KubeVersion, digest
 from schedpatch.wiring import images, kubelet, logs, pod_edit, yaml_edit
 from schedpatch.wiring.pod import Pod
+from schedpatch.wiring.pod_traces import PodEnd, PodTraces
 from schedpatch.wiring.protocol import Write
 
 WAITS_FOR_NAMESAKE_SINCE = KubeVersion(22)
-GRACE_SECONDS = 35
-"""The kubelet kills a container 30 s after asking it to stop."""
-SIGNAL_SECONDS = 3
-"""From the old process's exit; the kubelet has long finished by then, signal or not."""
-UNMOUNT_POLL_SECONDS = 0.35
-"""The kubelet may still be in one 300 ms wait for the old pod's volumes."""
 
 
 @dataclass
@@ -97,10 +90,9 @@ class PodSupervisor:
     def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> PodLaunch:
         edit = next(each for each in (*edits, *self.touched_by_restart()) if each.kind == "manifest")
         assert edit.after is not None
-        old_pods = {folder: self._logs_in(folder) for folder in self._log_folders() if self._has_pod(folder)}
-        old = self.instance()
+        old = PodEnd(self._traces, self.instance())
         queues = self.version is None or self.version >= WAITS_FOR_NAMESAKE_SINCE
-        hand_over = bool(old_pods or old) and (queues or edit.before == edit.after)
+        hand_over = old.is_awaited and (queues or edit.before == edit.after)
 
         first = self._interim(edit.bridge or edit.after, edit.after) if hand_over else edit.bridge
         others = [(other, other.after) for other in edits if other is not edit]
@@ -108,7 +100,7 @@ class PodSupervisor:
         for target, content in early + others if edit.bridge else others + early:
             write(target, content)
         if hand_over:
-            self._await_end(old, old_pods, clock)
+            old.wait(clock)
         launch = PodLaunch(self, Pod.parse(edit.after, edit.path), port_may_be_held=not queues)
         write(edit, edit.after)
         return launch
@@ -119,44 +111,15 @@ class PodSupervisor:
         return list(processes.running(named, "kube-scheduler", "hyperkube"))
 
     def log_files(self) -> set[Path]:
-        return {file for folder in self._log_folders() for file in self._logs_in(folder)}
+        return self._traces.log_files()
+
+    @property
+    def _traces(self) -> PodTraces:
+        return PodTraces(self.host, self.kubelet, self.pod)
 
     def _interim(self, content: bytes, goal: bytes) -> bytes:
         twin = pod_edit.for_handover(Pod.parse(content, self.manifest), digest(goal)[:16])
         return yaml_edit.rewrite(content, self.manifest, twin.data)
-
-    def _await_end(self, old: Instance | None, old_pods: dict[Path, list[Path]], clock: Clock) -> None:
-        """The kubelet deletes a pod's container logs in the same pass that lets its worker finish."""
-
-        def ended() -> bool:
-            return bool(old_pods) and not any(
-                self._logs_in(folder) if had_logs else self._has_pod(folder)
-                for folder, had_logs in old_pods.items()
-            )
-
-        from schedpatch.host.watch import watching  # Kept off the start-up path of read-only commands.
-
-        folders = {file.parent for files in old_pods.values() for file in files}
-        with watching(folders, lambda _: clock.wake.set()):
-            if old:
-                clock.until(lambda: not old.alive(), GRACE_SECONDS)
-            if clock.until(ended, SIGNAL_SECONDS):
-                time.sleep(UNMOUNT_POLL_SECONDS)
-
-    def _log_folders(self) -> list[Path]:
-        # A static pod's uid has no dashes, unlike that of a second scheduler run as a Deployment.
-        name = re.compile(re.escape("_".join(self.pod.identity)) + r"-.+_[0-9a-f]{32}")
-        entries = self.host.entries(self.kubelet.pod_logs)
-        return [self.host.path(path) for path in entries if name.fullmatch(posixpath.basename(path))]
-
-    def _logs_in(self, folder: Path) -> list[Path]:
-        with contextlib.suppress(OSError):
-            return [file for file in (folder / self.pod.container["name"]).iterdir() if file.suffix == ".log"]
-        return []
-
-    def _has_pod(self, folder: Path) -> bool:
-        uid = folder.name.rpartition("_")[2]
-        return bool(self._logs_in(folder)) or self.host.is_dir(f"{self.kubelet.pod_dirs}/{uid}")
 
 
 class PodLaunch:

@@ -1,0 +1,1 @@
+"""Measurements on lab nodes. `python -m bench` runs them all."""
