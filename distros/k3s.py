@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, KubeVersion, Refused, Target
-from schedpatch.wiring import services
+from schedpatch.wiring import server_binary, services
 from schedpatch.wiring.embedded import EmbeddedScheduler, Server
 from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
 from schedpatch.wiring.server_settings import ServerSettings
 from schedpatch.wiring.service_supervisor import supervisor_for
 
 DATA_DIR = "/var/lib/rancher/k3s"
+LAST_WITH_PLAIN_HTTP = 21
 ROOTLESS_UNIT = ".config/systemd/user/k3s-rootless.service"
 BY_HAND = (
     "Save `schedpatch render PATCHES --distro k3s --kube-version V` where the server can read it, check its "
@@ -25,23 +26,24 @@ ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAN
 def survey(host: Host) -> Sighting | None:
     if 'PRETTY_NAME="K3s' in host.text("/etc/os-release"):
         return Sighting("k3s", ("/etc/os-release",), host.live, CONTAINERISED)
-    found = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
+    named = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
+    # The name alone may be a backup job's or an exporter's.
+    found = [each for each in named if each.invocation[1] or each.service.name == "k3s"]
+    if not found:
+        homes = host.entries("/home")
+        units = tuple(unit for home in homes if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}"))
+        return Sighting("k3s", units, False, ROOTLESS, faint=True) if units else None
+
     running = [each for each in found if host.live and not supervisor_for(host, each).stopped()]
-    servers = [each for each in running if each.is_server] or [each for each in found if each.is_server]
+    found = running or found
+    servers = [each for each in found if each.is_server]
     evidence = tuple(
         f"{each.service.file} runs {' '.join(each.invocation[:2]).strip() or 'a script'}"
         for each in servers or found
     )
-    if not found:
-        units = tuple(
-            unit for home in host.entries("/home") if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}")
-        )
-        return Sighting("k3s", units, False, ROOTLESS, faint=True) if units else None
     if obstacle := _obstacle(found, servers):
         return Sighting("k3s", evidence, bool(running), obstacle, faint=not running and not servers)
-    return Sighting(
-        "k3s", evidence, servers[0] in running, lambda hints: _wire(host, servers[0], evidence, hints)
-    )
+    return Sighting("k3s", evidence, bool(running), lambda hints: _wire(host, servers[0], evidence, hints))
 
 
 def _peek(host: Host, path: str) -> bool:
@@ -70,35 +72,32 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
 
 
 def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints: Hints) -> EmbeddedScheduler:
-    version = hints.version or settings.binary_version(host)
+    version = hints.version or server_binary.version(host, settings)
     source = "--kube-version" if hints.version else settings.invocation[0]
-    shared_datastore = (
+    evidence += (*settings.files, *([f"version {version} from {source}"] if version else []))
+    flags = _built_in_flags(settings.data_dir, version)
+    if _uses_sqlite(host, settings):
+        flags["leader-elect"] = "false"
+    under_rancher = any(path.endswith("/50-rancher.yaml") for path in settings.files)
+    method = "drop-in" if under_rancher or settings.service.init == "openrc" else "unit"
+    return EmbeddedScheduler(host, Server(settings, evidence, version, flags, method), hints)
+
+
+def _uses_sqlite(host: Host, settings: ServerSettings) -> bool:
+    return not (
         settings.value("datastore-endpoint")
         or settings.value("server")
         or settings.enabled("cluster-init")
         or host.exists(f"{settings.data_dir}/server/db/etcd")
     )
-    flags = _built_in_flags(settings.data_dir, version) | (
-        {} if shared_datastore else {"leader-elect": "false"}
-    )
-    regenerated = settings.service.init == "openrc" or any(
-        p.endswith("/50-rancher.yaml") for p in settings.files
-    )
-    evidence += (*settings.files, *([f"version {version} from {source}"] if version else []))
-    return EmbeddedScheduler(
-        host, Server(settings, evidence, version, flags, "drop-in" if regenerated else "unit"), hints
-    )
 
 
 def _built_in_flags(data_dir: str, version: KubeVersion | None) -> dict[str, str]:
-    plain_http = version is not None and version.minor <= 21
-    serving = (
-        {"port": "10251", "address": "127.0.0.1", "secure-port": "0"}
-        if plain_http
-        else {"secure-port": "10259"}
-    )
     kubeconfig = f"{data_dir}/server/cred/scheduler.kubeconfig"
-    return {"kubeconfig": kubeconfig, "bind-address": "127.0.0.1", "profiling": "false"} | serving
+    flags = {"kubeconfig": kubeconfig, "bind-address": "127.0.0.1", "profiling": "false"}
+    if version and version.minor <= LAST_WITH_PLAIN_HTTP:
+        return flags | {"port": "10251", "address": "127.0.0.1", "secure-port": "0"}
+    return flags | {"secure-port": "10259"}
 
 
 def target(version: KubeVersion) -> Target:

@@ -91,8 +91,7 @@ def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str
     }
     settings = {"apiVersion": f"kubeadm.k8s.io/{api}", "kind": "ClusterConfiguration", "scheduler": scheduler}
     advice = (
-        "# Merge `scheduler` into ConfigMap kube-system/kubeadm-config. kubeadm does not copy "
-        "the config itself:\n"
+        "# Merge `scheduler` into ConfigMap kube-system/kubeadm-config. kubeadm does not copy the config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
     )
     return advice + documents.dump(settings), rendering

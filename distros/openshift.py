@@ -23,6 +23,7 @@ OPERATOR_NAMESPACE = "openshift-secondary-scheduler-operator"
 SCHEDULER_NAME = "schedpatch-scheduler"
 IMAGE = "registry.k8s.io/scheduler-plugins/kube-scheduler"
 # The operator runs /bin/kube-scheduler, which these releases have and the stock image lacks.
+# So does v0.29.7, the only one published for 1.29.
 IMAGE_PATCH_LEVELS = {23: 10, 24: 9, 25: 12, 26: 7, 27: 8, 28: 9, 30: 12, 31: 8, 32: 7, 33: 5, 34: 7}
 
 
@@ -32,12 +33,16 @@ def survey(host: Host) -> Sighting | None:
         return None
     release = unit_file.assignments(host.text("/etc/os-release")).get("OPENSHIFT_VERSION", "")
     minor = release.removeprefix("4.").partition(".")[0]
-    version = f"1.{int(minor) + MINOR_OFFSET}" if minor.isdecimal() else "V"
+    options = "--kube-version V"
+    if minor.isdecimal():
+        version = int(minor) + MINOR_OFFSET
+        has_image = version <= LAST_WITH_POLICY or version in IMAGE_PATCH_LEVELS
+        options = f"--kube-version 1.{version}" + ("" if has_image else " --image REF")
     refused = Finding(
         "error",
         "unsupported",
         f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node",
-        remedy=f"schedpatch render PATCHES --format openshift --kube-version {version} | oc apply -f -",
+        remedy=f"schedpatch render PATCHES --format openshift {options} | oc apply -f -",
     )
     return Sighting("openshift", evidence, host.live, refused)
 
@@ -122,7 +127,7 @@ def _is_loopback(name: str) -> bool:
     try:
         address = ipaddress.ip_address(name)
     except ValueError:
-        return name == "localhost"
+        return name.rstrip(".").rpartition(".")[2] == "localhost"
     return address.is_loopback or address.is_unspecified
 
 

@@ -42,8 +42,7 @@ def survey(host: Host) -> Sighting | None:
         evidence=evidence,
         manifest=manifest,
         config_dir=f"{settings.data_dir}/schedpatch",
-        lasting="RKE2 regenerates the manifest from the drop-in, so the change outlives restarts and "
-        "upgrades.",
+        lasting="The drop-in carries the change through RKE2's restarts and upgrades.",
         admin_kubeconfigs=settings.admin_kubeconfigs,
         tool_folders=(f"{settings.data_dir}/bin",),
     )

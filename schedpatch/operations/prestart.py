@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from schedpatch.config.compose import compose
-from schedpatch.model import Base, Finding, NotYet, Patch, Refused, Rendering, State, Target, errors_in
-from schedpatch.operations import dead_man, road
+from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, Target, errors_in
+from schedpatch.operations import road, writer
 from schedpatch.operations.base import Footing
 from schedpatch.operations.planning import plan_for
 from schedpatch.operations.requests import Request, Wish
@@ -20,55 +20,62 @@ from schedpatch.store import lock
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 
+PATIENCE_SECONDS = 10
+"""For a look by the agent, or a change that is still at its checks, to let go of the lock."""
+
 
 def prepare(session: Session) -> list[Finding]:
-    """Edits files only. On a live node it may also arm the timer that undoes an unfinished change."""
-    offline = replace(session, host=replace(session.host, live=False), starting=True)
+    """Edits files and has systemd read them again. It restarts nothing, and asks no API server."""
+    session = replace(session, starting=True)
     try:
-        with lock.held(session.host, patience=0):
+        with lock.held(session.host, patience=0 if session.store.pending() else PATIENCE_SECONDS):
             pending = session.store.pending()
-            if pending and not (pending.uninstalls or dead_man.has_acted(session.host, pending.number)):
-                # systemd has read the unit already, so undoing it takes a reload and another start.
-                if session.host.live and not dead_man.arm(session.host, pending.number):
-                    return [
-                        Finding(
-                            "warning",
-                            "recovered",
-                            f"revision {pending.number} was left unfinished, and is being undone",
-                        )
-                    ]
-            elif pending and pending.uninstalls:
-                return [road.unfinished(offline, pending)]
-            return road.recover(offline, offline.store) + _rerender(offline)
+            if pending and pending.uninstalls:
+                return [road.unfinished(session, pending)]
+            recovered = road.recover(_files_only(session), session.store)
+            # systemd takes up a reloaded ExecStart even for the start that is under way.
+            writer.reload_units(session.host, pending.edits if pending else ())
+            return recovered + _rerender(session)
     except NotYet:
         return []  # This start is a running change's own restart.
 
 
+def _files_only(session: Session) -> Session:
+    return replace(session, host=replace(session.host, live=False))
+
+
 def _rerender(session: Session) -> list[Finding]:
     state = session.store.state()
-    wiring = session.detect(state)
-    if state.needs is None or not wiring.node.wired:
+    if state.needs is None:
         return []
-    rendering, findings = _best_rendering(session, wiring, state)
+    wiring, offline = session.detect(state), _files_only(session)
+    if not wiring.node.wired:
+        return []  # Somebody may have unwired it to get the server up.
+    rendering, findings = _best_rendering(offline, wiring, state)
     if rendering is None:
         return findings
-    plan = plan_for(session.host, wiring, state, Wish.unchanged(state), rendering)
-    # Units have been read for this start, and the server writes its own manifest.
-    edits = tuple(edit for edit in plan.edits if edit.kind in ("config", "settings"))
-    if not edits:
+    plan = _before_start(plan_for(session.host, wiring, state, Wish.unchanged(state), rendering), state)
+    if not plan.edits:
         return findings
-    plan = replace(plan, edits=edits, restart=False, goal=replace(plan.goal, originals=state.originals))
     request = Request("prestart", lambda state, node: Wish.unchanged(state))
-    Transaction(session, session.store, wiring, plan, request, None).run()
+    Transaction(offline, session.store, wiring, plan, request, None).run()
+    writer.reload_units(session.host, plan.edits)
     warnings = [finding for finding in rendering.findings if finding.severity == "warning"]
-    return [
-        *findings,
-        *warnings,
-        Finding("note", "rerendered", f"rendered the config for Kubernetes {wiring.node.version}"),
-    ]
+    done = Finding("note", "rerendered", f"rendered the config for Kubernetes {wiring.node.version}")
+    return [*findings, *warnings, done]
+
+
+def _before_start(plan: Plan, state: State) -> Plan:
+    """A server that has a manifest is about to write it afresh."""
+    manifests = {edit.path for edit in plan.edits if edit.kind == "manifest"}
+    originals = {path: each for path, each in plan.goal.originals.items() if path not in manifests}
+    originals |= {path: each for path, each in state.originals.items() if path in manifests}
+    edits = tuple(edit for edit in plan.edits if edit.path not in manifests)
+    return replace(plan, edits=edits, restart=False, goal=replace(plan.goal, originals=originals))
 
 
 def _best_rendering(session: Session, wiring: Wiring, state: State) -> tuple[Rendering | None, list[Finding]]:
+    """Everything; failing that the present config, if it would start; failing that, as much as would."""
     footing, base = Footing(session, wiring), Base()
     try:
         base = footing.base()
@@ -78,30 +85,26 @@ def _best_rendering(session: Session, wiring: Wiring, state: State) -> tuple[Ren
     except Refused as refused:
         problems = list(refused.findings)
     if not errors_in(faults.in_files(session.host, wiring)):
-        return None, [
-            *problems,
-            Finding("note", "config-kept", "the config stays as it is, since this version accepts it"),
-        ]
+        message = "the config stays as it is, since this version accepts it"
+        return None, [*problems, Finding("note", "config-kept", message)]
 
-    target, left_out = footing.target(base), []
-    if not _composes(target, base, []):
-        base, left_out = Base(), ["the base"]
-    kept: list[Patch] = []
-    for patch in state.patches:
-        if _composes(target, base, [*kept, patch]):
-            kept.append(patch)
-        else:
-            left_out.append(patch.name)
+    rendering, left_out = _salvage(footing.target(base), base, state.patches)
     message = f"left out so that the server can start: {', '.join(left_out) or 'the base'}"
-    return compose(target, base, kept), [
-        *problems,
-        Finding("warning", "left-out", message, remedy="Run `schedpatch status`."),
-    ]
+    return rendering, [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")]
 
 
-def _composes(target: Target, base: Base, patches: list[Patch]) -> bool:
+def _salvage(target: Target, base: Base, patches: tuple[Patch, ...]) -> tuple[Rendering, list[str]]:
+    kept: list[Patch] = []
+    left_out = []
     try:
-        compose(target, base, patches)
+        rendering = compose(target, base, kept)
     except Refused:
-        return False
-    return True
+        base, left_out = Base(), ["the base"]
+        rendering = compose(target, base, kept)
+    for patch in patches:
+        try:
+            rendering = compose(target, base, [*kept, patch])
+            kept.append(patch)
+        except Refused:
+            left_out.append(patch.name)
+    return rendering, left_out

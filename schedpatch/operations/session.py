@@ -74,8 +74,7 @@ class Session:
                 "no-distro",
                 f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}",
                 remedy="Run schedpatch on a control-plane node. For another distro, `schedpatch render "
-                "PATCHES "
-                "--format extenders --kube-version V` prints what its own setting needs.",
+                "PATCHES --format extenders --kube-version V` prints what its own setting needs.",
             )
         if len(sightings) > 1 and not sightings[0].faint:
             signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in sightings)

@@ -18,6 +18,7 @@ LASTING = {
     "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
 }
+OVERRIDE_LASTS = "The unit's override survives restarts, upgrades and the installer."
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class EmbeddedScheduler:
     def __init__(self, host: Host, server: Server, hints: Hints) -> None:
         self._host, self._server, self._settings = host, server, server.settings
         settings, service = server.settings, server.settings.service
-        method = hints.method or server.default_method
+        in_use = server_edit.method_in_use(settings)
+        method = hints.method or in_use or server.default_method
         if method not in LASTING or (method == "unit" and service.init != "systemd"):
             choices = " or ".join(LASTING) if service.init == "systemd" else "drop-in"
             raise refusal(
@@ -43,7 +45,7 @@ class EmbeddedScheduler:
             )
         config_dir = f"{settings.data_dir}/schedpatch"
         self._own = server_edit.unwired(settings, [f"{config_dir}/{name}" for name in OWN_FILES])
-        self._method_given = hints.method is not None
+        self._changes_method = in_use not in (None, method)
         self.supervisor = supervisor_for(host, settings)
         self.node = Node(
             name=(settings.value("node-name") or kubelet.hostname(host)).lower(),
@@ -55,7 +57,7 @@ class EmbeddedScheduler:
             wiring_files=watched_files(settings),
             own_flags=self._flags(self._own),
             flags=self._flags(settings),
-            lasting=LASTING[method],
+            lasting=OVERRIDE_LASTS if method == "unit" and service.is_overridden else LASTING[method],
             admin_kubeconfigs=settings.admin_kubeconfigs,
         )
 
@@ -73,8 +75,7 @@ class EmbeddedScheduler:
         wanted = self._own if needs is None else self._wired(needs)
         restart = self._flags(wanted) != self.node.flags
         edits = server_edit.edits_between(self._settings, wanted)
-        moves = self._method_given and {edit.kind for edit in edits} == {"unit", "settings"}
-        if needs and not restart and not moves:
+        if needs and not restart and not self._changes_method:
             edits = ()  # Wired already, perhaps by hand.
         edits += prestart_hook.edits(self._host, service, wanted=needs is not None)
         findings = (*self._settings.faults(), *(prestart_hook.warnings(self._host, service) if needs else ()))

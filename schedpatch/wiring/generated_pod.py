@@ -11,7 +11,7 @@ from typing import Any
 from schedpatch.config import flags
 from schedpatch.host.root import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
-from schedpatch.wiring import embedded, prestart_hook, server_edit
+from schedpatch.wiring import embedded, prestart_hook, server_binary, server_edit
 from schedpatch.wiring.kubelet import Kubelet
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.server_settings import SCHEDULER_ARG, ServerSettings
@@ -26,7 +26,7 @@ class GeneratedPod:
         self, host: Host, site: Site, kubelet: Kubelet, settings: ServerSettings, hints: Hints
     ) -> None:
         self._host, self._settings = host, settings
-        version = hints.version or (settings.binary_version(host) if hints.starting else None)
+        version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
         recalled = _as_regenerated(hints.displaced, sibling_image(host, site.manifest))
         self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=recalled))
         node = self._pod.node

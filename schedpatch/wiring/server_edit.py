@@ -42,7 +42,8 @@ def with_drop_in(
     own: ServerSettings, values: Mapping[str, Any], version: KubeVersion | None
 ) -> ServerSettings:
     if version and version < DROP_INS_SINCE:
-        raise _no_drop_in(f"{own.program} {version} does not read config.yaml.d", own.main_file)
+        message = f"{own.program} {version} does not read config.yaml.d"
+        raise _no_drop_in(message, own.main_file, f"Upgrade to {DROP_INS_SINCE} or later")
     folder = f"{own.main_file}.d"
     last = max((posixpath.basename(path) for path in own.files if path != own.main_file), default="")
     name = DROP_IN if last < DROP_IN else f"{last}.{DROP_IN}"
@@ -52,16 +53,15 @@ def with_drop_in(
     ours.pop("feature-gates", None)
     result = flags.effective(wired.scheduler_args())
     if beaten := [name for name, value in ours.items() if result[name] != value]:
-        raise _no_drop_in(
-            f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in", own.service.file
-        )
+        message = f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in"
+        raise _no_drop_in(message, own.service.file, f"Move that {SCHEDULER_ARG} into {own.main_file}")
     return wired
 
 
 def with_arguments(own: ServerSettings, items: Sequence[str]) -> ServerSettings:
     command, text = own.service.command, own.service.text
     assert command is not None
-    words = [unit_file.literal(f"--{SCHEDULER_ARG}={item}") for item in items]
+    words = [own.service.literal(f"--{SCHEDULER_ARG}={item}") for item in items]
     text = unit_file.append_words(text, command, words)
     marker = MARKER + json.dumps(words) + ("\r\n" if "\r\n" in text else "\n")
     text = text[: command.line_start] + marker + text[command.line_start :]
@@ -73,13 +73,20 @@ def unwired(settings: ServerSettings, own_files: Sequence[str]) -> ServerSetting
     files = {
         path: _without_our_items(path, content, settings.documents.get(path), own_files)
         for path, content in settings.files.items()
-        if not content.startswith(HEADER.encode())
+        if not _is_our_drop_in(content)
     }
     service = settings.service
     if service.command:
         doomed = _our_words(service.command.words, _marked(service.text), own_files)
         service = service.with_text(_MARKER_LINE.sub("", unit_file.remove_words(service.text, doomed)))
     return replace(settings, service=service, files=files)
+
+
+def method_in_use(settings: ServerSettings) -> str | None:
+    """None if schedpatch has written neither form, even where somebody wired its config in by hand."""
+    if _marked(settings.service.text):
+        return "unit"
+    return "drop-in" if any(map(_is_our_drop_in, settings.files.values())) else None
 
 
 def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
@@ -91,6 +98,10 @@ def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
     edits.append(Edit(old.service.file, "unit", os.fsencode(old.service.text), os.fsencode(new.service.text)))
     changed = (edit for edit in edits if edit.before != edit.after)
     return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
+
+
+def _is_our_drop_in(content: bytes) -> bool:
+    return content.startswith(HEADER.encode())
 
 
 def _names_ours(item: object, own_files: Sequence[str]) -> bool:
@@ -129,6 +140,6 @@ def _our_words(
     return ours
 
 
-def _no_drop_in(message: str, where: str) -> Refused:
-    remedy = "Move the scheduler's arguments into config.yaml, or under systemd on k3s use --method unit."
+def _no_drop_in(message: str, where: str, remedy: str) -> Refused:
+    remedy += "; or, on a node that has it, use --method unit."
     return refusal("drop-in-unusable", message, where=where, remedy=remedy)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -11,9 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from schedpatch.config import documents
-from schedpatch.host import commands
 from schedpatch.host.root import Host
-from schedpatch.model import Finding, KubeVersion, Refused, refusal
+from schedpatch.model import Finding, Refused, refusal
 from schedpatch.wiring.services import Service
 
 SCHEDULER_ARG = "kube-scheduler-arg"
@@ -76,7 +74,8 @@ class ServerSettings:
             for name, value in data.items():
                 if name in (key, f"{key}+"):
                     values = value if isinstance(value, list) else [value]
-                    items = items * (name != key) + [Item(_spelt(each), path) for each in values]
+                    earlier = items if name.endswith("+") else []
+                    items = earlier + [Item(_spelt(each), path) for each in values]
         return items + [Item(value, self.service.file) for value in self._on_command_line(key)]
 
     def value(self, key: str) -> str | None:
@@ -108,24 +107,6 @@ class ServerSettings:
             Finding("error", "server-config", message, path, "Repair that file first.", forceable=True)
             for path, message in problems.items()
         ]
-
-    def binary_version(self, host: Host) -> KubeVersion | None:
-        """Of the binary on disk, which has it linked in as text."""
-        binary = self.invocation[0]
-        if not host.is_file(binary):
-            return None
-        if host.live:
-            printed = re.search(r"version (\S+)", commands.run(host, binary, "--version", timeout=10).output)
-            return KubeVersion.parse(printed[1]) if printed else None
-        try:
-            with (
-                host.path(binary).open("rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-            ):
-                found = re.search(rb"v1\.\d{1,3}\.\d{1,3}(?:-rc\d+)?\+" + self.program.encode(), data)
-                return KubeVersion.parse(found[0].decode()) if found else None
-        except (OSError, ValueError):
-            return None
 
     @cached_property
     def _parsed(self) -> dict[str, dict[str, Any] | str]:

@@ -7,13 +7,14 @@ import posixpath
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from schedpatch.host import commands, processes
 from schedpatch.host.clock import ChangeFailed, Clock
 from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
 from schedpatch.model import Edit, Finding
-from schedpatch.wiring import logs, unit_file
+from schedpatch.wiring import logs, server_binary, unit_file
 from schedpatch.wiring.protocol import Write
 from schedpatch.wiring.server_settings import ServerSettings
 
@@ -49,6 +50,10 @@ class ServiceSupervisor(abc.ABC):
         """Whether the run that `restart` asked for has come and gone."""
 
     @abc.abstractmethod
+    def _reload(self) -> None:
+        """Have the init system take in the edits."""
+
+    @abc.abstractmethod
     def _begin_restart(self) -> None: ...
 
     def runs_as_written(self, instance: Instance) -> bool:
@@ -64,10 +69,13 @@ class ServiceSupervisor(abc.ABC):
         return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy)
 
     def risks(self) -> list[Finding]:
-        binary = self._settings.invocation[0]
+        binary = server_binary.path(self._host, self._settings)
         instance, on_disk = self.instance(), self._host.stat(binary)
         if not (instance and on_disk and on_disk.st_ctime > instance.started + CLOCK_SLACK_SECONDS):
             return []
+        running = server_binary.linked_version(Path(f"/proc/{instance.pid}/exe"), self._settings.program)
+        if running and running == server_binary.version(self._host, self._settings):
+            return []  # A chmod or a new SELinux label changes ctime too.
         message = f"was replaced after {self._name} started, so a restart would also upgrade this server"
         return [
             Finding("error", "binary-replaced", message, binary, "Finish that upgrade first.", forceable=True)
@@ -85,7 +93,9 @@ class ServiceSupervisor(abc.ABC):
     def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> ServiceLaunch:
         for edit in edits:
             write(edit, edit.after)
+        self._reload()
         clock.check()
+        # Taken last, since a looping server may have started again meanwhile, with the old settings.
         launch = ServiceLaunch(self, self.instance())
         self._begin_restart()
         return launch
@@ -130,7 +140,9 @@ class Systemd(ServiceSupervisor):
     def log(self) -> list[str]:
         if not self._host.live:
             return []
-        run = self._state().get("InvocationID")
+        state = self._state()
+        # In a crash loop, the run under way has not yet got as far as the error.
+        run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
         scope = [f"_SYSTEMD_INVOCATION_ID={run}"] if run else ["-u", self._name]
         return commands.run(
             self._host, "journalctl", "-q", "-o", "cat", "-n", "2000", *scope
@@ -140,21 +152,23 @@ class Systemd(ServiceSupervisor):
         return ("systemctl", "restart", "--no-block", self._name)
 
     def stopped(self) -> bool:
-        return self._state().get("ActiveState") == "inactive"
+        return self._state().get("ActiveState", "inactive") == "inactive"
 
     def exited(self) -> bool:
         state = self._state()
         began = int(state.get("ExecMainStartTimestampMonotonic") or 0) / 1e6
         return began > self._restarted_at and state["MainPID"] == "0"
 
-    def _begin_restart(self) -> None:
+    def _reload(self) -> None:
         self._must("systemctl", "daemon-reload")
         commands.run(self._host, "systemctl", "reset-failed", self._name)  # Or a start limit may refuse.
+
+    def _begin_restart(self) -> None:
         self._restarted_at = time.monotonic()
         self._must(*self.restart_command())  # Not blocking: the unit has no start timeout of its own.
 
     def _state(self) -> dict[str, str]:
-        properties = "MainPID,ActiveState,InvocationID,ExecMainStartTimestampMonotonic"
+        properties = "MainPID,ActiveState,InvocationID,NRestarts,ExecMainStartTimestampMonotonic"
         shown = commands.run(self._host, "systemctl", "show", f"--property={properties}", self._name)
         return dict(line.partition("=")[::2] for line in shown.output.splitlines())
 
@@ -186,6 +200,9 @@ class OpenRC(ServiceSupervisor):
 
     def exited(self) -> bool:
         return bool(self.log()) and self.instance() is None
+
+    def _reload(self) -> None:
+        """OpenRC reads the script at every start."""
 
     def _begin_restart(self) -> None:
         self._must(*self.restart_command())

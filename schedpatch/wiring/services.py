@@ -21,6 +21,7 @@ UNIT_FOLDERS = (
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 )
+EXEC_PREFIXES = "@-:+!"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Service:
     environment: Mapping[str, str]
 
     @property
+    def is_overridden(self) -> bool:
+        return self.file.endswith(".conf")
+
+    @property
     def command(self) -> unit_file.Directive | None:
         return _exec_start(self.text)
 
@@ -40,13 +45,20 @@ class Service:
     def argv(self) -> list[str]:
         if self.init == "openrc":
             return _openrc_argv(self.text)
-        words = (word.value for word in self.command.words) if self.command else ()
-        argv = [
-            part
-            for word in words
-            for part in unit_file.expand(unit_file.with_specifiers(word, self.name), self.environment)
-        ]
-        return [argv[0].lstrip("@-:+!"), *argv[1:]] if argv else []
+        words = self.command.words if self.command else []
+        argv = [unit_file.with_specifiers(word.value, self.name) for word in words]
+        if self._expands_variables:
+            argv = [part for word in argv for part in unit_file.expand(word, self.environment)]
+        return [argv[0].lstrip(EXEC_PREFIXES), *argv[1:]] if argv else []
+
+    def literal(self, value: str) -> str:
+        """The word that gives this unit's command exactly `value`."""
+        return unit_file.literal(value) if self._expands_variables else value.replace("%", "%%")
+
+    @property
+    def _expands_variables(self) -> bool:
+        program = self.command.words[0].value if self.command and self.command.words else ""
+        return ":" not in program.removesuffix(program.lstrip(EXEC_PREFIXES))
 
     def with_text(self, text: str) -> Service:
         return replace(self, text=text)
