@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schedpatch.host.root import unreadable
@@ -13,6 +13,7 @@ from schedpatch.operations.patch_options import STDIN, Given, PatchOptions, read
 
 OPTIONS_FILE = "patches.conf"
 RETIRE_FILE = "retire"
+VOLUME_LINK = "..data"
 PATCH_ENDINGS = (".yaml", ".yml", ".json")
 
 
@@ -29,20 +30,25 @@ class Input:
                 "the agent reads its input more than once, so -f cannot be -",
                 remedy="Name a file.",
             )
-        self.options.read()  # A mistake on the command line will not mend itself, so it ends the agent.
+        # A mistake in an option will not mend itself, so it ends the agent. One in a file may.
+        replace(self.options, file=[]).read()
         self._entries()
 
-    def paths(self) -> list[Path]:
-        """Whatever the input is read from."""
-        named = [
-            Path(spec if Path(spec).exists() else spec.partition("=")[2]).absolute()
-            for spec in self.options.file
-        ]
-        if self.folder is None:
-            return named
-        return [*named, self.folder.absolute() / OPTIONS_FILE, *self.folder.absolute().glob("[!.]*")]
+    def files(self) -> list[Path]:
+        specs = self.options.file
+        return [Path(each if Path(each).exists() else each.split("=", 1)[-1]).absolute() for each in specs]
+
+    def folders(self) -> list[Path]:
+        return [self.folder.absolute()] if self.folder else []
 
     def read(self) -> Given:
+        while True:  # Never half of one version of a ConfigMap and half of the next.
+            version = self._volume_version()
+            given = self._read_once()
+            if version == self._volume_version():
+                return given
+
+    def _read_once(self) -> Given:
         entries = self._entries()
         # For good: the marker is deleted just before the agent is, and the patches must not return between.
         self.retired |= any(entry.name == RETIRE_FILE for entry in entries)
@@ -58,11 +64,22 @@ class Input:
 
     def _entries(self) -> list[Path]:
         """A folder that cannot be read is an error, never an empty input."""
+        if self.folder is None:
+            return []
+        # The kubelet adds and removes a volume's visible links only after it has swapped the content.
+        listed = self._volume_version() or self.folder
         try:
-            entries = self.folder.absolute().iterdir() if self.folder else ()
-            return sorted(entry for entry in entries if not entry.name.startswith("."))
+            names = sorted(entry.name for entry in listed.iterdir())
         except OSError as error:
             raise unreadable(str(self.folder), error) from error
+        return [self.folder.absolute() / name for name in names if not name.startswith(".")]
+
+    def _volume_version(self) -> Path | None:
+        """The folder that holds a mounted ConfigMap's present content."""
+        try:
+            return self.folder / (self.folder / VOLUME_LINK).readlink() if self.folder else None
+        except OSError:
+            return None
 
 
 def _add_lines(options: PatchOptions, file: Path) -> None:

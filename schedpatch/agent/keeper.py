@@ -1,197 +1,169 @@
-"""One pass of the agent: take up a new input, repair drift, and know when to leave things alone."""
+"""One pass of the agent: finish what a dead run left, take up a new input, repair drift, and report."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import TYPE_CHECKING
+import contextlib
+from collections.abc import Iterator
+from time import monotonic
 
 from schedpatch.agent.inputs import Input
+from schedpatch.agent.logbook import Logbook
 from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.restraint import Restraint, wait_for_regenerators
+from schedpatch.agent.uptake import Uptake
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import processes, secrets
-from schedpatch.model import Finding, Node, NotYet, Refused, SchedpatchError, State, Stranded
+from schedpatch.model import Finding, Node, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
 from schedpatch.operations import coordination, requests, road
-from schedpatch.operations.planning import make_plan
-from schedpatch.operations.requests import Request, Wish
 from schedpatch.operations.session import Session
+from schedpatch.store import lock
+from schedpatch.wiring.protocol import Wiring
 
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
-
-SOON = 2.0
-LATER = 60.0
-LEADER_PATIENCE_SECONDS = 180
-"""Longer than a kubelet takes to refresh a ConfigMap. A standby with no agent holds the leader this long."""
-FIGHT_WINDOW_SECONDS = 1800
-FREE_REPAIRS = 3
+SOONEST_RETRY_SECONDS = 2.0
+LATEST_RETRY_SECONDS = 60.0
 
 
-@dataclass
-class Attempt:
-    """What is known of the current input."""
-
-    digest: str
-    since: float = field(default_factory=time.monotonic)
-    after_revision: int = 0
-    """Failures up to here belong to an earlier time that this input was given."""
-    told_to_wait: bool = False
-
-
-@dataclass
 class Keeper:
-    session: Session
-    input: Input
-    monitor: Monitor
-    log: FilteringBoundLogger
-    node: Node | None = None
-    _attempt: Attempt | None = None
-    _repairs: list[float] = field(default_factory=list)
-    _problems: list[SchedpatchError] = field(default_factory=list)
-    _said: set[Finding] = field(default_factory=set)
+    def __init__(self, session: Session, source: Input, monitor: Monitor, log: Logbook) -> None:
+        self._session, self._input, self._monitor, self._log = session, source, monitor, log
+        self._restraint = Restraint(session)
+        self._uptake: Uptake | None = None
+        self._node: Node | None = None
+        """As last seen."""
+        self._troubles: set[str] = set()
+        self._troubled_since = 0.0
+        # Of the current pass:
+        self._problems: list[SchedpatchError] = []
+        self._changed = self._drifted = False
 
     def tend(self) -> float | None:
-        """Returns how soon to look again even if nothing changes."""
-        said, self._problems = self._said.copy(), []
-        for step in (self._wait_for_regenerator, self._take_up_input, self._repair):
-            try:
-                step()
-            except SchedpatchError as error:
-                self._problems.append(error)
-                self._say(error.findings, routine=isinstance(error, NotYet))
-                if step == self._wait_for_regenerator or isinstance(error, Stranded):
-                    break
-        problem = secrets.mask(str(self._problems[0])) if self._problems else None
-        if problem is None:
-            if self.monitor.problem:
-                self.log.info("in sync")
-            self._said -= {finding for finding in said if finding.severity == "error"}
-        self.monitor.problem = problem
+        """Returns how soon to look again even if no file changes; None if there is no call to."""
+        self._log.next_pass()
+        self._problems, self._changed, self._drifted = [], False, True
+        with self._noting_problems():
+            wiring = self._detect()
+            self._recover(wiring)
+            with self._noting_problems():  # A bad input is no reason to let the patches in force lapse.
+                self._take_up_input(wiring)
+            if not (self._changed or self._session.stop.is_set()):
+                self._repair()
+            self._drifted = False
+        self._show_standing()
         reported = self._report()
-        if any(isinstance(error, NotYet) for error in self._problems):
-            return SOON
-        return LATER if self._problems or not reported else None
+        return 0 if self._changed else self._retry_delay(reported)
 
-    def _wait_for_regenerator(self) -> None:
+    def _detect(self) -> Wiring:
         try:
-            self.node = self.session.detect(self.session.store.state()).node
+            wiring = self._session.detect(self._session.store.state())
+            self._node = wiring.node
+            return wiring
         finally:  # A manifest may be missing just because it is being replaced.
-            names = self.node.regenerators if self.node and self.session.host.live else ()
-            if busy := next(processes.running(*names), None):
-                raise NotYet(Finding("error", "regenerating", f"waiting for {busy.argv[0]} to finish"))
+            wait_for_regenerators(self._session, self._node)
 
-    def _take_up_input(self) -> None:
-        given, store = self.input.read(), self.session.store
-        request, state = requests.agent_input(given.patches), store.state()
-        if self._attempt is None or self._attempt.digest != request.input:
-            self._attempt = Attempt(
-                request.input, after_revision=store.next_number() - 1 if self._attempt else 0
-            )
-            self.log.info("input read", input=request.input, patches=[patch.name for patch in given.patches])
-            self._say(given.findings)
-        attempt = self._attempt
-        if request.input == (state.agent_input or requests.digest_of(())):
+    def _recover(self, wiring: Wiring) -> None:
+        """The road would do this too, but without waiting for another node's restart to end."""
+        session = self._session
+        if session.store.pending():
+            with lock.held(session.host), coordination.alone(session, wiring):
+                self._log.findings(road.recover(session, session.store))
+                if unrecorded := session.store.pending():
+                    message = f"cannot record that revision {unrecorded.number} was undone"
+                    raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")
+            self._changed = True
+
+    def _take_up_input(self, wiring: Wiring) -> None:
+        given = self._input.read()
+        request = requests.agent_input(given.patches)
+        if self._uptake is None or self._uptake.request.input != request.input:
+            self._uptake = Uptake(self._session, request)
+            self._log.info("input read", input=request.input, patches=[each.name for each in given.patches])
+            self._log.findings(given.findings)
+        if self._uptake.is_done:
+            self._uptake.withdraw_failures()
             return
-        for failed in store.failures():
-            if failed.input == request.input and failed.number > attempt.after_revision:
-                raise Refused(
-                    Finding(
-                        "error", "input-failed", f"this input failed: {failed.failure}", remedy="Change it."
-                    )
-                )
-        patient = time.monotonic() - attempt.since < LEADER_PATIENCE_SECONDS
         try:
-            self._travel(replace(request, after_standbys=patient, needs_cluster=attempt.told_to_wait))
-        except Refused as refused:
-            attempt.told_to_wait |= any(each.code in coordination.OBJECTIONS for each in refused.findings)
+            self._travel(self._uptake.next_try(wiring))
+        except SchedpatchError as error:
+            self._uptake.note(error)
             raise
 
     def _repair(self) -> None:
-        store = self.session.store
-        state = store.state()
-        if store.pending() is None:
-            if state.needs is None:
-                return
-            self._refuse_to_fight(state)
-        if self._travel(requests.repair()):
-            self._repairs.append(time.monotonic())
-            self.monitor.repairs.inc()
-
-    def _refuse_to_fight(self, state: State) -> None:
-        now = time.monotonic()
-        self._repairs = [when for when in self._repairs if now - when < FIGHT_WINDOW_SECONDS]
-        excess = len(self._repairs) - FREE_REPAIRS
-        resting = excess >= 0 and now < self._repairs[-1] + LATER * 2**excess
-        failed = next((each for each in self.session.store.failures() if each.command == "repair"), None)
-        if not (resting or failed):
+        if self._session.store.state().needs is None:
             return
-        plan = make_plan(self.session, self.session.detect(state), state, Wish.unchanged(state))
-        if failed and plan.edits and set(plan.edits) <= set(failed.edits):
-            message = f"this very repair has failed: {failed.failure}"
-            raise Refused(
-                Finding("error", "repair-failed", message, remedy="Mend that, then run `schedpatch apply`.")
-            )
-        if resting and plan.edits:
-            message = f"something keeps reverting {plan.edits[-1].path}, so repairs are slowing down"
-            raise Refused(
-                Finding("error", "backing-off", message, remedy="Have that tool keep schedpatch's wiring.")
-            )
-
-    def _travel(self, request: Request) -> bool:
-        """Whether the scheduler's files had to change."""
+        self._restraint.check()
         try:
-            change = road.travel(self.session, request)
-        except SchedpatchError as error:
-            if not isinstance(error, Refused):
-                self.monitor.rollbacks.inc()
+            change = self._travel(requests.repair())
+        except (RolledBack, Stranded):
+            self._restraint.note_failure()
             raise
-        self._say(change.findings)
-        if revision := change.revision:
-            names = [patch.name for patch in revision.state.patches]
-            self.log.info(
+        self._restraint.note_repair(change)
+        if change.plan.edits or change.plan.restart:
+            self._monitor.repairs.inc()
+
+    def _travel(self, request: requests.Request) -> road.Change:
+        try:
+            change = road.travel(self._session, request)
+        except (RolledBack, Stranded):
+            self._changed = True
+            self._monitor.rollbacks.inc()
+            raise
+        self._log.findings(change.findings)
+        if change.revision:
+            self._changed = True
+            self._log.info(
                 "change kept",
-                revision=revision.number,
+                revision=change.revision.number,
                 reason=request.command,
-                patches=names,
+                patches=[patch.name for patch in change.revision.state.patches],
                 verified=change.verified,
                 unverified=change.gaps,
             )
-        return bool(change.plan.edits or change.plan.restart)
+        return change
 
-    def _say(self, findings: Sequence[Finding], *, routine: bool = False) -> None:
-        """Once, not at every retry."""
-        for finding in findings:
-            if finding not in self._said:
-                self._said.add(finding)
-                level = "info" if finding.severity == "note" or routine else finding.severity
-                getattr(self.log, level)(str(finding), code=finding.code, remedy=finding.remedy)
+    @contextlib.contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except SchedpatchError as error:
+            self._problems.append(error)
+            self._log.findings(error.findings, routine=isinstance(error, NotYet))
+
+    def _show_standing(self) -> None:
+        with contextlib.suppress(Refused):
+            self._monitor.show_last_change(self._session.store.kept())
+        if self._problems:
+            self._monitor.problem = str(self._problems[0])
+        elif self._changed:  # The next pass, which follows at once, finds out whether that was all.
+            self._monitor.problem = "checking a change"
+        elif self._monitor.problem:
+            self._monitor.problem = None
+            self._log.info("in sync")
 
     def _report(self) -> bool:
+        """False if it must be tried again."""
+        session = self._session
+        if not (self._node and coordination.is_possible(session)):
+            return True
+        if lock.is_held(session.host):  # The command that is changing the node speaks for it.
+            return False
+        asked = self._uptake.request.input if self._uptake else ""
+        message = "; ".join(map(str, self._problems))
         try:
-            if kept := next(self.session.store.kept(), None):
-                self.monitor.last_change.set(
-                    datetime.fromisoformat(kept.time.replace("Z", "+00:00")).timestamp()
-                )
-            if self.node and self.session.host.live and self.session.uses_cluster:
-                self._publish(self.node)
+            report = coordination.report(session, self._node, message, asked=asked, drifted=self._drifted)
+            with session.api(self._node) as api:
+                api.publish(session.name_of(self._node), report)
         except (ApiError, Refused) as error:
-            self._say([Finding("warning", "unreported", f"cannot report to the cluster: {error}")])
+            self._log.findings([Finding("warning", "unreported", f"cannot report to the cluster: {error}")])
             return False
         return True
 
-    def _publish(self, node: Node) -> None:
-        stranded = any(isinstance(error, Stranded) for error in self._problems)
-        report = coordination.report(
-            self.session, node, "stranded" if stranded else None, self.monitor.problem or ""
-        )
-        digest = self._attempt.digest if self._attempt else ""
-        if report.halted and not any(
-            each.code in ("input-failed", "change-failed") for p in self._problems for each in p.findings
-        ):
-            report = replace(report, failed_input="", halted=False, message=self.monitor.problem or "")
-        if not self._problems:
-            report = replace(report, agent_input=digest)
-        with self.session.api(node) as api:
-            api.publish(self.session.name_of(node), report)
+    def _retry_delay(self, reported: bool) -> float | None:
+        """The longer the same trouble has lasted, the less often it is looked at."""
+        troubles = {finding.code for problem in self._problems for finding in problem.findings}
+        if not reported:
+            troubles.add("unreported")
+        if troubles != self._troubles:
+            self._troubles, self._troubled_since = troubles, monotonic()
+        if not troubles:
+            return None
+        lasted = monotonic() - self._troubled_since
+        return min(max(lasted / 4, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)

@@ -6,6 +6,8 @@ import socket
 import socketserver
 import threading
 import time
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler
 
 from prometheus_client import (
@@ -17,7 +19,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from schedpatch.model import refusal
+from schedpatch.host import secrets
+from schedpatch.model import Revision, refusal
 
 STUCK_SECONDS = 1800
 """Longer than an image pull, a change and its rollback together."""
@@ -34,12 +37,21 @@ class Monitor:
             return Gauge(f"schedpatch_{name}", text, labels, registry=self.registry)
 
         gauge("in_sync", "1 if the node is as it was asked to be.").set_function(lambda: self.problem is None)
-        self.last_change = gauge("last_change_timestamp_seconds", "When a change was last kept.")
-        self.extender_reachable = gauge(
+        self._last_change = gauge("last_change_timestamp_seconds", "When a change was last kept.")
+        self._extender_reachable = gauge(
             "extender_reachable", "1 if the extender answered its last probe.", "url"
         )
         self.rollbacks = Counter("schedpatch_rollbacks", "Changes that failed.", registry=self.registry)
         self.repairs = Counter("schedpatch_repairs", "Times that drift was repaired.", registry=self.registry)
+
+    def show_last_change(self, kept: Iterable[Revision]) -> None:
+        if change := next((revision for revision in kept if revision.edits or revision.restart), None):
+            self._last_change.set(datetime.fromisoformat(change.time.replace("Z", "+00:00")).timestamp())
+
+    def show_extenders(self, answering: Mapping[str, bool]) -> None:
+        self._extender_reachable.clear()
+        for url, answers in answering.items():
+            self._extender_reachable.labels(secrets.mask(url)).set(answers)
 
     def answer(self, path: str) -> tuple[int, bytes]:
         if path == "/metrics":
@@ -48,7 +60,8 @@ class Monitor:
         problems = {"/healthz": stuck, "/readyz": self.problem}
         if path not in problems:
             return 404, b"not found\n"
-        return (503 if problems[path] else 200), f"{problems[path] or 'ok'}\n".encode(errors="replace")
+        problem = problems[path]
+        return (503, f"{secrets.mask(problem)}\n".encode(errors="replace")) if problem else (200, b"ok\n")
 
     def serve(self, address: str) -> None:
         monitor = self

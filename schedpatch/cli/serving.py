@@ -39,13 +39,26 @@ def agent(
       sudo schedpatch agent --extender csi
       sudo schedpatch agent --patch-dir /etc/schedpatch
     """
-    from schedpatch.agent import inputs, loop  # Its libraries would slow every other command's start.
+    # Imported here, because its libraries would slow every other command's start.
+    from schedpatch.agent import memory
+    from schedpatch.agent.inputs import Input
+    from schedpatch.agent.logbook import Logbook
+    from schedpatch.agent.loop import Loop
+    from schedpatch.agent.monitoring import Monitor
 
+    with memory.without("rich"):  # structlog would load it for colours that JSON has no use for.
+        log = Logbook(progress.logger(as_json=True))
     with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
         session = node.session(
             method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster, stop=stop
         )
-        loop.run(session, inputs.Input(patches.options, patch_dir), listen, progress.logger(as_json=True))
+        session.progress = log.info
+        source, monitor = Input(patches.options, patch_dir), Monitor()
+        if listen:
+            monitor.serve(listen)
+        log.info("started", root=str(session.host.root), listen=listen)
+        Loop(session, source, monitor, log).run()
+        log.info("stopped")
 
 
 @grouped

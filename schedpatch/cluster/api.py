@@ -17,7 +17,7 @@ from lightkube.operators import exists
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
 
-from schedpatch.cluster.members import ApiError, Member, Report, holder_host
+from schedpatch.cluster.members import ApiError, Member, Report, holder_host, node_of
 from schedpatch.host import http
 from schedpatch.host.kubeconfig import Credentials
 
@@ -26,7 +26,8 @@ REPORTS = "schedpatch-status"
 ROLLOUT_LEASE = "schedpatch-rollout"
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POD_LABELS = ("component", "k8s-app")
-TIMEOUT_SECONDS = 3
+TIMEOUT = httpx2.Timeout(10, connect=3)
+"""A server that is away is given up on soon. One that is only slow is not: the node would go alone."""
 
 
 @contextlib.contextmanager
@@ -50,9 +51,7 @@ class Api:
         )
         with _calling():
             transport = httpx2.HTTPTransport(verify=credentials.tls())
-        self._client = lightkube.Client(
-            config, timeout=httpx2.Timeout(TIMEOUT_SECONDS), trust_env=False, transport=transport
-        )
+        self._client = lightkube.Client(config, timeout=TIMEOUT, trust_env=False, transport=transport)
 
     def close(self) -> None:
         self._client.close()
@@ -70,7 +69,7 @@ class Api:
 
     def members(self) -> list[Member]:
         reports = self.configmap(REPORTS) or {}
-        leader = holder_host(self._holder(self._lease("kube-scheduler")) or "")
+        leading_host = holder_host(self._holder(self._lease("kube-scheduler")) or "")
         with _calling():
             nodes = {
                 _name(node): node
@@ -83,13 +82,12 @@ class Api:
                 for pod in self._client.list(Pod, labels={label: "kube-scheduler"})
                 if pod.spec and _name(pod) == f"kube-scheduler-{pod.spec.nodeName}"
             }
+        leader = node_of(leading_host, {name: _host_names(node) for name, node in nodes.items()})
         return [
             Member(
                 name=name,
                 ready=_is_ready(node),
-                leader=leader.partition(".")[0] in _host_names(node)
-                if leader[:1].isalpha()
-                else leader == name,
+                leader=name == leader,
                 report=Report.decode(reports.get(name, "")),
                 pod_ready=_is_ready(pods[name]) if name in pods else None,
                 pod_words=_words(pods[name]) if name in pods else (),
@@ -120,6 +118,9 @@ class Api:
         )
         with _calling():
             self._client.create(event)
+
+    def rollout_holder(self) -> str | None:
+        return self._holder(self._lease(ROLLOUT_LEASE))
 
     def claim_rollout(self, node: str, seconds: int) -> str:
         """Take or renew the Lease if it is free, and return who holds it now."""
@@ -175,7 +176,7 @@ def _is_ready(item: Node | Pod) -> bool:
 def _host_names(node: Node) -> set[str]:
     addresses = (node.status.addresses if node.status else None) or ()
     names = (_name(node), *(each.address for each in addresses if each.type in ("Hostname", "InternalDNS")))
-    return {name.lower().partition(".")[0] for name in names}
+    return {name.lower() for name in names}
 
 
 def _words(pod: Pod) -> tuple[str, ...]:

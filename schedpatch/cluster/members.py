@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -24,7 +25,7 @@ class Report:
     config_digest: str = ""
     agent_patches: tuple[str, ...] = ()
     agent_input: str = ""
-    """The last input that the node's agent has dealt with."""
+    """The input that the node's agent last took up; empty if it has no patches."""
     failed_input: str = ""
     halted: bool = False
     """The failed input is what the agents are being asked for."""
@@ -52,6 +53,10 @@ class Member:
     pod_words: tuple[str, ...] = ()
 
     @property
+    def agent_input(self) -> str:
+        return self.report.agent_input if self.report else ""
+
+    @property
     def runs_its_config(self) -> bool:
         """A report from the command line is not renewed, so an upgrade may have overtaken it."""
         if not self.report or self.report.condition != "in-sync":
@@ -63,3 +68,12 @@ class Member:
 def holder_host(identity: str) -> str:
     """A scheduler holds its Lease as `<host name>_<uuid>`."""
     return identity.rpartition("_")[0].lower()
+
+
+def node_of(host: str, host_names: Mapping[str, Collection[str]]) -> str | None:
+    """Which node has this host name, given each one's names. Either side may leave out the domain."""
+    exact = [node for node, names in host_names.items() if host in names]
+    short = host.partition(".")[0]
+    alike = [node for node, names in host_names.items() if short in (n.partition(".")[0] for n in names)]
+    matches = exact or alike
+    return matches[0] if len(matches) == 1 else None

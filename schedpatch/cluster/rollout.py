@@ -17,61 +17,98 @@ if TYPE_CHECKING:
 LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
+OBJECTIONS = HALTED, PEER_DOWN, STANDBYS_FIRST, BUSY = (
+    "rollout-halted",
+    "peer-down",
+    "standbys-first",
+    "rollout-busy",
+)
+"""The codes with which the cluster says no."""
+
 
 @dataclass(frozen=True)
 class Turn:
     node: str
     input: str
-    after_standbys: bool
-    restarts_api_server: bool
-    outage_seconds: float
+    """Empty for a change that brings no patches."""
+    after_standbys: bool = False
+    restarts_api_server: bool = False
+    outage_seconds: float = 0
     """How long this node's API server may be away."""
-    force: bool
+    force: bool = False
 
 
 def objection(members: Sequence[Member], turn: Turn) -> Refused | None:
     """Why this node should not restart its scheduler now."""
-    others = [member for member in members if member.name != turn.node]
-    failed = [m for m in others if turn.input and m.report and m.report.failed_input == turn.input]
-    if failed and failed[0].report and not turn.force:
-        message = f"these patches failed on {failed[0].name} and were rolled back: {failed[0].report.message}"
-        return Refused(Finding("error", "rollout-halted", message, remedy="Correct them.", forceable=True))
-    if (down := [m.name for m in others if _is_down(m, turn)]) and not turn.force:
-        message = f"the control plane is down or still changing on {', '.join(down)}"
-        return NotYet(
-            Finding("error", "peer-down", message, remedy="Bring that node back first.", forceable=True)
-        )
-    leads = any(member.leader for member in members if member.name == turn.node)
-    behind = [m.name for m in others if m.ready and not (m.report and m.report.agent_input == turn.input)]
-    if turn.after_standbys and leads and behind:
-        return NotYet(
-            Finding("error", "standbys-first", f"this scheduler leads, so it goes after {', '.join(behind)}")
-        )
+    own = next((member for member in members if member.name == turn.node), None)
+    others = [member for member in members if member is not own]
+    if not turn.force and (refused := _failure_elsewhere(others, turn) or _peer_down(own, others, turn)):
+        return refused
+    behind = [member.name for member in others if member.ready and member.agent_input != turn.input]
+    if turn.after_standbys and own and own.leader and behind:
+        message = f"this scheduler leads, so it goes after {', '.join(behind)}"
+        return NotYet(Finding("error", STANDBYS_FIRST, message))
     return None
 
 
+def renewed_objection(members: Sequence[Member], turn: Turn, earlier: Refused) -> Refused | None:
+    """A halt outlasts the report behind it, since the node that failed may get a newer input first."""
+    halted = any(finding.code == HALTED for finding in earlier.findings)
+    if halted and not any(member.agent_input == turn.input for member in members):
+        return Refused(*earlier.findings)
+    return objection(members, turn)
+
+
+def _failure_elsewhere(others: Sequence[Member], turn: Turn) -> Refused | None:
+    for member in others:
+        if turn.input and member.report and member.report.failed_input == turn.input:
+            message = f"these patches failed on {member.name} and were rolled back: {member.report.message}"
+            return Refused(Finding("error", HALTED, message, remedy="Correct them.", forceable=True))
+    return None
+
+
+def _peer_down(own: Member | None, others: Sequence[Member], turn: Turn) -> NotYet | None:
+    down = [member.name for member in others if _is_down(member, turn)]
+    # A node that is down itself has nothing left to take away, and two such must not wait for each other.
+    if not down or (own and _is_down(own, turn)):
+        return None
+    message = f"the control plane is down or still changing on {', '.join(down)}"
+    return NotYet(Finding("error", PEER_DOWN, message, remedy="Bring that node back first.", forceable=True))
+
+
 def _is_down(member: Member, turn: Turn) -> bool:
-    if turn.restarts_api_server and not member.ready:
-        return True  # A second server going down could cost etcd its quorum.
+    if turn.restarts_api_server:
+        return not member.ready  # A second server going down could cost etcd its quorum.
     # A node that died in mid-change never reports again, so its pod speaks for it.
     unsettled = member.report is not None and member.report.condition in ("changing", "stranded")
-    return unsettled and member.ready and member.pod_ready is False
+    return unsettled and member.ready and not member.pod_ready
+
+
+def busy(holder: str) -> NotYet:
+    return NotYet(
+        Finding("error", BUSY, f"{holder} is restarting its scheduler", remedy="Try again shortly.")
+    )
 
 
 @contextlib.contextmanager
 def take(api: Api, turn: Turn) -> Iterator[None]:
     """Hold the rollout Lease, or raise why not."""
-    if problem := objection(api.members(), turn):
-        raise problem
-    # The Lease cannot be renewed through an API server that is restarting, so it must outlast that.
-    seconds = LEASE_SECONDS + int(turn.outage_seconds) * turn.restarts_api_server
-    if (holder := api.claim_rollout(turn.node, seconds)) != turn.node:
-        raise NotYet(
-            Finding(
-                "error", "rollout-busy", f"{holder} is restarting its scheduler", remedy="Try again shortly."
-            )
-        )
+    # Asked first, so that a node which may not go does not keep the Lease from one that may.
+    refused = objection(api.members(), turn)
+    if refused and refused.findings[0].code != PEER_DOWN:  # The peer may just be taking its turn.
+        raise refused
+    with lease(api, turn):
+        if refused := objection(api.members(), turn):  # The last holder may have failed meanwhile.
+            raise refused
+        yield
 
+
+@contextlib.contextmanager
+def lease(api: Api, turn: Turn) -> Iterator[None]:
+    # The Lease cannot be renewed through an API server that is restarting, so it must outlast that.
+    seconds = LEASE_SECONDS + (int(turn.outage_seconds) if turn.restarts_api_server else 0)
+    if (holder := api.claim_rollout(turn.node, seconds)) != turn.node:
+        raise busy(holder)
     done = threading.Event()
 
     def renew() -> None:
@@ -82,8 +119,6 @@ def take(api: Api, turn: Turn) -> Iterator[None]:
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        if problem := objection(api.members(), turn):  # The last holder may have failed meanwhile.
-            raise problem
         yield
     finally:
         done.set()

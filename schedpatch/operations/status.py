@@ -11,7 +11,7 @@ from schedpatch.cluster.members import ApiError, Member
 from schedpatch.config.scalars import parse_bool
 from schedpatch.host import http
 from schedpatch.model import Finding, Plan, Refused, Revision, State, errors_in, refusal
-from schedpatch.operations import checks, road
+from schedpatch.operations import checks, coordination, road
 from schedpatch.operations.planning import make_plan
 from schedpatch.operations.requests import Wish, digest_of
 from schedpatch.operations.session import Session
@@ -53,6 +53,11 @@ def of_node(session: Session) -> Status:
                 "input changes",
             )
         )
+    for failed in coordination.failed_inputs(session.store):
+        if failed.command == "agent":
+            message = f"the agent's input failed and was rolled back: {failed.failure}"
+            status.findings.append(Finding("error", "input-failed", message, remedy="Change the input."))
+            break
     plan = _check_files(session, status)
     if session.host.live:
         _check_process(session, status, plan)
@@ -98,7 +103,8 @@ def of_cluster(session: Session) -> Status:
             )
     leader = next((member for member in status.members if member.leader), None)
     if leader and wanted:
-        status.leader, status.in_effect = leader.name, not _shortfall(leader, wanted)
+        stale = leader.name == session.name_of(status.wiring.node) and status.loaded is False
+        status.leader, status.in_effect = leader.name, not (stale or _shortfall(leader, wanted))
     return status
 
 
@@ -197,8 +203,16 @@ def _check_effect(session: Session, status: Status) -> None:
 
 
 def _members(session: Session, status: Status) -> list[Member]:
-    with session.api(status.wiring.node) as api:
-        return api.members()
+    """This node is taken as it is found, since its last report may be old or may never have arrived."""
+    node = status.wiring.node
+    with session.api(node) as api:
+        members = api.members()
+    for index, member in enumerate(members):
+        if member.name == session.name_of(node):
+            said = member.report.message if member.report else ""
+            own = coordination.report(session, node, said, drifted=status.in_sync is False)
+            members[index] = replace(member, report=own, pod_ready=None)
+    return members
 
 
 def _shortfall(member: Member, wanted: str) -> str | None:

@@ -1,0 +1,79 @@
+"""What the agent keeps an eye on between passes."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from schedpatch.agent.inputs import Input
+from schedpatch.model import Refused
+from schedpatch.operations import checks
+from schedpatch.operations.base import Footing
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import REVISIONS
+from schedpatch.verify.extenders import Extender
+from schedpatch.wiring.protocol import Wiring
+
+Fingerprint = dict[Path, tuple[int, ...]]
+
+
+@dataclass
+class View:
+    session: Session
+    input: Input
+    _files: set[Path] = field(default_factory=set)
+    _folders: set[Path] = field(default_factory=set)
+    """Those in which a new file matters too."""
+    _wiring: Wiring | None = None
+    _extenders: list[Extender] = field(default_factory=list)
+
+    def refresh(self) -> None:
+        """Paths are only ever added: while a manifest is missing, those last seen are the ones to watch."""
+        host = self.session.host
+        self._files.update(self.input.files())
+        self._folders.update(self.input.folders())
+        with contextlib.suppress(Refused):
+            self._folders.add(host.path(REVISIONS))
+            wiring = self._wiring = self.session.detect(self.session.store.state())
+            node, footing = wiring.node, Footing(self.session, wiring)
+            with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
+                footing.base()
+            self._files.update(map(host.path, (*node.wiring_files, *node.own_files, *footing.paths)))
+            self._folders.update(host.path(posixpath.dirname(path)) for path in node.wiring_files)
+            self._extenders = checks.extenders_in_use(host, wiring) if host.live else []
+
+    def fingerprint(self) -> Fingerprint:
+        marks: Fingerprint = {}
+        for path in self._paths():
+            with contextlib.suppress(OSError):
+                found = path.stat()
+                marks[path] = (found.st_ino, found.st_size, found.st_ctime_ns)
+        return marks
+
+    def watch_points(self) -> set[Path]:
+        """The folders in which any change shows. A missing one is awaited from its nearest ancestor."""
+        wanted = {*self._folders, *(file.parent for file in self._files)}
+        with contextlib.suppress(OSError, RuntimeError):  # A symlink loop.
+            wanted.update(path.resolve().parent for path in self._paths() if path.is_symlink())
+        return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
+
+    def probe_extenders(self) -> dict[str, bool]:
+        """Whether each of the scheduler's extenders answers, by URL."""
+        if not (self._wiring and self._extenders):
+            return {}
+        try:
+            cluster_dns = self._wiring.node.cluster_dns
+            problems = checks.probe_extenders(self.session, self._wiring, self._extenders, cluster_dns)
+        except Refused:
+            return {}
+        silent = [extender for extender, _ in problems]
+        return {str(each.get("urlPrefix")): each not in silent for each in self._extenders}
+
+    def _paths(self) -> set[Path]:
+        paths = set(self._files)
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                paths.update(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        return paths
