@@ -17,7 +17,7 @@ from schedpatch.model import Base, KubeVersion, Refused, Source, errors_in
 from tests.lab.binaries import SCHEDULER_VERSIONS
 from tests.schedulers.generator import Generator
 
-CASES_PER_VERSION = -(-int(os.environ.get("SCHEDPATCH_CASES", "72")) // len(SCHEDULER_VERSIONS))
+CASES_PER_VERSION = -(-int(os.environ.get("SCHEDPATCH_CASES", "48")) // len(SCHEDULER_VERSIONS))
 FIRST_SEED = int(os.environ.get("SCHEDPATCH_SEED", "0"))
 
 

@@ -12,6 +12,7 @@ from schedpatch.config.schema import TLS_DATA, TLS_FILES
 from schedpatch.config.tree import Map
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
+_PARSES_CA = 22
 _MILLISECOND = 10**6
 
 
@@ -85,7 +86,8 @@ def _check_tls(tls: Map, context: Context) -> None:
         report.doubt("bad-value", tls.place, message, "Set certFile and keyFile.")
     for name in TLS_DATA:
         if tls.get(name) and b"-----BEGIN " not in base64.b64decode(tls[name] + "=="):
-            report.error("bad-value", tls.at(name), "is not PEM", "Give the output of `base64 -w0 FILE`.")
+            say = report.doubt if name == "caData" and context.dialect.minor < _PARSES_CA else report.error
+            say("bad-value", tls.at(name), "is not PEM", "Give the output of `base64 -w0 FILE`.")
     for name in TLS_FILES:
         path = tls.get(name)
         if path and tls.at(name).patch and not (path.startswith("/") and path.isprintable()):

@@ -30,6 +30,7 @@ from schedpatch.config.versions import Dialect, between, since
 
 _SORT_AND_BIND_ARE_PLUGINS = since(18)
 _ONLY_THROUGH_MULTI_POINT = {("SelectorSpread", "v1")}
+_CHECKS_IDLE_ARGUMENTS = since(22)
 _EXTENDER_ADDS_FIT_CONFIG = between(18, 21)
 
 
@@ -109,7 +110,8 @@ def _check_enabled(plugins: Map, point: str, context: Context) -> None:
             and point != MULTI_POINT
         ):
             _refuse_outside_multi_point(entry, context)
-        if point in ("score", MULTI_POINT):
+        can_score = "score" in (out_of_tree.points_of(name, dialect.minor) or ("score",))
+        if point in ("score", MULTI_POINT) and can_score:
             context.within(entry, "weight", 0)
         # Until 1.18 the defaults are added after `disabled` has been applied.
         still_default = kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
@@ -192,8 +194,9 @@ def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
             message = f"{name} takes no arguments on Kubernetes 1.{dialect.minor}, so these are ignored"
             report.doubt("ignored-arguments", entry.at("args"), message, "Remove them.")
         return
-    if rule := arguments.RULES.get(name):
-        rule(args, context)
+    is_checked = dialect.minor in _CHECKS_IDLE_ARGUMENTS or runs_anywhere(name, plugins, dialect)
+    if is_checked and name in arguments.RULES:
+        arguments.RULES[name](args, context)
     if "scoringStrategy" in args and FIT not in running(plugins, dialect, "score"):
         message = f"has no effect, since {FIT} does not run at score"
         report.warn("no-effect", args.at("scoringStrategy"), message, f"Enable {FIT} at score.")
