@@ -1,0 +1,45 @@
+{{/* Names are fixed, so that Helm refuses a second release: two agents on a node would undo each other. */}}
+
+{{- define "schedpatch.labels" -}}
+app.kubernetes.io/name: schedpatch
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "schedpatch.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* What the agent's pod and the retirement Job's have in common. */}}
+{{- define "schedpatch.pod" -}}
+serviceAccountName: schedpatch
+hostNetwork: true
+enableServiceLinks: false
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The name of a Ready control-plane node; empty without a cluster to ask. */}}
+{{- define "schedpatch.readyNode" -}}
+{{- $ready := list }}
+{{- range $node := (lookup "v1" "Node" "" "").items }}
+  {{- $labels := $node.metadata.labels | default dict }}
+  {{- if or (hasKey $labels "node-role.kubernetes.io/control-plane") (hasKey $labels "node-role.kubernetes.io/master") }}
+    {{- range $node.status.conditions }}
+      {{- if and (eq .type "Ready") (eq .status "True") }}
+        {{- $ready = append $ready $node.metadata.name }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- first $ready | default "" }}
+{{- end }}

@@ -1,0 +1,107 @@
+{{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- if not $hasAppArmorField }}
+{{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/agent" "unconfined" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: schedpatch
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: schedpatch
+      app.kubernetes.io/component: agent
+  template:
+    # No checksum of the patches: they arrive through the volume, since a new pod needs a working scheduler.
+    metadata:
+      labels:
+        {{- include "schedpatch.labels" . | nindent 8 }}
+        app.kubernetes.io/component: agent
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "schedpatch.pod" . | nindent 6 }}
+      hostPID: true
+      # A change that is under way is rolled back first.
+      terminationGracePeriodSeconds: 300
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            # Any value: it is empty on kubeadm, and "true" on k3s and RKE2.
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+              - matchExpressions:
+                  - {key: node-role.kubernetes.io/master, operator: Exists}
+      containers:
+        - name: agent
+          {{- include "schedpatch.image" . | nindent 10 }}
+          args:
+            - agent
+            - --root=/host
+            - --patch-dir=/etc/schedpatch
+            - "--listen={{ .Values.listen.address }}:{{ int .Values.listen.port }}"
+            {{- with .Values.distro }}
+            - {{ printf "--distro=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.method }}
+            - --method={{ . }}
+            {{- end }}
+            {{- with int .Values.timeoutSeconds }}
+            - --timeout={{ . }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.listen.port }}}
+          # Seldom, since answering them is most of an idle agent's work.
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /readyz}
+            periodSeconds: 30
+            timeoutSeconds: 5
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+            initialDelaySeconds: 60
+            periodSeconds: 120
+            timeoutSeconds: 5
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          # docs/security.md explains each of these.
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, SYS_CHROOT, SYS_PTRACE]
+            seccompProfile: {type: RuntimeDefault}
+            seLinuxOptions: {type: spc_t}
+            {{- if $hasAppArmorField }}
+            appArmorProfile: {type: Unconfined}
+            {{- end }}
+          volumeMounts:
+            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
+            - {name: input, mountPath: /etc/schedpatch, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: host
+          hostPath: {path: /, type: Directory}
+        - name: input
+          projected:
+            sources:
+              # Not optional: if it is deleted, the agents keep its last content and do not unpatch.
+              - configMap: {name: schedpatch}
+              - configMap: {name: schedpatch-retire, optional: true}
+        - name: tmp
+          emptyDir: {}

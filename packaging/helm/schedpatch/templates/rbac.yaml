@@ -1,0 +1,101 @@
+{{- define "schedpatch.subjects" -}}
+subjects:
+  - {kind: ServiceAccount, name: schedpatch, namespace: {{ .Release.Namespace | quote }}}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: schedpatch
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: schedpatch
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  # To probe an extender that is named by its Service, in any namespace.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: schedpatch
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: schedpatch}
+{{ include "schedpatch.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: schedpatch
+  namespace: kube-system
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+rules:
+  # A server-side apply names its object, so even `create` can be limited to it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [schedpatch-status]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubeadm-config, scheduler-policy]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-scheduler]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [schedpatch-rollout]
+    verbs: [get, update]
+  # RBAC cannot limit a plain `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: schedpatch
+  namespace: kube-system
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch}
+{{ include "schedpatch.subjects" . }}
+---
+# Events about a Node belong in `default`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: schedpatch-events
+  namespace: default
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: schedpatch-events
+  namespace: default
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch-events}
+{{ include "schedpatch.subjects" . }}

@@ -1,0 +1,44 @@
+# The patches. Each is the command-line option of the same name.
+extenders: []       # NAME or NAME=URL; `schedpatch presets` lists the names
+scoring: ""         # most-allocated or least-allocated
+spread: []          # KEY or KEY:MAXSKEW
+schedulerImage: ""  # --image: another scheduler build
+schedulerArgs: []   # FLAG=VALUE
+files: {}           # a file name to its text: --set-file 'files.site\.yaml=./site.yaml'
+
+# Leave the nodes patched after `helm uninstall`.
+keepPatches: false
+
+# No image is published. Build packaging/Containerfile, and push it or load it on every control-plane node.
+image:
+  repository: localhost/schedpatch
+  tag: ""  # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+distro: ""         # only for nodes with signs of two
+method: ""         # on k3s: unit or drop-in
+timeoutSeconds: 0  # for the scheduler to come back; 0 is the distro's default
+
+# /healthz, /readyz and /metrics, on the node's network. 0.0.0.0 or :: opens them to Prometheus.
+listen:
+  address: 127.0.0.1
+  port: 10269
+
+# The Job with which `helm uninstall` waits for the patches to be removed.
+retirement:
+  nodeName: ""          # a Ready control-plane node if empty
+  deadlineSeconds: 280  # keep it below Helm's --timeout
+
+priorityClassName: system-node-critical
+podAnnotations: {}
+# No limits: a check runs the scheduler's binary in this container, and a rollback must not be starved.
+resources:
+  requests:
+    cpu: 5m
+    memory: 64Mi
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  - {key: node-role.kubernetes.io/master, operator: Exists}
+  - {key: node-role.kubernetes.io/etcd, operator: Exists}
+  - {key: CriticalAddonsOnly, operator: Exists}

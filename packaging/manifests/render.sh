@@ -1,0 +1,16 @@
+#!/bin/sh
+# Write the plain manifests from the chart's defaults, here or into the folder given. Needs helm.
+set -eu
+here=$(dirname "$0")
+out=${1:-$here}
+
+render() {
+    yaml=$(helm template schedpatch "$here/../helm/schedpatch" --namespace kube-system --kube-version 1.30.0 "$@")
+    echo "# Made from the Helm chart by packaging/manifests/render.sh. See docs/daemonset.md."
+    printf '%s\n' "$yaml" | sed -e '/^# Source: /d' -e '/^  annotations:$/d' -e '/^    helm\.sh\/hook/d'
+}
+
+# In a folder of its own, so that `kubectl apply -f packaging/manifests` does not retire what it installs.
+mkdir -p "$out/uninstall"
+render --show-only templates/retire.yaml >"$out/uninstall/retire.yaml"
+render --no-hooks >"$out/schedpatch.yaml"

@@ -1,0 +1,126 @@
+"""What the chart renders, and that the plain manifests are the same. Needs Helm, but no node."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from ruamel.yaml import YAML
+
+from schedpatch import __version__
+from schedpatch.agent.inputs import Input
+from schedpatch.operations.patch_options import PatchOptions
+from tests.lab.binaries import helm_binary
+from tests.lab.sandbox import CHECKOUT
+
+CHART = CHECKOUT / "packaging/helm/schedpatch"
+MANIFESTS = CHECKOUT / "packaging/manifests"
+
+
+def template(values, *options):
+    command = [helm_binary(), "template", "schedpatch", CHART, "--values=-", *options]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+def render(values, *options):
+    result = template(values, *options)
+    assert result.returncode == 0, result.stderr
+    objects = filter(None, YAML(typ="safe").load_all(result.stdout))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
+
+
+def agent_pod(values, *options):
+    return render(values, *options)["DaemonSet/schedpatch"]["spec"]["template"]
+
+
+def test_the_plain_manifests_are_the_charts_defaults(tmp_path):
+    def manifests(folder):
+        return {file.relative_to(folder): file.read_text() for file in folder.rglob("*.yaml")}
+
+    path = f"{helm_binary().parent}:{os.environ['PATH']}"
+    subprocess.run([MANIFESTS / "render.sh", tmp_path], check=True, env=os.environ | {"PATH": path})
+    assert manifests(MANIFESTS) == manifests(tmp_path), "run packaging/manifests/render.sh"
+
+
+def test_the_chart_lints_and_has_the_programs_version():
+    subprocess.run([helm_binary(), "lint", "--strict", CHART], check=True)
+    assert agent_pod({})["spec"]["containers"][0]["image"] == f"localhost/schedpatch:{__version__}"
+
+
+def test_the_agent_reads_every_kind_of_patch_as_it_was_written(tmp_path):
+    text = "  # {{ .Release.Name }} é <&>\r\n  percentageOfNodesToScore: 50\n\n\n"
+    values = {
+        "extenders": ["csi", "mine=http://127.0.0.1:9000/a,b"],
+        "scoring": "most-allocated",
+        "spread": ["topology.kubernetes.io/zone:2"],
+        "schedulerImage": "localhost/scheduler:v1.34.3",
+        "schedulerArgs": ["vmodule=a: {{ b }} #c"],
+        "files": {"1.yaml": text},
+    }
+    data = render(values)["ConfigMap/schedpatch"]["data"]
+    assert data["1.yaml"] == text
+    assert "--scheduler-arg vmodule=a: {{ b }} #c\n" in data["patches.conf"]
+
+    for name, content in data.items():
+        (tmp_path / name).write_text(content)
+    names = {patch.name for patch in Input(PatchOptions(), tmp_path).read().patches}
+    assert names == {
+        "1",
+        "arg.vmodule",
+        "csi",
+        "image",
+        "mine",
+        "scoring",
+        "spread.topology.kubernetes.io/zone",
+    }
+
+
+def test_other_patches_leave_the_pods_alone():
+    assert agent_pod({"extenders": ["csi"], "files": {"a.yaml": "{}"}}) == agent_pod({})
+
+
+def test_the_agents_settings_become_its_options():
+    values = {"distro": "k3s", "method": "drop-in", "timeoutSeconds": 90, "listen": {"address": "::"}}
+    options = agent_pod(values)["spec"]["containers"][0]["args"]
+    assert {"--distro=k3s", "--method=drop-in", "--timeout=90", "--listen=:::10269"} <= set(options)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"extender": ["csi"]},
+        {"extenders": "csi"},
+        {"extenders": ["csi\n--scoring most-allocated"]},
+        {"schedulerArgs": ["v=2\n--extender csi"]},
+        {"scoring": "most"},
+        {"files": {"retire": ""}},
+        {"files": {"site.yaml": {"profiles": []}}},
+        {"keepPatches": "false"},
+    ],
+    ids=json.dumps,
+)
+def test_the_schema_refuses(values):
+    result = template(values)
+    assert result.returncode != 0
+    assert "schema" in result.stderr
+
+
+@pytest.mark.parametrize("label", ["control-plane", "master"])
+def test_either_control_plane_label_is_enough_with_any_value_and_taint(label):
+    key, spec = f"node-role.kubernetes.io/{label}", agent_pod({})["spec"]
+    required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert {"matchExpressions": [{"key": key, "operator": "Exists"}]} in required["nodeSelectorTerms"]
+    for taint in (key, "node-role.kubernetes.io/etcd", "CriticalAddonsOnly"):
+        assert {"key": taint, "operator": "Exists"} in spec["tolerations"]
+
+
+@pytest.mark.parametrize(("version", "has_field"), [("1.29.4", False), ("1.30.0+k3s1", True)])
+def test_apparmor_is_lifted_in_the_way_that_the_cluster_knows(version, has_field):
+    pod = agent_pod({}, f"--kube-version={version}")
+    assert ("appArmorProfile" in pod["spec"]["containers"][0]["securityContext"]) == has_field
+    assert ("unconfined" in pod["metadata"].get("annotations", {}).values()) != has_field
+
+
+def test_the_retirement_job_goes_to_the_node_named():
+    job = render({"retirement": {"nodeName": "cp-2"}})["Job/schedpatch-retire"]
+    assert job["spec"]["template"]["spec"]["nodeName"] == "cp-2"
