@@ -35,6 +35,7 @@ class Turn:
     restarts_api_server: bool = False
     outage_seconds: float = 0
     """How long this node's API server may be away."""
+    already_down: bool = False
     force: bool = False
 
 
@@ -42,7 +43,7 @@ def objection(members: Sequence[Member], turn: Turn) -> Refused | None:
     """Why this node should not restart its scheduler now."""
     own = next((member for member in members if member.name == turn.node), None)
     others = [member for member in members if member is not own]
-    if not turn.force and (refused := _failure_elsewhere(others, turn) or _peer_down(own, others, turn)):
+    if not turn.force and (refused := _failure_elsewhere(others, turn) or _peer_down(others, turn)):
         return refused
     behind = [member.name for member in others if member.ready and member.agent_input != turn.input]
     if turn.after_standbys and own and own.leader and behind:
@@ -67,10 +68,10 @@ def _failure_elsewhere(others: Sequence[Member], turn: Turn) -> Refused | None:
     return None
 
 
-def _peer_down(own: Member | None, others: Sequence[Member], turn: Turn) -> NotYet | None:
+def _peer_down(others: Sequence[Member], turn: Turn) -> NotYet | None:
     down = [member.name for member in others if _is_down(member, turn)]
     # A node that is down itself has nothing left to take away, and two such must not wait for each other.
-    if not down or (own and _is_down(own, turn)):
+    if not down or turn.already_down:
         return None
     message = f"the control plane is down or still changing on {', '.join(down)}"
     return NotYet(Finding("error", PEER_DOWN, message, remedy="Bring that node back first.", forceable=True))

@@ -156,8 +156,12 @@ def _bare_turn(session: Session, wiring: Wiring) -> rollout.Turn:
 
 
 def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
-    bare = _bare_turn(session, wiring)
-    return replace(bare, input=_unless_empty(request.input), after_standbys=request.after_standbys)
+    return replace(
+        _bare_turn(session, wiring),
+        input=_unless_empty(request.input),
+        after_standbys=request.after_standbys,
+        already_down=health.check(wiring).problem is not None,
+    )
 
 
 def _unless_empty(agent_input: str | None) -> str:

@@ -1,0 +1,135 @@
+"""Who may restart, and when."""
+
+from dataclasses import replace
+
+import pytest
+
+from schedpatch.cluster import rollout
+from schedpatch.cluster.members import Member, Report, holder_host, node_of
+from schedpatch.cluster.rollout import Turn
+from schedpatch.model import NotYet, Refused
+
+TURN = Turn("a", "new", after_standbys=True)
+K3S = replace(TURN, restarts_api_server=True, outage_seconds=360)
+
+
+def member(name, condition="in-sync", *, leader=False, ready=True, pod_ready=True, **said):
+    report = condition and Report(condition, **{"agent_input": "old"} | said)
+    return Member(name, ready, leader, report, pod_ready)
+
+
+STANDBY, LEADER = member("a"), member("a", leader=True)
+FAILED = member("b", failed_input="new", message="it crashed")
+
+RULES = {
+    "a standby goes first": (STANDBY, member("b", leader=True), TURN, None),
+    "the leader waits for a standby": (LEADER, member("b"), TURN, "standbys-first"),
+    "and for one yet to report": (LEADER, member("b", None), TURN, "standbys-first"),
+    "but not for one that is done": (LEADER, member("b", agent_input="new"), TURN, None),
+    "nor for a node that is away": (LEADER, member("b", ready=False), TURN, None),
+    "nor once its patience is over": (LEADER, member("b"), replace(TURN, after_standbys=False), None),
+    "retiring, it waits for a patched standby": (
+        LEADER,
+        member("b"),
+        replace(TURN, input=""),
+        "standbys-first",
+    ),
+    "but not for one never patched": (LEADER, member("b", None), replace(TURN, input=""), None),
+    "a failure halts the rest": (STANDBY, FAILED, TURN, "rollout-halted"),
+    "unless forced": (STANDBY, FAILED, replace(TURN, force=True), None),
+    "another input is not halted": (STANDBY, FAILED, replace(TURN, input="newer"), None),
+    "nor is a repair": (STANDBY, member("b"), Turn("a", ""), None),
+    "a peer left down in mid-change": (STANDBY, member("b", "changing", pod_ready=False), TURN, "peer-down"),
+    "or left with no pod": (STANDBY, member("b", "changing", pod_ready=None), TURN, "peer-down"),
+    "a stranded peer": (STANDBY, member("b", "stranded", pod_ready=False), TURN, "peer-down"),
+    "a dead agent's running scheduler": (STANDBY, member("b", "changing"), TURN, None),
+    "a verified peer whose pod status lags": (STANDBY, member("b", pod_ready=False), TURN, None),
+    "k3s keeps its quorum": (STANDBY, member("b", ready=False, pod_ready=None), K3S, "peer-down"),
+    "k3s has no pod to ask": (STANDBY, member("b", "changing", pod_ready=None), K3S, None),
+    "a server that is down may be mended": (
+        STANDBY,
+        member("b", ready=False),
+        replace(K3S, already_down=True),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("own", "other", "turn", "code"), RULES.values(), ids=RULES)
+def test_rules(own, other, turn, code):
+    refused = rollout.objection([own, other], turn)
+    assert (refused and refused.findings[0].code) == code
+    assert isinstance(refused, NotYet) == (code in ("standbys-first", "peer-down"))
+
+
+def test_a_halt_lasts_until_some_node_has_succeeded():
+    halt = rollout.objection([STANDBY, FAILED], TURN)
+    moved_on = rollout.renewed_objection([STANDBY, member("b", agent_input="newer")], TURN, halt)
+    assert "failed on b and were rolled back: it crashed" in str(moved_on)
+    assert rollout.renewed_objection([STANDBY, member("b", agent_input="new")], TURN, halt) is None
+
+
+class Cluster:
+    """Answers with each list of members in turn."""
+
+    def __init__(self, *views, holder=None):
+        self._views, self.holder, self.seconds = list(views), holder, None
+
+    def members(self):
+        return self._views.pop(0)
+
+    def claim_rollout(self, node, seconds):
+        self.holder, self.seconds = self.holder or node, seconds
+        return self.holder
+
+    def release_rollout(self, node):
+        self.holder = None
+
+
+def refusal_of(cluster):
+    with pytest.raises(Refused) as refused, rollout.take(cluster, TURN):
+        pass
+    return refused.value.findings[0].code
+
+
+def test_a_peer_that_is_down_for_its_turn_is_waited_for_as_busy():
+    cluster = Cluster([STANDBY, member("b", "changing", pod_ready=False)], holder="b")
+    assert (refusal_of(cluster), cluster.holder) == ("rollout-busy", "b")
+
+
+def test_a_failure_just_before_the_lease_came_free_is_seen():
+    cluster = Cluster([STANDBY, member("b")], [STANDBY, FAILED])
+    assert (refusal_of(cluster), cluster.holder) == ("rollout-halted", None)
+
+
+def test_a_waiting_leader_keeps_off_the_lease():
+    cluster = Cluster([LEADER, member("b")])
+    assert (refusal_of(cluster), cluster.seconds) == ("standbys-first", None)
+
+
+def test_on_k3s_the_lease_outlasts_the_api_servers_restart():
+    cluster = Cluster([STANDBY], [STANDBY])
+    with rollout.take(cluster, K3S):
+        assert cluster.holder == "a"
+        assert cluster.seconds > K3S.outage_seconds
+    assert cluster.holder is None
+
+
+@pytest.mark.parametrize(
+    ("identity", "node"),
+    [("CP-1_7d3e", "one"), ("cp.west_7d3e", "west"), ("cp_7d3e", None), ("cp-2_7d3e", None), ("", None)],
+)
+def test_the_leader_is_found_by_its_host_name(identity, node):
+    names = {"one": {"one", "cp-1.example"}, "east": {"cp.east"}, "west": {"cp.west"}}
+    assert node_of(holder_host(identity), names) == node
+
+
+def test_a_report_survives_the_configmap_and_a_newer_writer():
+    report = Report("in-sync", patches=("csi",), halted=True)
+    assert Report.decode(report.encode()) == report
+    assert Report.decode('{"condition": "drifted", "future": 1}') == Report("drifted")
+
+
+@pytest.mark.parametrize("text", ["", "[]", "null", '{"condition": 3}'])
+def test_a_garbled_report_is_no_report(text):
+    assert Report.decode(text) is None
