@@ -72,9 +72,9 @@ def bundle(wheel: Path, architecture: str, scratch: Path, libraries: Path) -> No
 
 def completion(shell: str) -> str:
     asking = os.environ | {"_SCHEDPATCH_COMPLETE": f"source_{shell}"}
-    script = subprocess.check_output([sys.executable, "-m", "schedpatch"], env=asking, text=True)
+    script = subprocess.check_output([sys.executable, "-m", "schedpatch"], env=asking, text=True).strip()
     # zsh runs an autoloaded file as the completer itself, so the first Tab must complete too.
-    return script + ('_schedpatch_completion "$@"\n' if shell == "zsh" else "")
+    return script + ('\n_schedpatch_completion "$@"\n' if shell == "zsh" else "\n")
 
 
 def write(file: Path, text: str) -> None:
