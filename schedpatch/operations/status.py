@@ -187,8 +187,8 @@ def _check_effect(session: Session, status: Status) -> None:
     if status.leader == socket.gethostname().lower():
         status.in_effect = status.loaded
         return
-    with contextlib.suppress(ApiError):
-        if leader := next((member for member in _members(session, status) if member.leader), None):
+    with contextlib.suppress(ApiError), session.api(status.wiring.node) as api:
+        if leader := next((member for member in api.members() if member.leader), None):
             gap = _shortfall(leader, digest_of(status.state.patches))
             status.in_effect = not gap
             if gap:
