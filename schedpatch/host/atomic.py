@@ -6,7 +6,11 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
+
+_ACL = "system.posix_acl_access"
+_SIGNATURES = ("security.ima", "security.evm")  # The kernel's, over the old content.
 
 
 def staging_path(path: Path) -> Path:
@@ -14,8 +18,18 @@ def staging_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.schedpatch-tmp")
 
 
-def write(path: Path, content: bytes, *, mode: int | None = None, owner: int | None = None) -> None:
-    """Replace `path`, keeping its mode, owner and extended attributes unless others are given."""
+def write(
+    path: Path,
+    content: bytes,
+    *,
+    mode: int | None = None,
+    owner: int | None = None,
+    last_check: Callable[[], None] = lambda: None,
+) -> None:
+    """Replace `path`, keeping its mode, owner and extended attributes unless others are given.
+
+    `last_check` may raise to call it off. It runs after the slow part, just ahead of the rename.
+    """
     staged = staging_path(path)
     staged.unlink(missing_ok=True)
     try:
@@ -28,8 +42,9 @@ def write(path: Path, content: bytes, *, mode: int | None = None, owner: int | N
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
+        last_check()
         staged.replace(path)
-    except OSError:
+    except BaseException:
         with contextlib.suppress(OSError):
             staged.unlink()
         raise
@@ -70,10 +85,16 @@ def _copy_attributes(source: Path, descriptor: int) -> None:
         os.fchown(descriptor, old.st_uid, old.st_gid)
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
     try:
-        for name in os.listxattr(source):
-            # These two are the kernel's signatures over the old content.
-            if name not in ("security.ima", "security.evm"):
-                os.setxattr(descriptor, name, os.getxattr(source, name))
+        wanted, inherited = _extended_attributes(source), _extended_attributes(descriptor)
+        if _ACL in inherited.keys() - wanted.keys():  # From the folder's default, which the old file lacks.
+            os.removexattr(descriptor, _ACL)
+        # Setting an SELinux label takes a permission even when it is the one that the file has.
+        for name, value in wanted.items() - inherited.items():
+            os.setxattr(descriptor, name, value)
     except OSError as error:
         if error.errno != errno.ENOTSUP:
             raise
+
+
+def _extended_attributes(file: Path | int) -> dict[str, bytes]:
+    return {name: os.getxattr(file, name) for name in os.listxattr(file) if name not in _SIGNATURES}

@@ -3,44 +3,87 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 MASK = "********"
 
-_WORDS = "token|secret|password|passwd|(?:access|secret|api)[-_]?key|key-?data|datastore[-_]endpoint"
+# A name must end in one of these, so `--token-file` and `--tls-private-key-file` are left readable.
+_WORDS = (
+    "token|secret|pass(?:word|wd|phrase)|(?:access|secret|api|private|join|auth)[-_]?key|key-?data"
+    "|datastore[-_]endpoint|vpn[-_]auth"
+)
 _NAME = rf"[\w.-]{{0,60}}(?:{_WORDS})"
-_VALUE = r"""(?:"(?:[^"\\\n]|\\.)+"|'(?:[^'\n]|'\\'')+'|[^\s"'\\]\S*)"""
-# What parts a flag from its value: spaces, a unit's continued line, or the next item of a YAML list.
-_GAP = r"""["']?(?:[ \t]*\r?\n[ \t]*-[ \t]+|(?:\s|\\\r?\n)+)"""
+# k3s's short form of --token, but not the -t of the helpers that units run.
+_SHORT = r"(?<!mount )(?<!tables )(?<!ctl )(?<!logger )(?-i:-t)"
+_SWITCH = r"(?:true|false|null)(?![^\s,}\]])"
+# The mask counts as quoted, so that masking twice takes no more of the line.
+_QUOTED = r"""\*{8}(?![^\s,}\]])|"(?:[^"\\\n]|\\.)+"|'(?:'\\''|''|[^'\n])+'|\\"[^"\n]+\""""
+_VALUE = rf"""(?!{_SWITCH})(?:{_QUOTED}|["']?(?:[^\s"'\\]|\\\S)\S*)"""
+_FLOW_VALUE = rf"""(?!{_SWITCH})(?:{_QUOTED}|[^\s"'\\,{{}}\]][^\s,}}\]]*)"""
+# What parts a flag from its value: the next item of a list, spaces, or a unit's continued line.
+_GAP = r"""\\?["']?(?:[ \t]*\r?\n[ \t]*-[ \t]+|,\s*|(?:\n[ \t]*[#;].*(?=\n)|\s|\\(?=\r?\n)){1,200})"""
 _SECRETS = [
-    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
+    re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)([^-]+)",
-        r"(://[^/\s:@]*:)([^/\s]+)(?=@)",
-        rf"((['\"])(?:{_NAME}|-t)=)((?:'\\''|(?!\2).)+)",
-        rf"((?<![\w.'\"-])(?:{_NAME}|-t)=)({_VALUE})",
-        rf"((?<![\w.-])(?:--{_NAME}|-t){_GAP})(?!-)({_VALUE})",
-        rf"(^([ \t-]*){_NAME}\+?:[ \t]*(?:[|>][+-]?)?(?=\r?\n))((?:\r?\n\2[ \t]+\S.*)+)",
-        rf"(^[ \t-]*{_NAME}\+?:[ \t]+)(?![|>])(\S[^\r\n]*)",
-        rf"((?:\"{_NAME}\"|[{{,][ \t]*{_NAME})[ \t]*:[ \t]*)({_VALUE})",
-        rf"(name\"?:[ \t]*\"?{_NAME}\w*\"?,?\s+\"?value\"?:[ \t]*)({_VALUE})",
+        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?s:.+?)(?=-----END|\Z)",
+        r"(://[^/\s:@]*:)[^/\s]+(?=@)",
+        r"(https?://)[^/\s:@]+(?=@)",
+        r"(\bAuthorization[\"']?[:=] ?[\"']?(?:Bearer|Basic) )[\w.~+/=-]+",
+        r"(\bK10)[0-9a-f]{64}::[^\s\"']+",
+        rf"((['\"])(?:{_NAME}|-t)=)(?:'\\''|\\.|(?!\2).)+",
+        rf"((?<![\w.'\"-])(?:{_NAME}(?:=| = )|{_SHORT}=)){_VALUE}",
+        rf"((?<![\w.-])(?:--{_NAME}|{_SHORT}){_GAP})(?!['\"]?--|[#;]){_VALUE}",
+        rf"((?:[\"']{_NAME}\\?[\"']|[{{,][ \t]*{_NAME})[ \t]*:[ \t]*){_FLOW_VALUE}",
+        rf"(\bname[\"']?:[ \t]*[\"']?{_NAME}[\"']?,?\s+[\"']?value[\"']?:[ \t]*)(?:{_QUOTED}|\S[^\r\n]*)",
     )
 ]
+_YAML_KEY = re.compile(rf"((?:[ \t]|-[ \t])*)([\"']?){_NAME}\+?\2:(?=\s|$)[ \t]*", re.IGNORECASE)
+_NO_SECRET = re.compile(rf"{_SWITCH}|\"\"|''(?!')|#|$")
+_NESTED_KEY = re.compile(r"\s*[\w-]+:(?:\s|$)")
+_HINT = re.compile(rf"{_WORDS}|-t|://|PRIVATE KEY|Authorization|K10", re.IGNORECASE)
 
 
 def mask(text: str) -> str:
+    if not _HINT.search(text):
+        return text
     for pattern in _SECRETS:
         text = pattern.sub(lambda match: match[1] + MASK, text)
-    return text
+    return "\n".join(_mask_yaml_values(text.split("\n")))
+
+
+def found_in(content: bytes) -> bool:
+    text = content.decode(errors="replace")
+    return mask(text) != text
 
 
 def mask_all(data: Any) -> Any:
     """JSON-like data with every string masked, and every value whose key names a secret."""
     if isinstance(data, dict):
-        return {
-            key: MASK if value and re.fullmatch(_NAME, str(key), re.IGNORECASE) else mask_all(value)
-            for key, value in data.items()
-        }
+        return {key: MASK if _is_secret(key, value) else mask_all(value) for key, value in data.items()}
     if isinstance(data, (list, tuple)):
         return [mask_all(item) for item in data]
     return mask(data) if isinstance(data, str) else data
+
+
+def _is_secret(key: object, value: object) -> bool:
+    return bool(value and value is not True and re.fullmatch(_NAME, str(key), re.IGNORECASE))
+
+
+def _mask_yaml_values(lines: list[str]) -> Iterator[str]:
+    """A value goes on for as long as lines are indented beyond its key."""
+    depth, opened = None, False
+    for line in lines:
+        body = line.rstrip()
+        indent = len(body) - len(body.lstrip())
+        if depth is not None and not body:
+            yield line
+        elif depth is not None and indent > depth and (opened or not _NESTED_KEY.match(body)):
+            opened = True
+            yield line[:indent] + MASK + line[len(body) :]
+        elif key := _YAML_KEY.match(body):
+            depth, opened = len(key[1]), not _NO_SECRET.match(body, key.end())
+            yield key[0] + MASK + line[len(body) :] if opened else line
+        else:
+            depth = None
+            yield line

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from schedpatch.model import Refused, Revision, refusal
+from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store
 
 
@@ -18,13 +19,18 @@ def numbered(store: Store, number: int) -> Revision:
 
 def previous(store: Store) -> Revision | None:
     """The last kept revision with other patches than now, which passes over repairs. None is no patches."""
-    kept = list(store.kept())
-    if not kept:
+    current = next(store.kept(), None)
+    if current is None:
         raise _none("nothing has been applied here", "There is nothing to roll back.")
-    earlier = next((each for each in kept if not each.state.asks_the_same(kept[0].state)), None)
-    if earlier is None and 1 not in store.numbers():
-        raise _none("every revision that is still kept has these patches", "Use `schedpatch uninstall`.")
-    return earlier
+    for number in (each for each in store.numbers() if each < current.number):
+        try:
+            revision = store.read(number)
+        except Damaged:
+            remedy = "Name one from `schedpatch history`, or use `schedpatch uninstall`."
+            raise _none(f"revision {number}, which may be the previous one, is damaged", remedy) from None
+        if revision.outcome == "kept" and not revision.state.asks_the_same(current.state):
+            return revision
+    return None  # Pruning spares the previous one, so there never was any.
 
 
 def _none(message: str, remedy: str) -> Refused:

@@ -6,10 +6,22 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
-from schedpatch.config import documents
+from schedpatch.config import documents, flags
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
-from schedpatch.model import Edit, Finding, Node, Original, Plan, Refused, Rendering, Source, State, digest
+from schedpatch.model import (
+    Edit,
+    Finding,
+    Needs,
+    Node,
+    Original,
+    Plan,
+    Refused,
+    Rendering,
+    Source,
+    State,
+    digest,
+)
 from schedpatch.operations.base import Footing
 from schedpatch.operations.requests import Wish
 from schedpatch.operations.session import Session
@@ -35,7 +47,10 @@ def plan_for(host: Host, wiring: Wiring, state: State, wish: Wish, rendering: Re
     # A file that differs only in spelling, such as a copy made by hand, is already loaded.
     config_changed = any(not _same_data(edit.before, edit.after) for edit in writes)
     rewiring = wiring.rewire(rendering.needs, config_changed=config_changed)
-    edits = (*writes, *rewiring.edits, *_retirements(host, node, keep=set(rendering.files)))
+    wires = rewiring.edits
+    if config_changed and node.wired and state.needs:
+        wires = _bridged(wiring, wires, state.needs, rendering.needs)
+    edits = (*writes, *wires, *_retirements(host, node, keep=set(rendering.files)))
     goal = State(
         patches=wish.patches,
         needs=rendering.needs,
@@ -64,6 +79,27 @@ def _removal(host: Host, wiring: Wiring, state: State, wish: Wish) -> Plan:
     edits += _retirements(host, wiring.node, keep=set())
     goal = State(distro=wiring.node.distro, agent_input=wish.agent_input, held=wish.held)
     return Plan(tuple(edits), rewiring.restart, goal, None, rewiring.findings)
+
+
+def _bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> tuple[Edit, ...]:
+    """A server may start at any moment, so while the config changes its settings must suit either one."""
+    gates = flags.join_gates(*(needs.flags.get("feature-gates") or "" for needs in (old, new)))
+    both = replace(
+        new,
+        flags=new.flags | ({"feature-gates": gates} if gates else {}),
+        files=tuple(dict.fromkeys((*new.files, *old.files))),
+        image=new.image or old.image,
+    )
+    differ = any(replace(needs, digest="") != replace(both, digest="") for needs in (old, new))
+    if not differ or all(edit.kind == "manifest" for edit in edits):
+        return edits
+    try:
+        forms = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}
+    except Refused:  # What the old config needed can no longer be had, so there is nothing to span.
+        return edits
+    return tuple(
+        edit if edit.kind == "manifest" else replace(edit, bridge=forms.get(edit.path)) for edit in edits
+    )
 
 
 def _config_writes(host: Host, node: Node, rendering: Rendering) -> list[Edit]:

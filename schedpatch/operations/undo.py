@@ -19,9 +19,10 @@ from schedpatch.wiring.protocol import Wiring
 def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, failure: str) -> str | None:
     """Returns what is wrong with the scheduler afterwards. Raises `Stranded` if the files are not back."""
     previous = store.state()
+    session = replace(session, method=None)  # This command's choice is not the one being gone back to.
     session.progress("Rolling back")
     try:
-        wiring = session.detect(revision.state)
+        wiring = session.detect(replace(revision.state, method=previous.method or revision.state.method))
         edits = _reversal(session, wiring, revision, previous)
         problem = _put_back(session, wiring, revision, previous, edits)
     except (ChangeFailed, Refused) as error:
@@ -34,31 +35,37 @@ def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, f
                 remedy=by_hand(revision),
             ),
         ) from error
+    # Cleared while the journal is open, so that a crash here leaves the rest to the next command.
+    written = [edit for edit in revision.edits if not edit.retires_config]
+    leftovers.clear(session, wiring.node, [*edits, *written], revision.state.created_dirs)
     with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
         store.finish(replace(revision, outcome=outcome, failure=failure))
-    leftovers.clear(
-        session, wiring.node, [*edits, *(e for e in revision.edits if e.after)], revision.state.created_dirs
-    )
     return problem
 
 
 def by_hand(revision: Revision) -> str:
     folder = folder_of(revision.number)
     return (
-        f"Mend that, then run `sh {folder}/{undo_script.NAME}`. The previous files are under {folder}/backup."
+        f"Mend that, then run `schedpatch apply`, or without schedpatch, `sh {folder}/{undo_script.NAME}`. "
+        f"The previous files are under {folder}/backup."
     )
 
 
 def _reversal(session: Session, wiring: Wiring, revision: Revision, previous: State) -> list[Edit]:
     edits = []
-    for edit in revision.edits:
+    configs = [edit for edit in revision.edits if edit.kind == "config"]
+    # Last first, so that wiring which moved between two files is never in neither.
+    for edit in (*configs, *(edit for edit in reversed(revision.edits) if edit.kind != "config")):
         now = session.host.read(edit.path)
-        if now == edit.before or edit.retires_config:
+        if now == edit.before or (edit.retires_config and now is not None):
             continue
         if edit.kind == "config" or is_as_written(wiring, edit, now):
             edits.append(replace(edit, before=now, after=edit.before))
-        else:  # Somebody has edited it since: only our part is taken back.
-            was_wired = wiring.node.config_dir.encode() in (edit.before or b"")
+            continue
+        # Somebody has edited it since: only our part is taken back. If they took our wiring out, as an
+        # upgrade does, the previous config may not suit what they wrote, so it stays out.
+        was_wired = leftovers.mentions(edit.before, wiring.node.config_dir)
+        if wiring.node.wired or not was_wired:
             rewiring = wiring.rewire(previous.needs if was_wired else None, config_changed=True)
             edits += [each for each in rewiring.edits if each.path == edit.path]
     return edits

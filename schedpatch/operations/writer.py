@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from schedpatch.host import atomic, commands, secrets
@@ -20,16 +21,15 @@ class Writer:
         self._written: dict[str, bytes | None] = {}
 
     def write(self, edit: Edit, content: bytes | None) -> None:
-        current = self._host.read(edit.path)
-        if current != self._written.get(edit.path, edit.before):
-            raise _overtaken(edit.path)
+        current = self._written.get(edit.path, edit.before)
+        self._expect(edit.path, current)
         path = self._host.path(edit.path)
         try:
             if content is None:
                 atomic.remove(path)
             elif content != current:
                 atomic.make_folders(path.parent, 0o755)
-                self._replace(edit, path, content)
+                self._replace(edit, path, content, partial(self._expect, edit.path, current))
         except OSError as error:
             raise ChangeFailed(f"cannot write {edit.path}: {error.strerror}") from error
         self._written[edit.path] = content
@@ -44,26 +44,23 @@ class Writer:
 
     def guard(self) -> None:
         for path, content in self._written.items():
-            if self._host.read(path) != content:
-                raise _overtaken(path)
+            self._expect(path, content)
 
-    def _replace(self, edit: Edit, path: Path, content: bytes) -> None:
+    def _expect(self, path: str, content: bytes | None) -> None:
+        if self._host.read(path) != content:
+            raise Interrupted(f"something else changed {path} in the meantime")
+
+    def _replace(self, edit: Edit, path: Path, content: bytes, check: Callable[[], None]) -> None:
         if edit.kind == "config":
             # The scheduler's user is unknown if its image sets it, so only secrets narrow the mode.
-            text = content.decode(errors="replace")
-            private = secrets.mask(text) != text
-            atomic.write(
-                path, content, mode=0o600 if private else 0o644, owner=self._node.user if private else None
-            )
+            mode, owner = (0o600, self._node.user) if secrets.found_in(content) else (0o644, None)
+            atomic.write(path, content, mode=mode, owner=owner, last_check=check)
             return
-        atomic.write(path, content, mode=0o644 if edit.kind == "unit" and not path.exists() else None)
+        is_new_unit = edit.kind == "unit" and not path.exists()
+        atomic.write(path, content, mode=0o644 if is_new_unit else None, last_check=check)
         link = self._host.path(posixpath.dirname(edit.path)) / posixpath.basename(edit.path)
         if link != path:
             os.utime(link, follow_symlinks=False)  # The kubelet watches the link, not its target.
-
-
-def _overtaken(path: str) -> Interrupted:
-    return Interrupted(f"something else changed {path} in the meantime")
 
 
 def reload_units(host: Host, edits: Iterable[Edit]) -> None:

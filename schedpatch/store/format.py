@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import dacite
 
-from schedpatch.model import Finding, Refused, Revision, refusal
+from schedpatch.model import Finding, Refused, Revision, digest, refusal
 
 FORMAT_VERSION = 1
 _DECODING = dacite.Config(
@@ -20,7 +20,7 @@ class Damaged(Refused):
 
 
 def encode(revision: Revision) -> bytes:
-    data = {"format_version": FORMAT_VERSION, **asdict(revision)}
+    data = {"format_version": FORMAT_VERSION, "checksum": _checksum(revision), **asdict(revision)}
     return (
         json.dumps(data, indent=1, default=lambda raw: raw.decode("utf-8", "surrogateescape")).encode()
         + b"\n"
@@ -38,9 +38,21 @@ def decode(content: bytes, where: str) -> Revision:
                 where=where,
                 remedy="Use the newer schedpatch that wrote it.",
             )
-        return dacite.from_dict(Revision, data, _DECODING)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, dacite.DaciteError):
-        remedy = (
-            "Restore it, or run `schedpatch uninstall`, which does without it, and apply your patches again."
-        )
-        raise Damaged(Finding("error", "state-damaged", "is damaged", where, remedy)) from None
+        revision = dacite.from_dict(Revision, data, _DECODING)
+        if data["checksum"] == _checksum(revision):
+            return revision
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, dacite.DaciteError):
+        pass
+    raise damaged(where)
+
+
+def damaged(where: str, problem: str = "is damaged") -> Damaged:
+    remedy = "Restore it, or run `schedpatch uninstall`, which does without it, and apply your patches again."
+    return Damaged(Finding("error", "state-damaged", problem, where, remedy))
+
+
+def _checksum(revision: Revision) -> str:
+    """Of the file contents that an undo writes back unchecked."""
+    contents = [form for edit in revision.edits for form in (edit.before, edit.after, edit.bridge)]
+    contents += [original.content for _, original in sorted(revision.state.originals.items())]
+    return digest("".join(digest(content) for content in contents if content is not None).encode())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from schedpatch.host import atomic
 from schedpatch.host.root import Host
-from schedpatch.model import Finding, NotYet, refusal
+from schedpatch.model import Finding, NotYet, Refused, refusal
 from schedpatch.store.revisions import FOLDER
 
 BUSY = Finding(
@@ -23,7 +23,7 @@ BUSY = Finding(
 def held(host: Host, *, patience: float = 2) -> Iterator[None]:
     """`patience` lets a passing look by the agent go by."""
     folder = host.path(FOLDER)
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    created = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     deadline = time.monotonic() + patience
     while (descriptor := _acquire(folder)) is None:
         if time.monotonic() >= deadline:
@@ -48,6 +48,8 @@ def is_held(host: Host) -> bool:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
+    except OSError:
+        return False
     finally:
         os.close(descriptor)
     return False
@@ -60,15 +62,21 @@ def _acquire(folder: Path) -> int | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        remedy = (
-            "Run schedpatch with sudo." if os.geteuid() else "Make it a writable folder, with space free."
-        )
-        raise refusal(
-            "state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy
-        ) from error
-    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        raise _unusable(error) from error
+    try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(descriptor), folder.stat()):  # The last holder may have removed it.
             return descriptor
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    except OSError as error:
+        os.close(descriptor)
+        raise _unusable(error) from error
     os.close(descriptor)
     return None
+
+
+def _unusable(error: OSError) -> Refused:
+    denied = isinstance(error, PermissionError) and os.geteuid() != 0
+    remedy = "Run schedpatch with sudo." if denied else "Make it a writable local folder, with space free."
+    return refusal("state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy)

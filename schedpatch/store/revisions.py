@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 import shutil
 from collections.abc import Iterator
 from itertools import takewhile
@@ -9,7 +11,7 @@ from pathlib import Path
 
 from schedpatch.host import atomic
 from schedpatch.host.root import Host, unreadable
-from schedpatch.model import Revision, State
+from schedpatch.model import Refused, Revision, State
 from schedpatch.store import format as revision_format
 from schedpatch.store.format import Damaged
 
@@ -17,6 +19,7 @@ FOLDER = "/var/lib/schedpatch"
 REVISIONS = f"{FOLDER}/revisions"
 RECORD = "revision.json"
 KEPT_REVISIONS = 20
+_NUMBER = re.compile("[1-9][0-9]*")
 
 
 def folder_of(number: int) -> str:
@@ -31,17 +34,20 @@ class Store:
     def numbers(self) -> list[int]:
         """Newest first."""
         names = (path.rpartition("/")[2] for path in self._host.entries(REVISIONS))
-        return sorted((int(name) for name in names if name.isascii() and name.isdecimal()), reverse=True)
+        return sorted((int(name) for name in names if _NUMBER.fullmatch(name)), reverse=True)
 
     def read(self, number: int) -> Revision:
         where = f"{folder_of(number)}/{RECORD}"
         try:
             content = self._host.path(where).read_bytes()
-        except FileNotFoundError:
-            content = b""
-        except OSError as error:
+        except PermissionError as error:
             raise unreadable(where, error) from error
-        return revision_format.decode(content, where)
+        except OSError as error:
+            raise revision_format.damaged(where, f"cannot be read: {error.strerror}") from error
+        revision = revision_format.decode(content, where)
+        if revision.number != number:
+            raise revision_format.damaged(where, f"holds revision {revision.number}")
+        return revision
 
     def newest_first(self) -> Iterator[Revision]:
         """Damage to a revision older than the current one hides only that revision."""
@@ -90,15 +96,21 @@ class Store:
         backups = {f"backup{edit.path}": edit.before for edit in revision.edits if edit.before is not None}
         try:
             shutil.rmtree(staged, ignore_errors=True)
+            atomic.make_folders(self._host.path(FOLDER), 0o700)
+            self._host.path(FOLDER).chmod(0o700)  # A package or the kubelet may have made it.
             atomic.make_folders(final.parent, 0o700)
             for name, content in (backups | extras | {RECORD: revision_format.encode(revision)}).items():
                 atomic.make_folders((staged / name).parent, 0o700)
                 atomic.write(staged / name, content, mode=0o600)
             staged.rename(final)
+            atomic.sync_folder(final.parent)
         except OSError:
+            with contextlib.suppress(OSError):
+                final.rename(staged)
             shutil.rmtree(staged, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                final.parent.rmdir()
             raise
-        atomic.sync_folder(final.parent)
 
     def finish(self, revision: Revision) -> None:
         """Record the outcome. For a change that is kept, this one rename is the commit."""
@@ -108,8 +120,11 @@ class Store:
 
     def prune(self) -> None:
         """The current revision holds all that `uninstall` needs; `rollback`'s default stays too."""
-        surplus = self.numbers()[KEPT_REVISIONS:]
-        kept = list(self.kept()) if surplus else []
+        try:
+            surplus = self.numbers()[KEPT_REVISIONS:]
+            kept = list(self.kept()) if surplus else []
+        except Refused:
+            return  # What is needed cannot be told, and the change that was just made must stand.
         earlier = [each for each in kept if not each.state.asks_the_same(kept[0].state)]
         needed = [revision.number for revision in (*kept[:1], *earlier[:1])]
         for number in surplus:

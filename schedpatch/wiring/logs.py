@@ -60,4 +60,5 @@ def last_error(lines: Sequence[str]) -> str | None:
         message = " ".join(lines[index + 1 :]).partition(" >")[0]
     elif quoted := re.search(r'"command failed" err="(.*)"', message):
         message = re.sub(r"\\(.)", r"\1", quoted[1])
-    return message[:MAX_ERROR_LENGTH]
+    # A log may be cut off just where the reason begins.
+    return (message.strip() or lines[index])[:MAX_ERROR_LENGTH]

@@ -6,8 +6,9 @@ import posixpath
 from dataclasses import dataclass
 from typing import Any
 
-from schedpatch.config import documents, flags
+from schedpatch.config import flags
 from schedpatch.model import Refused, refusal
+from schedpatch.wiring import yaml_edit
 
 BINARY_NAMES = ("kube-scheduler", "scheduler")
 SHELLS = ("sh", "bash", "ash", "dash")
@@ -25,7 +26,7 @@ class Pod:
     @classmethod
     def parse(cls, content: bytes, path: str) -> Pod:
         """Read a manifest, refusing one whose scheduler cannot be found or safely edited."""
-        data = documents.load(documents.decode(content, path))
+        data = yaml_edit.read(content, path)
         if data is None:
             raise _malformed(path, "is empty")
         if not isinstance(data, dict) or data.get("kind") != "Pod":
@@ -36,6 +37,8 @@ class Pod:
         if not (data.get("spec") or {}).get("containers"):
             raise _malformed(path, "has no spec.containers")
         pod = cls(data)
+        if not pod.container.get("name"):
+            raise _malformed(path, "gives the scheduler's container no name")
         if not pod.argv:
             raise _malformed(path, "gives the scheduler no command")
         if pod.binary_index == 0 and posixpath.basename(pod.argv[0]) in SHELLS:
@@ -112,7 +115,7 @@ class Pod:
         return next((each for each in self.volumes if each.get("name") == mount.get("name")), {})
 
     def mount_over(self, path: str) -> dict[str, Any] | None:
-        covering = [mount for mount in self.mounts if is_within(path, mount.get("mountPath") or "/-")]
+        covering = [m for m in self.mounts if m.get("mountPath") and is_within(path, m["mountPath"])]
         return max(covering, key=lambda mount: len(mount["mountPath"]), default=None)
 
     def host_path(self, path: str) -> str | None:
@@ -129,12 +132,14 @@ def source_of(volume: dict[str, Any]) -> str | None:
 
 
 _SECURITY = {"runAsUser": int}
+_MOUNTS = [{"name": str, "mountPath": str, "subPath": str}]
 _SHAPE = {
     "metadata": {"name": str, "namespace": str, "uid": str, "annotations": {}},
     "spec": {
         "dnsPolicy": str,
         "securityContext": _SECURITY,
         "volumes": [{"name": str, "hostPath": {"path": str, "type": str}}],
+        "initContainers": [{"volumeMounts": _MOUNTS}],
         "containers": [
             {
                 "name": str,
@@ -143,7 +148,7 @@ _SHAPE = {
                 "command": [str],
                 "args": [str],
                 "securityContext": _SECURITY,
-                "volumeMounts": [{"name": str, "mountPath": str, "subPath": str}],
+                "volumeMounts": _MOUNTS,
             }
         ],
     },

@@ -33,7 +33,7 @@ def wire(own: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[str]
     """`own` with `needs` met. Mounts at `broken_mounts` served only what is being displaced, and go."""
     pod = Pod(copy.deepcopy(own.data))
     removed_mounts, removed_volumes = _unmount(
-        pod, [m for m in pod.mounts if m["mountPath"] in broken_mounts]
+        pod, [m for m in pod.mounts if m.get("mountPath") in broken_mounts]
     )
     if pod.host_path(config_dir) != config_dir:
         _mount(pod, VOLUME, config_dir, "DirectoryOrCreate")
@@ -41,9 +41,8 @@ def wire(own: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[str]
     for path in added:
         mount_file(pod, path, VOLUME)
 
-    fields: dict[str, str | int | None] = {
-        "uid": None
-    }  # A preset uid would stop the kubelet from restarting.
+    # A preset uid would stop the kubelet from restarting.
+    fields: dict[str, str | int | None] = {"uid": None}
     if needs.cluster_dns:
         fields["dnsPolicy"] = CLUSTER_DNS
     if image := needs.image:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from schedpatch.model import refusal
+
 _BLANK = " \t\r\n"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "s": " "}
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|[^\r\n])"
@@ -38,6 +40,12 @@ class Directive:
             Word(_unquote(match[0]), self.value_start + match.start(), self.value_start + match.end())
             for match in _WORD.finditer(self.value)
         ]
+
+    @property
+    def is_well_formed(self) -> bool:
+        """An open quote or a stray backslash would swallow whatever is added after it."""
+        outside_quotes = _PIECE.sub("", self.value.rstrip(_BLANK))
+        return not set(outside_quotes) & set("\"'\\")
 
 
 def directives(text: str, section: str = "Service") -> Iterator[Directive]:
@@ -120,6 +128,12 @@ def assignments(text: str) -> dict[str, str]:
 
 def append_words(text: str, directive: Directive, words: Sequence[str]) -> str:
     """Add to a command, a line each if its lines all end in a backslash, as installers write them."""
+    if not directive.is_well_formed:
+        raise refusal(
+            "uneditable",
+            f"the unit's {directive.key} has an open quote, or a backslash that does not end its line",
+            remedy="Repair that (look for a space after a backslash), or use --method drop-in.",
+        )
     last = directive.words[-1]
     line_end = text.find("\n", last.end) + 1
     if line_end and _continues(text[last.end : line_end]):

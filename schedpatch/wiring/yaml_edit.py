@@ -7,16 +7,18 @@ only says where each value is, and the differences are spliced into the text.
 from __future__ import annotations
 
 import codecs
+import copy
 import difflib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, YAMLError, events
 
 from schedpatch.config import documents
-from schedpatch.model import Refused, Source, refusal
+from schedpatch.model import Refused, refusal
 
 _ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
@@ -47,19 +49,30 @@ class _Splice(NamedTuple):
     text: str
 
 
+def read(content: bytes, path: str) -> Any:
+    """The file's data, for the caller to keep or change."""
+    return copy.deepcopy(_parsed(content, path))
+
+
+# One change reads the same few manifests a dozen times, and parsing would be most of its running time.
+@lru_cache(maxsize=32)
+def _parsed(content: bytes, path: str) -> Any:
+    return documents.load(documents.decode(content, path))
+
+
 def rewrite(content: bytes, path: str, data: Any) -> bytes:
     """`content`, changed as little as possible so that it reads as `data`."""
-    old = documents.load(documents.decode(content, path))
+    old = _parsed(content, path)
     if old == data:
         return content
     mark, encoding = next(
         (pair for pair in _ENCODINGS.items() if content.startswith(pair[0])), (b"", "utf-8")
     )
     try:
-        text = _Editor(content[len(mark) :].decode(encoding)).edit(old, data)
-        if documents.load(Source(path, text)) == data:
-            return mark + text.encode(encoding)
-    except (Refused, UnicodeError):
+        edited = mark + _editor(content[len(mark) :].decode(encoding)).edit(old, data).encode(encoding)
+        if _parsed(edited, path) == data:
+            return edited
+    except (Refused, UnicodeError, YAMLError):
         pass
     raise refusal(
         "uneditable",
@@ -69,18 +82,24 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
     )
 
 
+@lru_cache(maxsize=16)
+def _editor(text: str) -> _Editor:
+    return _Editor(text)
+
+
 class _Editor:
     def __init__(self, text: str) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._unterminated = not text.endswith("\n")
         self._text = text + self._newline * self._unterminated
+        stream = YAML(typ="safe", pure=True).parse(self._text)
+        first = next(event for event in stream if isinstance(event, events.NodeEvent))
+        self._root = self._span(first, stream)
 
     def edit(self, old: Any, new: Any) -> str:
-        stream = YAML(typ="safe", pure=True).parse(self._text)
-        root = self._span(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
         pieces, position = [], 0
         # The sort is stable, so an addition to an inner collection stays ahead of one to its parent.
-        for splice in sorted(self._changes(root, old, new), key=lambda each: each[:2]):
+        for splice in sorted(self._changes(self._root, old, new), key=lambda each: each[:2]):
             pieces += [self._text[position : splice.start], splice.text]
             position = max(position, splice.end)
         text = "".join(pieces) + self._text[position:]
@@ -120,7 +139,8 @@ class _Editor:
         if isinstance(new, str) and new.isprintable():
             if span.quote == "'":
                 text = "'" + new.replace("'", "''") + "'"
-            elif not span.quote and not set(new) & set(",[]{}"):
+            # The kubelet reads a file that opens with a brace as strict JSON, where `null` is unquoted too.
+            elif not (span.quote or self._root.flow or set(new) & set(",[]{}")):
                 text = documents.dump([new])[2:-1]
         return _Splice(span.start, span.end, " " * (span.start == span.end) + text)
 
