@@ -1,0 +1,127 @@
+"""The deb, installed on a node with no network, and its unit under real systemd."""
+
+import subprocess
+import sys
+
+import pytest
+
+from schedpatch import __version__
+from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.lab.binaries import python_binary
+from tests.lab.sandbox import CHECKOUT
+from tests.lab.standins.k3s import UNIT_PATH, become_k3s
+from tests.support.live import extender_is_called, schedpatch
+
+PACKAGE = "/root/schedpatch.deb"
+INPUT = "/etc/schedpatch/patches.conf"
+PATIENCE = 240
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deb")
+    subprocess.run([sys.executable, CHECKOUT / "packaging/deb/build.py", "--output", folder], check=True)
+    return next(folder.glob("*.deb"))
+
+
+@pytest.fixture(scope="module")
+def booted(package):
+    with LabNode() as node:
+        node.put(package, PACKAGE)
+        node.start_extender()
+        yield node
+
+
+@pytest.fixture
+def node(booted):
+    """With the package installed. pytest shows the agent's log only for a test that failed."""
+    if not booted.exists("/usr/bin/schedpatch"):
+        booted.run(["dpkg", "--install", PACKAGE])
+    yield booted
+    print(agent_log(booted))
+
+
+def agent_log(node):
+    return node.run("journalctl --unit=schedpatch --output=cat").stdout
+
+
+def give_agent(node, options):
+    """Returns once the agent has made the change, and verified it."""
+
+    def verified_changes():
+        return agent_log(node).count('"verified": true')
+
+    before = verified_changes()
+    node.write(INPUT, options)
+    node.run("systemctl enable --now schedpatch")
+    wait_until(lambda: verified_changes() > before, "the agent's change", timeout=PATIENCE, interval=1)
+
+
+def test_it_installs_a_compiled_command_with_completions_and_starts_nothing(node):
+    assert schedpatch(node, "--version").stdout == f"schedpatch {__version__}\n"
+    assert node.run("find /usr/lib/schedpatch/common/schedpatch -name 'keeper.*.pyc'").stdout
+    assert node.run("systemctl is-active schedpatch", check=False).stdout == "inactive\n"
+
+    press_tab = (
+        ". /usr/share/bash-completion/completions/schedpatch; COMP_WORDS=(schedpatch roll); COMP_CWORD=1; "
+        '_schedpatch_completion schedpatch; echo "${COMPREPLY[@]}"'
+    )
+    assert node.run(["bash", "-c", press_tab]).stdout == "rollback\n"
+    assert "complete_zsh" in node.read("/usr/share/zsh/vendor-completions/_schedpatch")
+    assert "complete_fish" in node.read("/usr/share/fish/vendor_completions.d/schedpatch.fish")
+
+
+def test_systemd_has_no_complaint_about_the_unit(node):
+    verdict = node.run("systemd-analyze verify schedpatch.service")
+    assert verdict.stdout + verdict.stderr == ""
+
+
+def test_the_unit_patches_a_kubeadm_node_and_removing_the_package_leaves_it_patched(node):
+    original = node.read_bytes(SCHEDULER_MANIFEST)
+    give_agent(node, "--extender csi\n")
+    assert extender_is_called(node)
+    assert "not-judged" not in agent_log(node)
+    patched, scheduler = node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()
+
+    agent = node.run("systemctl show --property=MainPID --value schedpatch").stdout
+    node.run(["dpkg", "--install", PACKAGE])
+    assert node.run("systemctl show --property=MainPID --value schedpatch").stdout not in (agent, "0\n")
+
+    node.run("dpkg --purge schedpatch")
+    assert node.run("systemctl is-active schedpatch", check=False).stdout == "inactive\n"
+    assert node.run("find /etc/systemd /usr/lib -maxdepth 3 -name 'schedpatch*'").stdout == ""
+    assert (node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()) == (patched, scheduler)
+    assert extender_is_called(node)
+
+    node.run(["dpkg", "--install", PACKAGE])
+    schedpatch(node, "uninstall")
+    assert node.read_bytes(SCHEDULER_MANIFEST) == original
+
+
+def test_the_unit_patches_a_k3s_node_which_still_starts_without_the_package(node):
+    """Last on this node, which stays k3s."""
+    node.run("systemctl stop schedpatch && rm -rf /var/lib/schedpatch")
+    become_k3s(node)
+    give_agent(node, "--extender csi\n")
+    assert "schedpatch/config.yaml" in node.read(UNIT_PATH)
+    assert "/usr/bin/schedpatch prestart" in node.run("systemctl cat k3s").stdout
+    assert [line for line in agent_log(node).splitlines() if '"level": "error"' in line] == []
+
+    node.run("dpkg --remove schedpatch && systemctl restart k3s")
+    node.kubectl("get", "--raw=/readyz")
+    assert extender_is_called(node)
+
+
+def test_the_libraries_for_the_oldest_python_work(package, sample, tmp_path):
+    """They are the ones that constraints.txt does not pin."""
+    subprocess.run(["dpkg-deb", "--extract", package, tmp_path / "deb"], check=True)
+    launcher = (
+        (tmp_path / "deb/usr/bin/schedpatch").read_text().replace("/usr/lib", f"{tmp_path}/deb/usr/lib")
+    )
+    with_agent = launcher.replace(
+        "\nmain()", "\nimport schedpatch.agent.loop, schedpatch.cluster.api\nmain()"
+    )
+    scratch = sample("kubeadm-1.34")
+    apply = ["apply", "--root", scratch.root, "--offline", "--extender", "csi"]
+    subprocess.run([python_binary("3.10"), "-IS", "-c", with_agent, *apply], check=True)
+    assert "schedpatch/config.yaml" in scratch.read(SCHEDULER_MANIFEST)
