@@ -7,7 +7,7 @@ from dataclasses import replace
 from schedpatch.host.root import Host
 from schedpatch.model import KubeVersion, Target
 from schedpatch.wiring import kubelet, services
-from schedpatch.wiring.generated_pod import GeneratedPod
+from schedpatch.wiring.generated_pod import GeneratedPod, Generator
 from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
 from schedpatch.wiring.server_settings import ServerSettings
 from schedpatch.wiring.service_supervisor import supervisor_for
@@ -50,16 +50,20 @@ def survey(host: Host) -> Sighting | None:
     def wire(hints: Hints) -> GeneratedPod:
         found = kubelet.settings(host)
         found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD)
-        return GeneratedPod(host, site, found, settings, hints)
+        return GeneratedPod(host, site, found, Generator(settings, _built_in_flags(settings.data_dir)), hints)
 
     return Sighting("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
 
 
+def _built_in_flags(data_dir: str) -> dict[str, str]:
+    names = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
+    credentials = dict.fromkeys(names, f"{data_dir}/server/cred/scheduler.kubeconfig")
+    return credentials | {"bind-address": "127.0.0.1", "profiling": "false", "secure-port": "10259"}
+
+
 def target(version: KubeVersion) -> Target:
-    kubeconfig = f"{DATA_DIR}/server/cred/scheduler.kubeconfig"
-    return Target(
-        version, f"{DATA_DIR}/schedpatch", kubeconfig, {"kubeconfig": kubeconfig, "profiling": "false"}
-    )
+    flags = _built_in_flags(DATA_DIR)
+    return Target(version, f"{DATA_DIR}/schedpatch", flags["kubeconfig"], flags)
 
 
 DISTRO = Distro(("rke2",), survey, target)

@@ -5,32 +5,43 @@ The manifest is edited so that only the scheduler restarts. A drop-in makes the 
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from schedpatch.config import flags
 from schedpatch.host.root import Host
-from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
+from schedpatch.model import OWN_FILES, Displaced, Finding, KubeVersion, Needs, Swap, refusal
 from schedpatch.wiring import embedded, prestart_hook, server_binary, server_edit
 from schedpatch.wiring.kubelet import Kubelet
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.server_settings import SCHEDULER_ARG, ServerSettings
 from schedpatch.wiring.static_pod import Site, StaticPod, sibling_image
 
+EXTRA_MOUNT = "kube-scheduler-extra-mount"
+IMAGE = "kube-scheduler-image"
 FILE_MOUNTS_SINCE = {27: 13, 28: 9, 29: 4}
 """The patch release of each minor from which an extra mount can be a file."""
 
 
+@dataclass(frozen=True)
+class Generator:
+    """A distro's facts about the server that writes the manifest."""
+
+    settings: ServerSettings
+    built_in_flags: Mapping[str, str]
+
+
 class GeneratedPod:
-    def __init__(
-        self, host: Host, site: Site, kubelet: Kubelet, settings: ServerSettings, hints: Hints
-    ) -> None:
-        self._host, self._settings = host, settings
+    def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
+        self._host, self._settings = host, server.settings
+        settings = server.settings
+        self._own = server_edit.unwired(settings, [f"{site.config_dir}/{name}" for name in OWN_FILES])
         version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
-        recalled = _as_regenerated(hints.displaced, sibling_image(host, site.manifest))
-        self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=recalled))
+        stock_image = _stock_image(hints.displaced, sibling_image(host, site.manifest))
+        regenerated = _as_regenerated(server, self._own, stock_image)
+        self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=regenerated))
         node = self._pod.node
-        self._own = server_edit.unwired(settings, node.own_files)
         self.supervisor = self._pod.supervisor
         self.node = replace(
             node,
@@ -68,7 +79,7 @@ class GeneratedPod:
             raise embedded.no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
         keys: dict[str, Any] = {f"{SCHEDULER_ARG}+": server_edit.items_for(needs, self._own)}
         if mounts := self._extra_mounts(needs):
-            keys["kube-scheduler-extra-mount+"] = [f"{path}:{path}:ro" for path in mounts]
+            keys[f"{EXTRA_MOUNT}+"] = [f"{path}:{path}:ro" for path in mounts]
         if image := needs.image:
             if image.needs_root:
                 raise refusal(
@@ -77,7 +88,7 @@ class GeneratedPod:
                     f"and {program} has no setting for runAsUser",
                     remedy="Rebuild it with `USER 0`, or run it as a second scheduler in a Deployment.",
                 )
-            keys["kube-scheduler-image"] = image.ref
+            keys[IMAGE] = image.ref
         return keys
 
     def _extra_mounts(self, needs: Needs) -> list[str]:
@@ -95,14 +106,27 @@ class GeneratedPod:
         return mounts
 
 
-def _as_regenerated(displaced: Displaced, stock_image: str | None) -> Displaced:
-    """In a regenerated manifest our flags stand beside the user's, and an upgrade may have come between."""
-    fields = {}
-    if image := displaced.fields.get("image"):
-        same_build = stock_image and str(image.theirs).rpartition(":")[0] == stock_image.rpartition(":")[0]
-        fields["image"] = Swap(image.ours, stock_image if same_build else image.theirs)
-    added = {name: Swap(swap.ours, None) for name, swap in displaced.flags.items()}
-    return Displaced(added, fields, displaced.added_mounts)
+def _as_regenerated(server: Generator, own: ServerSettings, stock_image: str | None) -> Displaced:
+    """What our drop-in puts into a generated manifest, which itself carries no record of that."""
+    ours = server_edit.only_our_drop_in(server.settings)
+    # An item stands beside the user's item of that name, but takes the place of a built-in flag.
+    theirs = flags.effective(own.scheduler_args())
+    replaced = {name: value for name, value in server.built_in_flags.items() if name not in theirs}
+    added = {
+        name: Swap(value, replaced.get(name))
+        for name, value in flags.effective(ours.scheduler_args()).items()
+    }
+    image, their_image = ours.value(IMAGE), own.value(IMAGE) or stock_image
+    mounts = tuple(item.value.partition(":")[0] for item in ours.items(EXTRA_MOUNT))
+    return Displaced(added, {"image": Swap(image, their_image)} if image and their_image else {}, mounts)
+
+
+def _stock_image(recorded: Displaced, sibling: str | None) -> str | None:
+    """The components share an image, and a sibling's has followed any upgrade since the record was made."""
+    swap = recorded.fields.get("image")
+    if swap is None or (sibling and str(swap.theirs).rpartition(":")[0] == sibling.rpartition(":")[0]):
+        return sibling
+    return str(swap.theirs)
 
 
 def _only(name: str, values: dict[str, str]) -> dict[str, str]:

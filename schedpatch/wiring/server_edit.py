@@ -82,11 +82,16 @@ def unwired(settings: ServerSettings, own_files: Sequence[str]) -> ServerSetting
     return replace(settings, service=service, files=files)
 
 
+def only_our_drop_in(settings: ServerSettings) -> ServerSettings:
+    files = {path: content for path, content in settings.files.items() if _is_our_drop_in(content)}
+    return replace(settings, service=replace(settings.service, text="", environment={}), files=files)
+
+
 def method_in_use(settings: ServerSettings) -> str | None:
     """None if schedpatch has written neither form, even where somebody wired its config in by hand."""
     if _marked(settings.service.text):
         return "unit"
-    return "drop-in" if any(map(_is_our_drop_in, settings.files.values())) else None
+    return "drop-in" if only_our_drop_in(settings).files else None
 
 
 def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:

@@ -92,6 +92,9 @@ class ServiceSupervisor(abc.ABC):
 
     def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> ServiceLaunch:
         for edit in edits:
+            if edit.bridge:  # The server may start by itself between any two writes.
+                write(edit, edit.bridge)
+        for edit in edits:
             write(edit, edit.after)
         self._reload()
         clock.check()

@@ -1,0 +1,201 @@
+"""k3s's stand-in under real systemd, around the real scheduler. The tests share a node and run in order."""
+
+import json
+import signal
+
+import pytest
+
+from tests.lab import LabNode
+from tests.lab.errors import wait_until
+from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
+from tests.lab.standins.k3s import UNIT_PATH
+from tests.support.live import extender_is_called, schedpatch
+
+OLD, NEW = "1.24.3", "1.34.3"
+SETTINGS = "/etc/rancher/k3s/config.yaml"
+DROP_IN = f"{SETTINGS}.d/zz-schedpatch.yaml"
+CONFIG = "/var/lib/rancher/k3s/schedpatch/config.yaml"
+HOOK = "/etc/systemd/system/k3s.service.d/schedpatch.conf"
+CRASHING = ("--scheduler-arg", "tls-cert-file=/nope")
+USERS_FILE = "/var/lib/scheduler/scheduler-config.yaml"
+TOO_NEW_AND_NO_KUBECONFIG = """\
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- pluginConfig:
+  - name: PodTopologySpread
+    args:
+      defaultConstraints:
+      - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
+"""
+
+
+@pytest.fixture(scope="module")
+def node():
+    with LabNode(NEW) as node:
+        become_k3s(node, OLD)
+        node.install_schedpatch()
+        node.start_extender()
+        yield node
+
+
+@pytest.fixture(scope="module")
+def stock_unit(node):
+    return node.read(UNIT_PATH)
+
+
+def unit_property(node, name):
+    return node.run(["systemctl", "show", "--value", f"--property={name}", "k3s"]).stdout.strip()
+
+
+def scheduler_flags(node):
+    return node.run(["cat", f"/proc/{node.scheduler_pid()}/cmdline"], check=False).stdout.split("\0")[1:]
+
+
+def wait_for_scheduler(node, other_than=None):
+    def healthy():
+        probe = node.run("curl --fail --insecure --max-time 5 https://127.0.0.1:10259/healthz", check=False)
+        return probe.returncode == 0 and node.scheduler_pid() != other_than
+
+    wait_until(healthy, "a healthy scheduler", timeout=180)
+
+
+def outcomes(node):
+    revisions = schedpatch(node, "history", "--json").json["revisions"]
+    return [each["outcome"] for each in sorted(revisions, key=lambda each: each["number"])]
+
+
+def kill_apply_as_the_server_starts(node, *, lose_timer=False):
+    with node.popen(["schedpatch", "apply", *CRASHING]) as apply:
+        assert any("Waiting for the new scheduler" in line for line in apply.stderr)
+        if lose_timer:
+            apply.send_signal(signal.SIGSTOP)
+            node.run("systemctl stop 'schedpatch-undo-*.timer' 'schedpatch-undo-*.service'")
+        else:
+            assert any("Waiting for it to be healthy" in line for line in apply.stderr)
+        apply.kill()
+
+
+def test_a_server_that_loops_on_its_users_config_is_diagnosed_and_brought_back(node, stock_unit):
+    node.write(USERS_FILE, TOO_NEW_AND_NO_KUBECONFIG)
+    node.write(SETTINGS, f"kube-scheduler-arg:\n- config={USERS_FILE}\n")
+    node.run("systemctl restart k3s")
+    wait_until(lambda: unit_property(node, "NRestarts") != "0", "the crash loop", timeout=120)
+
+    doctor = schedpatch(node, "doctor", "--json", status=1)
+    first = doctor.json["findings"][0]
+    assert first["code"] == "api-version"
+    assert "schedpatch apply" in first["remedy"]
+    assert "is registered for version" in doctor.stdout
+
+    assert schedpatch(node, "apply", "--json").json["verified"]
+    assert "kubernetes.io/hostname" in node.read(CONFIG)
+    assert node.read(USERS_FILE) == TOO_NEW_AND_NO_KUBECONFIG
+    assert node.bind_pod()
+
+
+def test_apply_reaches_the_extender_and_a_repeat_restarts_nothing(node):
+    patches = ("--extender", "csi", "--scheduler-arg", "logtostderr=true")
+    assert schedpatch(node, "apply", *patches, "--json").json["verified"]
+    assert extender_is_called(node)
+    pid = node.scheduler_pid()
+    assert not schedpatch(node, "apply", *patches, "--json").json["changed"]
+    assert node.scheduler_pid() == pid
+
+
+def test_a_restart_that_would_do_more_than_planned_is_refused(node):
+    def refusal():
+        run = schedpatch(node, "plan", "--scoring", "most-allocated", "--json", status=None)
+        return [(f["code"], f["forceable"]) for f in run.json["findings"] if f["severity"] == "error"]
+
+    node.write(f"{SETTINGS}.d/broken.yaml", "node-label: [\n")
+    assert refusal() == [("server-config", True)]
+    node.run(["rm", f"{SETTINGS}.d/broken.yaml"])
+    node.run("chmod 750 /usr/local/bin/k3s")
+    assert refusal() == []
+    replace_k3s_binary(node, "1.25.3")
+    assert refusal() == [("binary-replaced", True)]
+
+
+def test_an_upgrade_starts_first_time_with_a_config_and_flags_that_suit_it(node):
+    assert "/v1beta3\n" in node.read(CONFIG)
+    old = node.scheduler_pid()
+    replace_k3s_binary(node, NEW)
+    assert "dead-flag" in schedpatch(node, "plan", "--kube-version", NEW, "--json", status=2).codes
+
+    node.run("systemctl restart k3s")
+    wait_for_scheduler(node, other_than=old)
+    assert unit_property(node, "NRestarts") == "0"
+    assert "/v1\n" in node.read(CONFIG)
+    assert "--logtostderr=true" not in scheduler_flags(node)
+    assert extender_is_called(node)
+    assert "dead-flag" in schedpatch(node, "status", "--json", status=1).codes
+    schedpatch(node, "uninstall", "arg.logtostderr")
+    schedpatch(node, "status")
+
+
+def test_systemd_hands_an_awkward_value_over_as_text(node):
+    value = r"""/tmp/it's "a" $HOME ${HOME} $$ %n %% \n \x41 ; #\ """.strip()
+    schedpatch(node, "apply", "--scheduler-arg", f"cert-dir={value}")
+    assert f"--cert-dir={value}" in scheduler_flags(node)
+
+
+def test_a_crash_is_rolled_back_without_the_api_server(node):
+    unit = node.read(UNIT_PATH)
+    assert "open /nope" in schedpatch(node, "apply", *CRASHING, status=3).stderr
+    assert node.read(UNIT_PATH) == unit
+    assert extender_is_called(node)
+
+
+def test_the_next_start_undoes_a_change_whose_command_and_timer_died_together(node):
+    unit = node.read(UNIT_PATH)
+    kill_apply_as_the_server_starts(node, lose_timer=True)
+    wait_until(lambda: node.read(UNIT_PATH) == unit, "the pre-start hook", timeout=120)
+    wait_for_scheduler(node)
+    assert outcomes(node)[-1] == "interrupted"
+
+
+def test_moving_to_the_drop_in_restores_the_unit_and_restarts_nothing(node, stock_unit):
+    pid = node.scheduler_pid()
+    schedpatch(node, "apply", "--method", "drop-in")
+    assert (node.read(UNIT_PATH), node.scheduler_pid()) == (stock_unit, pid)
+
+
+def test_another_server_being_down_is_refused_unless_forced(node):
+    labels = {"node-role.kubernetes.io/control-plane": "true"}
+    peer = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "peer", "labels": labels}}
+    node.kubectl("create", "--filename=-", input=json.dumps(peer))
+    try:
+        change = ("apply", "--scoring", "most-allocated", "--json")
+        assert "peer-down" in schedpatch(node, *change, status=2).codes
+        assert schedpatch(node, *change, "--force").json["verified"]
+    finally:
+        node.kubectl("delete", "node", "peer")
+
+
+def test_uninstall_needs_no_state_folder(node, stock_unit):
+    node.run(f"rm -r {SETTINGS} /var/lib/schedpatch")
+    schedpatch(node, "uninstall")
+    assert node.read(UNIT_PATH) == stock_unit
+    assert not any(map(node.exists, (DROP_IN, HOOK, CONFIG)))
+    assert not extender_is_called(node)
+
+
+def test_the_timer_brings_the_server_back_when_apply_is_killed(node, stock_unit):
+    kill_apply_as_the_server_starts(node)
+    wait_until(lambda: node.read(UNIT_PATH) == stock_unit, "the timer", timeout=120)
+    wait_for_scheduler(node)
+    assert node.bind_pod()
+    assert outcomes(node)[-1] == "pending", "only the timer's shell script should have run"
+
+    assert "recovered" in schedpatch(node, "apply", "--json").codes
+    assert outcomes(node)[-1] == "interrupted"
+    assert not node.exists(CONFIG)
+
+
+def test_under_openrc_a_crash_is_noticed_and_a_drop_in_reaches_the_extender(node):
+    run_k3s_under_openrc(node)
+    assert "open /nope" in schedpatch(node, "apply", *CRASHING, status=3).stderr
+    assert schedpatch(node, "apply", "--extender", "csi", "--json").json["verified"]
+    assert node.exists(DROP_IN)
+    assert extender_is_called(node)
