@@ -42,7 +42,7 @@ def call(connection, method, path, body=None):
 
 def watch(run, created, waits):
     watcher, deleter = connect(), connect()
-    watcher.request("GET", f"{PODS}?watch=1&labelSelector=run={run}")
+    watcher.request("GET", f"{PODS}?watch=1&resourceVersion=0&labelSelector=run={run}")
     for line in watcher.getresponse():
         pod = json.loads(line)["object"]
         name = pod["metadata"]["name"]

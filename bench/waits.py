@@ -15,9 +15,9 @@ class PodWaits:
 
     def __enter__(self):
         self._node.write(SCRIPT, Path(__file__).with_name("pod_stream.py").read_text())
-        self._stream = self._node.popen(["python3", SCRIPT], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._stream = self._node.popen(["python3", SCRIPT], stdin=subprocess.PIPE)
         if self._stream.stdout.readline().strip() != "ready":
-            raise RuntimeError("the stream of pods did not start")
+            raise RuntimeError(f"the stream of pods did not start: {self._stream.communicate()[1]}")
         return self
 
     def __exit__(self, *_):

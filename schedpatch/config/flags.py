@@ -79,13 +79,18 @@ def scan(args: Sequence[str]) -> list[Flag]:
     while index < len(args):
         name, value = _split(args[index])
         width = 1
-        if name and value is None and name not in _SWITCHES and index + 1 < len(args):
+        if name and value is None and name not in _SWITCHES and _has_value(args, index):
             value, width = args[index + 1], 2
         if name:
             bare = "true" if name in _SWITCHES else ""
             flags.append(Flag(name, bare if value is None else value, index, width))
         index += width
     return flags
+
+
+def _has_value(args: Sequence[str], index: int) -> bool:
+    """A custom build's switches are not known here, so another long flag is never taken for a value."""
+    return index + 1 < len(args) and not args[index + 1].startswith("--")
 
 
 def _split(token: str) -> tuple[str, str | None]:

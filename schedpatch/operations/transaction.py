@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import NoReturn
@@ -36,35 +37,55 @@ class Transaction:
         session, supervisor = self.session, self.wiring.supervisor
         folders = (*self.store.state().created_dirs, *self.plan.goal.created_dirs)
         self.restarts = session.host.live and self.plan.restart and not supervisor.absence()
-        guarded = self.restarts and supervisor.restarts_api_server and self.plan.goal.needs is not None
         revision = self._journal()
-        failure = None
+        with self._undone_on_failure(revision):
+            failure = self._change(revision)
+            verified = self.restarts and not (self.gaps or failure)
+            revision = replace(revision, outcome="kept", verified=verified, failure=failure or "")
+            if not revision.uninstalls:
+                self._commit(revision)
+        self.findings += leftovers.clear(session, self.wiring.node, self.plan.edits, folders)
+        if revision.uninstalls:
+            self._close_uninstall(revision)
+        return revision
+
+    @contextlib.contextmanager
+    def _undone_on_failure(self, revision: Revision) -> Iterator[None]:
+        host = self.session.host
+        timed = self.restarts and self.wiring.supervisor.restarts_api_server and not revision.uninstalls
         try:
-            if guarded and (reason := dead_man.arm(session.host, revision.number)):
+            if timed and (reason := dead_man.arm(host, revision.number)):
                 message = f"no timer would have undone this change had schedpatch died: {reason}"
                 self.findings.append(Finding("warning", "no-timer", message))
-            failure = self._change(revision)
-            revision = replace(
-                revision,
-                outcome="kept",
-                verified=self.restarts and not (self.gaps or failure),
-                failure=failure or "",
-            )
-            self._commit(revision)
+            yield
         except (ChangeFailed, Refused) as error:
-            self._roll_back(replace(revision, outcome="pending", verified=False), error)
+            self._roll_back(revision, error)
         except Exception as bug:
-            undo.undo(session, self.store, revision, "interrupted", f"a bug in schedpatch: {bug!r}")
+            undo.undo(self.session, self.store, revision, "interrupted", f"a bug in schedpatch: {bug!r}")
             raise
         finally:
-            if guarded:
-                dead_man.disarm(session.host)
-        self.findings += leftovers.clear(session, self.wiring.node, self.plan.edits, folders)
-        if failure:
-            remedy = f"Look at `{supervisor.log_command}`. `schedpatch rollback` brings the patches back."
-            message = f"schedpatch's wiring is removed, but {failure}"
-            raise Stranded(*self.findings, Finding("error", "not-recovered", message, remedy=remedy))
-        return revision
+            if timed:
+                dead_man.disarm(host)
+
+    def _close_uninstall(self, revision: Revision) -> None:
+        """Committed last, since until then the journal is what gets an interrupted one finished."""
+        removed = "schedpatch's wiring is removed, but"
+        try:
+            self._commit(revision)
+        except ChangeFailed as error:
+            remedy = "Mend that, then run `schedpatch uninstall` again."
+            raise Stranded(
+                Finding("error", "not-recorded", f"{removed} it {error}", remedy=remedy)
+            ) from error
+        if revision.failure:
+            remedy = (
+                f"Look at `{self.wiring.supervisor.log_command}`. `schedpatch rollback` brings the "
+                "patches back."
+            )
+            raise Stranded(
+                *self.findings,
+                Finding("error", "not-recovered", f"{removed} {revision.failure}", remedy=remedy),
+            )
 
     def _journal(self) -> Revision:
         running = self.health.instance if self.health else None
@@ -84,7 +105,9 @@ class Transaction:
         )
         if self.request.resumes:
             return replace(revision, edits=self.request.resumes.edits)
-        script = undo_script.render(revision, supervisor.interim_forms, supervisor.restart_command())
+        script = undo_script.render(
+            revision, supervisor.interim_forms, supervisor.restart_command(), user=self.wiring.node.user
+        )
         try:
             self.store.begin(revision, {undo_script.NAME: script})
         except OSError as error:

@@ -97,6 +97,9 @@ class PodSupervisor:
         first = self._interim(edit.bridge or edit.after, edit.after) if hand_over else edit.bridge
         others = [(other, other.after) for other in edits if other is not edit]
         early = [(edit, first)] if first else []
+        for other in edits:
+            if other.bridge and other is not edit:
+                write(other, other.bridge)
         for target, content in early + others if edit.bridge else others + early:
             write(target, content)
         if hand_over:

@@ -57,7 +57,9 @@ class PodEnd:
     def __init__(self, traces: PodTraces, instance: Instance | None) -> None:
         self._dirs = traces.pod_dirs()
         uids = tuple(f"_{path.name}" for path in self._dirs)
-        self._logs = {file for file in traces.log_files() if file.parents[1].name.endswith(uids)}
+        self._log_folders = {
+            file.parent for file in traces.log_files() if file.parents[1].name.endswith(uids)
+        }
         whole_pod = instance.pod_processes() if instance else []
         self._sees_sandbox = len(whole_pod) > 1
         self._processes = whole_pod or list(filter(None, [instance]))
@@ -69,18 +71,21 @@ class PodEnd:
     def wait(self, clock: Clock) -> None:
         """Until the kubelet would start a namesake at once.
 
-        It deletes a container's log in the very pass that finishes the pod, but not every time. Failing
+        It deletes the containers' logs in the very pass that finishes the pod, but not every time. Failing
         that, the sandbox's exit or the loss of the pod's folder says that the next pass will do it.
         """
         from schedpatch.host.watch import watching  # Kept off the start-up path of read-only commands.
 
         def finished() -> bool:
-            return not all(file.exists() for file in self._logs)
+            # Every log, since a crash-looping pod loses its older ones as it goes.
+            return bool(self._log_folders) and not any(any(each.glob("*.log")) for each in self._log_folders)
 
         def stopped() -> bool:
             return self._sees_sandbox or (bool(self._dirs) and not any(path.exists() for path in self._dirs))
 
-        with watching({path.parent for path in (*self._logs, *self._dirs)}, lambda _: clock.wake.set()):
+        with watching(
+            {*self._log_folders, *(path.parent for path in self._dirs)}, lambda _: clock.wake.set()
+        ):
             clock.until(lambda: not any(process.alive() for process in self._processes), GRACE_SECONDS)
             if clock.until(lambda: finished() or stopped(), NO_SIGNAL_SECONDS):
                 clock.until(finished, RELIST_SECONDS)

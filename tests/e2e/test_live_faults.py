@@ -1,0 +1,157 @@
+"""Things going wrong in the middle of a change, on a real node."""
+
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.support.live import extender_is_called, schedpatch
+from tests.support.samples import CONFIG
+
+APPLY = ["schedpatch", "apply", "--extender", "csi"]
+API_SERVER = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+
+# Runs a command on a terminal, and closes the terminal once the restart has begun, as a lost SSH link does.
+HANG_UP = """
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp(sys.argv[1], sys.argv[1:])
+seen = b""
+while b"Restarting" not in seen:
+    seen += os.read(terminal, 4096)
+os.close(terminal)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+"""
+
+
+@pytest.fixture(scope="module")
+def booted():
+    # The oldest kubelet that the lab has, so that the restart is tested on more than one.
+    with LabNode("1.25.3") as node:
+        node.install_schedpatch()
+        node.start_extender()
+        yield node
+
+
+@pytest.fixture
+def node(booted):
+    booted.stock = booted.read(SCHEDULER_MANIFEST)
+    yield booted
+    schedpatch(booted, "uninstall")
+    booted.bind_pod()
+
+
+def started_at(node, step, command=APPLY):
+    """The command, once it has said that it is at this step."""
+    process = node.popen(command)
+    assert any(step in line for line in process.stderr), f"never reached: {step}"
+    return process
+
+
+def is_unchanged(node):
+    return (
+        node.read(SCHEDULER_MANIFEST) == node.stock
+        and not node.exists(CONFIG)
+        and not extender_is_called(node)
+    )
+
+
+@contextmanager
+def kubelet_stopped(node):
+    node.run("systemctl stop kubelet")
+    try:
+        yield
+    finally:
+        node.run("systemctl start kubelet")
+
+
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, "Restarting"), (signal.SIGTERM, "stays up")])
+def test_a_signal_rolls_the_change_back(node, number, step):
+    process = started_at(node, step)
+    process.send_signal(number)
+    assert "interrupted by a signal" in process.stderr.read()
+    assert process.wait() == 3
+    assert is_unchanged(node)
+
+
+def test_a_dropped_connection_does_not_stop_the_change(node):
+    node.run(["python3", "-c", HANG_UP, *APPLY], env={"TERM": "xterm"})
+    assert schedpatch(node, "history", "--json").json["revisions"][-1]["verified"]
+    assert extender_is_called(node)
+
+
+def test_a_kill_between_the_two_writes_leaves_a_scheduler_and_the_next_command_recovers(node):
+    killer = f"until grep -q handover {SCHEDULER_MANIFEST}; do :; done; kill -KILL $!"
+    node.run(f"{' '.join(APPLY)} & {killer}")
+    assert "handover" in node.read(SCHEDULER_MANIFEST)
+    wait_until(lambda: extender_is_called(node), "the interim pod to schedule", timeout=120)
+    assert "unfinished" in schedpatch(node, "status", "--json", status=1).codes
+
+    assert "recovered" in schedpatch(node, "apply", "--json").codes
+    assert is_unchanged(node)
+
+
+def test_a_killed_uninstall_is_finished_by_the_next_command(node):
+    node.run(APPLY)
+    node.run(f"schedpatch uninstall & until grep -q handover {SCHEDULER_MANIFEST}; do :; done; kill -KILL $!")
+    assert "has been finished" in schedpatch(node, "apply").stderr
+    assert is_unchanged(node)
+
+
+def test_a_second_run_is_refused_and_an_edit_made_meanwhile_survives(node):
+    first = started_at(node, "Restarting")
+    first.send_signal(signal.SIGSTOP)
+    assert schedpatch(node, "apply", "--scoring", "most-allocated", "--json", status=2).codes == ["locked"]
+    assert "in-progress" in schedpatch(node, "status", "--json", status=None).codes
+    first.send_signal(signal.SIGCONT)
+
+    assert any("Waiting for the new" in line for line in first.stderr)
+    flag = "    - --leader-elect=true\n"
+    node.write(SCHEDULER_MANIFEST, node.read(SCHEDULER_MANIFEST).replace(flag, flag + "    - --v=1\n"))
+    assert "something else changed" in first.stderr.read()
+    assert first.wait() == 3
+    assert node.read(SCHEDULER_MANIFEST) == node.stock.replace(flag, flag + "    - --v=1\n")
+
+
+def test_a_stopped_kubelet_refuses_an_apply_and_does_not_block_an_uninstall(node):
+    node.run(APPLY)
+    with kubelet_stopped(node):
+        assert "the kubelet is not running" in schedpatch(node, "apply", "--spread", "zone", status=2).stderr
+        result = schedpatch(node, "uninstall", "--json").json
+        assert (result["changed"], result["verified"]) == (True, False)
+    wait_until(lambda: not extender_is_called(node), "the kubelet to catch up", timeout=120)
+    assert is_unchanged(node)
+
+
+def test_a_scheduler_that_cannot_come_back_ends_with_exit_4_and_what_to_do(node):
+    process = started_at(node, "Restarting", [*APPLY, "--timeout", "8"])
+    wait_until(lambda: not node.scheduler_pid(), "the old scheduler to stop", interval=0.02)
+    with kubelet_stopped(node):
+        if pid := node.scheduler_pid():  # The kubelet got as far as the new pod.
+            node.run(f"kill -KILL {pid}")
+        said = process.stderr.read()
+    assert process.wait() == 4
+    assert "the previous files are back, but the scheduler has not recovered" in said
+    assert "schedpatch doctor" in said
+    wait_until(node.scheduler_pid, "the scheduler", timeout=120)
+    assert is_unchanged(node)
+
+
+def test_with_the_api_server_stopped_the_output_says_what_is_unproven(node):
+    node.run(["mv", API_SERVER, "/root"])
+    try:
+        wait_until(
+            lambda: node.kubectl("get", "--raw=/livez", check=False).returncode, "the API server to stop"
+        )
+        result = schedpatch(node, "apply", "--extender", "csi", "--force", "--json").json
+        assert (result["changed"], result["verified"]) == (True, False)
+        assert any("API server could not be asked" in gap for gap in result["unverified"])
+        schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/nope", "--force", status=3)
+    finally:
+        node.run(["mv", "/root/kube-apiserver.yaml", API_SERVER])
+    wait_until(
+        lambda: schedpatch(node, "status", status=None).status == 0, "the cluster to return", timeout=180
+    )
+    assert extender_is_called(node)
