@@ -127,9 +127,17 @@ def uninstall(
 
 
 def _travel(session: Session, request: Request, as_json: bool, notes: Sequence[Finding] = ()) -> None:
+    steps = session.progress = Steps(as_json=as_json)
+    shown: list[Finding] = []
+
+    def warn(findings: Sequence[Finding]) -> None:
+        steps.finish_step()
+        shown.extend((*notes, *findings))
+        output.findings(shown)
+
     with deferred_signals() as session.stop:
-        with Steps(as_json=as_json) as session.progress:
-            change = road.travel(session, request)
+        with steps:
+            change = road.travel(session, request, None if as_json else warn)
         found = [*notes, *change.findings]
         if as_json:
             number = change.revision.number if change.revision else None
@@ -138,7 +146,7 @@ def _travel(session: Session, request: Request, as_json: bool, notes: Sequence[F
                 found, **_describe(change), **outcome, restarted=change.restarted, revision=number
             )
         else:
-            output.findings(found)
+            output.findings(finding for finding in found if finding not in shown)
             _summarise(change)
 
 

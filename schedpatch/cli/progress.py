@@ -50,7 +50,7 @@ class Steps(contextlib.AbstractContextManager["Steps"]):
         if step == self._step:
             return
         if sys.stderr.isatty() and not self._as_json:
-            self._finish_step()
+            self.finish_step()
             self._step, self._step_began = step, time.monotonic()
             self._spin()
         else:
@@ -58,7 +58,7 @@ class Steps(contextlib.AbstractContextManager["Steps"]):
             self._log.info(step, elapsed=round(time.monotonic() - self._began, 1))
 
     def __exit__(self, *_: object) -> None:
-        self._finish_step()
+        self.finish_step()
 
     def _spin(self) -> None:
         from rich.console import Console
@@ -78,7 +78,7 @@ class Steps(contextlib.AbstractContextManager["Steps"]):
         with contextlib.suppress(OSError):
             self._live.start()
 
-    def _finish_step(self) -> None:
+    def finish_step(self) -> None:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.stop()

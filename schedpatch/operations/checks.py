@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,11 +15,14 @@ from schedpatch.config import references, urls
 from schedpatch.config.access import stock_rules
 from schedpatch.host import http, kubeconfig
 from schedpatch.host.root import Host
-from schedpatch.model import Edit, Finding, Plan, Rendering, Rule, Source, errors_in
+from schedpatch.model import CONFIG_FILE, Edit, Finding, Plan, Rendering, Rule, Source, errors_in
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, extenders, faults, oracle
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
+
+BETWEEN_PODS_SECONDS = 30
+"""After somebody else's edit, such as an upgrade's, there is no scheduler for up to 20 s."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,19 @@ class Preflight:
         if not health.problem:
             return []
         message = f"the scheduler is already unhealthy: {health.problem}"
+        if self._is_between_pods():
+            return [Finding("note", "between-pods", "the scheduler is still starting from its new manifest")]
         # Any fault in the files that the plan would keep has been refused by now.
         if mended := errors_in(faults.in_files(self.session.host, self.wiring)):
             return [Finding("note", "repairs", f"{message}. This change removes the cause: {mended[0]}")]
         remedy = "Run `schedpatch doctor` to find out why."
         return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]
+
+    def _is_between_pods(self) -> bool:
+        manifests = (
+            self.session.host.stat(edit.path) for edit in self.wiring.supervisor.touched_by_restart()
+        )
+        return any(found and time.time() - found.st_mtime < BETWEEN_PODS_SECONDS for found in manifests)
 
     def _verdict(self, rendering: Rendering) -> list[Finding]:
         node, supervisor = self.wiring.node, self.wiring.supervisor
@@ -100,7 +112,7 @@ class Preflight:
         ]
 
     def _access(self, rendering: Rendering) -> list[Finding]:
-        config = Source("", rendering.files.get("config.yaml", ""))
+        config = Source("", rendering.files.get(CONFIG_FILE, ""))
         try:
             return access_findings(
                 scheduler_access(self.session.host, self.wiring, config), self.wiring, rendering.rules

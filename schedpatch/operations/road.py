@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from schedpatch.model import Finding, Node, Plan, Refused, Revision, State, errors_in, refusal
@@ -16,6 +17,10 @@ from schedpatch.store.revisions import Store
 from schedpatch.verify import faults, health
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
+
+CANNOT_START = ("scheduler-rejects", "file-missing", "base-missing")
+Warn = Callable[[Sequence[Finding]], None]
+"""Told what the checks found, before anything is changed."""
 
 
 @dataclass
@@ -46,12 +51,12 @@ def preview(session: Session, request: Request) -> Change:
     return change
 
 
-def travel(session: Session, request: Request) -> Change:
+def travel(session: Session, request: Request, warn: Warn | None = None) -> Change:
     store = Store(session.host, skip_damaged=request.removes_all)
     with lock.held(session.host):
         recovered = recover(session, store)
         try:
-            change = _carry_out(session, store, request)
+            change = _carry_out(session, store, request, warn)
         except Refused as refused:
             raise type(refused)(*recovered, *refused.findings) from None
     change.findings[:0] = recovered
@@ -84,10 +89,12 @@ def unfinished(session: Session, pending: Revision) -> Finding:
     return Finding("error", "unfinished", f"{what} was left unfinished", remedy=remedy)
 
 
-def _carry_out(session: Session, store: Store, request: Request) -> Change:
+def _carry_out(session: Session, store: Store, request: Request, warn: Warn | None = None) -> Change:
     change = _checked(session, store, request, dry_run=False)
     if not change.needed:
         return change
+    if warn:
+        warn(change.findings)
     transaction = Transaction(
         session, store, change.wiring, change.plan, request, change.health, change.findings, change.gaps
     )
@@ -186,25 +193,18 @@ def _worth_recording(state: State, goal: State) -> bool:
 
 
 def _weighed(finding: Finding, session: Session, request: Request, change: Change) -> Finding:
-    """An error stops the change unless it was forced, the change is an undo, or it changes nothing."""
+    """An error stops the change, unless it is forced or one of two things waives it."""
     if finding.severity != "error" or finding.code == "unwritable":
         return finding
-    if finding.code == "base-missing" and request.input and not change.node.wired and not request.from_agent:
-        # The scheduler cannot be using a file that is not there, so the patches lose nothing by replacing it.
-        finding = (
-            replace(finding, severity="warning")
-            if finding.where.startswith("/") and _is_down(change)
-            else finding
-        )
-    removes = change.plan.goal.needs is None
-    # What remains after a partial undo must still be able to start.
-    waived = request.undoes and (
-        removes or finding.code not in ("scheduler-rejects", "file-missing", "base-missing")
+    # An undo is never blocked, but what remains after a partial one must be able to start.
+    undoes = request.undoes and (change.plan.goal.needs is None or finding.code not in CANNOT_START)
+    # A scheduler that is down for want of its file loses nothing when patches take that file's place.
+    replaces_lost_file = (
+        finding.code == "base-missing"
+        and finding.where.startswith("/")
+        and bool(request.input)
+        and not (request.from_agent or change.node.wired)
+        and (change.health is None or change.health.problem is not None)
     )
-    if waived or (session.force and finding.forceable):
-        return replace(finding, severity="warning")
-    return finding
-
-
-def _is_down(change: Change) -> bool:
-    return change.health is None or change.health.problem is not None
+    waived = undoes or replaces_lost_file or (session.force and finding.forceable)
+    return replace(finding, severity="warning") if waived else finding

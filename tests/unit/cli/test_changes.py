@@ -205,3 +205,11 @@ def test_a_key_is_kept_private_and_never_shown(node):
         assert key not in node.run(*command, "-f", "-", stdin=patch).output
     assert key in node.read(CONFIG)
     assert node.path(CONFIG).stat().st_mode & 0o777 == 0o600
+
+
+def test_what_the_checks_found_is_said_before_anything_is_written(node, monkeypatch):
+    def crash(transaction):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("schedpatch.operations.transaction.Transaction.run", crash)
+    assert "is not a preset" in node.run("apply", "--extender", "mine=http://127.0.0.1:1", status=2).stderr
