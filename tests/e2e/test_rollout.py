@@ -1,0 +1,153 @@
+"""Three real nodes taking turns. Each test starts from whatever patches the last one left."""
+
+import contextlib
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.lab import LabCluster, LabNode
+from tests.lab.errors import wait_until
+from tests.support.agents import LiveAgent
+from tests.support.live import schedpatch
+
+CSI = "--extender csi"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LabCluster() as cluster:
+        cluster.on_each(LabNode.install_schedpatch)
+        cluster.on_each(LabNode.start_extender)
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def agents(cluster):
+    agents = [LiveAgent(node) for node in cluster.nodes]
+    try:
+        for agent in agents:
+            agent.start()
+        for agent in agents:
+            agent.wait_for("in sync")
+        yield agents
+    finally:
+        for agent in agents:
+            agent.kill()
+
+
+def ask(agents, *options):
+    for agent in agents:
+        agent.forget()
+        agent.ask(*options)
+
+
+def first_to_log(agents, event):
+    return wait_until(lambda: next((each for each in agents if each.logged(event)), None), event, 240)
+
+
+def events(cluster, reason):
+    """The node of each."""
+    selector = f"--field-selector=source=schedpatch,reason={reason}"
+    found = json.loads(cluster.kubectl("get", "events", selector, "-ojson").stdout)
+    return [event["involvedObject"]["name"] for event in found["items"]]
+
+
+def cluster_status(cluster, status=0):
+    return schedpatch(cluster.first, "status", "--cluster", "--json", status=status)
+
+
+@contextlib.contextmanager
+def outages(cluster):
+    """Yields a set that gathers every combination of nodes seen without a listening scheduler at once."""
+    tables = {node.name: Path(f"/proc/{node.sandbox.init_pid()}/net/tcp") for node in cluster.nodes}
+    listening = f":{10259:04X} 00000000:0000 0A"
+    seen, done = set(), threading.Event()
+
+    def watch():
+        while not done.wait(0.1):
+            seen.add(frozenset(name for name, table in tables.items() if listening not in table.read_text()))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        watcher.join()
+        seen.discard(frozenset())
+
+
+def test_a_patched_standby_is_not_in_effect_and_status_says_why(cluster):
+    leader = cluster.leader()
+    standby = next(node for node in cluster.nodes if node is not leader)
+    schedpatch(standby, "apply", "--scoring", "most-allocated")
+    try:
+        alone = schedpatch(standby, "status", status=1).stdout
+        assert f"not in effect: {leader.name} holds the scheduler's lease, and its scheduler is not" in alone
+        table = schedpatch(standby, "status", "--cluster", status=1).stdout
+        assert f"{leader.name}: its scheduler is not patched; it leads, so the patches are not in" in table
+
+        from_afar = schedpatch(leader, "status", "--cluster", "--json", status=1).json
+        assert (from_afar["inEffect"], from_afar["leader"]) == (False, leader.name)
+        assert [each["name"] for each in from_afar["nodes"] if each["patches"]] == [standby.name]
+    finally:
+        schedpatch(standby, "uninstall")
+    assert events(cluster, "SchedulerUnpatched") == [standby.name]
+
+
+def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster, agents):
+    leader, names = cluster.leader(), {node.name for node in cluster.nodes}
+    with outages(cluster) as down:
+        # The leader hears first, as it may from a ConfigMap.
+        (leading,) = (agent for agent in agents if agent.node is leader)
+        ask([leading], CSI)
+        leading.wait_for("standbys-first")
+        ask([agent for agent in agents if agent is not leading], CSI)
+        kept = {agent.node.name: agent.wait_for("change kept") for agent in agents}
+
+    assert down == {frozenset([name]) for name in names}
+    assert max(kept, key=lambda name: kept[name]["timestamp"]) == leader.name
+    assert all(entry["verified"] for entry in kept.values())
+    assert set(events(cluster, "SchedulerPatched")) == names
+    assert cluster_status(cluster).json["inEffect"]
+    assert cluster.bind_pod() in cluster.leader().extender_calls()
+
+
+def test_a_crashing_input_touches_one_node_only(cluster, agents):
+    leader = cluster.leader()
+    with outages(cluster) as down:
+        ask(agents, CSI, "--scheduler-arg tls-cert-file=/nope")
+        tried = first_to_log(agents, "input-failed")
+        for agent in agents:
+            if agent is not tried:
+                assert tried.node.name in agent.wait_for("rollout-halted")["event"]
+        halted = cluster_status(cluster, status=1)
+        ask(agents, CSI)
+        for agent in agents:
+            agent.wait_for("in sync")
+
+    assert down == {frozenset([tried.node.name])}
+    assert tried.node is not leader
+    assert events(cluster, "SchedulerChangeFailed") == [tried.node.name]
+    assert "rollout-halted" in halted.codes
+    assert halted.json["inEffect"]
+    wait_until(lambda: cluster_status(cluster, status=None).status == 0, "the halt to end", interval=1)
+
+
+def test_killing_the_holder_of_the_lease_does_not_wedge_a_rollout(cluster, agents):
+    with outages(cluster) as down:
+        ask(agents, CSI, "--spread zone")
+        holder = first_to_log(agents, "Restarting")
+        holder.kill()
+        query = ("get", "-n=kube-system", "lease/schedpatch-rollout", "-ojsonpath={.spec.holderIdentity}")
+        assert cluster.kubectl(*query).stdout == holder.node.name
+
+        first_to_log([agent for agent in agents if agent is not holder], "change kept")
+        holder.start()
+        for agent in agents:
+            assert agent.wait_for("change kept")["patches"] == ["csi", "spread.zone"]
+
+    assert all(len(together) == 1 for together in down)
+    assert cluster_status(cluster).json["inEffect"]
