@@ -6,7 +6,6 @@ import contextlib
 import re
 import shutil
 from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
 
 from schedpatch.host import atomic
@@ -71,11 +70,6 @@ class Store:
     def pending(self) -> Revision | None:
         newest = next(self.newest_first(), None)
         return newest if newest and newest.outcome == "pending" else None
-
-    def failures(self) -> list[Revision]:
-        """Changes that were rolled back since a new input was last kept, newest first."""
-        since = takewhile(lambda each: not (each.outcome == "kept" and each.input), self.newest_first())
-        return [revision for revision in since if revision.outcome == "rolled-back"]
 
     def has_damage(self) -> bool:
         """Whether damage is being skipped that hides the current state."""

@@ -1,0 +1,39 @@
+"""These tests run many hundreds of commands on the same few files, so pure work is done once."""
+
+import functools
+import os
+import pickle
+
+import pytest
+import typer.testing
+
+from schedpatch.config import documents
+from schedpatch.operations import planning
+
+pytest.register_assert_rewrite("tests.unit.faults.nodes")
+
+
+def remembered(function):
+    results = {}
+
+    def recall(*args):
+        if (key := repr(args)) not in results:
+            results[key] = pickle.dumps(function(*args))
+        return pickle.loads(results[key])
+
+    return recall
+
+
+SHORTCUTS = [
+    (typer.testing, "_get_command", functools.cache(typer.testing._get_command)),
+    (documents, "load", remembered(documents.load)),
+    (documents, "dump", remembered(documents.dump)),
+    (planning, "compose", remembered(planning.compose)),
+    (os, "fsync", lambda descriptor: None),  # No power is cut; the order of syncs has its own test.
+]
+
+
+@pytest.fixture(autouse=True)
+def _quick_commands(monkeypatch):
+    for shortcut in SHORTCUTS:
+        monkeypatch.setattr(*shortcut)

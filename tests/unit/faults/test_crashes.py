@@ -1,0 +1,102 @@
+"""A process killed at any step leaves a scheduler that starts, and the next command recovers."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.unit.faults import injection
+from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, wiring_of
+
+EVERYWHERE = ("first-apply", "second-apply", "uninstall", "rollback")
+CASES = [
+    *((kind, change) for kind in NODES for change in EVERYWHERE),
+    *((kind, change) for kind in ("kubeadm", "rke2") for change in ("add-mount", "drop-mount", "swap-mount")),
+    *((kind, change) for kind in ("kubeadm", "rke2") for change in ("add-image", "drop-image")),
+    ("k3s-unit", "move"),
+    ("k3s-drop-in", "move"),
+]
+
+
+def distinct(steps):
+    """One step for each thing that a kill can leave on disk.
+
+    To a process that dies, a sync changes nothing, and a staged file or journal is the same whatever it holds.
+    """
+    if injection.EXHAUSTIVE:
+        return range(len(steps))
+    return [
+        index + 1
+        for index, step in enumerate(steps[:-1])
+        if not step.stages_journal
+        and step.call in ("create", "rename", "remove", "mkdir", "rmdir")
+        and not (step.call == "remove" and step.path.endswith(".schedpatch-tmp"))
+    ]
+
+
+@pytest.mark.parametrize(("kind", "change"), CASES)
+def test_killed_at_every_step(sample, kind, change):
+    scene = stage(sample, kind, change)
+    node, store = scene.node, store_of(scene.node)
+    earlier = store.numbers()
+    steps = injection.steps_of(node, scene.command)
+    goal = node.snapshot(), store.state()
+    for index in distinct(steps):
+        print("killed before", steps[index])
+        scene.reset()
+        injection.killed_at(node, scene.command, index)
+        assert_starts(node, scene.pristine)
+        if pending := store.pending():
+            assert "unfinished" in node.run("status", "--json", status=1).codes
+        if pending or store.numbers() == earlier:
+            assert ("recovered" in node.run(*scene.command, "--json").codes) == bool(pending)
+        assert (node.snapshot(), store.state()) == goal
+    # Every recovery led to the same files and state, so one uninstall speaks for all.
+    node.run("uninstall")
+    assert node.snapshot() == scene.pristine
+
+
+@pytest.mark.parametrize("kind", ["kubeadm", "rke2", "k3s-unit"])
+def test_uninstall_straight_after_a_kill(sample, kind):
+    scene = stage(sample, kind, "first-apply")
+    for index in distinct(injection.steps_of(scene.node, scene.command)):
+        scene.reset()
+        injection.killed_at(scene.node, scene.command, index)
+        scene.node.run("uninstall")
+        assert scene.node.snapshot() == scene.pristine
+
+
+def test_killed_again_while_recovering(sample):
+    scene = stage(sample, "rke2", "first-apply")
+    injection.killed_before_rename(scene, "/revision.json")
+    crashed = replace(scene, before=scene.node.snapshot(state=True))
+    for index in distinct(injection.steps_of(scene.node, ("uninstall",))):
+        crashed.reset()
+        injection.killed_at(scene.node, ("uninstall",), index)
+        assert_starts(scene.node, scene.pristine)
+        scene.node.run("uninstall")
+        assert scene.node.snapshot() == scene.pristine
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        *((kind, change) for kind in ("kubeadm", "kops", "rke2") for change in ("first-apply", "uninstall")),
+        ("kubespray", "rollback"),
+        ("kubeadm", "swap-mount"),
+        ("kubeadm", "drop-image"),
+    ],
+)
+def test_killed_while_a_restart_has_its_interim_manifest_in_place(sample, kind, change):
+    scene = stage(sample, kind, change)
+    node = scene.node
+    injection.killed_before_rename(scene, "/revision.json")
+    edit = next(edit for edit in store_of(node).pending().edits if edit.kind == "manifest")
+    forms = wiring_of(node).supervisor.interim_forms(edit)
+    assert forms
+    for form in forms:
+        scene.reset()
+        injection.killed_before_rename(scene, edit.path)
+        node.write(edit.path, form)
+        assert_starts(node, scene.pristine)
+        assert "recovered" in node.run("uninstall", "--json").codes
+        assert node.snapshot() == scene.pristine
