@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
-from schedpatch.model import CONFIG_FILE, Base, KubeVersion, Patch, Rendering, Target
+from schedpatch.model import Base, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats, kubelet
 from schedpatch.wiring.protocol import Distro, Sighting, not_control_plane
 from schedpatch.wiring.static_pod import Site, StaticPod
@@ -52,12 +52,11 @@ def target(version: KubeVersion) -> Target:
 def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     rendering = compose(target, Base(), patches)
     formats.require_expressible(rendering, "a kOps cluster spec", files_under=OWN_FOLDER)
-    formats.config_of(rendering, "kops")
     asset = {
         "name": "kube-scheduler-config",
         "path": f"{OWN_FOLDER}/config.yaml",
         "roles": ["ControlPlane" if target.version.minor >= 26 else "Master"],
-        "content": rendering.files[CONFIG_FILE],
+        "content": documents.dump(formats.config_of(rendering, "kops")),
     }
     advice = (
         "# Merge into `kops edit cluster`. This file replaces the one that kOps generates, so any qps or\n"

@@ -198,6 +198,15 @@ class OpenRC(ServiceSupervisor):
     def restart_command(self) -> Sequence[str]:
         return ("rc-service", self._name, "restart")
 
+    def absence(self) -> Finding | None:
+        if self._host.root == Path("/"):
+            return super().absence()
+        # Unlike systemd, OpenRC starts a service as a child of whoever asks.
+        message = f"OpenRC would start {self._name} inside this container"
+        return Finding(
+            "error", "not-live", message, remedy="Install schedpatch on the node and run it there."
+        )
+
     def stopped(self) -> bool:
         return "stopped" in commands.run(self._host, "rc-service", self._name, "status").output
 

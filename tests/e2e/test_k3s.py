@@ -10,6 +10,7 @@ from tests.lab.errors import wait_until
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
 from tests.lab.standins.k3s import UNIT_PATH
 from tests.support.live import extender_is_called, schedpatch
+from tests.support.samples import NODES
 
 OLD, NEW = "1.24.3", "1.34.3"
 SETTINGS = "/etc/rancher/k3s/config.yaml"
@@ -101,6 +102,15 @@ def test_apply_reaches_the_extender_and_a_repeat_restarts_nothing(node):
     pid = node.scheduler_pid()
     assert not schedpatch(node, "apply", *patches, "--json").json["changed"]
     assert node.scheduler_pid() == pid
+
+
+def test_the_distro_that_runs_outranks_anothers_leftovers(node):
+    leftover = "/etc/kubernetes/manifests/kube-scheduler.yaml"
+    node.put(NODES / "kubeadm-1.34" / leftover.lstrip("/"), leftover)
+    node.run("mv /var/lib/schedpatch /root/state")
+    found = schedpatch(node, "detect", "--json", status=None)
+    node.run(f"rm {leftover} && mv /root/state /var/lib/schedpatch")
+    assert found.json["distro"] == "k3s"
 
 
 def test_a_restart_that_would_do_more_than_planned_is_refused(node):

@@ -4,6 +4,8 @@ import pytest
 
 from schedpatch.host.root import Host
 from schedpatch.wiring import services
+from schedpatch.wiring.server_settings import ServerSettings
+from schedpatch.wiring.service_supervisor import supervisor_for
 from tests.support.samples import STATE
 
 UNIT = "/etc/systemd/system/k3s.service"
@@ -136,6 +138,20 @@ def test_what_k3s_cannot_do_is_refused(sample, name, options, code):
     before = node.snapshot()
     assert code in node.run("apply", *options, "--json", status=2).codes
     assert node.snapshot() == before
+
+
+def test_a_users_dead_policy_flag_is_refused_with_the_way_to_migrate(node):
+    node.write("/etc/policy.json", '{"apiVersion": "v1", "kind": "Policy"}')
+    node.write(SETTINGS, "kube-scheduler-arg: policy-config-file=/etc/policy.json\n")
+    refused = node.run("apply", status=2).stderr
+    assert SETTINGS in refused
+    assert "schedpatch apply -f /etc/policy.json" in refused
+
+
+def test_openrc_is_never_restarted_from_a_container(sample):
+    host = Host(sample("k3s-openrc").root, live=False)
+    [service] = services.matching(host, "k3s")
+    assert supervisor_for(host, ServerSettings.read(host, "k3s", service)).absence().code == "not-live"
 
 
 @pytest.mark.parametrize("text", ["node-label: [\n", "- a\n", "kube-scheduler-arg:\n"])

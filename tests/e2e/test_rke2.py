@@ -1,0 +1,101 @@
+"""RKE2's stand-in, generating a manifest for the real kubelet. The tests share a node and run in order."""
+
+import json
+
+import pytest
+
+from tests.lab import LabNode
+from tests.lab.errors import wait_until
+from tests.lab.standins import become_rke2
+from tests.lab.standins.rke2 import DATA_DIR
+from tests.support.live import extender_is_called, schedpatch
+
+MANIFEST = f"{DATA_DIR}/agent/pod-manifests/kube-scheduler.yaml"
+CONFIG = f"{DATA_DIR}/schedpatch/config.yaml"
+DROP_INS = "/etc/rancher/rke2/config.yaml.d"
+HOOK = "/etc/systemd/system/rke2-server.service.d/schedpatch.conf"
+CERTIFICATES = f"{DATA_DIR}/server/tls/kube-scheduler"
+RANCHERS = json.dumps(
+    {
+        "kube-scheduler-arg": [f"cert-dir={CERTIFICATES}", "secure-port=10259"],
+        "kube-scheduler-extra-mount": ["/srv/rancher:/srv/rancher"],
+        "token": "hunter2",
+    },
+    indent=2,
+)
+
+
+@pytest.fixture(scope="module")
+def node():
+    with LabNode() as node:
+        node.write(f"{DROP_INS}/50-rancher.yaml", RANCHERS)
+        become_rke2(node)
+        node.install_schedpatch()
+        node.start_extender()
+        yield node
+
+
+def server_pid(node):
+    return node.run("systemctl show --value --property=MainPID rke2-server").stdout
+
+
+def restart_server(node):
+    """Until the manifest that RKE2 generates has replaced the edited one, and its scheduler is up."""
+    old = node.scheduler_pid()
+    node.run("systemctl restart rke2-server")
+    wait_until(lambda: node.scheduler_pid() not in (None, old), "the regenerated pod", timeout=180)
+    probe = "curl --fail --insecure --max-time 5 https://127.0.0.1:10259/readyz"
+    wait_until(lambda: node.run(probe, check=False).returncode == 0, "its scheduler", timeout=120)
+    assert "schedpatch.io" not in node.read(MANIFEST)
+
+
+def assert_only_ranchers_items_are_left(node):
+    manifest = node.read(MANIFEST)
+    assert "schedpatch" not in manifest
+    assert f"--cert-dir={CERTIFICATES}" in manifest
+    assert "/srv/rancher" in manifest
+    assert node.run(f"cat {DROP_INS}/*").stdout == RANCHERS
+    assert not node.exists(CONFIG)
+    assert not node.exists(HOOK)
+
+
+def test_apply_restarts_only_the_scheduler_and_uninstall_restores_the_manifest(node):
+    stock, server = node.read(MANIFEST), server_pid(node)
+    assert schedpatch(node, "apply", "--extender", "csi", "--json").json["verified"]
+    assert extender_is_called(node)
+
+    assert schedpatch(node, "uninstall", "--json").json["verified"]
+    assert (node.read(MANIFEST), server_pid(node)) == (stock, server)
+    assert_only_ranchers_items_are_left(node)
+
+
+def test_the_change_and_its_mounts_outlive_a_restart_of_the_server(node):
+    extender = node.start_extender(8890, tls=True)
+    entry = {
+        "urlPrefix": extender.url,
+        "filterVerb": "filter",
+        "enableHTTPS": True,
+        "tlsConfig": {"caFile": extender.ca_file},
+    }
+    node.write("/root/secure.yaml", json.dumps({"extenders": [entry]}))
+    schedpatch(node, "apply", "-f", "/root/secure.yaml")
+    restart_server(node)
+    assert extender_is_called(node, 8890)
+    assert f"--cert-dir={CERTIFICATES}" in node.read(MANIFEST)
+    assert not schedpatch(node, "apply", "--json").json["changed"]
+
+
+def test_a_crash_is_rolled_back_to_the_regenerated_manifest(node):
+    before = node.run(f"cat {MANIFEST} {DROP_INS}/*").stdout
+    # The file is on the node, where the checks look, but not in the pod.
+    crashing = f"client-ca-file={DATA_DIR}/server/tls/client-admin.crt"
+    assert "crashed" in schedpatch(node, "apply", "--scheduler-arg", crashing, status=3).stderr
+    assert node.run(f"cat {MANIFEST} {DROP_INS}/*").stdout == before
+    assert extender_is_called(node, 8890)
+
+
+def test_uninstall_works_after_regeneration(node):
+    assert schedpatch(node, "uninstall", "--json").json["verified"]
+    assert_only_ranchers_items_are_left(node)
+    assert "8890" not in node.read(MANIFEST)
+    assert not extender_is_called(node, 8890)
