@@ -52,14 +52,6 @@ def objection(members: Sequence[Member], turn: Turn) -> Refused | None:
     return None
 
 
-def renewed_objection(members: Sequence[Member], turn: Turn, earlier: Refused) -> Refused | None:
-    """A halt outlasts the report behind it, since the node that failed may get a newer input first."""
-    halted = any(finding.code == HALTED for finding in earlier.findings)
-    if halted and not any(member.agent_input == turn.input for member in members):
-        return Refused(*earlier.findings)
-    return objection(members, turn)
-
-
 def _failure_elsewhere(others: Sequence[Member], turn: Turn) -> Refused | None:
     for member in others:
         if turn.input and member.report and member.report.failed_input == turn.input:
@@ -85,19 +77,33 @@ def _is_down(member: Member, turn: Turn) -> bool:
     return unsettled and member.ready and not member.pod_ready
 
 
-def busy(holder: str) -> NotYet:
+def _busy(holder: str) -> NotYet:
     return NotYet(
         Finding("error", BUSY, f"{holder} is restarting its scheduler", remedy="Try again shortly.")
     )
 
 
+def _ask(api: Api, turn: Turn) -> None:
+    # The Lease comes first: a peer that is down while it is held is only taking its turn.
+    if (holder := api.rollout_holder()) and holder != turn.node:
+        raise _busy(holder)
+    if refused := objection(api.members(), turn):
+        raise refused
+
+
+def ask_again(api: Api, turn: Turn, earlier: Refused) -> None:
+    """Raise if there is still an objection. Takes nothing."""
+    # A halt outlasts the report behind it, since the node that failed may get a newer input first.
+    halted = any(finding.code == HALTED for finding in earlier.findings)
+    if halted and not any(member.agent_input == turn.input for member in api.members()):
+        raise Refused(*earlier.findings)
+    _ask(api, turn)
+
+
 @contextlib.contextmanager
 def take(api: Api, turn: Turn) -> Iterator[None]:
     """Hold the rollout Lease, or raise why not."""
-    # Asked first, so that a node which may not go does not keep the Lease from one that may.
-    refused = objection(api.members(), turn)
-    if refused and refused.findings[0].code != PEER_DOWN:  # The peer may just be taking its turn.
-        raise refused
+    _ask(api, turn)  # So that a node which may not go keeps the Lease from nobody.
     with lease(api, turn):
         if refused := objection(api.members(), turn):  # The last holder may have failed meanwhile.
             raise refused
@@ -109,7 +115,7 @@ def lease(api: Api, turn: Turn) -> Iterator[None]:
     # The Lease cannot be renewed through an API server that is restarting, so it must outlast that.
     seconds = LEASE_SECONDS + (int(turn.outage_seconds) if turn.restarts_api_server else 0)
     if (holder := api.claim_rollout(turn.node, seconds)) != turn.node:
-        raise busy(holder)
+        raise _busy(holder)
     done = threading.Event()
 
     def renew() -> None:

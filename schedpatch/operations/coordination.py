@@ -75,10 +75,7 @@ def ask_again(session: Session, wiring: Wiring, request: Request, earlier: Refus
     wanted = _turn_for(session, wiring, request)
     try:
         with session.api(wiring.node) as api:
-            if refused := rollout.renewed_objection(api.members(), wanted, earlier):
-                raise refused
-            if (holder := api.rollout_holder()) not in (None, wanted.node):
-                raise rollout.busy(str(holder))
+            rollout.ask_again(api, wanted, earlier)
     except ApiError as error:
         raise _unreachable(error) from error
 

@@ -62,13 +62,6 @@ def test_rules(own, other, turn, code):
     assert isinstance(refused, NotYet) == (code in ("standbys-first", "peer-down"))
 
 
-def test_a_halt_lasts_until_some_node_has_succeeded():
-    halt = rollout.objection([STANDBY, FAILED], TURN)
-    moved_on = rollout.renewed_objection([STANDBY, member("b", agent_input="newer")], TURN, halt)
-    assert "failed on b and were rolled back: it crashed" in str(moved_on)
-    assert rollout.renewed_objection([STANDBY, member("b", agent_input="new")], TURN, halt) is None
-
-
 class Cluster:
     """Answers with each list of members in turn."""
 
@@ -77,6 +70,9 @@ class Cluster:
 
     def members(self):
         return self._views.pop(0)
+
+    def rollout_holder(self):
+        return self.holder
 
     def claim_rollout(self, node, seconds):
         self.holder, self.seconds = self.holder or node, seconds
@@ -90,6 +86,15 @@ def refusal_of(cluster):
     with pytest.raises(Refused) as refused, rollout.take(cluster, TURN):
         pass
     return refused.value.findings[0].code
+
+
+def test_a_halt_lasts_until_some_node_has_succeeded():
+    halt = rollout.objection([STANDBY, FAILED], TURN)
+    moved_on, succeeded = ([STANDBY, member("b", agent_input=taken)] for taken in ("newer", "new"))
+    cluster = Cluster(moved_on, succeeded, succeeded)
+    with pytest.raises(Refused, match="failed on b and were rolled back: it crashed"):
+        rollout.ask_again(cluster, TURN, halt)
+    rollout.ask_again(cluster, TURN, halt)
 
 
 def test_a_peer_that_is_down_for_its_turn_is_waited_for_as_busy():
