@@ -75,6 +75,12 @@ def test_the_agent_reads_every_kind_of_patch_as_it_was_written(tmp_path):
     }
 
 
+@pytest.mark.parametrize("nothing", ["{}", "null"])
+def test_a_list_can_be_emptied_from_the_command_line(nothing):
+    emptied = render({"extenders": ["csi"]}, f"--set=extenders={nothing}")
+    assert emptied["ConfigMap/schedpatch"] == render({})["ConfigMap/schedpatch"]
+
+
 def test_other_patches_leave_the_pods_alone():
     assert agent_pod({"extenders": ["csi"], "files": {"a.yaml": "{}"}}) == agent_pod({})
 

@@ -1,3 +1,4 @@
+{{- /* `--set extenders={}` gives a list of one empty string, hence `compact`. */ -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,19 +9,19 @@ metadata:
 data:
   patches.conf: |
     # One option a line, such as: --extender csi
-    {{- range .Values.extenders }}
+    {{- range compact (.Values.extenders | default list) }}
     --extender {{ . }}
     {{- end }}
     {{- with .Values.scoring }}
     --scoring {{ . }}
     {{- end }}
-    {{- range .Values.spread }}
+    {{- range compact (.Values.spread | default list) }}
     --spread {{ . }}
     {{- end }}
     {{- with .Values.schedulerImage }}
     --image {{ . }}
     {{- end }}
-    {{- range .Values.schedulerArgs }}
+    {{- range compact (.Values.schedulerArgs | default list) }}
     --scheduler-arg {{ . }}
     {{- end }}
   {{- range $name, $text := .Values.files }}
