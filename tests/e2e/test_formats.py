@@ -44,7 +44,8 @@ def get(node, *what):
 
 def with_scheduler_settings(node, form):
     """The node's kubeadm settings, with the form merged into their ClusterConfiguration."""
-    parts = [documents.load(Source("", part)) for part in node.read(KUBEADM_CONFIG).split("---\n")]
+    current = node.run(["kubeadm", "config", "migrate", f"--old-config={KUBEADM_CONFIG}"]).stdout
+    parts = [documents.load(Source("", part)) for part in current.split("---\n")]
     scheduler = {"scheduler": documents.load(Source("", form))["scheduler"]}
     merged = (part | scheduler if part["kind"] == "ClusterConfiguration" else part for part in parts if part)
     return "---\n".join(map(documents.dump, merged))
