@@ -84,21 +84,23 @@ def _removal(host: Host, wiring: Wiring, state: State, wish: Wish) -> Plan:
 def _bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> tuple[Edit, ...]:
     """A server may start at any moment, so while the config changes its settings must suit either one."""
     gates = flags.join_gates(*(needs.flags.get("feature-gates") or "" for needs in (old, new)))
+    # The old flags stay, since the new ones may name a file that is not there yet.
     both = replace(
-        new,
-        flags=new.flags | ({"feature-gates": gates} if gates else {}),
+        old,
+        flags=old.flags | ({"feature-gates": gates} if gates else {}),
         files=tuple(dict.fromkeys((*new.files, *old.files))),
         image=new.image or old.image,
     )
-    differ = any(replace(needs, digest="") != replace(both, digest="") for needs in (old, new))
-    if not differ or all(edit.kind == "manifest" for edit in edits):
+    provisions = [(needs.files, needs.image, needs.flags.get("feature-gates")) for needs in (old, new)]
+    if provisions[0] == provisions[1] or all(edit.kind == "manifest" for edit in edits):
         return edits
     try:
         forms = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}
     except Refused:  # What the old config needed can no longer be had, so there is nothing to span.
         return edits
     return tuple(
-        edit if edit.kind == "manifest" else replace(edit, bridge=forms.get(edit.path)) for edit in edits
+        edit if edit.kind == "manifest" else replace(edit, bridge=forms.get(edit.path, edit.before))
+        for edit in edits
     )
 
 

@@ -94,7 +94,8 @@ class Store:
             self._host.path(FOLDER).chmod(0o700)  # A package or the kubelet may have made it.
             atomic.make_folders(final.parent, 0o700)
             for name, content in (backups | extras | {RECORD: revision_format.encode(revision)}).items():
-                atomic.make_folders((staged / name).parent, 0o700)
+                for folder in reversed(Path(name).parents):
+                    atomic.make_folders(staged / folder, 0o700)
                 atomic.write(staged / name, content, mode=0o600)
             staged.rename(final)
             atomic.sync_folder(final.parent)

@@ -127,7 +127,9 @@ class StaticPod:
             files = (*needs.files, *self._displaced.added_mounts)
             return pod.image, pod.flags.get("feature-gates"), [pod.host_path(path) for path in files]
 
-        if provides(self._pod) == provides(wanted):
+        # A pod that changes to another file leaves the old one as it is, and the new one may not exist yet.
+        moves = any(self._pod.flags.get(name) != wanted.flags.get(name) for name in pod_edit.PATH_FLAGS)
+        if moves or provides(self._pod) == provides(wanted):
             return None
         both = self._wired(pod_edit.spanning(self._pod, self._displaced, needs))
         return yaml_edit.rewrite(self._content, self._site.manifest, both.data)

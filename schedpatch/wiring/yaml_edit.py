@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from schedpatch.config import documents
 from schedpatch.model import Refused, refusal
@@ -78,7 +79,8 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
         "uneditable",
         "cannot be edited without changing something else in it",
         where=path,
-        remedy="Write out any YAML anchors, aliases and merge keys in full, and save it as UTF-8.",
+        remedy="Write out any YAML anchors, aliases and merge keys in full, "
+        "and save it as UTF-8 with LF or CRLF line ends.",
     )
 
 

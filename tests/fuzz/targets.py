@@ -72,7 +72,7 @@ def _other_directives(text):
 
 EXAMPLES = {
     unit_files: [
-        b"[Service]\nExecStart=/bin/k3s \\\n    server \\\n\t'--token' \\\n# note\n\t\"a b\" \\\n\nUser=root\n",
+        b"[Service]\nExecStart=/bin/k3s \\\n    server \\\n\t'--token' \\\n# note\n\t\"a b\" \\\n\nA=b\n",
         b'[Service]\r\nEnvironment="A=b c"\r\nExecStart=-/bin/k3s server $A ${A} %n \\x41\r\n\0it\'s $5%',
         b"export A='b'\nB=\"c\\\n\"\n[Service]\nExecStart=k3s server",
     ],

@@ -1,6 +1,7 @@
 """Running a command in a child process that is stopped at a chosen step of its writing."""
 
 import errno
+import gc
 import os
 import pickle
 import signal
@@ -72,6 +73,7 @@ def in_child(node, before_step, work):
     with tempfile.TemporaryFile() as results:
         if (child := os.fork()) == 0:
             try:
+                gc.disable()  # A collection would copy every page of the parent.
                 _watch(node.root, before_step)
                 pickle.dump(work(), results)
                 results.flush()

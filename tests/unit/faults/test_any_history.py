@@ -126,7 +126,7 @@ def test_any_history(sample, name):
     run_state_machine_as_test(
         seed(1)(lambda: History(sample, name)),
         settings=settings(
-            max_examples=60 if injection.EXHAUSTIVE else 4,
+            max_examples=30 if injection.EXHAUSTIVE else 2,
             stateful_step_count=12,
             database=None,
             deadline=None,

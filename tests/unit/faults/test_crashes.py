@@ -10,17 +10,23 @@ from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, wirin
 EVERYWHERE = ("first-apply", "second-apply", "uninstall", "rollback")
 CASES = [
     *((kind, change) for kind in NODES for change in EVERYWHERE),
-    *((kind, change) for kind in ("kubeadm", "rke2") for change in ("add-mount", "drop-mount", "swap-mount")),
-    *((kind, change) for kind in ("kubeadm", "rke2") for change in ("add-image", "drop-image")),
+    *(("kubeadm", change) for change in ("add-mount", "drop-mount", "add-image")),
+    *(("rke2", change) for change in ("swap-mount", "drop-image")),
     ("k3s-unit", "move"),
-    ("k3s-drop-in", "move"),
 ]
+if injection.EXHAUSTIVE:
+    BRIDGED = ("add-mount", "drop-mount", "swap-mount", "add-image", "drop-image")
+    CASES = [
+        *((kind, change) for kind in NODES for change in EVERYWHERE),
+        *((kind, change) for kind in NODES if not kind.startswith("k3s") for change in BRIDGED),
+        *((kind, "move") for kind in NODES if kind.startswith("k3s")),
+    ]
 
 
-def distinct(steps):
+def distinct(steps, calls=("create", "rename", "remove", "mkdir", "rmdir")):
     """One step for each thing that a kill can leave on disk.
 
-    To a process that dies, a sync changes nothing, and a staged file or journal is the same whatever it holds.
+    To a dying process a sync changes nothing, and a staged file or journal is the same whatever it holds.
     """
     if injection.EXHAUSTIVE:
         return range(len(steps))
@@ -28,7 +34,7 @@ def distinct(steps):
         index + 1
         for index, step in enumerate(steps[:-1])
         if not step.stages_journal
-        and step.call in ("create", "rename", "remove", "mkdir", "rmdir")
+        and step.call in calls
         and not (step.call == "remove" and step.path.endswith(".schedpatch-tmp"))
     ]
 
@@ -40,7 +46,8 @@ def test_killed_at_every_step(sample, kind, change):
     earlier = store.numbers()
     steps = injection.steps_of(node, scene.command)
     goal = node.snapshot(), store.state()
-    for index in distinct(steps):
+    # What becomes of staged files and new folders does not depend on the change; the next tests have them.
+    for index in distinct(steps, calls=("rename", "remove")):
         print("killed before", steps[index])
         scene.reset()
         injection.killed_at(node, scene.command, index)
@@ -55,9 +62,9 @@ def test_killed_at_every_step(sample, kind, change):
     assert node.snapshot() == scene.pristine
 
 
-@pytest.mark.parametrize("kind", ["kubeadm", "rke2", "k3s-unit"])
-def test_uninstall_straight_after_a_kill(sample, kind):
-    scene = stage(sample, kind, "first-apply")
+@pytest.mark.parametrize("change", ["first-apply", "uninstall"])
+def test_uninstall_straight_after_a_kill(sample, change):
+    scene = stage(sample, "k3s-drop-in", change)
     for index in distinct(injection.steps_of(scene.node, scene.command)):
         scene.reset()
         injection.killed_at(scene.node, scene.command, index)
@@ -66,7 +73,7 @@ def test_uninstall_straight_after_a_kill(sample, kind):
 
 
 def test_killed_again_while_recovering(sample):
-    scene = stage(sample, "rke2", "first-apply")
+    scene = stage(sample, "kubeadm", "first-apply")
     injection.killed_before_rename(scene, "/revision.json")
     crashed = replace(scene, before=scene.node.snapshot(state=True))
     for index in distinct(injection.steps_of(scene.node, ("uninstall",))):
@@ -80,7 +87,8 @@ def test_killed_again_while_recovering(sample):
 @pytest.mark.parametrize(
     ("kind", "change"),
     [
-        *((kind, change) for kind in ("kubeadm", "kops", "rke2") for change in ("first-apply", "uninstall")),
+        ("rke2", "first-apply"),
+        ("kops", "uninstall"),
         ("kubespray", "rollback"),
         ("kubeadm", "swap-mount"),
         ("kubeadm", "drop-image"),

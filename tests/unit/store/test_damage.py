@@ -130,5 +130,5 @@ def test_state_is_for_its_owner_only_even_in_a_folder_made_by_something_else(sam
     node = sample("kubeadm-1.34")
     node.path(STATE).mkdir(0o755, parents=True)
     node.run(*CSI)
-    private = [node.path(STATE), *(path for path in node.path(STATE).rglob("*") if path.is_file())]
+    private = [node.path(STATE), *node.path(STATE).rglob("*")]
     assert [path for path in private if path.stat().st_mode & 0o077] == []

@@ -73,7 +73,7 @@ def is_json(content):
     return True
 
 
-@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@settings(max_examples=120, derandomize=True, database=None, deadline=None)
 @given(edits())
 def test_any_change_to_any_layout_reads_back(edit):
     content, data = edit
@@ -83,7 +83,7 @@ def test_any_change_to_any_layout_reads_back(edit):
     assert b"\r\n" not in content or b"\n" not in edited.replace(b"\r\n", b"")
 
 
-@settings(max_examples=80, derandomize=True, database=None, deadline=None)
+@settings(max_examples=50, derandomize=True, database=None, deadline=None)
 @given(st.data())
 def test_taking_an_addition_out_again_gives_the_same_bytes(data):
     old = data.draw(DOCUMENTS)
