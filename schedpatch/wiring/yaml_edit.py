@@ -135,8 +135,8 @@ class _Editor:
 
     def _replacement(self, span: _Span, new: Any) -> _Splice:
         if span.kind != "scalar" and not span.flow:
-            colon = self._previous(span.start, ":")
-            return _Splice(colon + 1, span.end, " " + json.dumps(new))
+            opener = max(self._previous(span.start, indicator) for indicator in ":-")
+            return _Splice(opener + 1, span.end, " " + json.dumps(new))
         text = json.dumps(new)
         if isinstance(new, str) and new.isprintable():
             if span.quote == "'":
@@ -180,17 +180,26 @@ class _Editor:
         if span.flow:
             yield from self._resize_flow(entries, removed, added)
             return
-        indent = " " * (entries[0].start - self._line_start(entries[0].start))
-        for index, items in added.items():
-            position = self._line_end(entries[index - 1].end) if index else self._line_start(entries[0].start)
+        lead = self._text[self._line_start(entries[0].start) : entries[0].start]
+        indent = " " * len(lead)
+
+        def lines_for(items: list[Any]) -> str:
             lines = "".join(map(documents.dump, items)).splitlines()
-            yield _Splice(position, position, "".join(indent + line + self._newline for line in lines))
-        for index in removed:
-            start, end = entries[index]
-            if self._text[self._line_start(start) : start].strip() and index + 1 < len(entries):
-                yield _Splice(start, entries[index + 1].start, "")  # It shares its line with a parent's dash.
+            return "".join(indent + line + self._newline for line in lines)
+
+        settled = -1
+        if lead.strip():  # A parent's dash shares the first line, and passes to whatever now comes first.
+            settled = min(set(range(len(entries))) - removed, default=len(entries))
+            head = "".join(lines_for(items) for index, items in sorted(added.items()) if index <= settled)
+            if settled < len(entries):
+                yield _Splice(entries[0].start, entries[settled].start, (head + indent)[len(indent) :])
             else:
-                yield _Splice(self._line_start(start), self._line_end(end), "")
+                yield _Splice(entries[0].start, self._line_end(entries[-1].end), head[len(indent) :])
+        for index in (each for each in added if each > settled):
+            position = self._line_end(entries[index - 1].end) if index else self._line_start(entries[0].start)
+            yield _Splice(position, position, lines_for(added[index]))
+        for start, end in (entries[each] for each in removed if each > settled):
+            yield _Splice(self._line_start(start), self._line_end(end), "")
 
     def _resize_flow(
         self, entries: list[_Entry], removed: set[int], added: dict[int, list[Any]]

@@ -5,11 +5,7 @@ import pytest
 from tests.unit.faults import injection
 from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
 
-CASES = [
-    ("kubeadm", "first-apply", False),
-    ("kubeadm", "second-apply", True),
-    ("k3s-unit", "uninstall", False),
-]
+CASES = [("kubeadm", "second-apply", False), ("k3s-unit", "uninstall", True)]
 if injection.EXHAUSTIVE:
     CHANGES = ("first-apply", "second-apply", "uninstall", "rollback")
     CASES = [(kind, change, for_good) for kind in NODES for change in CHANGES for for_good in (False, True)]

@@ -100,6 +100,10 @@ def test_taking_an_addition_out_again_gives_the_same_bytes(data):
     ("before", "data", "after"),
     [
         ("a: 'x' # why\n", {"a": "it's"}, "a: 'it''s' # why\n"),
+        ("a:\n- b: 1\n- - x\n", {"a": [{}, "y"]}, 'a:\n- {}\n- "y"\n'),
+        ("a:\n- b: 1\n", {"a": [{"c": 2}]}, "a:\n- c: 2\n"),
+        ("a:\n- b: 1\n  c: 2\n  d: 3 # why\n", {"a": [{"d": 3}]}, "a:\n- d: 3 # why\n"),
+        ("a:\n- - 2\n", {"a": [[1, 2]]}, "a:\n- - 1\n  - 2\n"),
         ('{"a": null}', {"a": "x"}, '{"a": "x"}'),
         ("a:\nb: 1\n", {"a": "x", "b": 1}, "a: x\nb: 1\n"),
         ("a: |\n  x\n\n# why\nb: 1\n", {"a": "x\n", "b": 2}, "a: |\n  x\n\n# why\nb: 2\n"),
