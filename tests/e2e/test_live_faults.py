@@ -1,5 +1,6 @@
 """Things going wrong in the middle of a change, on a real node."""
 
+import os
 import signal
 from contextlib import contextmanager
 
@@ -105,7 +106,7 @@ def test_a_second_run_is_refused_and_an_edit_made_meanwhile_survives(node):
     first.send_signal(signal.SIGSTOP)
     assert schedpatch(node, "apply", "--scoring", "most-allocated", "--json", status=2).codes == ["locked"]
     assert "in-progress" in schedpatch(node, "status", "--json", status=None).codes
-    first.send_signal(signal.SIGCONT)
+    os.kill(first.pid, signal.SIGCONT)  # nsenter has stopped too, and passes this on.
 
     assert any("Waiting for the new" in line for line in first.stderr)
     flag = "    - --leader-elect=true\n"
