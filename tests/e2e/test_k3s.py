@@ -74,7 +74,7 @@ def kill_apply_as_the_server_starts(node, *, lose_timer=False):
             node.run("systemctl stop 'schedpatch-undo-*.timer' 'schedpatch-undo-*.service'")
         else:
             assert any("Waiting for it to be healthy" in line for line in apply.stderr)
-        apply.kill()
+        apply.kill_group()  # nsenter too, which stops when its child does.
 
 
 def test_a_server_that_loops_on_its_users_config_is_diagnosed_and_brought_back(node, stock_unit):
