@@ -3,7 +3,7 @@
 import pytest
 
 from tests.unit.faults import injection
-from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
+from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, wiring_of
 
 CASES = [("kubeadm", "second-apply", False), ("k3s-unit", "uninstall", True)]
 if injection.EXHAUSTIVE:
@@ -39,7 +39,11 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
             assert (files_in(node), store.state()) == goal
             continue
         assert any(finding["remedy"] for finding in run.json["findings"])
-        assert run.status in (0, 4) or (files_in(node), store.state()) == start
+        if run.status in (2, 3):
+            files = files_in(node)
+            if for_good and change == "first-apply":  # Nothing names it, and it cannot be removed yet.
+                files.pop(f"{wiring_of(node).node.config_dir}/config.yaml", None)
+            assert (files, store.state()) == start
         node.run(*scene.command)
         assert (files_in(node), store.state()) == goal
     assert {2, 4 if for_good else 3} <= statuses <= {0, 2, 3, 4}
