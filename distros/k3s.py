@@ -60,7 +60,7 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
         message = "does not run `k3s server` directly, so the server's flags cannot be worked out"
         return Finding("error", "unsupported", message, found[0].service.file, BY_HAND.format("the service"))
     if len(servers) > 1:
-        names = " and ".join(each.service.name for each in servers)
+        names = " and ".join(each.service.file for each in servers)
         return Finding(
             "error", "ambiguous", f"{names} are each a k3s server", remedy="Remove the unused unit."
         )

@@ -28,9 +28,10 @@ STATE_FOLDERS = "daemons exclusive failed hotplugged inactive options scheduled 
 def run_k3s_under_openrc(node: LabNode) -> None:
     """After `become_k3s`. systemd goes on running the rest of the node."""
     node.put(_openrc_archive(), "/opt/lab/openrc.tar")
+    # First, since systemctl would try to disable an init script of the same name too.
+    node.run(f"systemctl disable --now k3s && rm {UNIT_PATH} && systemctl daemon-reload")
     node.write("/etc/init.d/k3s", SCRIPT, 0o755)
     node.run(f"""set -e
-        systemctl disable --now k3s && rm {UNIT_PATH} && systemctl daemon-reload
         tar -C / -xf /opt/lab/openrc.tar --keep-directory-symlink --skip-old-files --exclude=./dev
         mkdir -p /run/openrc && cd /run/openrc && mkdir {STATE_FOLDERS} && touch softlevel
         rc-service k3s start

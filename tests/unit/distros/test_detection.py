@@ -140,4 +140,4 @@ def test_a_refusal_names_the_node_and_what_to_do(tmp_path, path, text, words):
 def test_two_k3s_servers_are_refused(sample):
     node = sample("k3s")
     overlay(node, "k3s-named-existing-config")
-    assert "k3s and k3s-edge" in node.run("detect", status=2).stderr
+    assert f"{K3S_UNIT} and /etc/systemd/system/k3s-edge.service" in node.run("detect", status=2).stderr
