@@ -21,7 +21,7 @@ from schedpatch.host.root import Host
 from schedpatch.model import Edit, Finding, KubeVersion, digest
 from schedpatch.wiring import images, kubelet, logs, pod_edit, yaml_edit
 from schedpatch.wiring.pod import Pod
-from schedpatch.wiring.pod_traces import PodEnd, PodTraces
+from schedpatch.wiring.pod_traces import PodEnd, PodTraces, modified
 from schedpatch.wiring.protocol import Write
 
 WAITS_FOR_NAMESAKE_SINCE = KubeVersion(22)
@@ -90,6 +90,7 @@ class PodSupervisor:
     def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> PodLaunch:
         edit = next(each for each in (*edits, *self.touched_by_restart()) if each.kind == "manifest")
         assert edit.after is not None
+        self._traces.clear_dead_pods()
         old = PodEnd(self._traces, self.instance())
         queues = self.version is None or self.version >= WAITS_FOR_NAMESAKE_SINCE
         hand_over = old.is_awaited and (queues or edit.before == edit.after)
@@ -145,7 +146,7 @@ class PodLaunch:
 
     def crash(self) -> str | None:
         # Logs are read before processes: one that has written a line has started, so its absence is death.
-        runs = sorted(self._supervisor.log_files() - self._old_logs, key=_modified)
+        runs = sorted(self._supervisor.log_files() - self._old_logs, key=modified)
         first = _lines(runs[0]) if runs else []
         restarted = len({run.parent for run in runs}) < len(runs)
         died = self._last_seen is not None and not self._last_seen.alive()
@@ -174,15 +175,8 @@ def _runs(instance: Instance, pod: Pod) -> bool:
     )
 
 
-def _modified(path: Path) -> float:
-    try:
-        return path.stat().st_mtime
-    except OSError:
-        return 0
-
-
 def _newest(files: set[Path]) -> Path | None:
-    return max(files, key=_modified, default=None)
+    return max(files, key=modified, default=None)
 
 
 def _lines(file: Path | None) -> list[str]:

@@ -12,9 +12,11 @@ from pathlib import Path
 from schedpatch.host.clock import Clock
 from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
+from schedpatch.wiring import cri
 from schedpatch.wiring.kubelet import Kubelet
 from schedpatch.wiring.pod import Pod
 
+USUAL_RUNTIME = "unix:///run/containerd/containerd.sock"
 GRACE_SECONDS = 35
 """The kubelet kills a container 30 s after asking it to stop."""
 RELIST_SECONDS = 1.05
@@ -41,8 +43,15 @@ class PodTraces:
 
     def pod_dirs(self) -> set[Path]:
         """The kubelet keeps one for as long as any of a pod's containers might run."""
-        uids = (folder.name.rpartition("_")[2] for folder in self._log_folders())
+        uids = map(_uid, self._log_folders())
         return {path for uid in uids if (path := self.host.path(f"{self.kubelet.pod_dirs}/{uid}")).is_dir()}
+
+    def clear_dead_pods(self) -> None:
+        """Lest one of their manifests be the one that is about to come back."""
+        dead = {_uid(file.parents[1]) for file in self.log_files()} - {path.name for path in self.pod_dirs()}
+        if dead:
+            socket = (self.kubelet.runtime_endpoint or USUAL_RUNTIME).removeprefix("unix://")
+            cri.remove_exited(self.host.path(socket), dead)
 
     def _log_folders(self) -> list[Path]:
         # A static pod's uid has no dashes, unlike that of a second scheduler run as a Deployment.
@@ -51,15 +60,26 @@ class PodTraces:
         return [self.host.path(path) for path in entries if name.fullmatch(posixpath.basename(path))]
 
 
+def _uid(log_folder: Path) -> str:
+    return log_folder.name.rpartition("_")[2]
+
+
+def modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
 class PodEnd:
     """The end of the pod that runs now. Made before its manifest is replaced."""
 
     def __init__(self, traces: PodTraces, instance: Instance | None) -> None:
         self._dirs = traces.pod_dirs()
-        uids = tuple(f"_{path.name}" for path in self._dirs)
-        self._log_folders = {
-            file.parent for file in traces.log_files() if file.parents[1].name.endswith(uids)
-        }
+        uids = {path.name for path in self._dirs}
+        logs = sorted((file for file in traces.log_files() if _uid(file.parents[1]) in uids), key=modified)
+        self._log_folders = {file.parent for file in logs}
+        self._earlier_logs = set(logs[:-1])
         whole_pod = instance.pod_processes() if instance else []
         self._sees_sandbox = len(whole_pod) > 1
         self._processes = whole_pod or list(filter(None, [instance]))
@@ -77,8 +97,9 @@ class PodEnd:
         from schedpatch.host.watch import watching  # Kept off the start-up path of read-only commands.
 
         def finished() -> bool:
-            # Every log, since a crash-looping pod loses its older ones as it goes.
-            return bool(self._log_folders) and not any(any(each.glob("*.log")) for each in self._log_folders)
+            # Looked for afresh, since a crash-looping pod swaps its log for another as it goes.
+            logs = {file for folder in self._log_folders for file in folder.glob("*.log")}
+            return bool(self._log_folders) and logs <= self._earlier_logs
 
         def stopped() -> bool:
             return self._sees_sandbox or (bool(self._dirs) and not any(path.exists() for path in self._dirs))
