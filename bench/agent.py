@@ -45,10 +45,10 @@ def measure(node, runs):
     if not had_state:
         node.run(["rm", "-rf", STATE])
     return {
-        "rss_alone_mib": alone,
-        "rss_with_client_mib": with_client,
-        "idle_cpu_percent": [idle],
-        "notice_seconds": noticed,
+        "idle memory, alone (MiB)": alone,
+        "idle memory, with the cluster client (MiB)": with_client,
+        "idle CPU (%)": [idle],
+        "drift noticed (s)": noticed,
     }
 
 

@@ -23,7 +23,7 @@ def measure(cluster, runs):
     finally:
         for agent in agents:
             agent.kill()
-    return {"rollout_wait_seconds": longest}
+    return {"three-node rollout: longest wait (s)": longest}
 
 
 def _roll_out(agents, *options):

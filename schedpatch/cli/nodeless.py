@@ -28,7 +28,9 @@ def render(
     form: Annotated[
         str,
         typer.Option(
-            "--format", metavar="F", help="config, extenders, rbac, kubeadm, kubespray, kops or openshift."
+            "--format",
+            metavar="F",
+            help="config, policy, extenders, rbac, kubeadm, kubespray, kops or openshift.",
         ),
     ] = "config",
 ) -> None:

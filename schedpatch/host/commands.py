@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
+import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +18,7 @@ SEARCH_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/s
 @dataclass(frozen=True)
 class Result:
     status: int | None
-    """None if the program could not be started or ran out of time."""
+    """None if the program could not be started or did not finish."""
     output: str
     errors: str
 
@@ -34,26 +37,35 @@ def find(host: Host, program: str, *extra_folders: str) -> str | None:
     return next(filter(host.is_file, paths), None)
 
 
-def run(host: Host, *argv: str, timeout: float = 30) -> Result:
+def run(host: Host, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> Result:
     """Run one of the node's programs, among the node's files."""
     assert host.live, "an offline node's programs are never run"
-    return execute(argv if host.root == Path("/") else ("chroot", str(host.root), *argv), timeout)
+    return execute(argv if host.root == Path("/") else ("chroot", str(host.root), *argv), timeout, stop)
 
 
-def execute(argv: Sequence[str], timeout: float) -> Result:
+def execute(argv: Sequence[str], timeout: float, stop: threading.Event | None = None) -> Result:
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
             errors="replace",
-            timeout=timeout,
             env={"PATH": ":".join(SEARCH_PATH), "HOME": "/root", "LC_ALL": "C"},
             start_new_session=True,  # Ctrl-C must reach us, not the command that a rollback depends on.
         )
-    except subprocess.TimeoutExpired:
-        return Result(None, "", f"{argv[0]} did not finish in {timeout:g} s")
     except OSError as error:
         return Result(None, "", f"cannot run {argv[0]}: {error.strerror}")
-    return Result(done.returncode, done.stdout, done.stderr)
+    deadline = time.monotonic() + timeout
+    with process:
+        try:
+            while time.monotonic() < deadline:
+                if stop and stop.is_set():
+                    return Result(None, "", "interrupted")
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output, errors = process.communicate(timeout=0.2)
+                    return Result(process.returncode, output, errors)
+        finally:
+            process.kill()
+    return Result(None, "", f"{argv[0]} did not finish in {timeout:g} s")

@@ -48,7 +48,7 @@ class Preflight:
         yield self._extenders(rendering) + self._access(rendering)
         if (image := rendering.needs.image) and image.ref != self.wiring.node.image:
             self.session.progress(f"Fetching {image.ref}")
-            yield supervisor.fetch_image(image.ref, pull=not self.dry_run)
+            yield supervisor.fetch_image(image.ref, self.session.stop, pull=not self.dry_run)
 
     def _already_broken(self, health: Health) -> list[Finding]:
         if not health.problem:

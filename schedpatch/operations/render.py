@@ -70,10 +70,21 @@ def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     ]
     notes = [f"besides this file, the scheduler needs {', '.join(also)}"] if also else []
     if len(files) > 1:
-        notes.append(f"these are two files for {target.config_dir}: {CONFIG_FILE}, then {POLICY_FILE}")
+        notes.append(
+            "the second document is the Policy, which must be saved as "
+            f"{target.config_dir}/{POLICY_FILE}; --format policy prints it alone"
+        )
     text = "---\n".join(files[name] for name in (CONFIG_FILE, POLICY_FILE) if name in files)
     findings = (*rendering.findings, *(Finding("note", "also-needed", note) for note in notes))
     return text, replace(rendering, findings=findings)
+
+
+def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, Base(), patches)
+    if POLICY_FILE not in rendering.files:
+        message = f"on {target.version} these patches are written as a config, with no Policy"
+        raise refusal("no-policy", message, remedy="Leave --format out.")
+    return rendering.files[POLICY_FILE], rendering
 
 
 def _extenders(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
@@ -98,4 +109,9 @@ def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     return "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering
 
 
-COMMON_FORMATS: dict[str, Format] = {"config": _config, "extenders": _extenders, "rbac": _rbac}
+COMMON_FORMATS: dict[str, Format] = {
+    "config": _config,
+    "policy": _policy,
+    "extenders": _extenders,
+    "rbac": _rbac,
+}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 
 from schedpatch.host import commands
@@ -12,7 +13,13 @@ PULL_SECONDS = 600
 
 
 def fetch(
-    host: Host, ref: str, endpoint: str | None, tool_folders: Sequence[str], *, pull: bool
+    host: Host,
+    ref: str,
+    endpoint: str | None,
+    tool_folders: Sequence[str],
+    stop: threading.Event,
+    *,
+    pull: bool,
 ) -> list[Finding]:
     if crictl := commands.find(host, "crictl", *tool_folders):
         client = [crictl, *(("--runtime-endpoint", endpoint) if endpoint else ())]
@@ -34,7 +41,7 @@ def fetch(
         return []
     if not pull:
         return [Finding("note", "image-pull", f"{ref} will be pulled before the scheduler is stopped")]
-    pulled = commands.run(host, *pull_command, timeout=PULL_SECONDS)
+    pulled = commands.run(host, *pull_command, timeout=PULL_SECONDS, stop=stop)
     return (
         []
         if pulled.ok

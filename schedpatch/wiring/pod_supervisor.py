@@ -8,6 +8,7 @@ follows once the old pod has ended, and starts at once. Either is complete, so a
 from __future__ import annotations
 
 import posixpath
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,8 +74,8 @@ class PodSupervisor:
     def risks(self) -> list[Finding]:
         return []
 
-    def fetch_image(self, ref: str, *, pull: bool) -> list[Finding]:
-        return images.fetch(self.host, ref, self.kubelet.runtime_endpoint, self.tool_folders, pull=pull)
+    def fetch_image(self, ref: str, stop: threading.Event, *, pull: bool) -> list[Finding]:
+        return images.fetch(self.host, ref, self.kubelet.runtime_endpoint, self.tool_folders, stop, pull=pull)
 
     def restart_command(self) -> None:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -53,7 +54,7 @@ class Supervisor(Protocol):
     def risks(self) -> list[Finding]:
         """What a restart would do beyond the planned change."""
 
-    def fetch_image(self, ref: str, *, pull: bool) -> list[Finding]: ...
+    def fetch_image(self, ref: str, stop: threading.Event, *, pull: bool) -> list[Finding]: ...
 
     def touched_by_restart(self) -> tuple[Edit, ...]:
         """Files that a restart writes and puts back even when the plan leaves them as they are."""

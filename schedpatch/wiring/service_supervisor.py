@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import posixpath
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ class ServiceSupervisor(abc.ABC):
             Finding("error", "binary-replaced", message, binary, "Finish that upgrade first.", forceable=True)
         ]
 
-    def fetch_image(self, ref: str, *, pull: bool) -> list[Finding]:
+    def fetch_image(self, ref: str, stop: threading.Event, *, pull: bool) -> list[Finding]:
         return []
 
     def touched_by_restart(self) -> tuple[Edit, ...]:

@@ -267,6 +267,26 @@ def test_a_missing_rule_is_named_although_healthz_is_200(node):
         set_rules(role["rules"])
 
 
+def test_clearing_a_pods_leftovers_removes_only_exited_containers(node):
+    uid = node.run(f"grep -om1 'pods/[0-9a-f]*' /proc/{node.scheduler_pid()}/mountinfo").stdout.strip()[5:]
+    selector = f'labels."io.kubernetes.pod.uid"=={uid},labels."io.cri-containerd.kind"==container'
+
+    def containers():
+        return len(node.run(["ctr", "-n", "k8s.io", "containers", "list", "-q", selector]).stdout.split())
+
+    crashed = node.scheduler_pid()
+    node.run(["kill", str(crashed)])
+    wait_until(lambda: node.scheduler_pid() not in (crashed, None), "the kubelet to restart it", timeout=180)
+    wait_until(lambda: containers() == 2, "one exited container and one running")
+    running = node.scheduler_pid()
+    call = (
+        f"from schedpatch.wiring import cri; cri.remove_exited('/run/containerd/containerd.sock', ['{uid}'])"
+    )
+    node.run(["/opt/schedpatch/bin/python", "-c", call])
+    assert (containers(), node.scheduler_pid()) == (1, running)
+    node.bind_pod()
+
+
 def test_uninstall_keeps_what_kubeadm_regenerated(booted):
     schedpatch(booted, "apply", "--extender", "csi")
     booted.run(
