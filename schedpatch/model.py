@@ -292,7 +292,7 @@ class State:
     agent_input: str | None = None
     """Digest of the agent's input when it was last taken up."""
     held: tuple[str, ...] = ()
-    """The agent's patches that were removed by hand since."""
+    """The agent's patches that were removed or replaced by hand."""
 
     def asks_the_same(self, other: State) -> bool:
         return self.patches == other.patches and (self.needs is None) == (other.needs is None)

@@ -88,6 +88,8 @@ class Keeper:
 
     def _repair(self) -> None:
         if self._session.store.state().needs is None:
+            if self._node and self._node.wired:
+                raise Refused(requests.STATE_LOST)
             return
         self._restraint.check()
         try:

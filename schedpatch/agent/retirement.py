@@ -7,24 +7,24 @@ import time
 from typing import TYPE_CHECKING
 
 from schedpatch.cluster import connect
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.members import ApiError, Member
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
+UNREPORTED_SECONDS = 120
+"""A node with no report may have no agent, or one that has yet to see the marker."""
+
 
 def wait(log: FilteringBoundLogger) -> None:
     """The Job that runs this sets the deadline."""
-    said = None
+    began, said = time.monotonic(), None
     while True:
         try:
             with contextlib.closing(connect.from_pod()) as api:
-                reports = {member.name: member.report for member in api.members() if member.report}
-            left = [
-                name
-                for name, report in reports.items()
-                if report.agent_patches or report.condition == "changing"
-            ]
+                members = api.members()
+            patient = time.monotonic() - began < UNREPORTED_SECONDS
+            left = [each.name for each in members if _is_pending(each, patient)]
             if not left:
                 log.info("no node has patches of the agent's")
                 return
@@ -34,3 +34,11 @@ def wait(log: FilteringBoundLogger) -> None:
         if news != said:
             log.info(said := news)
         time.sleep(1)
+
+
+def _is_pending(member: Member, patient: bool) -> bool:
+    report = member.report
+    if report is None:
+        return member.ready and patient
+    unrecorded = report.condition == "drifted" and not report.config_digest
+    return bool(report.agent_patches) or report.condition == "changing" or unrecorded

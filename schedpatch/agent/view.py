@@ -12,7 +12,7 @@ from schedpatch.model import Refused
 from schedpatch.operations import checks
 from schedpatch.operations.base import Footing
 from schedpatch.operations.session import Session
-from schedpatch.store.revisions import REVISIONS
+from schedpatch.store.revisions import RECORD, REVISIONS, folder_of
 from schedpatch.verify.extenders import Extender
 from schedpatch.wiring.protocol import Wiring
 
@@ -26,6 +26,8 @@ class View:
     _files: set[Path] = field(default_factory=set)
     _folders: set[Path] = field(default_factory=set)
     """Those in which a new file matters too."""
+    _records: set[Path] = field(default_factory=set)
+    """The newest revision's, which alone is worth a watch."""
     _wiring: Wiring | None = None
     _extenders: list[Extender] = field(default_factory=list)
 
@@ -36,6 +38,7 @@ class View:
         self._folders.update(self.input.folders())
         with contextlib.suppress(Refused):
             self._folders.add(host.path(REVISIONS))
+            self._records = {host.path(f"{folder_of(n)}/{RECORD}") for n in self.session.store.numbers()[:1]}
             wiring = self._wiring = self.session.detect(self.session.store.state())
             node, footing = wiring.node, Footing(self.session, wiring)
             with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
@@ -54,9 +57,10 @@ class View:
 
     def watch_points(self) -> set[Path]:
         """The folders in which any change shows. A missing one is awaited from its nearest ancestor."""
-        wanted = {*self._folders, *(file.parent for file in self._files)}
+        wanted = {*self._folders, *(file.parent for file in self._files | self._records)}
         with contextlib.suppress(OSError, RuntimeError):  # A symlink loop.
             wanted.update(path.resolve().parent for path in self._paths() if path.is_symlink())
+            wanted.update([folder.resolve() for folder in wanted])  # A watch does not follow a link.
         return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
 
     def probe_extenders(self) -> dict[str, bool]:
@@ -72,7 +76,7 @@ class View:
         return {str(each.get("urlPrefix")): each not in silent for each in self._extenders}
 
     def _paths(self) -> set[Path]:
-        paths = set(self._files)
+        paths = self._files | self._records
         for folder in self._folders:
             with contextlib.suppress(OSError):
                 paths.update(entry for entry in folder.iterdir() if not entry.name.startswith("."))

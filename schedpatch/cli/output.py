@@ -18,7 +18,6 @@ from schedpatch.host import secrets
 from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded
 
 SCHEMA_VERSION = 1
-BUG = 5
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -138,7 +138,7 @@ def _condition(session: Session, store: Store, drifted: bool) -> Condition:
     if newest and newest.failure and session.host.live and health.check(wiring).problem:
         return "stranded"
     if state.needs is None:
-        return "unpatched"
+        return "drifted" if wiring.node.wired else "unpatched"
     return "in-sync" if wiring.node.wired and not drifted else "drifted"
 
 

@@ -6,7 +6,14 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.model import Node, Patch, Revision, State, digest, refusal
+from schedpatch.model import Finding, Node, Patch, Refused, Revision, State, digest, refusal
+
+STATE_LOST = Finding(
+    "error",
+    "state-lost",
+    "the scheduler is wired to schedpatch's config, but no patches are recorded",
+    remedy="Apply your patches again, or run `schedpatch uninstall`, after which an agent applies its own.",
+)
 
 
 @dataclass(frozen=True)
@@ -63,14 +70,9 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
                     remedy=f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE.",
                 )
         if not patches and not state.needs and node.wired:
-            raise refusal(
-                "state-lost",
-                "the scheduler is wired to schedpatch's config, but no patches are recorded",
-                remedy="Apply your patches again, or run `schedpatch uninstall`.",
-            )
+            raise Refused(STATE_LOST)
         merged = _in_order((recorded | {patch.name: _dated(patch, node) for patch in patches}).values())
-        held = tuple(name for name in state.held if name not in {patch.name for patch in merged})
-        return Wish(merged, bool(merged or state.needs), state.agent_input, held)
+        return _by_hand(state, merged, installed=bool(merged or state.needs))
 
     return Request("apply", wish, digest_of(patches) if patches else "", repairs_base=True)
 
@@ -111,7 +113,12 @@ def agent_input(patches: Sequence[Patch]) -> Request:
             for patch in patches
         }
         merged = _in_order((ours | theirs).values())
-        return Wish(merged, bool(merged or (state.needs and not earlier)), wanted, held=())
+        return Wish(
+            merged,
+            bool(merged or (state.needs and not earlier)),
+            wanted,
+            tuple(sorted(ours.keys() & theirs.keys())),
+        )
 
     return Request("agent", wish, wanted, undoes=not patches, from_agent=True)
 
@@ -121,7 +128,7 @@ def repair() -> Request:
 
 
 def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> Wish:
-    names = {patch.name for patch in patches}
+    names = {patch.name for patch in patches if patch.owner == "agent"}
     agents = (*state.held, *(patch.name for patch in state.patches if patch.owner == "agent"))
     return Wish(patches, installed, state.agent_input, tuple(sorted(set(agents) - names)))
 

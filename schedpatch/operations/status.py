@@ -13,7 +13,7 @@ from schedpatch.host import http
 from schedpatch.model import Finding, Plan, Refused, Revision, State, errors_in, refusal
 from schedpatch.operations import checks, coordination, road
 from schedpatch.operations.planning import make_plan
-from schedpatch.operations.requests import Wish, digest_of
+from schedpatch.operations.requests import STATE_LOST, Wish, digest_of
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, health
 from schedpatch.wiring.protocol import Wiring
@@ -49,8 +49,8 @@ def of_node(session: Session) -> Status:
             Finding(
                 "note",
                 "held",
-                f"the agent's patch {name} was removed by hand, and stays out until the agent's "
-                "input changes",
+                f"the agent's patch {name} was removed or replaced by hand, and stays out until "
+                "that name is free and the agent's input changes",
             )
         )
     for failed in coordination.failed_inputs(session.store):
@@ -112,15 +112,7 @@ def _check_files(session: Session, status: Status) -> Plan | None:
     node, state = status.wiring.node, status.state
     if state.needs is None:
         if node.wired:
-            message = "the scheduler is wired to schedpatch's config, but no patches are recorded"
-            status.findings.append(
-                Finding(
-                    "error",
-                    "state-lost",
-                    message,
-                    remedy="Apply your patches again, or run `schedpatch uninstall`.",
-                )
-            )
+            status.findings.append(STATE_LOST)
         return None
     try:
         plan = make_plan(session, status.wiring, state, Wish.unchanged(state))

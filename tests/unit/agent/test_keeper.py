@@ -1,14 +1,18 @@
 """What the agent's passes do to a node."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from schedpatch.agent import restraint
+from schedpatch.agent.inputs import Input
+from schedpatch.agent.view import View
 from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
 from schedpatch.operations import coordination
+from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.store import lock
-from tests.support.samples import CONFIG, MANIFEST
+from tests.support.samples import CONFIG, MANIFEST, STATE
 from tests.unit.agent.support import SteppedAgent
 
 CSI, BINPACK = "--extender csi", "--scoring most-allocated"
@@ -277,3 +281,28 @@ def test_a_report_says_when_the_wiring_is_gone(node, stock, patched):
     assert report_of(patched).condition == "in-sync"
     node.write(MANIFEST, stock)
     assert report_of(patched).condition == "drifted"
+
+
+def test_a_wired_node_with_no_state_is_never_taken_for_retired(node, patched, volume):
+    shutil.rmtree(node.path(STATE))
+    volume.set({"retire": ""})
+    patched.tend()
+    assert "state-lost" in patched.codes
+    assert report_of(patched).condition == "drifted"
+
+
+def test_a_patch_replaced_by_hand_shows_as_held(node, patched):
+    node.run("apply", "--extender", "csi=http://127.0.0.1:1")
+    assert node.run("status", "--json").json["held"] == ["csi"]
+    node.run("uninstall", "csi")
+    assert node.run("status", "--json").json["held"] == ["csi"]
+
+
+def test_a_linked_input_folder_and_the_newest_record_are_watched(node, patched, volume, tmp_path):
+    (tmp_path / "link").symlink_to(volume.path)
+    view = View(patched.session, Input(PatchOptions(), tmp_path / "link"))
+    view.refresh()
+    assert {volume.path, node.path(f"{STATE}/revisions/1")} <= view.watch_points()
+    before = view.fingerprint()
+    node.write(f"{STATE}/revisions/1/revision.json", "junk")
+    assert view.fingerprint() != before

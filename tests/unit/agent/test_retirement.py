@@ -8,6 +8,8 @@ def test_it_waits_through_an_api_restart_until_the_last_node_is_done(monkeypatch
     answers = [
         Report("in-sync", patches=("csi", "scoring"), agent_patches=("csi",)),
         ApiError("away"),
+        None,
+        Report("drifted"),
         Report("changing"),
         Report("in-sync", patches=("scoring",)),
     ]
@@ -16,7 +18,7 @@ def test_it_waits_through_an_api_restart_until_the_last_node_is_done(monkeypatch
         def members(self):
             if isinstance(answer := answers.pop(0), ApiError):
                 raise answer
-            return [Member("a", True, True, answer), Member("silent", True, False, None)]
+            return [Member("a", True, True, answer), Member("down", False, False, None)]
 
         def close(self):
             pass

@@ -213,3 +213,10 @@ def test_what_the_checks_found_is_said_before_anything_is_written(node, monkeypa
 
     monkeypatch.setattr("schedpatch.operations.transaction.Transaction.run", crash)
     assert "is not a preset" in node.run("apply", "--extender", "mine=http://127.0.0.1:1", status=2).stderr
+
+
+def test_a_bug_exits_5_with_the_files_put_back(node, monkeypatch):
+    before = node.snapshot()
+    monkeypatch.setattr("schedpatch.operations.transaction.Transaction._commit", lambda *_: 1 / 0)
+    assert "a bug in schedpatch" in node.run("apply", "--extender", "csi", status=5).stderr
+    assert node.snapshot() == before
