@@ -141,7 +141,11 @@ def _travel(session: Session, request: Request, as_json: bool, notes: Sequence[F
         found = [*notes, *change.findings]
         if as_json:
             number = change.revision.number if change.revision else None
-            outcome = {"changed": change.needed, "verified": change.verified, "unverified": change.gaps}
+            outcome = {
+                "changed": change.needed or output.recovered(found),
+                "verified": change.verified,
+                "unverified": change.gaps,
+            }
             output.document(
                 found, **_describe(change), **outcome, restarted=change.restarted, revision=number
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,6 +106,8 @@ class OnNode:
 
     def session(self, **choices: Any) -> Session:
         version = parse_version(self.kube_version) if self.kube_version else None
+        if math.isnan(choices.get("timeout") or 0):
+            raise refusal("bad-value", "is not a number", where="--timeout", remedy="Give it in seconds.")
         if method := choices.get("method"):
             choices["method"] = method.lower()
         return Session(

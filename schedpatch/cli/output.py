@@ -68,6 +68,11 @@ def document(found: Iterable[Finding] = (), **fields: Any) -> None:
     write(json.dumps(data, indent=2))
 
 
+def recovered(found: Iterable[Finding]) -> bool:
+    """Closing an unfinished revision is a change too."""
+    return any(finding.code == "recovered" for finding in found)
+
+
 @contextlib.contextmanager
 def reporting(as_json: bool = False, *, changes: bool = False, patches: str = "") -> Iterator[None]:
     """Turn an error into a message and an exit status. `patches` fills in a remedy's PATCHES."""
@@ -92,7 +97,7 @@ def reporting(as_json: bool = False, *, changes: bool = False, patches: str = ""
     ]
     if as_json:
         outcome = {
-            "changed": isinstance(failure, Stranded),
+            "changed": isinstance(failure, Stranded) or recovered(found),
             "verified": False,
             "rolledBack": isinstance(failure, RolledBack),
         }

@@ -29,6 +29,7 @@ _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bo
 _SYNTAX_REMEDIES = (
     (r"^ *\t", "Indent with spaces, not tabs."),
     (r"^\s*```", "Remove the Markdown fence."),
+    (r"^\s*(//|/\*)", "JSON has no comments. Remove this one."),
     (r"\{\{", "This looks like a template. Render it first."),
     (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
     ("\N{NO-BREAK SPACE}", "Replace the non-breaking spaces with plain ones."),

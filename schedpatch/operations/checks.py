@@ -13,9 +13,10 @@ from functools import cache
 from schedpatch.cluster.members import ApiError
 from schedpatch.config import references, urls
 from schedpatch.config.access import stock_rules
+from schedpatch.config.versions import version_in_image
 from schedpatch.host import http, kubeconfig
 from schedpatch.host.root import Host
-from schedpatch.model import CONFIG_FILE, Edit, Finding, Plan, Rendering, Rule, Source, errors_in
+from schedpatch.model import CONFIG_FILE, Edit, Finding, KubeVersion, Plan, Rendering, Rule, Source, errors_in
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, extenders, faults, oracle
 from schedpatch.verify.health import Health
@@ -35,7 +36,9 @@ class Preflight:
 
     def stages(self) -> Iterator[list[Finding]]:
         """Quick ones first, so that a refusal does not wait for a probe."""
-        yield [*self.plan.findings, *unwritable(self.session.host, self.plan.edits)]
+        yield [*self.plan.findings, *unwritable(self.session.host, self.plan.edits), *self._wrong_version()]
+        if self.plan.rendering is None and self.plan.restart:
+            yield self._broken_base()
         if not (self.health and self.plan.restart):
             return
         supervisor, rendering = self.wiring.supervisor, self.plan.rendering
@@ -49,6 +52,25 @@ class Preflight:
         if (image := rendering.needs.image) and image.ref != self.wiring.node.image:
             self.session.progress(f"Fetching {image.ref}")
             yield supervisor.fetch_image(image.ref, self.session.stop, pull=not self.dry_run)
+
+    def _wrong_version(self) -> list[Finding]:
+        given, actual = self.session.version, version_in_image(self.wiring.node.own_image or "")
+        if self.dry_run or not (self.plan.rendering and given and actual) or given.minor == actual.minor:
+            return []
+        message = f"--kube-version says {given}, but the scheduler's image is {actual}"
+        return [Finding("error", "wrong-version", message, remedy="Leave it out.", forceable=True)]
+
+    def _broken_base(self) -> list[Finding]:
+        remedy = "`schedpatch rollback` brings schedpatch's config back."
+        return [
+            Finding(
+                "warning",
+                "base-broken",
+                f"without schedpatch the scheduler will not start: {fault}",
+                remedy=remedy,
+            )
+            for fault in faults.in_base(self.session.host, self.wiring)[:1]
+        ]
 
     def _already_broken(self, health: Health) -> list[Finding]:
         if not health.problem:
@@ -113,10 +135,11 @@ class Preflight:
 
     def _access(self, rendering: Rendering) -> list[Finding]:
         config = Source("", rendering.files.get(CONFIG_FILE, ""))
+        # An upgrade brings the rules that its own scheduler needs.
+        version = None if self.dry_run and self.session.version else self.wiring.node.version
         try:
-            return access_findings(
-                scheduler_access(self.session.host, self.wiring, config), self.wiring, rendering.rules
-            )
+            api = scheduler_access(self.session.host, self.wiring, config)
+            return access_findings(api, version, rendering.rules)
         except http.Unreachable as error:
             return [
                 Finding(
@@ -145,8 +168,9 @@ def scheduler_access(host: Host, wiring: Wiring, config: Source | None = None) -
     return access.SchedulerAccess(kubeconfig.read(host, wiring.host_path(path) or path) if path else None)
 
 
-def access_findings(api: access.SchedulerAccess, wiring: Wiring, rules: Sequence[Rule]) -> list[Finding]:
-    version = wiring.node.version
+def access_findings(
+    api: access.SchedulerAccess, version: KubeVersion | None, rules: Sequence[Rule]
+) -> list[Finding]:
     findings = access.as_findings(api.missing([*(stock_rules(version) if version else ()), *rules]))
     for rule in api.missing_crds(rules):
         message = (

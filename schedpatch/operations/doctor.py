@@ -82,7 +82,7 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     if config and node.version and not node.wired:
         with contextlib.suppress(http.Unreachable):  # `status` has said so.
             api = checks.scheduler_access(host, wiring)
-            findings += checks.access_findings(api, wiring, rules_for(config, node.version))
+            findings += checks.access_findings(api, node.version, rules_for(config, node.version))
     in_use = checks.extenders_in_use(host, wiring)
     probed = checks.probe_extenders(session, wiring, in_use, node.cluster_dns)
     # Even an ignorable one is a fault here: the scheduler quietly does without it.

@@ -38,6 +38,8 @@ class Request:
     """Checks and other nodes may warn, but not stand in the way."""
     repairs_base: bool = False
     """Take over an unpatched scheduler whose own configuration is faulty."""
+    keeps_repair: bool = False
+    """Stay, with no patches, if the scheduler's own configuration would not start."""
     removes_all: bool = False
     from_agent: bool = False
     after_standbys: bool = False
@@ -62,7 +64,7 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
         recorded = {patch.name: patch for patch in state.patches}
         for patch in patches:
             earlier = recorded.get(patch.name)
-            if earlier and patch.name in by_stem and earlier.origin != patch.origin:
+            if earlier and patch.name in by_stem and _source_of(earlier) != _source_of(patch):
                 raise refusal(
                     "name-taken",
                     f"a patch called {patch.name} is already recorded, from {earlier.origin}",
@@ -80,15 +82,16 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
 def uninstall(names: Sequence[str]) -> Request:
     def wish(state: State, node: Node) -> Wish:
         recorded = [patch.name for patch in state.patches]
-        if unknown := [name for name in names if name not in recorded]:
+        chosen = [name if name in recorded else name.lower() for name in names]
+        if unknown := [name for name in chosen if name not in recorded]:
             remedy = (
                 f"The recorded patches are: {', '.join(recorded)}." if recorded else "None is recorded here."
             )
             raise refusal("no-such-patch", f"there is no patch called {', '.join(unknown)}", remedy=remedy)
-        kept = tuple(patch for patch in state.patches if names and patch.name not in names)
+        kept = tuple(patch for patch in state.patches if names and patch.name not in chosen)
         return _by_hand(state, kept, installed=bool(kept))
 
-    return Request("uninstall", wish, undoes=True, removes_all=not names)
+    return Request("uninstall", wish, undoes=True, keeps_repair=bool(names), removes_all=not names)
 
 
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
@@ -125,6 +128,11 @@ def agent_input(patches: Sequence[Patch]) -> Request:
 
 def repair() -> Request:
     return Request("repair", lambda state, node: Wish.unchanged(state), from_agent=True)
+
+
+def _source_of(patch: Patch) -> str:
+    """What tells one unnamed file from another. Standard input has only its content."""
+    return patch.origin if patch.origin.startswith("/") else patch.text
 
 
 def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> Wish:

@@ -45,10 +45,9 @@ class Change:
 
 def preview(session: Session, request: Request) -> Change:
     """Every check, and no write."""
-    change = _checked(session, session.store, request, dry_run=True)
-    if pending := session.store.pending():
-        change.findings.append(unfinished(session, pending))
-    return change
+    if pending := session.store.pending():  # The files are not what a plan would start from.
+        raise Refused(replace(unfinished(session, pending), severity="error"))
+    return _checked(session, session.store, request, dry_run=True)
 
 
 def travel(session: Session, request: Request, warn: Warn | None = None) -> Change:
@@ -60,6 +59,8 @@ def travel(session: Session, request: Request, warn: Warn | None = None) -> Chan
         except Refused as refused:
             raise type(refused)(*recovered, *refused.findings) from None
     change.findings[:0] = recovered
+    if not session.host.live:
+        change.gaps.append("nothing was verified: this was an offline run, which uses files only")
     return change
 
 
@@ -113,6 +114,8 @@ def _checked(session: Session, store: Store, request: Request, *, dry_run: bool)
     wish = request.wish(state, wiring.node)
     if request.repairs_base and not wish.installed:
         wish = replace(wish, installed=bool(errors_in(faults.in_files(session.host, wiring))))
+    elif request.keeps_repair and not wish.installed:
+        wish = replace(wish, installed=bool(faults.in_base(session.host, wiring)))
     if wish.installed or not request.repairs_base:
         plan = _without_pinned_config(session, wiring, make_plan(session, wiring, state, wish))
     else:
@@ -128,6 +131,7 @@ def _checked(session: Session, store: Store, request: Request, *, dry_run: bool)
         or store.has_damage()
     )
 
+    change.findings += _replacements(state, wish) if request.input else ()
     for found in Preflight(session, wiring, plan, change.health, dry_run).stages():
         change.findings += (_weighed(finding, session, request, change) for finding in found)
         if errors_in(change.findings):
@@ -135,13 +139,25 @@ def _checked(session: Session, store: Store, request: Request, *, dry_run: bool)
     return change
 
 
+def _replacements(state: State, wish: Wish) -> list[Finding]:
+    """A name that came from somewhere else may have been somebody else's patch."""
+    origins = {patch.name: patch.origin for patch in state.patches}
+    return [
+        Finding(
+            "warning",
+            "replaced",
+            f"replaces the patch {patch.name}, from {origins[patch.name]}",
+            patch.origin,
+        )
+        for patch in wish.patches
+        if origins.get(patch.name, patch.origin) != patch.origin
+    ]
+
+
 def _compare_with_running(session: Session, change: Change) -> None:
     """The files are right; the process may still be behind them."""
     rendering, instance = change.plan.rendering, change.health.instance if change.health else None
-    if change.health is None:
-        change.gaps += [] if change.plan.edits else ["nothing was verified: this was an offline run"]
-        return
-    if rendering is None:
+    if change.health is None or rendering is None:
         return
     if instance is None or change.health.problem:
         change.gaps.append(f"the scheduler is unhealthy: {change.health.problem}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import socket
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -117,7 +116,7 @@ def _check_files(session: Session, status: Status) -> Plan | None:
     try:
         plan = make_plan(session, status.wiring, state, Wish.unchanged(state))
     except Refused as refused:
-        status.in_sync = False
+        status.in_sync = False if node.version else None
         status.findings += [
             *refused.findings,
             Finding("note", "config-kept", "the running config stays as it is"),
@@ -162,7 +161,7 @@ def _check_process(session: Session, status: Status, plan: Plan | None) -> None:
     try:
         rules = [*(rendering.rules if rendering else ()), *access.forbidden_in(wiring.supervisor.log())]
         status.findings += [
-            replace(each, forceable=False) for each in checks.access_findings(api, wiring, rules)
+            replace(each, forceable=False) for each in checks.access_findings(api, wiring.node.version, rules)
         ]
         elects = parse_bool(wiring.node.flags.get("leader-elect", "true")) is not False
         status.leader = api.leader() if elects else socket.gethostname().lower()
@@ -179,19 +178,24 @@ def _check_effect(session: Session, status: Status) -> None:
     if status.leader == socket.gethostname().lower():
         status.in_effect = status.loaded
         return
-    with contextlib.suppress(ApiError), session.api(status.wiring.node) as api:
-        if leader := next((member for member in api.members() if member.leader), None):
-            gap = _shortfall(leader, digest_of(status.state.patches))
-            status.in_effect = not gap
-            if gap:
-                message = (
-                    f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {gap}"
-                )
-                status.findings.append(
-                    Finding(
-                        "error", "not-in-effect", message, remedy="Apply them on every control-plane node."
-                    )
-                )
+    try:
+        with session.api(status.wiring.node) as api:
+            leader, doubt = (
+                next((each for each in api.members() if each.leader), None),
+                "no such node is listed",
+            )
+    except ApiError as error:
+        leader, doubt = None, str(error)
+    if leader is None:
+        message = f"{status.leader} leads, and whether it has the patches is not known: {doubt}"
+        status.findings.append(Finding("warning", "leader-unknown", message))
+        return
+    gap = _shortfall(leader, digest_of(status.state.patches))
+    status.in_effect = not gap
+    if gap:
+        message = f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {gap}"
+        remedy = "Apply them on every control-plane node."
+        status.findings.append(Finding("error", "not-in-effect", message, remedy=remedy))
 
 
 def _members(session: Session, status: Status) -> list[Member]:

@@ -129,9 +129,7 @@ class Transaction:
             files.write_all(writes)
             writer.reload_units(session.host, writes)
             clock.check()
-            if not session.host.live:
-                self.gaps.append("nothing was verified: this was an offline run, which edits files only")
-            elif self.plan.restart:
+            if session.host.live and self.plan.restart:
                 self.gaps.append("nothing was verified: nothing is running that would restart the scheduler")
             return None
 

@@ -5,18 +5,27 @@ from __future__ import annotations
 from schedpatch.config import flags, references
 from schedpatch.config.validate import validate
 from schedpatch.host.root import Host
-from schedpatch.model import Finding, Refused, Source
+from schedpatch.model import Finding, Refused, Source, errors_in
 from schedpatch.wiring.protocol import Wiring
 
 REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
 
 
 def in_files(host: Host, wiring: Wiring) -> list[Finding]:
+    return wiring.faults() + _when_run_with(host, wiring, wiring.node.flags, wiring.node.image)
+
+
+def in_base(host: Host, wiring: Wiring) -> list[Finding]:
+    """What would keep the scheduler from starting if schedpatch were taken out."""
+    return errors_in(_when_run_with(host, wiring, wiring.node.own_flags, wiring.node.own_image))
+
+
+def _when_run_with(host: Host, wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
     node = wiring.node
-    findings = wiring.faults()
     if node.version is None:
-        return findings
-    for name in flags.dead_flags(node.version, node.flags):
+        return []
+    findings = []
+    for name in flags.dead_flags(node.version, given):
         message = f"Kubernetes {node.version} has no flag --{name}, so the scheduler exits at once"
         remedy = "Run `schedpatch apply`, which removes it and migrates any Policy."
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
@@ -26,13 +35,13 @@ def in_files(host: Host, wiring: Wiring) -> list[Finding]:
         return host.source(on_host) if on_host else None
 
     for name in ("config", "policy-config-file"):
-        if not (path := node.flags.get(name)) or flags.dead_flags(node.version, [name]):
+        if not (path := given.get(name)) or flags.dead_flags(node.version, [name]):
             continue
         try:
             source = None if (missing := _unreadable(host, wiring, name, path)) else read(path)
             findings += missing
             if source:
-                findings += validate(source, node.version, flags=node.flags, image=node.image, read=read)
+                findings += validate(source, node.version, flags=given, image=image, read=read)
                 findings += _unmounted(wiring, source)
         except Refused as refused:
             findings += refused.findings

@@ -169,7 +169,7 @@ def test_another_image_must_be_on_the_node_before_the_old_scheduler_stops(node):
     [
         (["--scheduler-arg", "bogus=1"], "unknown flag: --bogus"),
         (["--scheduler-arg", "feature-gates=NoSuchGate=true"], "NoSuchGate"),
-        (["--extender", "csi", "--kube-version", "1.25"], "the running scheduler is 1.34.3"),
+        (["--extender", "csi", "--kube-version", "1.25"], "the scheduler's image is 1.34.3"),
         (["--extender", "csi", "--root", "/tmp"], "is not the running system"),
     ],
 )

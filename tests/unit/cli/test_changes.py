@@ -220,3 +220,18 @@ def test_a_bug_exits_5_with_the_files_put_back(node, monkeypatch):
     monkeypatch.setattr("schedpatch.operations.transaction.Transaction._commit", lambda *_: 1 / 0)
     assert "a bug in schedpatch" in node.run("apply", "--extender", "csi", status=5).stderr
     assert node.snapshot() == before
+
+
+def test_one_installers_patch_never_silently_replaces_anothers(node):
+    node.run("apply", "-f", "-", stdin="parallelism: 4")
+    node.run("apply", "-f", "-", stdin="parallelism: 4")
+    assert "-f stdin=" in node.run("apply", "-f", "-", stdin="parallelism: 5", status=2).stderr
+    node.run("apply", "-f", "scoring=-", stdin="percentageOfNodesToScore: 5")
+    assert "replaced" in node.run("apply", "--scoring", "most-allocated", "--json").codes
+
+
+def test_closing_an_unfinished_revision_counts_as_a_change_and_plan_waits_for_it(node):
+    node.run("apply", "--extender", "csi")
+    node.replace("/var/lib/schedpatch/revisions/1/revision.json", '"outcome": "kept"', '"outcome": "pending"')
+    assert node.run("plan", "--extender", "csi", "--json", status=2).codes == ["unfinished"]
+    assert node.run("apply", "--json").json["changed"] is True

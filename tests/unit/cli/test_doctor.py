@@ -144,3 +144,13 @@ def test_a_repeated_config_and_a_shadowing_backup(sample):
     found = remedies(node)
     assert f"schedpatch apply -f {THEIRS}" in found["repeated-config"]
     assert "Move it out" in found["shadowed"]
+
+
+def test_a_repair_outlasts_its_last_patch_and_a_full_uninstall_warns(sample):
+    node = sample("kubeadm-1.29")
+    configure(node, "apiVersion: kubescheduler.config.k8s.io/v1beta1\nkind: KubeSchedulerConfiguration\n")
+    node.run("apply", "--extender", "csi")
+    node.run("uninstall", "CSI")
+    assert remedies(node, status=0) == {}
+    assert "extenders" not in node.read(CONFIG)
+    assert node.run("uninstall", "--json").codes == ["base-broken"]

@@ -31,6 +31,8 @@ def refused(node, *arguments, stdin=None):
         (["-f", "/dev/zero"], "/dev/zero"),
         (["--kube-version", "4.16"], "OpenShift 4.N"),
         (["--distro", "debian"], "kubeadm"),
+        (["--extender", "csi", "--kube-version", "1.22"], "image is 1.34.0"),
+        (["--timeout", "nan"], "not a number"),
         (["--distro", "k3s"], "found no k3s control plane"),
         (["--extender", "csi", "--method", "drop-in"], "Leave --method out"),
     ],
