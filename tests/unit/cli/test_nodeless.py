@@ -76,7 +76,7 @@ def test_the_shell_completes_preset_names():
 
 def test_starting_up_leaves_the_heavy_libraries_alone():
     heavy = {"lightkube", "structlog", "watchdog", "prometheus_client"}
-    code = "import sys, schedpatch.__main__; print(*sys.modules)"
+    code = "import sys, distros, schedpatch.cli.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert heavy.isdisjoint(loaded.split())
 
