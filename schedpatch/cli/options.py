@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import typer
 
@@ -126,12 +126,13 @@ def parse_version(text: str) -> KubeVersion:
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer a group's fields as options, and hand them to the command as that group."""
-    hints = get_type_hints(command, include_extras=True)
+    # Not get_type_hints, which on Python 3.10 buries an option that defaults to None in an Optional.
+    hints = inspect.get_annotations(command, eval_str=True)
     groups = {name: hint for name, hint in hints.items() if hint in (Patches, OnNode)}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
         members = inspect.signature(groups[name]).parameters if name in groups else {name: parameter}
-        types = get_type_hints(groups[name], include_extras=True) if name in groups else hints
+        types = inspect.get_annotations(groups[name], eval_str=True) if name in groups else hints
         parameters += [
             each.replace(kind=each.KEYWORD_ONLY, annotation=types[key]) for key, each in members.items()
         ]
