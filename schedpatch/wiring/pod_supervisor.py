@@ -92,7 +92,9 @@ class PodSupervisor:
         edit = next(each for each in (*edits, *self.touched_by_restart()) if each.kind == "manifest")
         assert edit.after is not None
         self._traces.clear_dead_pods()
-        old = PodEnd(self._traces, self.instance())
+        running = self.instance()
+        old = PodEnd(self._traces, running)
+        settled = running is not None and self.runs_as_written(running)
         queues = self.version is None or self.version >= WAITS_FOR_NAMESAKE_SINCE
         hand_over = old.is_awaited and (queues or edit.before == edit.after)
 
@@ -106,7 +108,9 @@ class PodSupervisor:
             write(target, content)
         if hand_over:
             old.wait(clock)
-        launch = PodLaunch(self, Pod.parse(edit.after, edit.path), port_may_be_held=not queues)
+        launch = PodLaunch(
+            self, Pod.parse(edit.after, edit.path), port_may_be_held=not queues, sole_newcomer=settled
+        )
         write(edit, edit.after)
         return launch
 
@@ -128,7 +132,12 @@ class PodSupervisor:
 
 
 class PodLaunch:
-    def __init__(self, supervisor: PodSupervisor, pod: Pod, *, port_may_be_held: bool) -> None:
+    def __init__(
+        self, supervisor: PodSupervisor, pod: Pod, *, port_may_be_held: bool, sole_newcomer: bool
+    ) -> None:
+        """Unless `sole_newcomer`, a new log may be that of an earlier manifest's pod, still starting."""
+        self._sole_newcomer = sole_newcomer
+        self._runs: set[Path] = set()
         self._supervisor = supervisor
         self._pod = pod
         self._port_may_be_held = port_may_be_held
@@ -147,17 +156,19 @@ class PodLaunch:
 
     def crash(self) -> str | None:
         # Logs are read before processes: one that has written a line has started, so its absence is death.
-        runs = sorted(self._supervisor.log_files() - self._old_logs, key=modified)
-        first = _lines(runs[0]) if runs else []
-        restarted = len({run.parent for run in runs}) < len(runs)
+        self._runs |= self._supervisor.log_files() - self._old_logs
+        restarted = len({run.parent for run in self._runs}) < len(self._runs)
+        runs = sorted((run for run in self._runs if run.exists()), key=modified)
+        wrote = self._sole_newcomer and runs and _lines(runs[0])
         died = self._last_seen is not None and not self._last_seen.alive()
-        if not (restarted or died or (first and not self.instance() and not self._wrapper_runs())):
+        if not (restarted or died or (wrote and not self.instance() and not self._wrapper_runs())):
             return None
         time.sleep(0.1)  # The runtime may still be copying its last words.
         error = logs.last_error(_lines(runs[0] if runs else _newest(self._supervisor.log_files())))
         if error and self._port_may_be_held and "address already in use" in error:
             self._port_may_be_held, self._last_seen = False, None
             self._old_logs.update(runs[:1])
+            self._runs -= self._old_logs
             return None
         return error or "it left no log; the kubelet's own log says why"
 

@@ -111,8 +111,8 @@ def test_a_second_run_is_refused_and_an_edit_made_meanwhile_survives(node):
     assert any("Waiting for the new" in line for line in first.stderr)
     flag = "    - --leader-elect=true\n"
     node.write(SCHEDULER_MANIFEST, node.read(SCHEDULER_MANIFEST).replace(flag, flag + "    - --v=1\n"))
-    assert "something else changed" in first.stderr.read()
-    assert first.wait() == 3
+    said = first.stderr.read()
+    assert ("something else changed" in said, first.wait()) == (True, 3), said
     assert node.read(SCHEDULER_MANIFEST) == node.stock.replace(flag, flag + "    - --v=1\n")
 
 
