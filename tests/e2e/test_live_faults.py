@@ -102,15 +102,14 @@ def test_a_killed_uninstall_is_finished_by_the_next_command(node):
 
 
 def test_a_second_run_is_refused_and_an_edit_made_meanwhile_survives(node):
-    first = started_at(node, "Restarting")
+    first = started_at(node, "stays up")
     first.send_signal(signal.SIGSTOP)
     assert schedpatch(node, "apply", "--scoring", "most-allocated", "--json", status=2).codes == ["locked"]
     assert "in-progress" in schedpatch(node, "status", "--json", status=None).codes
-    os.kill(first.pid, signal.SIGCONT)  # nsenter has stopped too, and passes this on.
 
-    assert any("Waiting for the new" in line for line in first.stderr)
     flag = "    - --leader-elect=true\n"
     node.write(SCHEDULER_MANIFEST, node.read(SCHEDULER_MANIFEST).replace(flag, flag + "    - --v=1\n"))
+    os.kill(first.pid, signal.SIGCONT)  # nsenter has stopped too, and passes this on.
     said = first.stderr.read()
     assert ("something else changed" in said, first.wait()) == (True, 3), said
     assert node.read(SCHEDULER_MANIFEST) == node.stock.replace(flag, flag + "    - --v=1\n")
