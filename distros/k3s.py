@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, KubeVersion, Refused, Target
-from schedpatch.wiring import server_binary, services
-from schedpatch.wiring.embedded import EmbeddedScheduler, Server
-from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
-from schedpatch.wiring.server_settings import ServerSettings
-from schedpatch.wiring.service_supervisor import supervisor_for
+from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
+from schedpatch.wiring.rancher import server_binary
+from schedpatch.wiring.rancher.embedded import EmbeddedScheduler, Server
+from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.service import services
 
 DATA_DIR = "/var/lib/rancher/k3s"
 LAST_WITH_PLAIN_HTTP = 21
@@ -23,18 +23,18 @@ CONTAINERISED = Finding(
 ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND.format("its user unit"))
 
 
-def survey(host: Host) -> Sighting | None:
+def detect(host: Host) -> Detection | None:
     if 'PRETTY_NAME="K3s' in host.text("/etc/os-release"):
-        return Sighting("k3s", ("/etc/os-release",), host.live, CONTAINERISED)
+        return Detection("k3s", ("/etc/os-release",), host.live, CONTAINERISED)
     named = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
     # The name alone may be a backup job's or an exporter's.
     found = [each for each in named if each.invocation[1] or each.service.name == "k3s"]
     if not found:
         homes = host.entries("/home")
         units = tuple(unit for home in homes if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}"))
-        return Sighting("k3s", units, False, ROOTLESS, faint=True) if units else None
+        return Detection("k3s", units, False, ROOTLESS, faint=True) if units else None
 
-    running = [each for each in found if host.live and not supervisor_for(host, each).stopped()]
+    running = [each for each in found if not supervisor_for(host, each).stopped()]
     found = running or found
     servers = [each for each in found if each.is_server]
     evidence = tuple(
@@ -42,8 +42,8 @@ def survey(host: Host) -> Sighting | None:
         for each in servers or found
     )
     if obstacle := _obstacle(found, servers):
-        return Sighting("k3s", evidence, bool(running), obstacle, faint=not running and not servers)
-    return Sighting("k3s", evidence, bool(running), lambda hints: _wire(host, servers[0], evidence, hints))
+        return Detection("k3s", evidence, bool(running), obstacle, faint=not running and not servers)
+    return Detection("k3s", evidence, bool(running), lambda hints: _wire(host, servers[0], evidence, hints))
 
 
 def _peek(host: Host, path: str) -> bool:
@@ -105,4 +105,4 @@ def target(version: KubeVersion) -> Target:
     return Target(version, f"{DATA_DIR}/schedpatch", flags["kubeconfig"], flags)
 
 
-DISTRO = Distro(("k3s",), survey, target)
+DISTRO = Distro(("k3s",), detect, target)

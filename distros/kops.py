@@ -8,9 +8,10 @@ from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
 from schedpatch.model import Base, KubeVersion, Patch, Rendering, Target
-from schedpatch.wiring import formats, kubelet
-from schedpatch.wiring.protocol import Distro, Sighting, not_control_plane
-from schedpatch.wiring.static_pod import Site, StaticPod
+from schedpatch.wiring import formats
+from schedpatch.wiring.protocol import Detection, Distro, not_control_plane
+from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.wiring import Site, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
 OWN_FOLDER = "/var/lib/kube-scheduler"
@@ -21,15 +22,15 @@ MARKERS = (
 )
 
 
-def survey(host: Host) -> Sighting | None:
+def detect(host: Host) -> Detection | None:
     settings = kubelet.settings(host)
     manifest = f"{settings.manifests}/kube-scheduler.manifest"
     evidence = tuple(filter(host.exists, (manifest, *MARKERS)))
     if not evidence:
         return None
-    running = host.live and kubelet.process() is not None
+    running = kubelet.process(host.system) is not None
     if not host.exists(manifest) and not host.exists(OWN_FOLDER):
-        return Sighting("kops", evidence, running, not_control_plane("a kOps worker node"))
+        return Detection("kops", evidence, running, not_control_plane("a kOps worker node"))
     site = Site(
         distro="kops",
         evidence=evidence,
@@ -40,7 +41,7 @@ def survey(host: Host) -> Sighting | None:
         regenerators=("nodeup",),
     )
     # A file of that name alone, beside kubeadm's own, is a stray copy.
-    return Sighting(
+    return Detection(
         "kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), len(evidence) == 1
     )
 
@@ -65,4 +66,4 @@ def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Renderi
     return advice + documents.dump({"spec": {"fileAssets": [asset]}}), rendering
 
 
-DISTRO = Distro(("kops",), survey, target, {"kops": cluster_spec})
+DISTRO = Distro(("kops",), detect, target, {"kops": cluster_spec})

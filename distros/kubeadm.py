@@ -10,9 +10,10 @@ from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
 from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
-from schedpatch.wiring import formats, kubelet
-from schedpatch.wiring.protocol import Distro, Sighting
-from schedpatch.wiring.static_pod import Site, StaticPod
+from schedpatch.wiring import formats
+from schedpatch.wiring.protocol import Detection, Distro
+from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.wiring import Site, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
 KUBECONFIG = "/etc/kubernetes/scheduler.conf"
@@ -31,9 +32,9 @@ WORKER = Finding(
 )
 
 
-def survey(host: Host) -> Sighting | None:
+def detect(host: Host) -> Detection | None:
     settings = kubelet.settings(host)
-    running = host.live and kubelet.process() is not None
+    running = kubelet.process(host.system) is not None
     if settings.manifests.endswith("/agent/pod-manifests"):  # That kubelet is RKE2's.
         settings, running = replace(settings, manifests=kubelet.USUAL_MANIFESTS, manifests_source=None), False
     choices = [
@@ -43,7 +44,7 @@ def survey(host: Host) -> Sighting | None:
     manifest = next(filter(host.is_file, choices), choices[1])
     if not host.exists(manifest) and not host.exists(KUBECONFIG):
         signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.USUAL_CONFIG)))
-        return Sighting("kubeadm", signs, running, WORKER, faint=True) if signs else None
+        return Detection("kubeadm", signs, running, WORKER, faint=True) if signs else None
 
     name = next((name for name, marker in RELATIVES.items() if host.exists(marker)), "kubeadm")
     evidence = tuple(filter(host.exists, (manifest, KUBECONFIG, *RELATIVES.values())))
@@ -60,7 +61,7 @@ def survey(host: Host) -> Sighting | None:
         settings_files=("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"]),
         settings_configmap="kubeadm-config",
     )
-    return Sighting(
+    return Detection(
         name,
         evidence,
         running,
@@ -131,5 +132,5 @@ def _volume(name: str, path: str, kind: str) -> dict[str, Any]:
 
 
 DISTRO = Distro(
-    ("kubeadm", *RELATIVES), survey, target, {"kubeadm": cluster_configuration, "kubespray": inventory}
+    ("kubeadm", *RELATIVES), detect, target, {"kubeadm": cluster_configuration, "kubespray": inventory}
 )

@@ -12,8 +12,9 @@ from schedpatch.config import documents
 from schedpatch.config.compose import compose, compose_policy
 from schedpatch.host.root import Host
 from schedpatch.model import POLICY_FILE, Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
-from schedpatch.wiring import formats, unit_file
-from schedpatch.wiring.protocol import Distro, Sighting
+from schedpatch.wiring import formats
+from schedpatch.wiring.protocol import Detection, Distro
+from schedpatch.wiring.service import unit_file
 
 MARKERS = ("/etc/kubernetes/manifests/kube-scheduler-pod.yaml", "/etc/kubernetes/static-pod-resources")
 MINOR_OFFSET = 13
@@ -27,7 +28,7 @@ IMAGE = "registry.k8s.io/scheduler-plugins/kube-scheduler"
 IMAGE_PATCH_LEVELS = {23: 10, 24: 9, 25: 12, 26: 7, 27: 8, 28: 9, 30: 12, 31: 8, 32: 7, 33: 5, 34: 7}
 
 
-def survey(host: Host) -> Sighting | None:
+def detect(host: Host) -> Detection | None:
     evidence = tuple(filter(host.exists, MARKERS))
     if not evidence:
         return None
@@ -44,7 +45,7 @@ def survey(host: Host) -> Sighting | None:
         f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node",
         remedy=f"schedpatch render PATCHES --format openshift {options} | oc apply -f -",
     )
-    return Sighting("openshift", evidence, host.live, refused)
+    return Detection("openshift", evidence, host.live, refused)
 
 
 def target(version: KubeVersion) -> Target:
@@ -140,4 +141,4 @@ def _configmap(namespace: str, name: str, data: dict[str, str]) -> dict[str, Any
     }
 
 
-DISTRO = Distro(("openshift",), survey, target, {"openshift": objects})
+DISTRO = Distro(("openshift",), detect, target, {"openshift": objects})

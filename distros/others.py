@@ -4,29 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from schedpatch.host import processes
 from schedpatch.host.root import Host
 from schedpatch.model import Finding
-from schedpatch.wiring import unit_file
-from schedpatch.wiring.protocol import Distro, Sighting
+from schedpatch.wiring.protocol import Detection, Distro
+from schedpatch.wiring.service import unit_file
 
 RENDER = "`schedpatch render PATCHES --format extenders --kube-version V` prints the extenders for it."
 
 
 def _refused(name: str, markers: Callable[[Host], tuple[str, ...]], program: str, how: str) -> Distro:
-    def survey(host: Host) -> Sighting | None:
+    def detect(host: Host) -> Detection | None:
         if not (evidence := markers(host)):
             return None
-        running = host.live and any(processes.running(program))
+        running = any(host.system.processes(program))
         message = f"this is a {name} node, whose scheduler schedpatch does not manage"
-        return Sighting(
+        return Detection(
             name.lower(),
             evidence,
             running,
             Finding("error", "unsupported", message, remedy=f"{how} {RENDER}"),
         )
 
-    return Distro((name.lower(),), survey)
+    return Distro((name.lower(),), detect)
 
 
 def _any_of(*paths: str) -> Callable[[Host], tuple[str, ...]]:

@@ -6,37 +6,37 @@ from dataclasses import replace
 
 from schedpatch.host.root import Host
 from schedpatch.model import KubeVersion, Target
-from schedpatch.wiring import kubelet, services
-from schedpatch.wiring.generated_pod import GeneratedPod, Generator
-from schedpatch.wiring.protocol import Distro, Hints, Sighting, not_control_plane
-from schedpatch.wiring.server_settings import ServerSettings
-from schedpatch.wiring.service_supervisor import supervisor_for
-from schedpatch.wiring.static_pod import Site
+from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
+from schedpatch.wiring.rancher.generated_pod import GeneratedPod, Generator
+from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.service import services
+from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.wiring import Site
 
 DATA_DIR = "/var/lib/rancher/rke2"
 CONTAINERD = "unix:///run/k3s/containerd/containerd.sock"
 
 
-def survey(host: Host) -> Sighting | None:
+def detect(host: Host) -> Detection | None:
     service = services.unit(host, "rke2-server")
     if service is None:
         agent = services.unit(host, "rke2-agent")
         return (
-            Sighting("rke2", (agent.file,), False, not_control_plane("an RKE2 agent"), faint=True)
+            Detection("rke2", (agent.file,), False, not_control_plane("an RKE2 agent"), faint=True)
             if agent
             else None
         )
     settings = ServerSettings.read(host, "rke2", service)
     manifest = f"{settings.data_dir}/agent/pod-manifests/kube-scheduler.yaml"
     evidence = (service.file, *filter(host.exists, (manifest,)), *settings.files)
-    running = host.live and not supervisor_for(host, settings).stopped()
+    running = not supervisor_for(host, settings).stopped()
     if settings.enabled("disable-scheduler"):
-        return Sighting(
+        return Detection(
             "rke2", evidence, running, not_control_plane("an RKE2 server with disable-scheduler set")
         )
     if not host.exists(manifest) and not host.exists(f"{settings.data_dir}/server/cred"):
         # Agents carry the server's unit too.
-        return Sighting("rke2", evidence, running, not_control_plane("an RKE2 agent"), faint=True)
+        return Detection("rke2", evidence, running, not_control_plane("an RKE2 agent"), faint=True)
     site = Site(
         distro="rke2",
         evidence=evidence,
@@ -52,7 +52,7 @@ def survey(host: Host) -> Sighting | None:
         found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD)
         return GeneratedPod(host, site, found, Generator(settings, _built_in_flags(settings.data_dir)), hints)
 
-    return Sighting("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
+    return Detection("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
 
 
 def _built_in_flags(data_dir: str) -> dict[str, str]:
@@ -66,4 +66,4 @@ def target(version: KubeVersion) -> Target:
     return Target(version, f"{DATA_DIR}/schedpatch", flags["kubeconfig"], flags)
 
 
-DISTRO = Distro(("rke2",), survey, target)
+DISTRO = Distro(("rke2",), detect, target)

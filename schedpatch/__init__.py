@@ -1,3 +1,41 @@
-"""Configure kube-scheduler on a control-plane node, with proof and rollback."""
+"""Configure kube-scheduler on a control-plane node, with proof and rollback.
+
+The names here are the Python API. Everything in the package's modules is internal.
+"""
 
 __version__ = "0.1.0"
+
+from schedpatch import moved
+from schedpatch.api import Patches, apply, plan, render, rollback, status, uninstall, validate
+from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
+from schedpatch.operations.results import (
+    ChangeResult,
+    PlanResult,
+    RenderResult,
+    StatusResult,
+    ValidationResult,
+)
+
+__all__ = [
+    "ChangeResult",
+    "Finding",
+    "NotYet",
+    "Patches",
+    "PlanResult",
+    "Refused",
+    "RenderResult",
+    "RolledBack",
+    "SchedpatchError",
+    "StatusResult",
+    "Stranded",
+    "ValidationResult",
+    "apply",
+    "plan",
+    "render",
+    "rollback",
+    "status",
+    "uninstall",
+    "validate",
+]
+
+moved.install()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Severity = Literal["note", "warning", "error"]
@@ -15,7 +15,7 @@ EditKind = Literal["config", "manifest", "unit", "settings"]
 
 CONFIG_FILE = "config.yaml"
 POLICY_FILE = "policy.json"
-OWN_FILES = (CONFIG_FILE, POLICY_FILE)
+CONFIG_FILES = (CONFIG_FILE, POLICY_FILE)
 
 
 def digest(content: bytes) -> str:
@@ -35,6 +35,9 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}" if self.where else self.message
+
+    def waived(self) -> Finding:
+        return replace(self, severity="warning") if self.severity == "error" else self
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
@@ -89,6 +92,11 @@ class KubeVersion:
         """Read `1.34`, `v1.34.3` or a vendor's `v1.34.3+k3s1`."""
         match = re.fullmatch(r"[vV]?1\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+_].*)?", text.strip())
         return cls(int(match[1]), int(match[2] or 0)) if match else None
+
+    @classmethod
+    def printed(cls, output: str) -> KubeVersion | None:
+        """From what a program's `--version` says."""
+        return next(filter(None, map(cls.parse, output.split())), None)
 
     def __str__(self) -> str:
         return f"1.{self.minor}.{self.patch}"
@@ -199,13 +207,13 @@ class Node:
     method: str
     config_dir: str
     wiring_files: tuple[str, ...]
-    own_flags: dict[str, str]
+    base_flags: dict[str, str]
     """The scheduler's flags as they would be without schedpatch."""
     flags: dict[str, str]
     """Its flags as the files stand."""
     lasting: str
     """What can undo a change here, and what keeps it."""
-    own_image: str | None = None
+    base_image: str | None = None
     image: str | None = None
     user: int = 0
     cluster_dns: bool = False
@@ -217,12 +225,12 @@ class Node:
     """Files, and a ConfigMap in kube-system, that the wiring is regenerated from."""
 
     @property
-    def own_files(self) -> tuple[str, ...]:
-        return tuple(f"{self.config_dir}/{name}" for name in OWN_FILES)
+    def config_files(self) -> tuple[str, ...]:
+        return tuple(f"{self.config_dir}/{name}" for name in CONFIG_FILES)
 
     @property
     def wired(self) -> bool:
-        return (self.flags.get("config") or self.flags.get("policy-config-file")) in self.own_files
+        return (self.flags.get("config") or self.flags.get("policy-config-file")) in self.config_files
 
     def known_version(self) -> KubeVersion:
         if self.version is None:
@@ -244,10 +252,27 @@ class Edit:
     after: bytes | None
     bridge: bytes | None = None
     """A form that works with the config from either side, for when neither does."""
+    interim: tuple[str, ...] = field(default=(), compare=False)
+    """Digests of the forms that a restart may give the file on the way, in either direction."""
+
+    @property
+    def is_config(self) -> bool:
+        """Such a file is schedpatch's alone. Any other is wiring, which names the config."""
+        return self.kind == "config"
 
     @property
     def retires_config(self) -> bool:
-        return self.kind == "config" and self.after is None
+        return self.is_config and self.after is None
+
+    @property
+    def action(self) -> Literal["create", "change", "delete"]:
+        return "create" if self.before is None else "delete" if self.after is None else "change"
+
+    @property
+    def forms(self) -> set[str | None]:
+        """Digests of all that the edit may leave in the file. None is no file."""
+        contents = (self.before, self.after, self.bridge or self.after)
+        return {None if each is None else digest(each) for each in contents} | set(self.interim)
 
 
 @dataclass(frozen=True)
@@ -294,8 +319,12 @@ class State:
     held: tuple[str, ...] = ()
     """The agent's patches that were removed or replaced by hand."""
 
+    @property
+    def installed(self) -> bool:
+        return self.needs is not None
+
     def asks_the_same(self, other: State) -> bool:
-        return self.patches == other.patches and (self.needs is None) == (other.needs is None)
+        return self.patches == other.patches and self.installed == other.installed
 
 
 @dataclass(frozen=True)
@@ -307,6 +336,30 @@ class Plan:
     goal: State
     rendering: Rendering | None
     findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """Who keeps the scheduler running, as plain facts."""
+
+    by: Literal["kubelet", "systemd", "openrc"]
+    target: str
+    """The manifest, or the service's name."""
+    logs: str = ""
+    pod_dirs: str = ""
+    runtime_endpoint: str | None = None
+    version: KubeVersion | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What an undo must know about the node, so that it need not detect it again."""
+
+    supervision: Supervision
+    endpoint: str
+    user: int
+    referrers: tuple[str, ...]
+    """The wiring's files, which may name schedpatch's config."""
 
 
 @dataclass(frozen=True)
@@ -326,6 +379,7 @@ class Revision:
     failure: str = ""
     instance: str = ""
     """The scheduler process that ran beforehand."""
+    checkpoint: Checkpoint | None = None
 
     @property
     def uninstalls(self) -> bool:

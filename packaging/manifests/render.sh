@@ -6,7 +6,7 @@ out=${1:-$here}
 
 render() {
     yaml=$(helm template schedpatch "$here/../helm/schedpatch" --namespace kube-system --kube-version 1.30.0 "$@")
-    echo "# Made from the Helm chart by packaging/manifests/render.sh. See docs/daemonset.md."
+    echo "# Made from the Helm chart by packaging/manifests/render.sh. See docs/how-to/run-the-agent.md."
     printf '%s\n' "$yaml" | sed -e '/^# Source: /d' -e '/^  annotations:$/d' -e '/^    helm\.sh\/hook/d'
 }
 

@@ -1,4 +1,4 @@
-# Made from the Helm chart by packaging/manifests/render.sh. See docs/daemonset.md.
+# Made from the Helm chart by packaging/manifests/render.sh. See docs/how-to/run-the-agent.md.
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -196,7 +196,7 @@ spec:
             requests:
               cpu: 5m
               memory: 64Mi
-          # docs/security.md explains each of these.
+          # docs/explanation/security.md explains each of these.
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import changing, inspecting, nodeless, serving
+from schedpatch.cli import changing, inspecting, render, serving, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,9 +55,9 @@ for command in (
     inspecting.history,
     changing.rollback,
     changing.uninstall,
-    nodeless.render,
-    nodeless.validate,
-    nodeless.presets,
+    render.render,
+    validate.validate,
+    render.presets,
     serving.agent,
 ):
     app.command()(command)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from schedpatch.cli import diff, output
+from schedpatch.cli import output
 from schedpatch.cli.options import Force, Json, Method, OnNode, Patches, Timeout, grouped
 from schedpatch.cli.progress import Steps
 from schedpatch.host.clock import deferred_signals
 from schedpatch.model import Edit, Finding
-from schedpatch.operations import history, requests, road
+from schedpatch.operations import history, requests, results
+from schedpatch.operations.change import pipeline
+from schedpatch.operations.change.job import Change
 from schedpatch.operations.requests import Request
-from schedpatch.operations.road import Change
 from schedpatch.operations.session import Session
 
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 
@@ -32,19 +34,14 @@ def plan(
       sudo schedpatch plan --kube-version 1.35    before an upgrade
     """
     with output.reporting(as_json, changes=True, patches=str(patches.options)):
-        given = patches.options.read()
-        change = road.preview(
-            node.session(method=method, force=force), requests.apply(given.patches, given.by_stem)
-        )
-        found = [*given.findings, *change.findings]
+        request = requests.apply_given(patches.options.read())
+        change = pipeline.preview(node.session(method=method, force=force), request)
         if as_json:
-            output.document(
-                found, **_describe(change), changed=False, verified=False, wouldChange=change.needed
-            )
+            output.result(results.of_plan(change))
             return
-        output.findings(found)
+        output.findings(change.findings)
         for edit in change.plan.edits:
-            diff.show(edit)
+            show_diff(edit)
         restarts = change.wiring.supervisor.restarts if change.plan.restart else "nothing"
         if not change.needed:
             output.say("Nothing to do.")
@@ -78,9 +75,8 @@ def apply(
       sudo schedpatch apply                       after an upgrade
     """
     with output.reporting(as_json, changes=True, patches=str(patches.options)):
-        given = patches.options.read()
-        session = node.session(method=method, timeout=timeout, force=force)
-        _travel(session, requests.apply(given.patches, given.by_stem), as_json, given.findings)
+        request = requests.apply_given(patches.options.read())
+        _run(node.session(method=method, timeout=timeout, force=force), request, as_json)
 
 
 @grouped
@@ -100,11 +96,7 @@ def rollback(
     """
     with output.reporting(as_json, changes=True):
         session = node.session(timeout=timeout, force=force)
-        store = session.store
-        request = requests.rollback(
-            lambda: history.previous(store) if revision is None else history.numbered(store, revision)
-        )
-        _travel(session, request, as_json)
+        _run(session, requests.rollback(lambda: history.chosen(session.store, revision)), as_json)
 
 
 @grouped
@@ -123,35 +115,32 @@ def uninstall(
       sudo schedpatch uninstall csi
     """
     with output.reporting(as_json, changes=True):
-        _travel(node.session(timeout=timeout, force=force), requests.uninstall(names or []), as_json)
+        _run(node.session(timeout=timeout, force=force), requests.uninstall(names or []), as_json)
 
 
-def _travel(session: Session, request: Request, as_json: bool, notes: Sequence[Finding] = ()) -> None:
+def _run(session: Session, request: Request, as_json: bool) -> None:
     steps = session.progress = Steps(as_json=as_json)
     shown: list[Finding] = []
 
     def warn(findings: Sequence[Finding]) -> None:
         steps.finish_step()
-        shown.extend((*notes, *findings))
+        shown.extend(findings)
         output.findings(shown)
 
     with deferred_signals() as session.stop:
         with steps:
-            change = road.travel(session, request, None if as_json else warn)
-        found = [*notes, *change.findings]
+            change = pipeline.run(session, request, None if as_json else warn)
         if as_json:
-            number = change.revision.number if change.revision else None
-            outcome = {
-                "changed": change.needed or output.recovered(found),
-                "verified": change.verified,
-                "unverified": change.gaps,
-            }
-            output.document(
-                found, **_describe(change), **outcome, restarted=change.restarted, revision=number
-            )
+            output.result(results.of_change(change))
         else:
-            output.findings(finding for finding in found if finding not in shown)
+            output.findings(finding for finding in change.findings if finding not in shown)
             _summarise(change)
+
+
+def show_diff(edit: Edit) -> None:
+    for line in results.diff_of(edit).split("\n"):
+        output.say(line, colour=DIFF_COLOURS.get(line[:1]))
+    output.say()
 
 
 def _summarise(change: Change) -> None:
@@ -165,7 +154,7 @@ def _summarise(change: Change) -> None:
         kept = {finding.where for finding in change.findings if finding.code == "config-kept"}
         for edit in change.plan.edits:
             if edit.path not in kept:
-                output.say(f"{PAST_TENSE[_action(edit)]} {edit.path}")
+                output.say(f"{PAST_TENSE[edit.action]} {edit.path}")
         output.say(f"Revision {change.revision.number} on {change.node.distro}. Patches: {names}.")
         if change.verified and change.restarted:
             shown = ", and /configz shows the config" if goal.needs else ""
@@ -180,19 +169,3 @@ def _summarise(change: Change) -> None:
         output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
     if change.revision and goal.needs and change.state.needs is None:
         output.say(change.node.lasting)
-
-
-def _describe(change: Change) -> dict[str, Any]:
-    return {
-        "distro": change.node.distro,
-        "kubeVersion": str(change.node.version) if change.node.version else None,
-        "patches": [patch.name for patch in change.plan.goal.patches],
-        "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
-        "edits": [
-            {"path": edit.path, "action": _action(edit), "diff": diff.of(edit)} for edit in change.plan.edits
-        ],
-    }
-
-
-def _action(edit: Edit) -> str:
-    return "create" if edit.before is None else "delete" if edit.after is None else "change"

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import astuple
 from typing import Annotated, Any
 
 import typer
 
 from schedpatch.cli import output
 from schedpatch.cli.options import Json, OnNode, grouped
-from schedpatch.cluster.members import Member
 from schedpatch.model import CONFIG_FILE, Finding, Revision, errors_in
-from schedpatch.operations import doctor as doctoring
-from schedpatch.operations import status as standing
+from schedpatch.operations import results
+from schedpatch.operations.diagnose import doctor as doctoring
+from schedpatch.operations.diagnose import status as standing
 from schedpatch.store.revisions import Store
 from schedpatch.verify.health import endpoint
 
@@ -32,11 +32,11 @@ def detect(node: OnNode, as_json: Json = False) -> None:
         found = session.detect(Store(session.host, skip_damaged=True).state()).node
         facts: dict[str, Any] = {
             "distro": found.distro,
-            "kubeVersion": str(found.version) if found.version else None,
+            "kubeVersion": results.version_of(found),
             "image": found.image,
             "method": found.method,
             "wiring": [path for path in found.wiring_files if session.host.exists(path)],
-            "base": found.own_flags.get("config") or found.own_flags.get("policy-config-file"),
+            "base": found.base_flags.get("config") or found.base_flags.get("policy-config-file"),
             "config": f"{found.config_dir}/{CONFIG_FILE}",
             "wired": found.wired,
             "endpoint": endpoint(found)[0],
@@ -65,31 +65,14 @@ def status(
     """
     with output.reporting(as_json):
         now = (standing.of_cluster if cluster else standing.of_node)(node.session())
-        found, patches = now.wiring.node, now.state.patches
         if as_json:
-            output.document(
-                now.findings,
-                ok=not errors_in(now.findings),
-                distro=found.distro,
-                kubeVersion=str(found.version) if found.version else None,
-                revision=now.revision.number if now.revision else None,
-                installed=now.state.needs is not None,
-                patches=[{"name": each.name, "owner": each.owner, "origin": each.origin} for each in patches],
-                held=now.state.held,
-                inSync=now.in_sync,
-                healthy=now.healthy,
-                pid=now.pid,
-                loaded=now.loaded,
-                leader=now.leader,
-                inEffect=now.in_effect,
-                nodes=None if now.members is None else [_member(member) for member in now.members],
-            )
+            output.result(results.of_status(now))
         else:
             _show_status(now)
             if node.offline:
                 output.say(OFFLINE)
             output.findings(now.findings, as_result=True)
-        _exit_on(now.findings)
+        output.exit_on(now.findings)
 
 
 @grouped
@@ -110,7 +93,7 @@ def doctor(node: OnNode, as_json: Json = False) -> None:
                 output.say("No known fault was found.", colour="green")
             if node.offline:
                 output.say(OFFLINE)
-        _exit_on(findings)
+        output.exit_on(findings)
 
 
 @grouped
@@ -156,25 +139,10 @@ def _show_status(now: standing.Status) -> None:
         "in effect": now.in_effect,
     }
     _fields({name: value for name, value in fields.items() if value is not None})
-    if now.members is not None:
+    if (nodes := results.of_status(now).nodes) is not None:
         output.say()
-        columns = ("name", "leader", "ready", "state", "patches", "configDigest")
-        rows = ([_cell(member[column], "-") for column in columns] for member in map(_member, now.members))
+        rows = ([_cell(value, "-") for value in astuple(each)[:-1]] for each in nodes)
         output.table(rows, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG"))
-
-
-def _member(member: Member) -> dict[str, Any]:
-    report = member.report
-    overtaken = report and report.condition == "in-sync" and not member.runs_its_config
-    return {
-        "name": member.name,
-        "leader": member.leader,
-        "ready": member.ready,
-        "state": "drifted" if overtaken else report.condition if report else "unreported",
-        "patches": list(report.patches) if report else [],
-        "configDigest": report.config_digest if report else "",
-        "message": report.message if report else "",
-    }
 
 
 def _revision(revision: Revision) -> dict[str, Any]:
@@ -202,8 +170,3 @@ def _fields(fields: dict[str, Any]) -> None:
         for name, value in fields.items()
         for index, item in enumerate(value if isinstance(value, list) else [value])
     )
-
-
-def _exit_on(findings: Iterable[Finding]) -> None:
-    if errors_in(findings):
-        raise typer.Exit(1)

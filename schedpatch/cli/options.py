@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,10 @@ from typing import Annotated, Any
 
 import typer
 
+from schedpatch.cli import progress
 from schedpatch.config import presets
-from schedpatch.host.root import open_host
-from schedpatch.model import KubeVersion, refusal
 from schedpatch.operations.patch_options import PatchOptions
-from schedpatch.operations.session import Session
+from schedpatch.operations.session import Session, open_session
 
 
 def _preset_names(incomplete: str) -> list[str]:
@@ -27,8 +26,12 @@ def _option(*names: str, metavar: str, text: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False, **more)
 
 
+LOG_JSON = ("agent", "await_retirement")
 Many = list[str] | None
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Log every step, with its time, on standard error.")
+]
 Method = Annotated[
     str | None, _option("--method", metavar="unit|drop-in", text="How to wire k3s. Recorded, then reused.")
 ]
@@ -40,8 +43,6 @@ Timeout = Annotated[
     _option(
         "--timeout",
         metavar="SECONDS",
-        min=1,
-        max=86400,
         text="How long the scheduler may take to come back: 60, or 180 on k3s.",
     ),
 ]
@@ -105,27 +106,16 @@ class OnNode:
     ] = None
 
     def session(self, **choices: Any) -> Session:
-        version = parse_version(self.kube_version) if self.kube_version else None
-        if math.isnan(choices.get("timeout") or 0):
-            raise refusal("bad-value", "is not a number", where="--timeout", remedy="Give it in seconds.")
-        if method := choices.get("method"):
-            choices["method"] = method.lower()
-        return Session(
-            open_host(self.root, offline=self.offline), self.context.obj, self.distro, version, **choices
+        return open_session(
+            self.context.obj, self.root, self.offline, self.kube_version, distro=self.distro, **choices
         )
 
 
-def parse_version(text: str) -> KubeVersion:
-    if version := KubeVersion.parse(text):
-        return version
-    remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
-    raise refusal(
-        "bad-version", f"{text!r} is not a Kubernetes version", where="--kube-version", remedy=remedy
-    )
-
-
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer a group's fields as options, and hand them to the command as that group."""
+    """Show typer a group's fields as options, and hand them to the command as that group.
+
+    Every command also gets --verbose here.
+    """
     # Not get_type_hints, which on Python 3.10 buries an option that defaults to None in an Optional.
     hints = inspect.get_annotations(command, eval_str=True)
     groups = {name: hint for name, hint in hints.items() if hint in (Patches, OnNode)}
@@ -136,14 +126,19 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         parameters += [
             each.replace(kind=each.KEYWORD_ONLY, annotation=types[key]) for key, each in members.items()
         ]
+    parameters.append(
+        inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
+    )
 
     @functools.wraps(command)
-    def flattened(**values: Any) -> None:
+    def flattened(verbose: bool = False, **values: Any) -> None:
         built = {
             name: group(**{key: values.pop(key) for key in group.__annotations__})
             for name, group in groups.items()
         }
-        command(**values, **built)
+        as_json = values.get("as_json", command.__name__ in LOG_JSON)
+        with progress.verbose(as_json=as_json) if verbose else contextlib.nullcontext():
+            command(**values, **built)
 
     flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flattened.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -9,13 +9,14 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import typer
 
 from schedpatch.host import secrets
-from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded
+from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, errors_in
+from schedpatch.operations.results import recovered
 
 SCHEMA_VERSION = 1
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
@@ -68,9 +69,18 @@ def document(found: Iterable[Finding] = (), **fields: Any) -> None:
     write(json.dumps(data, indent=2))
 
 
-def recovered(found: Iterable[Finding]) -> bool:
-    """Closing an unfinished revision is a change too."""
-    return any(finding.code == "recovered" for finding in found)
+def result(value: Any) -> None:
+    """One of the operations' results, as JSON."""
+
+    def camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {re.sub("_(.)", lambda match: match[1].upper(), key): item for key, item in pairs}
+
+    document(value.findings, **asdict(replace(value, findings=[]), dict_factory=camel))
+
+
+def exit_on(found: Iterable[Finding]) -> None:
+    if errors_in(found):
+        raise typer.Exit(1)
 
 
 @contextlib.contextmanager

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import shlex
 import sys
 import time
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from schedpatch.cli import output
-from schedpatch.host import secrets
+from schedpatch.host import secrets, trace
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -20,7 +22,7 @@ class _StandardError:
     def msg(self, line: str) -> None:
         output.write(line, error=True)
 
-    info = warning = error = msg
+    debug = info = warning = error = msg
 
 
 def logger(*, as_json: bool) -> FilteringBoundLogger:
@@ -29,13 +31,34 @@ def logger(*, as_json: bool) -> FilteringBoundLogger:
     def masked(_: object, __: str, event: MutableMapping[str, Any]) -> Any:
         return secrets.mask_all(dict(event))
 
+    began = time.monotonic()
+
     def plain(_: object, __: str, event: MutableMapping[str, Any]) -> str:
-        return output.printable(f"[{event['elapsed']:5.1f}s] {event['event']}")
+        text, elapsed = event.pop("event"), event.pop("elapsed", time.monotonic() - began)
+        details = "".join(f" {key}={shlex.quote(str(value))}" for key, value in event.items())
+        return output.printable(f"[{elapsed:5.1f}s] {text}{details}")
 
     stamped: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
     processors = [*stamped, masked, structlog.processors.JSONRenderer()] if as_json else [masked, plain]
     bound: FilteringBoundLogger = structlog.wrap_logger(_StandardError(), processors=processors).bind()
     return bound
+
+
+@contextlib.contextmanager
+def verbose(*, as_json: bool) -> Iterator[None]:
+    log = logger(as_json=as_json)
+
+    class Handler(logging.Handler):
+        def emit(self, record: Any) -> None:
+            log.debug(record.args[0], **record.args[1])
+
+    trace.LOGGER.addHandler(handler := Handler())
+    trace.LOGGER.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        trace.LOGGER.setLevel(logging.NOTSET)
+        trace.LOGGER.removeHandler(handler)
 
 
 class Steps(contextlib.AbstractContextManager["Steps"]):
@@ -49,7 +72,7 @@ class Steps(contextlib.AbstractContextManager["Steps"]):
     def __call__(self, step: str) -> None:
         if step == self._step:
             return
-        if sys.stderr.isatty() and not self._as_json:
+        if sys.stderr.isatty() and not (self._as_json or trace.LOGGER.handlers):
             self.finish_step()
             self._step, self._step_began = step, time.monotonic()
             self._spin()

@@ -40,14 +40,12 @@ def agent(
       sudo schedpatch agent --patch-dir /etc/schedpatch
     """
     # Imported here, because its libraries would slow every other command's start.
-    from schedpatch.agent import memory
     from schedpatch.agent.inputs import Input
-    from schedpatch.agent.logbook import Logbook
+    from schedpatch.agent.log import AgentLog
     from schedpatch.agent.loop import Loop
     from schedpatch.agent.monitoring import Monitor
 
-    with memory.without("rich"):  # structlog would load it for colours that JSON has no use for.
-        log = Logbook(progress.logger(as_json=True))
+    log = AgentLog(progress.logger(as_json=True))
     with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
         session = node.session(
             method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster, stop=stop
@@ -68,6 +66,7 @@ def prestart(node: OnNode) -> None:
         output.findings(before_start.prepare(node.session()))
 
 
+@grouped
 def await_retirement() -> None:
     """In a pod: wait until no node has patches of the agent's left."""
     from schedpatch.agent import retirement

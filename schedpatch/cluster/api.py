@@ -1,4 +1,4 @@
-"""Every API call that schedpatch makes as itself. It writes only its Lease, its reports and Events."""
+"""Every API call that schedpatch makes. It writes only its Lease, its reports and Events."""
 
 from __future__ import annotations
 
@@ -10,23 +10,27 @@ from datetime import datetime, timedelta, timezone
 import httpx2
 import lightkube
 from lightkube.config.models import Cluster, User
+from lightkube.models import authorization_v1 as authorization
 from lightkube.models.coordination_v1 import LeaseSpec
 from lightkube.models.core_v1 import EventSource, ObjectReference
 from lightkube.models.meta_v1 import ObjectMeta
 from lightkube.operators import exists
+from lightkube.resources.authorization_v1 import SelfSubjectAccessReview, SelfSubjectRulesReview
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
 
+from schedpatch.cluster.credentials import Credentials
 from schedpatch.cluster.members import ApiError, Member, Report, holder_host, node_of
 from schedpatch.host import http
-from schedpatch.host.kubeconfig import Credentials
+from schedpatch.model import Rule
 
 NAMESPACE = "kube-system"
 REPORTS = "schedpatch-status"
 ROLLOUT_LEASE = "schedpatch-rollout"
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POD_LABELS = ("component", "k8s-app")
-TIMEOUT = httpx2.Timeout(10, connect=3)
+ANSWER_SECONDS = 10
+TIMEOUT = httpx2.Timeout(ANSWER_SECONDS, connect=3)
 """A server that is away is given up on soon. One that is only slow is not: the node would go alone."""
 
 
@@ -49,8 +53,9 @@ class Api:
             user=User(token=credentials.token),
             namespace=NAMESPACE,
         )
+        self._credentials = credentials
         with _calling():
-            transport = httpx2.HTTPTransport(verify=credentials.tls())
+            transport = http.Transport(verify=credentials.tls())
         self._client = lightkube.Client(config, timeout=TIMEOUT, trust_env=False, transport=transport)
 
     def close(self) -> None:
@@ -67,9 +72,47 @@ class Api:
             return spec.clusterIP if spec else None
         return None
 
+    def granted(self) -> list[Rule]:
+        """What RBAC lets this client do. A review is a question: the API server stores nothing."""
+        review = SelfSubjectRulesReview(spec=authorization.SelfSubjectRulesReviewSpec(namespace="default"))
+        with _calling():
+            status = self._client.create(review).status
+        return [
+            Rule(group, resource, tuple(rule.verbs))
+            for rule in (status.resourceRules if status else None) or ()
+            if not rule.resourceNames
+            for group in rule.apiGroups or ()
+            for resource in rule.resources or ()
+        ]
+
+    def may(self, rule: Rule, verb: str) -> bool:
+        """Asks every authoriser, not RBAC alone."""
+        resource, _, subresource = rule.resource.partition("/")
+        wanted = authorization.ResourceAttributes(
+            verb=verb, group=rule.group, resource=resource, subresource=subresource
+        )
+        spec = authorization.SelfSubjectAccessReviewSpec(resourceAttributes=wanted)
+        with _calling():
+            status = self._client.create(SelfSubjectAccessReview(spec=spec)).status
+        return bool(status and status.allowed)
+
+    def serves(self, rule: Rule) -> bool:
+        """By discovery, which needs no access to the resource, and which the client has no call for."""
+        who = self._credentials
+        with _calling():
+            url = f"{who.server}/apis/{rule.group}/{rule.crd_version}"
+            reply = http.request(url, timeout=ANSWER_SECONDS, tls=who.tls(), token=who.token)
+        return any(each.get("name") == rule.resource for each in reply.json().get("resources") or ())
+
+    def leading_host(self) -> str | None:
+        """The host whose scheduler holds the Lease."""
+        with _calling(403, 404):  # Before 1.17 a scheduler may not read Leases.
+            return holder_host(self._holder(self._client.get(Lease, "kube-scheduler")) or "") or None
+        return None
+
     def members(self) -> list[Member]:
         reports = self.configmap(REPORTS) or {}
-        leading_host = holder_host(self._holder(self._lease("kube-scheduler")) or "")
+        leading_host = self.leading_host() or ""
         with _calling():
             nodes = {
                 _name(node): node

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from schedpatch.cluster import credentials
+from schedpatch.cluster.credentials import Credentials
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import kubeconfig
-from schedpatch.host.kubeconfig import Credentials
 from schedpatch.host.root import Host
 
 if TYPE_CHECKING:
     from schedpatch.cluster.api import Api
 
+Connect = Callable[[], AbstractContextManager["Api"]]
+"""Raises `ApiError`, as the client's calls do."""
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 def from_node(host: Host, admin_kubeconfigs: Iterable[str]) -> Api:
     """As the pod's service account if there is one, or else as the node's admin; by the node's route."""
-    admin, account = kubeconfig.first_usable(host, admin_kubeconfigs), _service_account()
+    admin, account = credentials.first_usable(host, admin_kubeconfigs), _service_account()
     if admin and account:
         return _open(replace(admin, certificate=None, token=account.token) if admin.ca else account)
     return _open(admin or account)
+
+
+def from_kubeconfig(host: Host, path: str | None) -> Api:
+    found = credentials.read(host, path) if path else None
+    return _open(found, "the scheduler's kubeconfig holds no usable credentials")
 
 
 def from_pod() -> Api:
@@ -42,9 +50,11 @@ def _service_account() -> Credentials | None:
     )
 
 
-def _open(credentials: Credentials | None) -> Api:
-    if credentials is None:
-        raise ApiError("no admin kubeconfig or service account was found")
+def _open(
+    found: Credentials | None, absence: str = "no admin kubeconfig or service account was found"
+) -> Api:
+    if found is None:
+        raise ApiError(absence)
     from schedpatch.cluster.api import Api
 
-    return Api(credentials)
+    return Api(found)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-import dacite
+import msgspec
 
 Condition = Literal["in-sync", "unpatched", "changing", "drifted", "stranded"]
 
@@ -37,8 +37,8 @@ class Report:
     @classmethod
     def decode(cls, text: str) -> Report | None:
         try:
-            return dacite.from_dict(cls, json.loads(text), dacite.Config(cast=[tuple]))
-        except (ValueError, TypeError, AttributeError, dacite.DaciteError):
+            return msgspec.convert(json.loads(text), cls)
+        except ValueError:
             return None
 
 

@@ -1,4 +1,4 @@
-"""Taking turns: one node restarts at a time, standbys before the leader, and a failure stops the rest."""
+"""Taking turns: one node restarts at a time, followers before the leader, and a failure stops the rest."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
-OBJECTIONS = HALTED, PEER_DOWN, STANDBYS_FIRST, BUSY = (
+OBJECTIONS = HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY = (
     "rollout-halted",
     "peer-down",
     "standbys-first",
@@ -31,7 +31,7 @@ class Turn:
     node: str
     input: str
     """Empty for a change that brings no patches."""
-    after_standbys: bool = False
+    leader_last: bool = False
     restarts_api_server: bool = False
     outage_seconds: float = 0
     """How long this node's API server may be away."""
@@ -46,9 +46,9 @@ def objection(members: Sequence[Member], turn: Turn) -> Refused | None:
     if not turn.force and (refused := _failure_elsewhere(others, turn) or _peer_down(others, turn)):
         return refused
     behind = [member.name for member in others if member.ready and member.agent_input != turn.input]
-    if turn.after_standbys and own and own.leader and behind:
+    if turn.leader_last and own and own.leader and behind:
         message = f"this scheduler leads, so it goes after {', '.join(behind)}"
-        return NotYet(Finding("error", STANDBYS_FIRST, message))
+        return NotYet(Finding("error", FOLLOWERS_FIRST, message))
     return None
 
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from schedpatch.config import launch, schema, urls
-from schedpatch.config.access import rules_in
+from schedpatch.config import urls
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_config, check_policy
 from schedpatch.config.convert.from_policy import take_policy_profile
@@ -18,14 +17,25 @@ from schedpatch.config.convert.lift import lift_timeout
 from schedpatch.config.convert.lower import lower
 from schedpatch.config.convert.to_policy import take_policy
 from schedpatch.config.documents import dump
-from schedpatch.config.layers import Merged, merge_layers
-from schedpatch.config.merge import merge
-from schedpatch.config.plugins import DEFAULT_PROFILE, EARLY_APIS, MULTI_POINT_APIS
-from schedpatch.config.references import tls_files
-from schedpatch.config.report import Report
-from schedpatch.config.shapes import Reader
-from schedpatch.config.tree import Map, Place, clone
-from schedpatch.config.versions import GROUP, KIND, NEWEST_KNOWN, OLDEST_KNOWN, POLICY, Dialect, accepted_apis
+from schedpatch.config.documents.references import tls_files
+from schedpatch.config.documents.report import Report
+from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.tree import Map, Place, clone
+from schedpatch.config.merging import launch
+from schedpatch.config.merging.layers import Merged, merge_layers
+from schedpatch.config.merging.merge import merge
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.access import rules_in
+from schedpatch.config.tables.plugins import DEFAULT_PROFILE, EARLY_APIS, MULTI_POINT_APIS
+from schedpatch.config.tables.versions import (
+    GROUP,
+    KIND,
+    NEWEST_KNOWN,
+    OLDEST_KNOWN,
+    POLICY,
+    Dialect,
+    accepted_apis,
+)
 from schedpatch.model import (
     CONFIG_FILE,
     POLICY_FILE,

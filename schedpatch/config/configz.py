@@ -16,13 +16,20 @@ from schedpatch.config import urls
 from schedpatch.config.checks.profiles import runs_anywhere
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.documents import load
-from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
-from schedpatch.config.report import quote
-from schedpatch.config.scalars import parse_duration
-from schedpatch.config.schema import EXTENDER, TLS_DATA
-from schedpatch.config.shapes import reads_arguments
-from schedpatch.config.tree import dig, mappings_in
-from schedpatch.config.versions import Dialect
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents.shapes import reads_arguments
+from schedpatch.config.documents.tree import dig, mappings_in
+from schedpatch.config.tables.plugins import (
+    DEFAULT_PROFILE,
+    EVERY,
+    FIT,
+    IN_TREE,
+    MULTI_POINT,
+    MULTI_POINT_APIS,
+)
+from schedpatch.config.tables.schema import EXTENDER, TLS_DATA
+from schedpatch.config.tables.versions import Dialect
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
 
 _HAS_PROFILES = 18

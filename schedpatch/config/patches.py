@@ -6,15 +6,15 @@ import re
 from typing import Any
 
 from schedpatch.config import presets, urls
-from schedpatch.config.carry import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.checks.context import is_label_key
 from schedpatch.config.documents import dump
-from schedpatch.config.flags import POLICY_FLAGS, normalise
-from schedpatch.config.plugins import FIT
-from schedpatch.config.reading import identify, read_pasted
-from schedpatch.config.report import Report, choose_from, closest, quote
-from schedpatch.config.tree import Place
-from schedpatch.config.versions import GROUP, KIND
+from schedpatch.config.documents.reading import identify, read_pasted
+from schedpatch.config.documents.report import Report, choose_from, closest, quote
+from schedpatch.config.documents.tree import Place
+from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
+from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
+from schedpatch.config.tables.plugins import FIT
+from schedpatch.config.tables.versions import GROUP, KIND
 from schedpatch.model import Finding, Patch, Source, refusal
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")

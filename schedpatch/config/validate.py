@@ -6,24 +6,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-from schedpatch.config import schema
-from schedpatch.config.carry import apply_election_flags
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_config, check_policy
-from schedpatch.config.flags import dead_flags
-from schedpatch.config.layers import POLICY_EXCLUDES_PLUGINS
-from schedpatch.config.parser import Document, parse
-from schedpatch.config.reading import identify, is_policy, read_first
-from schedpatch.config.references import (
+from schedpatch.config.documents.parser import Document, parse
+from schedpatch.config.documents.reading import identify, is_policy, read_first
+from schedpatch.config.documents.references import (
     POLICY_FLAGS_BEAT_CONFIG,
     policy_in_config,
     policy_in_flags,
     tls_files,
 )
-from schedpatch.config.report import Report, quote
-from schedpatch.config.shapes import Reader
-from schedpatch.config.tree import Map, Place
-from schedpatch.config.versions import (
+from schedpatch.config.documents.report import Report, quote
+from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.merging.carry import apply_election_flags
+from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.flags import dead_flags
+from schedpatch.config.tables.versions import (
     API_VERSIONS,
     GROUP,
     HAS_POLICY,

@@ -9,6 +9,8 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from schedpatch.host import trace
+
 _ACL = "system.posix_acl_access"
 _SIGNATURES = ("security.ima", "security.evm")  # The kernel's, over the old content.
 
@@ -31,28 +33,33 @@ def write(
     `last_check` may raise to call it off. It runs after the slow part, just ahead of the rename.
     """
     staged = staging_path(path)
-    staged.unlink(missing_ok=True)
-    try:
-        with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            _copy_attributes(path, file.fileno())
-            if owner is not None and os.geteuid() == 0:
-                os.fchown(file.fileno(), owner, -1)
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        last_check()
-        staged.replace(path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            staged.unlink()
-        raise
-    sync_folder(path.parent)
+    with trace.timed("write", path=str(path), bytes=len(content)):
+        staged.unlink(missing_ok=True)
+        try:
+            _stage(staged, path, content, mode, owner)
+            last_check()
+            staged.replace(path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                staged.unlink()
+            raise
+        sync_folder(path.parent)
+
+
+def _stage(staged: Path, path: Path, content: bytes, mode: int | None, owner: int | None) -> None:
+    with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        _copy_attributes(path, file.fileno())
+        if owner is not None and os.geteuid() == 0:
+            os.fchown(file.fileno(), owner, -1)
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
+        os.fsync(file.fileno())
 
 
 def remove(path: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    with trace.timed("remove", path=str(path)), contextlib.suppress(FileNotFoundError):
         path.unlink()
         sync_folder(path.parent)
 

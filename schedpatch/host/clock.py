@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from schedpatch.host import trace
+
 T = TypeVar("T")
 
 POLL_SECONDS = 0.05
@@ -29,7 +31,7 @@ class Clock:
     stop: threading.Event = field(default_factory=threading.Event)
     wake: threading.Event = field(default_factory=threading.Event)
     """Set by a file event, to end a pause early."""
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: time.monotonic())
 
     def check(self) -> None:
         if self.stop.is_set():
@@ -40,17 +42,21 @@ class Clock:
         deadline = self.started + self.timeout
         if limit is not None:
             deadline = min(deadline, time.monotonic() + limit)
-        while True:
-            self.check()
-            self.wake.clear()
-            began = time.monotonic()
-            if result := condition():
-                return result
-            now = time.monotonic()
-            if now >= deadline:
-                return None
-            # A costly condition is asked less often: the scheduler needs the CPU more than we do.
-            self.wake.wait(min(max(POLL_SECONDS, 3 * (now - began)), 0.5, deadline - now))
+        with trace.polling():
+            while True:
+                self.check()
+                self.wake.clear()
+                began = time.monotonic()
+                if result := condition():
+                    return result
+                now = time.monotonic()
+                if now >= deadline:
+                    return None
+                # A costly condition is asked less often: the scheduler needs the CPU more than we do.
+                self.pause(min(max(POLL_SECONDS, 3 * (now - began)), 0.5, deadline - now))
+
+    def pause(self, seconds: float) -> None:
+        self.wake.wait(seconds)
 
 
 @contextlib.contextmanager

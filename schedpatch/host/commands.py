@@ -1,16 +1,16 @@
-"""Running the node's own programs."""
+"""Running a program to its end."""
 
 from __future__ import annotations
 
 import contextlib
+import shlex
 import subprocess
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from schedpatch.host.root import Host
+from schedpatch.host import trace
 
 SEARCH_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin")
 
@@ -32,18 +32,14 @@ class Result:
         return lines[-1] if lines else f"exit status {self.status}"
 
 
-def find(host: Host, program: str, *extra_folders: str) -> str | None:
-    paths = (f"{folder}/{program}" for folder in (*extra_folders, *SEARCH_PATH))
-    return next(filter(host.is_file, paths), None)
-
-
-def run(host: Host, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> Result:
-    """Run one of the node's programs, among the node's files."""
-    assert host.live, "an offline node's programs are never run"
-    return execute(argv if host.root == Path("/") else ("chroot", str(host.root), *argv), timeout, stop)
-
-
 def execute(argv: Sequence[str], timeout: float, stop: threading.Event | None = None) -> Result:
+    with trace.timed("command", argv=shlex.join(argv)) as outcome:
+        result = _execute(argv, timeout, stop)
+        outcome["status"] = result.status
+    return result
+
+
+def _execute(argv: Sequence[str], timeout: float, stop: threading.Event | None) -> Result:
     try:
         process = subprocess.Popen(
             argv,

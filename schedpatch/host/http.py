@@ -1,16 +1,17 @@
-"""One-shot HTTP probes. They never use a proxy, and cost little to import."""
-
-from __future__ import annotations
+"""HTTP for probes and for the API client. It never uses a proxy."""
 
 import contextlib
-import http.client
 import json
 import os
+import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+
+import httpx2
+
+from schedpatch.host import trace
 
 MAX_REPLY_BYTES = 16 * 2**20
 
@@ -31,6 +32,14 @@ class Reply:
         except ValueError:
             return {}
         return data if isinstance(data, dict) else {}
+
+
+class Transport(httpx2.HTTPTransport):
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        with trace.timed("request", method=request.method, url=str(request.url)) as outcome:
+            response = super().handle_request(request)
+            outcome["status"] = response.status_code
+        return response
 
 
 def tls_context(ca: bytes | None = None, certificate: bytes | None = None) -> ssl.SSLContext:
@@ -60,30 +69,20 @@ def request(
     peer_check: Callable[[int], None] | None = None,
 ) -> Reply:
     """GET, or POST `body`. `peer_check` is given our own port while the connection is still open."""
-    parts = urlsplit(url)
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    transport = Transport(verify=tls or tls_context())
     try:
-        address = parts.netloc.rpartition("@")[2]
-        if parts.scheme == "https":
-            context = tls or tls_context()
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-                address, timeout=timeout, context=context
-            )
-        else:
-            connection = http.client.HTTPConnection(address, timeout=timeout)
-        with contextlib.closing(connection):
-            payload = None if body is None else json.dumps(body)
-            connection.request("GET" if body is None else "POST", parts.path or "/", payload, headers)
-            own_port = connection.sock.getsockname()[1]
-            response = connection.getresponse()
-            reply = Reply(response.status, response.read(MAX_REPLY_BYTES))
+        with (
+            httpx2.Client(transport=transport, timeout=timeout, trust_env=False, headers=headers) as client,
+            client.stream("GET" if body is None else "POST", url, json=body) as response,
+        ):
             if peer_check:
-                peer_check(own_port)
-            return reply
-    except TimeoutError as error:
+                peer_check(response.extensions["network_stream"].get_extra_info("client_addr")[1])
+            return Reply(response.status_code, next(response.iter_bytes(MAX_REPLY_BYTES), b""))
+    except httpx2.TimeoutException as error:
         raise Unreachable(f"no answer within {timeout:g} s") from error
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise Unreachable(getattr(error, "strerror", None) or str(error)) from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise Unreachable(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) from error
 
 
 @contextlib.contextmanager

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
+
+from schedpatch.host import http
 
 COMM_LENGTH = 15
 
@@ -62,10 +66,15 @@ class Instance:
     def listens_on(self, port: int) -> bool:
         return (port, None) in self._sockets()
 
-    def accepted(self, port: int, client_port: int) -> bool:
-        """Whether the far end of a local connection belongs to this process or a child of it."""
-        wanted = (port, client_port)
-        return wanted in self._sockets() or any(wanted in child._sockets() for child in self.children())
+    def get(self, url: str, timeout: float, tls: ssl.SSLContext | None = None) -> http.Reply:
+        """An answer counts only if this process, or a child of it, holds the other end of the connection."""
+        port = urlsplit(url).port
+
+        def require_ours(client_port: int) -> None:
+            if not any((port, client_port) in each._sockets() for each in (self, *self.children())):
+                raise http.Unreachable(f"port {port} is answered by another process than {self.pid}")
+
+        return http.request(url, timeout=timeout, tls=tls, peer_check=require_ours)
 
     def _sockets(self) -> set[tuple[int, int | None]]:
         try:

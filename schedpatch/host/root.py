@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from schedpatch.config import documents
+from schedpatch.host import commands, trace
+from schedpatch.host.system import Live, Offline, System
 from schedpatch.model import Refused, Source, refusal
 
 MAX_SYMLINKS = 40
@@ -19,6 +21,14 @@ class Host:
     root: Path
     live: bool
     """Whether the root is the running system, so that processes and commands may be used."""
+
+    @property
+    def system(self) -> System:
+        return Live(self.root) if self.live else Offline()
+
+    def program(self, name: str, *extra_folders: str) -> str | None:
+        paths = (f"{folder}/{name}" for folder in (*extra_folders, *commands.SEARCH_PATH))
+        return next(filter(self.is_file, paths), None)
 
     def path(self, node_path: str) -> Path:
         """Where `node_path` is here. Symlinks and `..` resolve inside the root."""
@@ -77,7 +87,7 @@ class Host:
         if not self.is_file(node_path):
             return None
         try:
-            with self.path(node_path).open("rb") as file:
+            with trace.timed("read", path=node_path), self.path(node_path).open("rb") as file:
                 content = file.read(documents.MAX_BYTES + 1)
         except FileNotFoundError:
             return None
@@ -118,6 +128,12 @@ def unreadable(where: str, error: OSError) -> Refused:
     denied = isinstance(error, PermissionError) and os.geteuid() != 0
     remedy = "Run schedpatch with sudo." if denied else "Check the path and its permissions."
     return refusal("unreadable", f"cannot be read: {error.strerror}", where=where, remedy=remedy)
+
+
+def writable_remedy(path: str) -> str:
+    if os.geteuid():
+        return "Run schedpatch with sudo."
+    return f"Make it writable: look at `lsattr -d {path}`, `df {path}` and how it is mounted."
 
 
 def open_host(root: Path, *, offline: bool) -> Host:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 MASK = "********"
@@ -58,9 +59,12 @@ def found_in(content: bytes) -> bool:
 
 
 def mask_all(data: Any) -> Any:
-    """JSON-like data with every string masked, and every value whose key names a secret."""
+    """JSON-like data, or a dataclass, with every string masked, and every value whose key names a secret."""
     if isinstance(data, dict):
         return {key: MASK if _is_secret(key, value) else mask_all(value) for key, value in data.items()}
+    if is_dataclass(data) and not isinstance(data, type):
+        shown = (each.name for each in fields(data) if each.metadata.get("masked", True))
+        return replace(data, **{name: mask_all(getattr(data, name)) for name in shown})
     if isinstance(data, (list, tuple)):
         return [mask_all(item) for item in data]
     return mask(data) if isinstance(data, str) else data

@@ -7,6 +7,10 @@ from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store
 
 
+def chosen(store: Store, number: int | None) -> Revision | None:
+    return previous(store) if number is None else numbered(store, number)
+
+
 def numbered(store: Store, number: int) -> Revision:
     if number not in store.numbers():
         raise _none(f"there is no revision {number}", "See `schedpatch history`.")

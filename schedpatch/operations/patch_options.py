@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from schedpatch.config import documents, patches
+from schedpatch.host import trace
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Patch, Refused, Source, refusal
 
@@ -39,9 +40,9 @@ class PatchOptions:
     def __str__(self) -> str:
         return shlex.join(word for option, value in self for word in (f"--{option.replace('_', '-')}", value))
 
-    def read(self) -> Given:
+    def read(self, *also: Patch) -> Given:
         """Every mistake is reported, not just the first."""
-        given = Given()
+        given = Given(list(also))
         errors: list[Finding] = []
         for option, value in self:
             try:
@@ -49,15 +50,13 @@ class PatchOptions:
             except Refused as refused:
                 errors += refused.findings
         given.patches = [
-            patch for index, patch in enumerate(given.patches) if patch not in given.patches[:index]
+            each for index, each in enumerate(given.patches) if each not in given.patches[:index]
         ]
         for name, count in Counter(patch.name for patch in given.patches).items():
             if count > 1:
-                message = f"{count} different patches are called {name}"
+                remedy = "Give one, or name files with -f NAME=FILE."
                 errors.append(
-                    Finding(
-                        "error", "name-taken", message, remedy="Give one, or name files with -f NAME=FILE."
-                    )
+                    Finding("error", "name-taken", f"{count} different patches are called {name}", "", remedy)
                 )
         if errors:
             raise Refused(*errors)
@@ -104,7 +103,7 @@ def read_source(path: str) -> Source:
             )
         return documents.decode(sys.stdin.buffer.read(documents.MAX_BYTES + 1), "standard input")
     try:
-        with Path(path).open("rb") as file:
+        with trace.timed("read", path=path), Path(path).open("rb") as file:
             return documents.decode(
                 file.read(documents.MAX_BYTES + 1), os.path.normpath(Path(path).absolute())
             )

@@ -10,12 +10,11 @@ from dataclasses import replace
 
 from schedpatch.config.compose import compose
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, Target, errors_in
-from schedpatch.operations import road, writer
-from schedpatch.operations.base import Footing
-from schedpatch.operations.planning import plan_for
-from schedpatch.operations.requests import Request, Wish
+from schedpatch.operations import requests
+from schedpatch.operations.change import base, pipeline, undo
+from schedpatch.operations.change.job import Change, Job
+from schedpatch.operations.change.planning import plan_for
 from schedpatch.operations.session import Session
-from schedpatch.operations.transaction import Transaction
 from schedpatch.store import lock
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
@@ -31,35 +30,30 @@ def prepare(session: Session) -> list[Finding]:
         with lock.held(session.host, patience=0 if session.store.pending() else PATIENCE_SECONDS):
             pending = session.store.pending()
             if pending and pending.uninstalls:
-                return [road.unfinished(session, pending)]
-            recovered = road.recover(_files_only(session), session.store)
+                return [undo.unfinished(session, pending)]
             # systemd takes up a reloaded ExecStart even for the start that is under way.
-            writer.reload_units(session.host, pending.edits if pending else ())
-            return recovered + _rerender(session)
+            return undo.recover(session, session.store) + _rerender(session)
     except NotYet:
         return []  # This start is a running change's own restart.
-
-
-def _files_only(session: Session) -> Session:
-    return replace(session, host=replace(session.host, live=False))
 
 
 def _rerender(session: Session) -> list[Finding]:
     state = session.store.state()
     if state.needs is None:
         return []
-    wiring, offline = session.detect(state), _files_only(session)
+    wiring = session.detect(state)
     if not wiring.node.wired:
         return []  # Somebody may have unwired it to get the server up.
-    rendering, findings = _best_rendering(offline, wiring, state)
+    rendering, findings = _best_rendering(session, wiring, state)
     if rendering is None:
         return findings
-    plan = _before_start(plan_for(session.host, wiring, state, Wish.unchanged(state), rendering), state)
+    plan = _before_start(
+        plan_for(session.host, wiring, state, requests.DesiredState.unchanged(state), rendering), state
+    )
     if not plan.edits:
         return findings
-    request = Request("prestart", lambda state, node: Wish.unchanged(state))
-    Transaction(offline, session.store, wiring, plan, request, None).run()
-    writer.reload_units(session.host, plan.edits)
+    job = Job(session, replace(requests.repair(), command="prestart"), session.store)
+    pipeline.through(pipeline.CARRY_OUT, job, Change(wiring, state, plan, health=None))
     warnings = [finding for finding in rendering.findings if finding.severity == "warning"]
     done = Finding("note", "rerendered", f"rendered the config for Kubernetes {wiring.node.version}")
     return [*findings, *warnings, done]
@@ -76,19 +70,18 @@ def _before_start(plan: Plan, state: State) -> Plan:
 
 def _best_rendering(session: Session, wiring: Wiring, state: State) -> tuple[Rendering | None, list[Finding]]:
     """Everything; failing that the present config, if it would start; failing that, as much as would."""
-    footing, base = Footing(session, wiring), Base()
+    found = Base()
     try:
-        base = footing.base()
-        if not footing.findings:
-            return compose(footing.target(base), base, state.patches), []
-        problems = footing.findings
+        found, problems = base.read(session, wiring)
+        if not problems:
+            return compose(base.target(session.host, wiring, found), found, state.patches), []
     except Refused as refused:
         problems = list(refused.findings)
     if not errors_in(faults.in_files(session.host, wiring)):
         message = "the config stays as it is, since this version accepts it"
         return None, [*problems, Finding("note", "config-kept", message)]
 
-    rendering, left_out = _salvage(footing.target(base), base, state.patches)
+    rendering, left_out = _salvage(base.target(session.host, wiring, found), found, state.patches)
     message = f"left out so that the server can start: {', '.join(left_out) or 'the base'}"
     return rendering, [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")]
 

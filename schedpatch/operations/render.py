@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from schedpatch.config import documents
-from schedpatch.config.access import rbac_objects
 from schedpatch.config.compose import compose
+from schedpatch.config.tables.access import rbac_objects
 from schedpatch.model import (
     CONFIG_FILE,
     POLICY_FILE,
@@ -21,8 +21,8 @@ from schedpatch.model import (
 )
 from schedpatch.operations.session import distro_named
 from schedpatch.wiring import formats
-from schedpatch.wiring.pod_edit import PATH_FLAGS
 from schedpatch.wiring.protocol import Distro, Format
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 
 def render(

@@ -1,4 +1,4 @@
-"""What each changing command wants the node's patches to be. Pure."""
+"""What each changing command wants the node's patches to be."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.model import Finding, Node, Patch, Refused, Revision, State, digest, refusal
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, Node, Patch, Refused, Revision, State, digest, errors_in, refusal
+from schedpatch.operations.change import policy
+from schedpatch.operations.change.policy import Policy
+from schedpatch.operations.patch_options import Given
+from schedpatch.verify import faults
+from schedpatch.wiring.protocol import Wiring
 
 STATE_LOST = Finding(
     "error",
@@ -17,7 +23,7 @@ STATE_LOST = Finding(
 
 
 @dataclass(frozen=True)
-class Wish:
+class DesiredState:
     patches: tuple[Patch, ...]
     installed: bool
     """With no patches, schedpatch may still be keeping a converted base in place."""
@@ -25,28 +31,20 @@ class Wish:
     held: tuple[str, ...]
 
     @classmethod
-    def unchanged(cls, state: State) -> Wish:
-        return cls(state.patches, state.needs is not None, state.agent_input, state.held)
+    def unchanged(cls, state: State) -> DesiredState:
+        return cls(state.patches, state.installed, state.agent_input, state.held)
 
 
 @dataclass(frozen=True)
 class Request:
     command: str
-    wish: Callable[[State, Node], Wish]
+    policy: Policy
+    desire: Callable[[Host, Wiring, State], DesiredState | None]
+    """None leaves the node as it is."""
     input: str = ""
-    undoes: bool = False
-    """Checks and other nodes may warn, but not stand in the way."""
-    repairs_base: bool = False
-    """Take over an unpatched scheduler whose own configuration is faulty."""
-    keeps_repair: bool = False
-    """Stay, with no patches, if the scheduler's own configuration would not start."""
-    removes_all: bool = False
-    from_agent: bool = False
-    after_standbys: bool = False
-    needs_cluster: bool = False
-    """The cluster has already said wait, so losing the API server is no licence to go ahead."""
-    resumes: Revision | None = None
-    """A full uninstall whose command died."""
+    """Digest of the patches that are asked for, if any are."""
+    notes: tuple[Finding, ...] = ()
+    """What came up in reading them."""
 
 
 def digest_of(patches: Iterable[Patch]) -> str:
@@ -60,7 +58,7 @@ def digest_of(patches: Iterable[Patch]) -> str:
 def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
     """Add to what is recorded. `by_stem` are the names that were taken from a file's name."""
 
-    def wish(state: State, node: Node) -> Wish:
+    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
         for patch in patches:
             earlier = recorded.get(patch.name)
@@ -71,16 +69,24 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
                     where=patch.origin,
                     remedy=f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE.",
                 )
-        if not patches and not state.needs and node.wired:
+        if not patches and not state.needs and wiring.node.wired:
             raise Refused(STATE_LOST)
-        merged = _in_order((recorded | {patch.name: _dated(patch, node) for patch in patches}).values())
-        return _by_hand(state, merged, installed=bool(merged or state.needs))
+        merged = _in_order(
+            (recorded | {patch.name: _dated(patch, wiring.node) for patch in patches}).values()
+        )
+        # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
+        installed = merged or state.installed or errors_in(faults.in_files(host, wiring))
+        return _by_hand(state, merged, installed=True) if installed else None
 
-    return Request("apply", wish, digest_of(patches) if patches else "", repairs_base=True)
+    return Request("apply", policy.APPLY, desire, digest_of(patches) if patches else "")
+
+
+def apply_given(given: Given) -> Request:
+    return replace(apply(given.patches, given.by_stem), notes=tuple(given.findings))
 
 
 def uninstall(names: Sequence[str]) -> Request:
-    def wish(state: State, node: Node) -> Wish:
+    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
         recorded = [patch.name for patch in state.patches]
         chosen = [name if name in recorded else name.lower() for name in names]
         if unknown := [name for name in chosen if name not in recorded]:
@@ -89,45 +95,46 @@ def uninstall(names: Sequence[str]) -> Request:
             )
             raise refusal("no-such-patch", f"there is no patch called {', '.join(unknown)}", remedy=remedy)
         kept = tuple(patch for patch in state.patches if names and patch.name not in chosen)
-        return _by_hand(state, kept, installed=bool(kept))
+        # Only a full uninstall goes back to a base that would not start.
+        return _by_hand(state, kept, installed=bool(kept or (names and faults.in_base(host, wiring))))
 
-    return Request("uninstall", wish, undoes=True, keeps_repair=bool(names), removes_all=not names)
+    return Request("uninstall", policy.UNDO if names else policy.UNINSTALL, desire)
 
 
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     """No revision means the node as it was before the first."""
 
-    def wish(state: State, node: Node) -> Wish:
+    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
         then = revision.state if (revision := find_revision()) else State()
-        return _by_hand(state, then.patches, installed=then.needs is not None)
+        return _by_hand(state, then.patches, installed=then.installed)
 
-    return Request("rollback", wish, undoes=True)
+    return Request("rollback", policy.UNDO, desire)
 
 
 def agent_input(patches: Sequence[Patch]) -> Request:
     """Make the agent's own patches exactly these. A name that the command line owns stays as it is."""
     wanted = digest_of(patches)
 
-    def wish(state: State, node: Node) -> Wish:
+    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
         theirs = {patch.name: patch for patch in state.patches if patch.owner != "agent"}
         earlier = {patch.name: patch for patch in state.patches if patch.owner == "agent"}
         ours = {
-            patch.name: replace(_dated(patch, node, earlier.get(patch.name)), owner="agent")
+            patch.name: replace(_dated(patch, wiring.node, earlier.get(patch.name)), owner="agent")
             for patch in patches
         }
         merged = _in_order((ours | theirs).values())
-        return Wish(
+        return DesiredState(
             merged,
             bool(merged or (state.needs and not earlier)),
             wanted,
             tuple(sorted(ours.keys() & theirs.keys())),
         )
 
-    return Request("agent", wish, wanted, undoes=not patches, from_agent=True)
+    return Request("agent", policy.REPAIR if patches else policy.RETIRE, desire, wanted)
 
 
 def repair() -> Request:
-    return Request("repair", lambda state, node: Wish.unchanged(state), from_agent=True)
+    return Request("repair", policy.REPAIR, lambda host, wiring, state: DesiredState.unchanged(state))
 
 
 def _source_of(patch: Patch) -> str:
@@ -135,10 +142,10 @@ def _source_of(patch: Patch) -> str:
     return patch.origin if patch.origin.startswith("/") else patch.text
 
 
-def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> Wish:
+def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> DesiredState:
     names = {patch.name for patch in patches if patch.owner == "agent"}
     agents = (*state.held, *(patch.name for patch in state.patches if patch.owner == "agent"))
-    return Wish(patches, installed, state.agent_input, tuple(sorted(set(agents) - names)))
+    return DesiredState(patches, installed, state.agent_input, tuple(sorted(set(agents) - names)))
 
 
 def _dated(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:

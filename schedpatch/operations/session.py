@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from schedpatch.cluster import connect
 from schedpatch.cluster.members import ApiError
-from schedpatch.host.root import Host
+from schedpatch.host import trace
+from schedpatch.host.root import Host, open_host
 from schedpatch.model import Finding, KubeVersion, Node, Refused, State, refusal
 from schedpatch.store.revisions import Store
-from schedpatch.wiring.protocol import Distro, Hints, Sighting, Wiring
+from schedpatch.wiring.protocol import Detection, Distro, Hints, Wiring
 
 if TYPE_CHECKING:
     from schedpatch.cluster.api import Api
+
+LONGEST_TIMEOUT = 86400
 
 
 @dataclass
@@ -35,53 +40,90 @@ class Session:
     stop: threading.Event = field(default_factory=threading.Event)
 
     @property
+    def supervises(self) -> bool:
+        """Whether there is a scheduler to ask and restart. A server that is about to start has none yet."""
+        return self.host.live and not self.starting
+
+    @property
+    def has_cluster(self) -> bool:
+        return self.supervises and self.uses_cluster
+
+    @property
     def store(self) -> Store:
         return Store(self.host)
 
     def detect(self, state: State) -> Wiring:
         """The node's wiring as its files stand now."""
-        sighting = self._sighting(state.distro)
-        if isinstance(sighting.wire, Finding):
-            raise Refused(sighting.wire)
-        recorded = state if state.distro == sighting.distro else State()
-        return sighting.wire(
+        with trace.timed("detect") as outcome:
+            detection = self._detection(state.distro)
+            outcome["distro"] = detection.distro
+        if isinstance(detection.wire, Finding):
+            raise Refused(detection.wire)
+        recorded = state if state.distro == detection.distro else State()
+        return detection.wire(
             Hints(self.version, self.method or recorded.method, recorded.displaced, self.starting)
         )
 
-    @contextlib.contextmanager
-    def api(self, node: Node) -> Iterator[Api]:
+    def api(self, node: Node) -> closing[Api]:
         """Raises `ApiError`, as its calls do."""
+        if not self.supervises:
+            raise ApiError("an offline run does not ask the API server")
         if not self.uses_cluster:
             raise ApiError("--no-cluster was given")
-        with contextlib.closing(connect.from_node(self.host, node.admin_kubeconfigs)) as api:
-            yield api
+        return closing(connect.from_node(self.host, node.admin_kubeconfigs))
 
     def name_of(self, node: Node) -> str:
         return self.node_name or node.name
 
-    def _sighting(self, recorded: str | None) -> Sighting:
+    def _detection(self, recorded: str | None) -> Detection:
         distros = [distro_named(self.distros, self.distro)] if self.distro else self.distros
-        sightings = [sighting for distro in distros if (sighting := distro.survey(self.host))]
-        preferences: list[Callable[[Sighting], bool]] = [
+        detections = [detection for distro in distros if (detection := distro.detect(self.host))]
+        preferences: list[Callable[[Detection], bool]] = [
             lambda each: not each.faint,
             lambda each: each.running,
             lambda each: each.distro == recorded,
         ]
         for prefers in preferences:
-            sightings = list(filter(prefers, sightings)) or sightings
-        if not sightings:
+            detections = list(filter(prefers, detections)) or detections
+        if not detections:
             raise refusal(
                 "no-distro",
                 f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}",
                 remedy="Run schedpatch on a control-plane node. For another distro, `schedpatch render "
                 "PATCHES --format extenders --kube-version V` prints what its own setting needs.",
             )
-        if len(sightings) > 1 and not sightings[0].faint:
-            signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in sightings)
+        if len(detections) > 1 and not detections[0].faint:
+            signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
             raise refusal(
                 "ambiguous", f"this node has signs of {signs}", remedy="Say which one with --distro."
             )
-        return sightings[-1]
+        return detections[-1]
+
+
+def open_session(
+    distros: Sequence[Distro],
+    root: str | os.PathLike[str] = "/",
+    offline: bool = False,
+    kube_version: str | None = None,
+    **choices: Any,
+) -> Session:
+    """From a user's words. `choices` are fields of `Session`."""
+    version = parse_version(kube_version) if kube_version else None
+    if (timeout := choices.get("timeout")) is not None and not 1 <= timeout <= LONGEST_TIMEOUT:
+        message = f"is not a number from 1 to {LONGEST_TIMEOUT}"
+        raise refusal("bad-value", message, where="--timeout", remedy="Give it in seconds.")
+    if method := choices.get("method"):
+        choices["method"] = method.lower()
+    return Session(open_host(Path(root), offline=offline), distros, version=version, **choices)
+
+
+def parse_version(text: str) -> KubeVersion:
+    if version := KubeVersion.parse(text):
+        return version
+    remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
+    raise refusal(
+        "bad-version", f"{text!r} is not a Kubernetes version", where="--kube-version", remedy=remedy
+    )
 
 
 def distro_named(distros: Sequence[Distro], name: str) -> Distro:

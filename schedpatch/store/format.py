@@ -1,18 +1,14 @@
-"""A revision as JSON."""
-
-from __future__ import annotations
+"""A revision as JSON. The model and the records are matched by field name; where they part, map them here."""
 
 import json
-from dataclasses import asdict
+from typing import Any
 
-import dacite
+import msgspec
 
 from schedpatch.model import Finding, Refused, Revision, digest, refusal
+from schedpatch.store import records
 
 FORMAT_VERSION = 1
-_DECODING = dacite.Config(
-    cast=[tuple], type_hooks={bytes: lambda text: text.encode("utf-8", "surrogateescape")}
-)
 
 
 class Damaged(Refused):
@@ -20,11 +16,10 @@ class Damaged(Refused):
 
 
 def encode(revision: Revision) -> bytes:
-    data = {"format_version": FORMAT_VERSION, "checksum": _checksum(revision), **asdict(revision)}
-    return (
-        json.dumps(data, indent=1, default=lambda raw: raw.decode("utf-8", "surrogateescape")).encode()
-        + b"\n"
-    )
+    record = msgspec.convert(revision, records.Revision, from_attributes=True, dec_hook=_content)
+    fields = msgspec.to_builtins(record, enc_hook=lambda content: content.decode("utf-8", "surrogateescape"))
+    data = {"format_version": FORMAT_VERSION, "checksum": _checksum(revision), **fields}
+    return json.dumps(data, indent=1).encode() + b"\n"
 
 
 def decode(content: bytes, where: str) -> Revision:
@@ -38,10 +33,11 @@ def decode(content: bytes, where: str) -> Revision:
                 where=where,
                 remedy="Use the newer schedpatch that wrote it.",
             )
-        revision = dacite.from_dict(Revision, data, _DECODING)
+        record = msgspec.convert(data, records.Revision, dec_hook=_content)
+        revision = msgspec.convert(record, Revision, from_attributes=True)
         if data["checksum"] == _checksum(revision):
             return revision
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, dacite.DaciteError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise damaged(where)
 
@@ -49,6 +45,10 @@ def decode(content: bytes, where: str) -> Revision:
 def damaged(where: str, problem: str = "is damaged") -> Damaged:
     remedy = "Restore it, or run `schedpatch uninstall`, which does without it, and apply your patches again."
     return Damaged(Finding("error", "state-damaged", problem, where, remedy))
+
+
+def _content(kind: type[records.Content], value: Any) -> records.Content:
+    return kind(value if isinstance(value, bytes) else value.encode("utf-8", "surrogateescape"))
 
 
 def _checksum(revision: Revision) -> str:

@@ -6,9 +6,10 @@ import contextlib
 import re
 import shutil
 from collections.abc import Iterator
+from datetime import datetime, timezone
 from pathlib import Path
 
-from schedpatch.host import atomic
+from schedpatch.host import atomic, trace
 from schedpatch.host.root import Host, unreadable
 from schedpatch.model import Refused, Revision, State
 from schedpatch.store import format as revision_format
@@ -38,7 +39,8 @@ class Store:
     def read(self, number: int) -> Revision:
         where = f"{folder_of(number)}/{RECORD}"
         try:
-            content = self._host.path(where).read_bytes()
+            with trace.timed("read", path=where):
+                content = self._host.path(where).read_bytes()
         except PermissionError as error:
             raise unreadable(where, error) from error
         except OSError as error:
@@ -80,8 +82,10 @@ class Store:
             return True
         return False
 
-    def next_number(self) -> int:
-        return max(self.numbers(), default=0) + 1
+    def new(self, command: str, input: str, state: State) -> Revision:
+        """The next revision, pending and with no edits yet."""
+        now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return Revision(max(self.numbers(), default=0) + 1, now, command, "pending", state, (), False, input)
 
     def begin(self, revision: Revision, extras: dict[str, bytes]) -> None:
         """Journal a change, with plain copies of what it replaces. It appears whole or not at all."""

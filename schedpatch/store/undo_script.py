@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from schedpatch.host import secrets
-from schedpatch.model import Edit, Revision, digest
+from schedpatch.model import Revision
 from schedpatch.store.revisions import RECORD, folder_of
+from schedpatch.wiring import steps
 
 NAME = "undo.sh"
 DONE_MARK = "undone"
@@ -60,29 +61,19 @@ fail() {{
 """
 
 
-def render(
-    revision: Revision,
-    interim_forms: Callable[[Edit], set[bytes]],
-    restart: Sequence[str] | None,
-    *,
-    user: int = 0,
-) -> bytes:
+def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
     """`user` is the scheduler's, who must be able to read a config that holds a key."""
-    # A config goes back ahead of what names it. One that was new stays: it is harmless once nothing
-    # names it, and fatal to remove if something still does.
-    configs = [edit for edit in revision.edits if edit.kind == "config" and edit.before is not None]
-    wiring = [edit for edit in reversed(revision.edits) if edit.kind != "config"]
     lines = []
-    for edit in (*configs, *wiring):
-        forms = {edit.after, edit.bridge or edit.after, *interim_forms(edit)}
-        digests = sorted("absent" if form is None else digest(form) for form in forms)
-        private = secrets.found_in(edit.before or b"")
-        owner = user if private and edit.kind == "config" else 0
+    for edit in steps.in_order(steps.reverse(revision.edits)):
+        digests = sorted(form or "absent" for form in edit.forms)
+        private = secrets.found_in(edit.after or b"")
+        owner = user if private and edit.is_config else 0
         lines.append(shlex.join(["put_back", edit.path, "600" if private else "644", str(owner), *digests]))
-    commands = [["systemctl", "daemon-reload"]] if any(edit.kind == "unit" for edit in wiring) else []
-    if restart and revision.restart:
-        commands.append(list(restart))
-    lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
+    commands = [steps.RELOAD_UNITS] if steps.edits_units(revision.edits) else []
+    lines += [
+        f'[ -n "$root" ] || {shlex.join(command)}'
+        for command in (*commands, *([restart] if restart and revision.restart else []))
+    ]
     preamble = _PREAMBLE.format(
         number=revision.number, folder=folder_of(revision.number), record=RECORD, done=DONE_MARK
     )

@@ -1,94 +1,59 @@
-"""What the API server lets the scheduler do, asked with the scheduler's own credentials.
-
-These are plain probes, not the API client, which would take most of `status`'s half second to import.
-Access reviews are questions: the API server stores nothing.
-"""
+"""What the API server lets the scheduler do, asked with the scheduler's own credentials."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
-from schedpatch.cluster.members import holder_host
-from schedpatch.host import http
-from schedpatch.host.kubeconfig import Credentials
-from schedpatch.model import Finding, Rule
+from schedpatch.cluster import connect
+from schedpatch.config.documents import references
+from schedpatch.config.tables.access import stock_rules
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, KubeVersion, Rule, Source
+from schedpatch.verify import in_force
+from schedpatch.wiring.protocol import Wiring, on_host
 
-TIMEOUT_SECONDS = 2
-_REVIEWS = "/apis/authorization.k8s.io/v1"
+if TYPE_CHECKING:
+    from schedpatch.cluster.api import Api
+
 _FORBIDDEN = re.compile(
     r'cannot (\w+) resource \\*"([\w./-]+)\\*" in API group \\*"([\w.-]*)\\*" at the cluster'
 )
 
 
-class SchedulerAccess:
-    """Every method raises `http.Unreachable` if the API server cannot be asked."""
+def as_scheduler(host: Host, wiring: Wiring, config: Source | None = None) -> closing[Api]:
+    """Raises `ApiError`, as its calls do. `config` is the one in force by default."""
+    config = config or in_force.config(host, wiring)
+    path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
+    return closing(connect.from_kubeconfig(host, on_host(wiring, path) if path else None))
 
-    def __init__(self, credentials: Credentials | None) -> None:
-        self._credentials = credentials
 
-    def missing(self, rules: Sequence[Rule]) -> list[Rule]:
-        review = {"kind": "SelfSubjectRulesReview", "spec": {"namespace": "default"}}
-        granted = self._review("selfsubjectrulesreviews", review).get("resourceRules") or []
-        # That list knows only RBAC, so whatever it lacks is put to every authoriser, one by one.
-        lacking = (
-            replace(
-                rule,
-                verbs=tuple(
-                    v for v in rule.verbs if not _grants(granted, rule, v) and not self._may(rule, v)
-                ),
+def findings(api: Api, version: KubeVersion | None, rules: Sequence[Rule]) -> list[Finding]:
+    """For the stock scheduler of `version`, if one is given, and for `rules`."""
+    found = as_findings(missing(api, [*(stock_rules(version) if version else ()), *rules]))
+    for rule in rules:
+        if rule.crd_version and "/" not in rule.resource and not api.serves(rule):
+            message = (
+                f"{rule.plugin} needs the CRD {_qualified(rule)} ({rule.crd_version}), which is not installed"
             )
-            for rule in rules
-        )
-        return [rule for rule in lacking if rule.verbs]
-
-    def missing_crds(self, rules: Sequence[Rule]) -> list[Rule]:
-        def served(rule: Rule) -> bool:
-            resources = self._call(f"/apis/{rule.group}/{rule.crd_version}").get("resources") or []
-            return any(resource.get("name") == rule.resource for resource in resources)
-
-        return [rule for rule in rules if rule.crd_version and "/" not in rule.resource and not served(rule)]
-
-    def leader(self) -> str | None:
-        """The host whose scheduler holds the Lease."""
-        lease = self._call("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler")
-        return holder_host((lease.get("spec") or {}).get("holderIdentity") or "") or None
-
-    def _may(self, rule: Rule, verb: str) -> bool:
-        resource, _, subresource = rule.resource.partition("/")
-        attributes = {"verb": verb, "group": rule.group, "resource": resource, "subresource": subresource}
-        review = {"kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}}
-        return bool(self._review("selfsubjectaccessreviews", review).get("allowed"))
-
-    def _review(self, resource: str, review: dict[str, Any]) -> dict[str, Any]:
-        status = self._call(
-            f"{_REVIEWS}/{resource}", {"apiVersion": "authorization.k8s.io/v1", **review}
-        ).get("status")
-        if not isinstance(status, dict):
-            raise http.Unreachable("it refuses access reviews")
-        return status
-
-    def _call(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        who = self._credentials
-        if who is None:
-            raise http.Unreachable("the scheduler's kubeconfig holds no usable credentials")
-        reply = http.request(
-            who.server + path, timeout=TIMEOUT_SECONDS, tls=who.tls(), body=body, token=who.token
-        )
-        if reply.status == 401 or reply.status >= 500:
-            raise http.Unreachable(f"it answers {reply.status}")
-        return reply.json()
+            remedy = "Install it from the scheduler-plugins release that the image is from."
+            found.append(Finding("error", "crd-missing", message, remedy=remedy, forceable=True))
+    return found
 
 
-def _grants(granted: list[dict[str, Any]], rule: Rule, verb: str) -> bool:
-    wanted = {"apiGroups": rule.group, "resources": rule.resource, "verbs": verb}
-    return any(
-        not each.get("resourceNames")
-        and all({value, "*"} & set(each.get(key) or ()) for key, value in wanted.items())
-        for each in granted
-    )
+def missing(api: Api, rules: Sequence[Rule]) -> list[Rule]:
+    granted = api.granted()
+
+    def allowed(rule: Rule, verb: str) -> bool:
+        covering = (each for each in granted if each.group in (rule.group, "*"))
+        verbs = {v for each in covering if each.resource in (rule.resource, "*") for v in each.verbs}
+        return bool(verbs & {verb, "*"}) or api.may(rule, verb)
+
+    lacking = (replace(rule, verbs=tuple(v for v in rule.verbs if not allowed(rule, v))) for rule in rules)
+    return [rule for rule in lacking if rule.verbs]
 
 
 def forbidden_in(log: Iterable[str]) -> list[Rule]:

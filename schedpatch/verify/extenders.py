@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from schedpatch.cluster.connect import Connect
+from schedpatch.cluster.members import ApiError
+from schedpatch.config import urls
 from schedpatch.host import http
+from schedpatch.host.root import Host
 from schedpatch.model import Finding
+from schedpatch.wiring.protocol import Wiring, on_host
 
 TIMEOUT_SECONDS = 1.0
 Extender = dict[str, Any]
@@ -32,12 +39,12 @@ class Prober:
             extenders
         )
 
-        def probe(index: int) -> None:
+        def call(index: int) -> None:
             results[index] = self._problem(extenders[index])
 
         # Daemon threads, since a lookup in the resolver cannot be given a timeout.
         threads = [
-            threading.Thread(target=probe, args=(index,), daemon=True) for index in range(len(extenders))
+            threading.Thread(target=call, args=(index,), daemon=True) for index in range(len(extenders))
         ]
         for thread in threads:
             thread.start()
@@ -78,6 +85,33 @@ class Prober:
         )
         context.check_hostname = False  # It may be called by address here; its CA is still checked.
         return context
+
+
+def probe(
+    host: Host, wiring: Wiring, connect: Connect, wanted: Sequence[Extender], cluster_dns: bool
+) -> list[tuple[Extender, Finding]]:
+    """Those that do not answer."""
+    resolve = cache(lambda name: _service_address(connect, name) if cluster_dns else name)
+    for extender in wanted:  # Ahead of the probes, whose time limit a first API call would use up.
+        with contextlib.suppress(http.Unreachable, ValueError):
+            resolve(host_of(extender))
+    problems = Prober(lambda path: host.read(on_host(wiring, path)), resolve).problems(wanted)
+    return [(each, as_finding(each, why)) for each, why in zip(wanted, problems, strict=True) if why]
+
+
+def _service_address(connect: Connect, name: str) -> str:
+    """The node's resolver knows no Service names, so the API server stands in for cluster DNS."""
+    if not urls.names_a_service(f"http://{name}"):
+        return name
+    service, namespace = (*name.split("."), "kube-system")[:2]
+    try:
+        with connect() as api:
+            address = api.service_address(service, namespace)
+    except ApiError as error:
+        raise http.Unreachable(f"{name} could not be looked up: {error}") from error
+    if address is None or address == "None":
+        raise http.Unreachable(f"{name} does not resolve: no Service {namespace}/{service} has a cluster IP")
+    return f"[{address}]" if ":" in address else address
 
 
 def host_of(extender: Extender) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from schedpatch.config import flags, references
+from schedpatch.config.documents import references
+from schedpatch.config.tables import flags
 from schedpatch.config.validate import validate
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, Refused, Source, errors_in
@@ -17,7 +18,7 @@ def in_files(host: Host, wiring: Wiring) -> list[Finding]:
 
 def in_base(host: Host, wiring: Wiring) -> list[Finding]:
     """What would keep the scheduler from starting if schedpatch were taken out."""
-    return errors_in(_when_run_with(host, wiring, wiring.node.own_flags, wiring.node.own_image))
+    return errors_in(_when_run_with(host, wiring, wiring.node.base_flags, wiring.node.base_image))
 
 
 def _when_run_with(host: Host, wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
@@ -60,7 +61,7 @@ def _unreadable(host: Host, wiring: Wiring, flag: str, path: str) -> list[Findin
     problem = "is a directory" if host.is_dir(on_host) else "does not exist"
     remedy = (
         "Run `schedpatch apply`."
-        if path in wiring.node.own_files
+        if path in wiring.node.config_files
         else "Put it back, or: schedpatch apply -f FILE"
     )
     return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]

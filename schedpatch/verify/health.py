@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from schedpatch.cluster import credentials
 from schedpatch.config import configz
-from schedpatch.host import http, kubeconfig
+from schedpatch.host import http
 from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
 from schedpatch.model import Node, Rendering
-from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.protocol import Observer, Wiring
 
 TIMEOUT_SECONDS = 2
 SERVES_HTTPS_SINCE = 13
@@ -44,31 +45,21 @@ def endpoint(node: Node) -> tuple[str, int]:
     return f"{'http' if plain else 'https'}://{address}:{port}", port
 
 
-def ask(node: Node, instance: Instance, path: str, certificate: bytes | None = None) -> http.Reply:
-    """An answer counts only if this very process holds the other end of the connection."""
-    url, port = endpoint(node)
-
-    def require_instance(own_port: int) -> None:
-        if not instance.accepted(port, own_port):
-            raise http.Unreachable(f"port {port} is answered by another process than {instance.pid}")
-
-    tls = http.tls_context(certificate=certificate)
-    return http.request(url + path, timeout=TIMEOUT_SECONDS, tls=tls, peer_check=require_instance)
-
-
-def problem_with(node: Node, instance: Instance, path: str = "/healthz") -> str | None:
+def problem_with(url: str, instance: Instance, path: str = "/healthz") -> str | None:
     try:
-        status = ask(node, instance, path).status
+        status = instance.get(url + path, TIMEOUT_SECONDS).status
     except http.Unreachable as error:
         return f"{path} does not answer: {error}"
     return None if status == 200 else f"{path} answers {status}"
 
 
-def check(wiring: Wiring) -> Health:
-    instance = wiring.supervisor.instance()
-    return Health(
-        instance, problem_with(wiring.node, instance) if instance else "no scheduler process is running"
-    )
+def check(observer: Observer, url: str) -> Health:
+    instance = observer.instance()
+    return Health(instance, problem_with(url, instance) if instance else "no scheduler process is running")
+
+
+def of(wiring: Wiring) -> Health:
+    return check(wiring.supervisor, endpoint(wiring.node)[0])
 
 
 def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
@@ -80,7 +71,7 @@ def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering)
     except http.Unreachable as error:
         stale = [
             f"{path} changed after it started"
-            for path in node.own_files
+            for path in node.config_files
             if changed_since_start(host, path, instance)
         ]
         return Loaded(tuple(stale), f"/configz could not be read ({error})", read=False)
@@ -89,8 +80,9 @@ def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering)
 
 
 def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:
-    admin = kubeconfig.first_usable(host, node.admin_kubeconfigs)
-    reply = ask(node, instance, "/configz", admin.certificate if admin else None)
+    admin = credentials.first_usable(host, node.admin_kubeconfigs)
+    tls = http.tls_context(certificate=admin.certificate if admin else None)
+    reply = instance.get(f"{endpoint(node)[0]}/configz", TIMEOUT_SECONDS, tls)
     shown = reply.json().get("componentconfig")
     if reply.status != 200 or not isinstance(shown, dict):
         hint = "" if admin and admin.certificate else "; no admin certificate was found"

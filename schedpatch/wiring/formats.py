@@ -6,8 +6,8 @@ from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, Rendering, Source, refusal
-from schedpatch.wiring.pod import is_within
-from schedpatch.wiring.pod_edit import PATH_FLAGS
+from schedpatch.wiring.staticpod.pod import is_within
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 
 def flags_of(rendering: Rendering) -> dict[str, str]:

@@ -7,17 +7,28 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from schedpatch.host.clock import Clock
 from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
-from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Patch, Rendering, Target
+from schedpatch.model import (
+    Displaced,
+    Edit,
+    Finding,
+    KubeVersion,
+    Needs,
+    Node,
+    Patch,
+    Rendering,
+    Supervision,
+    Target,
+)
+from schedpatch.wiring.steps import Step
 
-Write = Callable[[Edit, bytes | None], None]
-"""Give the edit's file this content."""
 
+class Restart(Protocol):
+    """The steps that make some edits and restart the scheduler, and what came of them."""
 
-class Launch(Protocol):
-    """A restart that is under way."""
+    @property
+    def steps(self) -> Sequence[Step]: ...
 
     def instance(self) -> Instance | None:
         """The new scheduler process, once there is one."""
@@ -26,46 +37,52 @@ class Launch(Protocol):
         """The scheduler's own error, if it started and died."""
 
 
-class Supervisor(Protocol):
-    """Whatever keeps the scheduler running. Only for a live node."""
-
-    restarts: str
-    """What a restart takes down, in words."""
-    restarts_api_server: bool
-    default_timeout: float
-    settle_seconds: float
-
-    @property
-    def log_command(self) -> str: ...
-
+class Observer(Protocol):
     def instance(self) -> Instance | None: ...
 
     def runs_as_written(self, instance: Instance) -> bool: ...
 
-    def binary(self) -> str | None:
-        """A scheduler binary that can judge a config."""
-
     def log(self) -> list[str]:
         """The end of the current run's log, or of the last run's."""
 
+
+class Restarter(Protocol):
     def absence(self) -> Finding | None:
         """Why nothing could be restarted now, if that is so."""
 
-    def risks(self) -> list[Finding]:
-        """What a restart would do beyond the planned change."""
+    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+        """`edits` with every other file and interim form that a restart, or its undo, would write."""
 
-    def fetch_image(self, ref: str, stop: threading.Event, *, pull: bool) -> list[Finding]: ...
+    def restart(self, edits: Sequence[Edit]) -> Restart: ...
 
-    def touched_by_restart(self) -> tuple[Edit, ...]:
-        """Files that a restart writes and puts back even when the plan leaves them as they are."""
 
-    def interim_forms(self, edit: Edit) -> set[bytes]:
-        """Contents that `restart` may give the file on the way, in either direction."""
+@dataclass(frozen=True)
+class Traits:
+    timeout: float
+    settle_seconds: float
+    log_command: str
+    restarts_api_server: bool = False
+    restart_command: tuple[str, ...] = ()
+    """For a person or a timer to run, where writing the files is not enough."""
 
-    def restart(self, edits: Sequence[Edit], write: Write, clock: Clock) -> Launch: ...
 
-    def restart_command(self) -> Sequence[str] | None:
-        """For a person or a timer to run, where writing the files is not enough."""
+class Supervisor(Observer, Restarter, Protocol):
+    """Whatever keeps the scheduler running."""
+
+    supervision: Supervision
+    traits: Traits
+    restarts: str
+    """What a restart takes down, in words."""
+
+
+class Program(Protocol):
+    """The executable that a restart would run."""
+
+    def binary(self) -> str | None:
+        """The running scheduler's, if it has one to itself."""
+
+    def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
+        """Have it at hand, from another `image` if one is given, or say what is in the way."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,9 @@ class Wiring(Protocol):
     @property
     def supervisor(self) -> Supervisor: ...
 
+    @property
+    def program(self) -> Program: ...
+
     def host_path(self, path: str) -> str | None:
         """The node's path for one that the scheduler uses, or None if it cannot see that path."""
 
@@ -94,6 +114,11 @@ class Wiring(Protocol):
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         """The edits that meet `needs`, or with None, that take schedpatch out."""
+
+
+def on_host(wiring: Wiring, path: str) -> str:
+    """A file that was never mounted is still the one that was meant."""
+    return wiring.host_path(path) or path
 
 
 @dataclass(frozen=True)
@@ -108,7 +133,7 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     """Signs of a distro on a node."""
 
     distro: str
@@ -132,7 +157,7 @@ Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
 @dataclass(frozen=True)
 class Distro:
     names: tuple[str, ...]
-    survey: Callable[[Host], Sighting | None]
+    detect: Callable[[Host], Detection | None]
     target: Callable[[KubeVersion], Target] | None = None
     """A stock node of this distro, to render for without one."""
     formats: Mapping[str, Format] = field(default_factory=dict)

@@ -3,8 +3,9 @@
 import json
 import os
 
-from schedpatch.config import flags
-from schedpatch.wiring import logs, unit_file
+from schedpatch.config.tables import flags
+from schedpatch.wiring import logs
+from schedpatch.wiring.service import unit_file
 
 OURS = "--kube-scheduler-arg=config=/var/lib/schedpatch-fuzz"
 

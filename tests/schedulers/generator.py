@@ -5,10 +5,10 @@ import random
 
 from schedpatch.config import patches
 from schedpatch.config.documents import dump
-from schedpatch.config.plugins import IN_TREE
-from schedpatch.config.predicates import PREDICATES, PRIORITIES
-from schedpatch.config.schema import PLUGINS
-from schedpatch.config.versions import API_VERSIONS, GROUP, KIND, accepted_apis
+from schedpatch.config.tables.plugins import IN_TREE
+from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
+from schedpatch.config.tables.schema import PLUGINS
+from schedpatch.config.tables.versions import API_VERSIONS, GROUP, KIND, accepted_apis
 from schedpatch.model import Base, Patch, Source
 
 PRESETS = ("csi", "topolvm", "gpushare", "open-local", "gpu-admission", "elastic-gpu=http://10.0.0.9:39999")

@@ -11,8 +11,8 @@ import pytest
 from schedpatch.config.compose import compose
 from schedpatch.config.configz import differences
 from schedpatch.config.documents import load
+from schedpatch.config.tables.versions import HAS_POLICY, accepted_apis
 from schedpatch.config.validate import validate
-from schedpatch.config.versions import HAS_POLICY, accepted_apis
 from schedpatch.model import Base, KubeVersion, Refused, Source, errors_in
 from tests.lab.binaries import SCHEDULER_VERSIONS
 from tests.schedulers.generator import Generator

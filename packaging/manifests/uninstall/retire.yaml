@@ -1,4 +1,4 @@
-# Made from the Helm chart by packaging/manifests/render.sh. See docs/daemonset.md.
+# Made from the Helm chart by packaging/manifests/render.sh. See docs/how-to/run-the-agent.md.
 ---
 # The running agents see this marker in their input, and remove their patches node by node.
 apiVersion: v1

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from schedpatch.config.checks.context import Context, is_label_value
-from schedpatch.config.flags import gate
-from schedpatch.config.plugins import FIT, RATIO, SCORERS
-from schedpatch.config.report import quote
-from schedpatch.config.scalars import parse_duration
-from schedpatch.config.tree import Map
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents.tree import Map
+from schedpatch.config.tables.flags import gate
+from schedpatch.config.tables.plugins import FIT, RATIO, SCORERS
 
 # Operators, and how many values each takes.
 _OPERATORS = {

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
-from schedpatch.config.report import Report, choose_from, quote
-from schedpatch.config.tree import Map
-from schedpatch.config.versions import Dialect
+from schedpatch.config.documents.report import Report, choose_from, quote
+from schedpatch.config.documents.tree import Map
+from schedpatch.config.tables.versions import Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -6,10 +6,10 @@ import base64
 
 from schedpatch.config import urls
 from schedpatch.config.checks.context import Context, is_label_key
-from schedpatch.config.report import quote
-from schedpatch.config.scalars import format_duration, parse_duration
-from schedpatch.config.schema import TLS_DATA, TLS_FILES
-from schedpatch.config.tree import Map
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.scalars import format_duration, parse_duration
+from schedpatch.config.documents.tree import Map
+from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
 _PARSES_CA = 22

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from schedpatch.config import out_of_tree
 from schedpatch.config.checks.context import Context
-from schedpatch.config.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
-from schedpatch.config.predicates import PREDICATES, PRIORITIES
-from schedpatch.config.report import closest, quote
-from schedpatch.config.tree import Map
-from schedpatch.config.versions import is_stock, plugins_release
+from schedpatch.config.documents.report import closest, quote
+from schedpatch.config.documents.tree import Map
+from schedpatch.config.tables import out_of_tree
+from schedpatch.config.tables.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
+from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
+from schedpatch.config.tables.versions import is_stock, plugins_release
 
 _KNOWN = (*IN_TREE, *out_of_tree.PLUGINS)
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from schedpatch.config import out_of_tree, schema
 from schedpatch.config.checks import arguments, names
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import ignored_resources
-from schedpatch.config.plugins import (
+from schedpatch.config.documents.report import Report, quote
+from schedpatch.config.documents.shapes import reads_arguments
+from schedpatch.config.documents.tree import Map, dig, named
+from schedpatch.config.tables import out_of_tree, schema
+from schedpatch.config.tables.plugins import (
     CLOUD_VOLUME_LIMITS,
     DEFAULT_PROFILE,
     EARLY_APIS,
@@ -23,10 +26,7 @@ from schedpatch.config.plugins import (
     kept_defaults,
     listed,
 )
-from schedpatch.config.report import Report, quote
-from schedpatch.config.shapes import reads_arguments
-from schedpatch.config.tree import Map, dig, named
-from schedpatch.config.versions import Dialect, between, since
+from schedpatch.config.tables.versions import Dialect, between, since
 
 _SORT_AND_BIND_ARE_PLUGINS = since(18)
 _ONLY_THROUGH_MULTI_POINT = {("SelectorSpread", "v1")}

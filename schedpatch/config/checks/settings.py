@@ -5,10 +5,10 @@ from __future__ import annotations
 import ipaddress
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.report import choose_from, quote
-from schedpatch.config.scalars import SECOND, format_duration, parse_duration
-from schedpatch.config.tree import Map
-from schedpatch.config.versions import between, since, until
+from schedpatch.config.documents.report import choose_from, quote
+from schedpatch.config.documents.scalars import SECOND, format_duration, parse_duration
+from schedpatch.config.documents.tree import Map
+from schedpatch.config.tables.versions import between, since, until
 
 PLAIN_HTTP = until(22)
 PLAIN_HTTP_PORT = "10251"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from schedpatch.config.plugins import IN_TREE
-from schedpatch.config.tree import Map, Place, named
+from schedpatch.config.documents.tree import Map, Place, named
+from schedpatch.config.tables.plugins import IN_TREE
 
 
 def entries(profile: Map, point: str, key: str) -> list[Map]:

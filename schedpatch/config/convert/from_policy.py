@@ -6,11 +6,11 @@ from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_policy_entry
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers
-from schedpatch.config.plugins import EVERY, RATIO, defaults
-from schedpatch.config.predicates import ALWAYS_FILTERING, NAMES, PREDICATES
-from schedpatch.config.report import quote
-from schedpatch.config.tree import Map, Place
-from schedpatch.config.versions import is_stock, since
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.tables.plugins import EVERY, RATIO, defaults
+from schedpatch.config.tables.predicates import ALWAYS_FILTERING, NAMES, PREDICATES
+from schedpatch.config.tables.versions import is_stock, since
 
 _SELECTOR_SPREAD_REPLACED = since(20)
 _NAMEABLE_FILTERS = {plugin for known in PREDICATES.values() for plugin in known.plugins}

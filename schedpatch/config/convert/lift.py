@@ -5,17 +5,17 @@ A Policy's `predicates` and `priorities` stay as they are, since the target may 
 
 from __future__ import annotations
 
-from schedpatch.config import schema
 from schedpatch.config.checks.profiles import drop_ignored_multi_point
 from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers, set_strategy
-from schedpatch.config.plugins import EARLY_APIS
-from schedpatch.config.report import Report, choose_from, quote
-from schedpatch.config.scalars import format_duration, parse_duration
-from schedpatch.config.shapes import Reader
-from schedpatch.config.tree import Map, Place, mappings_in
-from schedpatch.config.versions import POLICY, Dialect
+from schedpatch.config.documents.report import Report, choose_from, quote
+from schedpatch.config.documents.scalars import format_duration, parse_duration
+from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.tree import Map, Place, mappings_in
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.plugins import EARLY_APIS
+from schedpatch.config.tables.versions import POLICY, Dialect
 
 # Top-level fields that became a plugin's argument, and the value that is that argument's default.
 _NOW_ARGUMENTS = {

@@ -5,13 +5,16 @@ Whatever the dialect cannot say is left in place, for the schema and the checks 
 
 from __future__ import annotations
 
-from schedpatch.config import out_of_tree, schema
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.convert.scorers import lower_scorers
-from schedpatch.config.plugins import (
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents.tree import Map, clone, named
+from schedpatch.config.tables import out_of_tree, schema
+from schedpatch.config.tables.plugins import (
     CLOUD_VOLUME_LIMITS,
     EARLY_APIS,
     EVERY,
@@ -24,10 +27,7 @@ from schedpatch.config.plugins import (
     kept_defaults,
     listed,
 )
-from schedpatch.config.report import quote
-from schedpatch.config.scalars import parse_duration
-from schedpatch.config.tree import Map, clone, named
-from schedpatch.config.versions import Dialect
+from schedpatch.config.tables.versions import Dialect
 
 _POINTS = (
     "queueSort",

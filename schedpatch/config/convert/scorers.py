@@ -5,10 +5,10 @@ from __future__ import annotations
 from schedpatch.config.checks.arguments import check_strategy
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
-from schedpatch.config.plugins import EVERY, FIT, LEAST_ALLOCATED, RATIO, SCORERS
-from schedpatch.config.report import Report
-from schedpatch.config.schema import CPU_AND_MEMORY
-from schedpatch.config.tree import Map, Place, named
+from schedpatch.config.documents.report import Report
+from schedpatch.config.documents.tree import Map, Place, named
+from schedpatch.config.tables.plugins import EVERY, FIT, LEAST_ALLOCATED, RATIO, SCORERS
+from schedpatch.config.tables.schema import CPU_AND_MEMORY
 
 _STRATEGIES = {plugin: strategy for strategy, plugin in SCORERS.items()}
 

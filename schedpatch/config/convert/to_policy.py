@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from schedpatch.config import schema
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lower_settings, lower_timeouts
 from schedpatch.config.convert.scorers import take_strategy
-from schedpatch.config.merge import are_rivals, conflict
-from schedpatch.config.plugins import DEFAULT_PROFILE, EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
-from schedpatch.config.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, redundant, stock
-from schedpatch.config.report import quote
-from schedpatch.config.tree import Map, Place
-from schedpatch.config.versions import between
+from schedpatch.config.documents.report import quote
+from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.merging.merge import are_rivals, conflict
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.plugins import (
+    DEFAULT_PROFILE,
+    EVERY,
+    FIT,
+    IN_TREE,
+    LEAST_ALLOCATED,
+    RATIO,
+    SCORERS,
+)
+from schedpatch.config.tables.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, redundant, stock
+from schedpatch.config.tables.versions import between
 
 _RATIO_ARGUMENT = "requestedToCapacityRatioArguments"
 _PRIORITY_FOR = {known.plugins[0]: name for name, known in reversed(PRIORITIES.items()) if known.plugins}

@@ -8,9 +8,9 @@ import structlog
 
 import distros
 from schedpatch.agent.inputs import Input
-from schedpatch.agent.keeper import Keeper
-from schedpatch.agent.logbook import Logbook
+from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.reconciler import Reconciler
 from schedpatch.host.root import open_host
 from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.operations.session import Session
@@ -52,13 +52,13 @@ class SteppedAgent:
     def __init__(self, node, volume):
         self.session = Session(open_host(node.root, offline=True), distros.ALL)
         self.monitor, self._capture = Monitor(), structlog.testing.LogCapture()
-        log = Logbook(structlog.wrap_logger(None, processors=[self._capture]))
-        self._keeper = Keeper(self.session, Input(PatchOptions(), volume.path), self.monitor, log)
+        log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
+        self._reconciler = Reconciler(self.session, Input(PatchOptions(), volume.path), self.monitor, log)
 
-    def tend(self):
+    def reconcile(self):
         """Pass until the loop would rest, and return for how long."""
         for _ in range(10):
-            if (delay := self._keeper.tend()) != 0:
+            if (delay := self._reconciler.reconcile()) != 0:
                 return delay
         raise AssertionError(f"the agent never rests: {self._capture.entries}")
 

@@ -9,7 +9,7 @@ from schedpatch.cluster.members import Member, Report, holder_host, node_of
 from schedpatch.cluster.rollout import Turn
 from schedpatch.model import NotYet, Refused
 
-TURN = Turn("a", "new", after_standbys=True)
+TURN = Turn("a", "new", leader_last=True)
 K3S = replace(TURN, restarts_api_server=True, outage_seconds=360)
 
 
@@ -18,36 +18,36 @@ def member(name, condition="in-sync", *, leader=False, ready=True, pod_ready=Tru
     return Member(name, ready, leader, report, pod_ready)
 
 
-STANDBY, LEADER = member("a"), member("a", leader=True)
+FOLLOWER, LEADER = member("a"), member("a", leader=True)
 FAILED = member("b", failed_input="new", message="it crashed")
 
 RULES = {
-    "a standby goes first": (STANDBY, member("b", leader=True), TURN, None),
-    "the leader waits for a standby": (LEADER, member("b"), TURN, "standbys-first"),
+    "a follower goes first": (FOLLOWER, member("b", leader=True), TURN, None),
+    "the leader waits for a follower": (LEADER, member("b"), TURN, "standbys-first"),
     "and for one yet to report": (LEADER, member("b", None), TURN, "standbys-first"),
     "but not for one that is done": (LEADER, member("b", agent_input="new"), TURN, None),
     "nor for a node that is away": (LEADER, member("b", ready=False), TURN, None),
-    "nor once its patience is over": (LEADER, member("b"), replace(TURN, after_standbys=False), None),
-    "retiring, it waits for a patched standby": (
+    "nor once its patience is over": (LEADER, member("b"), replace(TURN, leader_last=False), None),
+    "retiring, it waits for a patched follower": (
         LEADER,
         member("b"),
         replace(TURN, input=""),
         "standbys-first",
     ),
     "but not for one never patched": (LEADER, member("b", None), replace(TURN, input=""), None),
-    "a failure halts the rest": (STANDBY, FAILED, TURN, "rollout-halted"),
-    "unless forced": (STANDBY, FAILED, replace(TURN, force=True), None),
-    "another input is not halted": (STANDBY, FAILED, replace(TURN, input="newer"), None),
-    "nor is a repair": (STANDBY, member("b"), Turn("a", ""), None),
-    "a peer left down in mid-change": (STANDBY, member("b", "changing", pod_ready=False), TURN, "peer-down"),
-    "or left with no pod": (STANDBY, member("b", "changing", pod_ready=None), TURN, "peer-down"),
-    "a stranded peer": (STANDBY, member("b", "stranded", pod_ready=False), TURN, "peer-down"),
-    "a dead agent's running scheduler": (STANDBY, member("b", "changing"), TURN, None),
-    "a verified peer whose pod status lags": (STANDBY, member("b", pod_ready=False), TURN, None),
-    "k3s keeps its quorum": (STANDBY, member("b", ready=False, pod_ready=None), K3S, "peer-down"),
-    "k3s has no pod to ask": (STANDBY, member("b", "changing", pod_ready=None), K3S, None),
+    "a failure halts the rest": (FOLLOWER, FAILED, TURN, "rollout-halted"),
+    "unless forced": (FOLLOWER, FAILED, replace(TURN, force=True), None),
+    "another input is not halted": (FOLLOWER, FAILED, replace(TURN, input="newer"), None),
+    "nor is a repair": (FOLLOWER, member("b"), Turn("a", ""), None),
+    "a peer left down in mid-change": (FOLLOWER, member("b", "changing", pod_ready=False), TURN, "peer-down"),
+    "or left with no pod": (FOLLOWER, member("b", "changing", pod_ready=None), TURN, "peer-down"),
+    "a stranded peer": (FOLLOWER, member("b", "stranded", pod_ready=False), TURN, "peer-down"),
+    "a dead agent's running scheduler": (FOLLOWER, member("b", "changing"), TURN, None),
+    "a verified peer whose pod status lags": (FOLLOWER, member("b", pod_ready=False), TURN, None),
+    "k3s keeps its quorum": (FOLLOWER, member("b", ready=False, pod_ready=None), K3S, "peer-down"),
+    "k3s has no pod to ask": (FOLLOWER, member("b", "changing", pod_ready=None), K3S, None),
     "a server that is down may be mended": (
-        STANDBY,
+        FOLLOWER,
         member("b", ready=False),
         replace(K3S, already_down=True),
         None,
@@ -89,8 +89,8 @@ def refusal_of(cluster):
 
 
 def test_a_halt_lasts_until_some_node_has_succeeded():
-    halt = rollout.objection([STANDBY, FAILED], TURN)
-    moved_on, succeeded = ([STANDBY, member("b", agent_input=taken)] for taken in ("newer", "new"))
+    halt = rollout.objection([FOLLOWER, FAILED], TURN)
+    moved_on, succeeded = ([FOLLOWER, member("b", agent_input=taken)] for taken in ("newer", "new"))
     cluster = Cluster(moved_on, succeeded, succeeded)
     with pytest.raises(Refused, match="failed on b and were rolled back: it crashed"):
         rollout.ask_again(cluster, TURN, halt)
@@ -98,12 +98,12 @@ def test_a_halt_lasts_until_some_node_has_succeeded():
 
 
 def test_a_peer_that_is_down_for_its_turn_is_waited_for_as_busy():
-    cluster = Cluster([STANDBY, member("b", "changing", pod_ready=False)], holder="b")
+    cluster = Cluster([FOLLOWER, member("b", "changing", pod_ready=False)], holder="b")
     assert (refusal_of(cluster), cluster.holder) == ("rollout-busy", "b")
 
 
 def test_a_failure_just_before_the_lease_came_free_is_seen():
-    cluster = Cluster([STANDBY, member("b")], [STANDBY, FAILED])
+    cluster = Cluster([FOLLOWER, member("b")], [FOLLOWER, FAILED])
     assert (refusal_of(cluster), cluster.holder) == ("rollout-halted", None)
 
 
@@ -113,7 +113,7 @@ def test_a_waiting_leader_keeps_off_the_lease():
 
 
 def test_on_k3s_the_lease_outlasts_the_api_servers_restart():
-    cluster = Cluster([STANDBY], [STANDBY])
+    cluster = Cluster([FOLLOWER], [FOLLOWER])
     with rollout.take(cluster, K3S):
         assert cluster.holder == "a"
         assert cluster.seconds > K3S.outage_seconds

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schedpatch.config.documents import MAX_BYTES, decode, dump, load
-from schedpatch.config.scalars import format_duration, parse_duration
+from schedpatch.config.documents.scalars import format_duration, parse_duration
 from schedpatch.model import Source
 from tests.unit.config.support import refused
 

@@ -1,7 +1,7 @@
 import pytest
 
-from schedpatch.config.flags import Flag, dead_flags, effective, scan
-from schedpatch.config.versions import is_stock, version_in_image
+from schedpatch.config.tables.flags import Flag, dead_flags, effective, scan
+from schedpatch.config.tables.versions import is_stock, version_in_image
 from schedpatch.model import KubeVersion
 
 

@@ -4,9 +4,10 @@ import base64
 
 import pytest
 
-from schedpatch.config import access, references
 from schedpatch.config.configz import differences, unseen
-from schedpatch.config.references import PolicyLocation, policy_location
+from schedpatch.config.documents import references
+from schedpatch.config.documents.references import PolicyLocation, policy_location
+from schedpatch.config.tables import access
 from schedpatch.model import KubeVersion, Source
 from tests.unit.config.support import KUBECONFIG, extender, fixture, patch, render, source
 

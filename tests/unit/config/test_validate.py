@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schedpatch.config import patches, references
-from schedpatch.config.access import rules_for
-from schedpatch.config.documents import dump, load
+from schedpatch.config import patches
+from schedpatch.config.documents import dump, load, references
+from schedpatch.config.tables.access import rules_for
 from schedpatch.config.validate import validate
 from schedpatch.model import KubeVersion, Refused, Source, errors_in
 from tests.unit.config.support import FIXTURES, codes, fixture, patch, refused, render, source

@@ -3,9 +3,8 @@ import shutil
 import pytest
 
 from schedpatch.host.root import Host
-from schedpatch.wiring import services
-from schedpatch.wiring.server_settings import ServerSettings
-from schedpatch.wiring.service_supervisor import supervisor_for
+from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.service import services
 from tests.support.samples import STATE
 
 UNIT = "/etc/systemd/system/k3s.service"

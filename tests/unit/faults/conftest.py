@@ -8,7 +8,7 @@ import pytest
 import typer.testing
 
 from schedpatch.config import documents
-from schedpatch.operations import planning
+from schedpatch.operations.change import planning
 
 pytest.register_assert_rewrite("tests.unit.faults.nodes")
 

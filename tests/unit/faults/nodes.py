@@ -4,7 +4,8 @@ import shutil
 from dataclasses import dataclass
 
 import distros
-from schedpatch.config import documents, references
+from schedpatch.config import documents
+from schedpatch.config.documents import references
 from schedpatch.host.root import Host
 from schedpatch.model import KubeVersion, Source, errors_in
 from schedpatch.operations.session import Session

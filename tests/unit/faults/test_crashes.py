@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from schedpatch.wiring.staticpod.supervisor import interim_form
+from schedpatch.wiring.steps import reverse
 from tests.unit.faults import injection
-from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, wiring_of
+from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
 
 EVERYWHERE = ("first-apply", "second-apply", "uninstall", "rollback")
 CASES = [
@@ -99,7 +101,7 @@ def test_killed_while_a_restart_has_its_interim_manifest_in_place(sample, kind, 
     node = scene.node
     injection.killed_before_rename(scene, "/revision.json")
     edit = next(edit for edit in store_of(node).pending().edits if edit.kind == "manifest")
-    forms = wiring_of(node).supervisor.interim_forms(edit)
+    forms = {interim_form(each) for each in (edit, *reverse([edit]))}
     assert forms
     for form in forms:
         scene.reset()

@@ -55,9 +55,9 @@ def node_with(minor=34, **flags):
 
 def test_a_200_counts_only_from_the_process_that_is_asked_about(serve):
     (old, port), (new, _) = serve(), serve()
-    node = node_with(secure_port="0", port=str(port))
-    assert health.problem_with(node, old) is None
-    assert "answered by another process" in health.problem_with(node, new)
+    url = health.endpoint(node_with(secure_port="0", port=str(port)))[0]
+    assert health.problem_with(url, old) is None
+    assert "answered by another process" in health.problem_with(url, new)
 
 
 @pytest.mark.parametrize(

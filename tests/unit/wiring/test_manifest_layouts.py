@@ -10,7 +10,7 @@ import shutil
 import pytest
 from ruamel.yaml import YAML
 
-from schedpatch.wiring.pod import Pod
+from schedpatch.wiring.staticpod.pod import Pod
 from tests.support.samples import CONFIG, MANIFEST, STATE
 
 PATCHES = ("--extender", "csi", "--scheduler-arg", "bind-address=0.0.0.0")

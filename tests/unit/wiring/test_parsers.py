@@ -3,7 +3,8 @@
 import pytest
 
 from schedpatch.model import Refused
-from schedpatch.wiring import logs, unit_file
+from schedpatch.wiring import logs
+from schedpatch.wiring.service import unit_file
 from tests.fuzz import targets
 
 FOUND = [

@@ -77,7 +77,7 @@ spec:
           resources:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          # docs/security.md explains each of these.
+          # docs/explanation/security.md explains each of these.
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false

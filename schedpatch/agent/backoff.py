@@ -1,0 +1,80 @@
+"""When the agent leaves drift alone, because repairing it would be a fight."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import takewhile
+from time import monotonic
+
+from schedpatch.model import Finding, Node, NotYet, Plan, Refused, Revision, State, refusal
+from schedpatch.operations import requests
+from schedpatch.operations.change import pipeline
+from schedpatch.operations.change.job import Change
+from schedpatch.operations.session import Session
+
+FREE_TRIES = 3
+FIRST_REST_SECONDS = 60
+"""Doubled by each further try within the window."""
+WINDOW_SECONDS = 1800
+
+
+def wait_for_regenerators(session: Session, node: Node | None) -> None:
+    if node and node.regenerators:
+        for busy in session.host.system.processes(*node.regenerators):
+            raise NotYet(Finding("error", "regenerating", f"waiting for {busy.argv[0]} to finish"))
+
+
+@dataclass
+class Backoff:
+    _tries: list[float] = field(default_factory=list)
+
+    def note_try(self) -> None:
+        self._tries.append(monotonic())
+
+    @property
+    def is_resting(self) -> bool:
+        now = monotonic()
+        self._tries = [when for when in self._tries if now - when < WINDOW_SECONDS]
+        excess = len(self._tries) - FREE_TRIES
+        return excess >= 0 and now < self._tries[-1] + FIRST_REST_SECONDS * 2**excess
+
+
+def backing_off(what: str) -> Refused:
+    message = f"something keeps reverting {what}, so the agent is slowing down"
+    return refusal("backing-off", message, remedy="Have that tool keep schedpatch's wiring.")
+
+
+@dataclass
+class RepairBackoff:
+    session: Session
+    _backoff: Backoff = field(default_factory=Backoff)
+
+    def check(self) -> None:
+        """Raises if the repair that is due should not be made now."""
+        failures, resting = self._failed_repairs(), self._backoff.is_resting
+        if not (failures or resting):
+            return
+        change = pipeline.preview(self.session, requests.repair())
+        plan = change.plan
+        for failed in failures:
+            if plan.edits and set(plan.edits) <= set(failed.edits):
+                message = f"this very repair has failed: {failed.failure}"
+                raise refusal("repair-failed", message, remedy="Mend that, then run `schedpatch apply`.")
+        if resting and _repeats_itself(change.state, plan):
+            raise backing_off(plan.edits[-1].path if plan.edits else "the scheduler's config")
+
+    def note_repair(self, change: Change) -> None:
+        if _repeats_itself(change.state, change.plan):
+            self._backoff.note_try()
+
+    def note_failure(self) -> None:
+        self._backoff.note_try()
+
+    def _failed_repairs(self) -> list[Revision]:
+        since_kept = takewhile(lambda each: each.outcome != "kept", self.session.store.newest_first())
+        return [each for each in since_kept if each.command == "repair" and each.outcome == "rolled-back"]
+
+
+def _repeats_itself(state: State, plan: Plan) -> bool:
+    """Following a new base or a new version is not repeating oneself."""
+    return bool(plan.edits or plan.restart) and plan.goal.needs == state.needs

@@ -1,0 +1,33 @@
+"""The agent's log, which says a thing when it becomes true and not at every retry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from schedpatch.model import Finding
+
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
+
+
+class AgentLog:
+    def __init__(self, logger: FilteringBoundLogger) -> None:
+        self._logger = logger
+        self._last_pass: set[Finding] = set()
+        self._this_pass: set[Finding] = set()
+
+    def next_pass(self) -> None:
+        self._last_pass, self._this_pass = self._this_pass, set()
+
+    def info(self, event: str, **fields: object) -> None:
+        self._logger.info(event, **fields)
+
+    def findings(self, findings: Iterable[Finding], *, routine: bool = False) -> None:
+        """`routine` ones pass by themselves, so they are no errors."""
+        for finding in findings:
+            if finding not in self._last_pass | self._this_pass:
+                level = "info" if routine or finding.severity == "note" else finding.severity
+                remedy = {"remedy": finding.remedy} if finding.remedy else {}
+                getattr(self._logger, level)(str(finding), code=finding.code, **remedy)
+            self._this_pass.add(finding)

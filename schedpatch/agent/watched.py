@@ -1,0 +1,88 @@
+"""What the agent keeps an eye on between passes."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from schedpatch.agent.inputs import Input
+from schedpatch.model import Refused
+from schedpatch.operations.change import base
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import RECORD, REVISIONS, folder_of
+from schedpatch.verify import extenders, in_force
+from schedpatch.verify.extenders import Extender
+from schedpatch.wiring.protocol import Wiring
+
+Fingerprint = dict[Path, tuple[int, ...]]
+
+
+@dataclass
+class WatchedFiles:
+    session: Session
+    input: Input
+    _files: set[Path] = field(default_factory=set)
+    _folders: set[Path] = field(default_factory=set)
+    """Those in which a new file matters too."""
+    _records: set[Path] = field(default_factory=set)
+    """The newest revision's, which alone is worth a watch."""
+    _wiring: Wiring | None = None
+    _extenders: list[Extender] = field(default_factory=list)
+
+    def refresh(self) -> None:
+        """Paths are only ever added: while a manifest is missing, those last seen are the ones to watch."""
+        host = self.session.host
+        self._files.update(self.input.files())
+        self._folders.update(self.input.folders())
+        with contextlib.suppress(Refused):
+            self._folders.add(host.path(REVISIONS))
+            self._records = {host.path(f"{folder_of(n)}/{RECORD}") for n in self.session.store.numbers()[:1]}
+            wiring = self._wiring = self.session.detect(self.session.store.state())
+            node = wiring.node
+            self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
+            with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
+                for path in base.paths(host, wiring):
+                    self._files.add(host.path(path))
+            self._folders.update(host.path(posixpath.dirname(path)) for path in node.wiring_files)
+            self._extenders = in_force.extenders(host, wiring) if self.session.supervises else []
+
+    def fingerprint(self) -> Fingerprint:
+        marks: Fingerprint = {}
+        for path in self._paths():
+            with contextlib.suppress(OSError):
+                found = path.stat()
+                marks[path] = (found.st_ino, found.st_size, found.st_ctime_ns)
+        return marks
+
+    def watch_points(self) -> set[Path]:
+        """The folders in which any change shows. A missing one is awaited from its nearest ancestor."""
+        wanted = {*self._folders, *(file.parent for file in self._files | self._records)}
+        with contextlib.suppress(OSError, RuntimeError):  # A symlink loop.
+            wanted.update(path.resolve().parent for path in self._paths() if path.is_symlink())
+            wanted.update([folder.resolve() for folder in wanted])  # A watch does not follow a link.
+        return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
+
+    def probe_extenders(self) -> dict[str, bool]:
+        """Whether each of the scheduler's extenders answers, by URL."""
+        if not (self._wiring and self._extenders):
+            return {}
+        try:
+            node = self._wiring.node
+            connect = partial(self.session.api, node)
+            problems = extenders.probe(
+                self.session.host, self._wiring, connect, self._extenders, node.cluster_dns
+            )
+        except Refused:
+            return {}
+        silent = [extender for extender, _ in problems]
+        return {str(each.get("urlPrefix")): each not in silent for each in self._extenders}
+
+    def _paths(self) -> set[Path]:
+        paths = self._files | self._records
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                paths.update(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        return paths

@@ -1,0 +1,150 @@
+"""The Python API. Each function does what the command of its name does; see docs/reference/python-api.md.
+
+Every one raises `Refused` for bad input, with nothing changed. Secrets are masked in results and errors.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypedDict, TypeVar
+
+from typing_extensions import Unpack
+
+import distros
+from schedpatch.config import documents
+from schedpatch.config.patches import from_file
+from schedpatch.host.secrets import mask_all
+from schedpatch.model import SchedpatchError, Source
+from schedpatch.operations import history, requests, results
+from schedpatch.operations import render as rendering
+from schedpatch.operations import validate as validating
+from schedpatch.operations.change import pipeline
+from schedpatch.operations.diagnose.status import of_cluster, of_node
+from schedpatch.operations.patch_options import Given, PatchOptions
+from schedpatch.operations.results import (
+    ChangeResult,
+    PlanResult,
+    RenderResult,
+    StatusResult,
+    ValidationResult,
+)
+from schedpatch.operations.session import open_session, parse_version
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Value = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patches:
+    """Each field takes what the command line's option of that name takes: one value, or several."""
+
+    extender: str | Iterable[str] = ()
+    file: Value | Iterable[Value] = ()
+    scoring: str | Iterable[str] = ()
+    spread: str | Iterable[str] = ()
+    image: str | Iterable[str] = ()
+    scheduler_arg: str | Iterable[str] = ()
+    config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
+    """Like `file`, for a caller that has none: text or data, by the patch's name."""
+
+    def read(self) -> Given:
+        values = {name: value for name, value in vars(self).items() if name != "config"}
+        lists = {
+            name: [value] if isinstance(value, str | os.PathLike) else value for name, value in values.items()
+        }
+        options = PatchOptions(**{name: [os.fspath(one) for one in each] for name, each in lists.items()})
+        texts = {
+            name: each if isinstance(each, str) else documents.dump(each)
+            for name, each in self.config.items()
+        }
+        return options.read(
+            *(from_file(name, Source(f"config {name}", text)) for name, text in texts.items())
+        )
+
+
+class NodeOptions(TypedDict, total=False):
+    root: str | os.PathLike[str]
+    offline: bool
+    distro: str | None
+    kube_version: str | None
+
+
+class ChangeOptions(NodeOptions, total=False):
+    method: str | None
+    timeout: float | None
+    force: bool
+    progress: Callable[[str], None]
+    """Called with a line of text as each step begins."""
+    stop: threading.Event
+    """Setting it, from another thread or a signal handler, rolls the change back."""
+
+
+def _masked(operation: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(operation)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            result: R = mask_all(operation(*args, **kwargs))
+        except SchedpatchError as error:
+            raise type(error)(*mask_all(error.findings)) from None
+        return result
+
+    return call
+
+
+@_masked
+def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> PlanResult:
+    """Run every check, and say what `apply` would change. Writes nothing; raises `Refused` as it would."""
+    request = requests.apply_given((patches or Patches()).read())
+    return results.of_plan(pipeline.preview(open_session(distros.ALL, **options), request))
+
+
+@_masked
+def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> ChangeResult:
+    """Add patches to the node, or with none, render what is recorded for the node as it is now.
+
+    Raises `Refused` if nothing was changed, and its subclass `NotYet` if the reason passes by itself;
+    `RolledBack` if the change failed and was undone; `Stranded` if the scheduler then did not recover.
+    """
+    request = requests.apply_given((patches or Patches()).read())
+    return results.of_change(pipeline.run(open_session(distros.ALL, **options), request))
+
+
+@_masked
+def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> ChangeResult:
+    """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
+    session = open_session(distros.ALL, **options)
+    request = requests.rollback(lambda: history.chosen(session.store, revision))
+    return results.of_change(pipeline.run(session, request))
+
+
+@_masked
+def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> ChangeResult:
+    """Remove the named patches, or all of them. Raises as `apply` does."""
+    return results.of_change(pipeline.run(open_session(distros.ALL, **options), requests.uninstall(names)))
+
+
+@_masked
+def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> StatusResult:
+    """How the node stands. A problem is a finding; `Refused` means that the node could not be read."""
+    return results.of_status((of_cluster if cluster else of_node)(open_session(distros.ALL, **options)))
+
+
+@_masked
+def render(
+    patches: Patches, *, kube_version: str, distro: str | None = None, format: str = "config"
+) -> RenderResult:
+    """The config for a stock node, or a distro's own form of it. Raises `Refused` if it cannot be written."""
+    version, given = parse_version(kube_version), patches.read()
+    text, findings = rendering.render(distros.ALL, given.patches, version, distro, format)
+    return RenderResult(text, [*given.findings, *findings])
+
+
+@_masked
+def validate(
+    file: str | os.PathLike[str], *, kube_version: str, image: str | None = None
+) -> ValidationResult:
+    """Whether that scheduler would start with the file. Raises `Refused` if the file cannot be read."""
+    return validating.validate(os.fspath(file), parse_version(kube_version), image)

@@ -1,0 +1,101 @@
+"""Read and write YAML and JSON as Kubernetes does, within limits."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.tag import Tag
+
+from schedpatch.config.documents.parser import MAX_BYTES, parse, too_large
+from schedpatch.config.documents.scalars import resolve
+from schedpatch.config.documents.tree import plain
+from schedpatch.model import Source, refusal
+
+__all__ = ["MAX_BYTES", "decode", "dump", "load"]
+
+# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
+_ENCODINGS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+# Dates, base-60 numbers and two reserved keys: text to Go, but not to every YAML 1.1 reader.
+_AMBIGUOUS = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9].*|[-+]?[0-9][0-9_]*(:[0-9]+)+(\.[0-9_]*)?|=|<<|\?.*")
+
+
+def decode(data: bytes, name: str) -> Source:
+    if len(data) > MAX_BYTES:
+        raise too_large(name)
+    encoding = next((encoding for marks, encoding in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
+    remedy = "Save it as UTF-8."
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"is not {encoding.removesuffix('-sig').upper()} text"
+        raise refusal("encoding", message, where=f"{name}:{line}", remedy=remedy) from None
+    if "\0" in text:
+        message = "holds NUL bytes: it is binary, or UTF-16 without a byte order mark"
+        raise refusal("encoding", message, where=name, remedy=remedy)
+    return Source(name, text)
+
+
+def load(source: Source) -> Any:
+    """The first document as plain dicts, lists and scalars. None if it is empty."""
+    document = next(parse(source), None)
+    return plain(document.value) if document else None
+
+
+def dump(data: Any) -> str:
+    """Block YAML that Go reads back as `data`, with no aliases and no folded lines."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.width = 2**30
+    opening = (events.StreamStartEvent(), events.DocumentStartEvent())
+    closing = (events.DocumentEndEvent(), events.StreamEndEvent())
+    output = io.StringIO()
+    yaml.emit((*opening, *_events(data), *closing), output)
+    return output.getvalue()
+
+
+def _events(value: Any) -> Iterator[events.Event]:
+    if isinstance(value, dict):
+        yield events.MappingStartEvent(None, None, True, flow_style=False)
+        for key, item in value.items():
+            yield from _events(key)
+            yield from _events(item)
+        yield events.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield events.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in value:
+            yield from _events(item)
+        yield events.SequenceEndEvent()
+    elif isinstance(value, str):
+        yield events.ScalarEvent(
+            None, Tag(suffix="tag:yaml.org,2002:str"), (True, True, True), value, style=_style(value)
+        )
+    else:
+        yield events.ScalarEvent(None, None, (True, True, True), _spell(value))
+
+
+def _style(text: str) -> str | None:
+    if "\n" in text:
+        # Leading blanks need an indentation hint, and trailing blank lines an end-of-document marker.
+        fits_block = not text[0].isspace() and not text.endswith("\n\n")
+        return "|" if fits_block and text.replace("\n", "").replace("\t", "").isprintable() else '"'
+    is_text = isinstance(resolve(text), str) and not _AMBIGUOUS.fullmatch(text)
+    return None if is_text and text.isprintable() else '"'
+
+
+def _spell(value: bool | int | float | None) -> str:
+    if value is None:
+        return "null"
+    if not isinstance(value, int | float):
+        raise TypeError(f"cannot write a {type(value).__name__} as YAML")
+    if isinstance(value, float) and not math.isfinite(value):
+        return repr(value).replace("inf", ".inf").replace("nan", ".nan")
+    return repr(value).lower()

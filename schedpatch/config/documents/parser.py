@@ -1,0 +1,209 @@
+"""Parse YAML into located trees.
+
+Built on the event stream so that a limit is enforced before the cost it guards against is paid.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
+
+from schedpatch.config.documents.scalars import resolve
+from schedpatch.config.documents.tree import Map, Place
+from schedpatch.model import Refused, Source, refusal
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+MAX_ALIASED_BYTES = MAX_BYTES
+_BYTES_PER_VALUE = 16
+_TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+
+# What the offending line looks like, and what that usually means.
+_SYNTAX_REMEDIES = (
+    (r"^ *\t", "Indent with spaces, not tabs."),
+    (r"^\s*```", "Remove the Markdown fence."),
+    (r"^\s*(//|/\*)", "JSON has no comments. Remove this one."),
+    (r"\{\{", "This looks like a template. Render it first."),
+    (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
+    ("\N{NO-BREAK SPACE}", "Replace the non-breaking spaces with plain ones."),
+    (r"[:-] +\*\s*$", 'Put the asterisk in quotes: "*".'),
+    (r"", "Check the indentation, quotes and brackets on this line and the one before."),
+)
+
+
+@dataclass
+class Document:
+    value: Any
+    place: Place
+    duplicates: list[Place] = field(default_factory=list)
+    overrides: list[Place] = field(default_factory=list)
+    """Keys that replace one brought in by `<<`. Go's strict reader calls these duplicates too."""
+
+
+def too_large(name: str) -> Refused:
+    message = f"is larger than the limit of {MAX_BYTES // 1024} KiB"
+    return refusal("too-large", message, where=name, remedy="Check that this is the right file.")
+
+
+def parse(source: Source, start: Place | None = None) -> Iterator[Document]:
+    """Each document in turn. `start` says where the text's first line is."""
+    start = start or Place(source.name, 1)
+    if len(source.text) > MAX_BYTES:
+        raise too_large(source.name)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _GoScanner
+    stream = yaml.parse(source.text)
+    try:
+        for event in stream:
+            if isinstance(event, events.DocumentStartEvent):
+                yield _Composer(stream, start).document()
+    # The library asserts on a %YAML directive it does not know, and overflows on a huge \U escape.
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        raise _syntax_error(error, source, start) from None
+
+
+class _GoScanner(Scanner):
+    def scan_to_next_token(self) -> None:
+        """Go allows a tab between tokens, though not as indentation."""
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t" and not self.allow_simple_key:
+            self.reader.forward()
+            super().scan_to_next_token()
+
+    def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
+        """Stop early: looking ahead through a run of brackets takes quadratic time."""
+        if self.flow_level > MAX_DEPTH:
+            self.possible_simple_keys.clear()
+        super().fetch_flow_collection_start(TokenClass, to_push)
+
+
+def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
+    """The library's own text quotes the file, which may hold a token, so none of it is passed on."""
+    index = 0
+    if isinstance(error, MarkedYAMLError) and error.problem_mark:
+        unfinished = error.context_mark and re.search("simple key|quoted scalar", error.context or "")
+        index = (error.context_mark if unfinished else error.problem_mark).line
+    elif isinstance(error, ReaderError):
+        index = source.text.count("\n", 0, error.position)
+    line = "".join(source.text.split("\n")[index : index + 1])
+    remedy = next(remedy for pattern, remedy in _SYNTAX_REMEDIES if re.search(pattern, line))
+    if isinstance(error, ReaderError):
+        remedy = "Remove the control character."
+    place = start._replace(line=start.line and start.line + index)
+    return refusal("syntax", "is not valid YAML or JSON", where=str(place), remedy=remedy)
+
+
+@dataclass
+class _Node:
+    """A value whose aliases are still shared, with the size it will have once they are not."""
+
+    event: Any
+    line: int
+    children: list[_Node]
+    size: int
+    height: int
+
+
+class _Composer:
+    def __init__(self, stream: Iterator[Any], start: Place) -> None:
+        self._stream = stream
+        self._start = start
+        self._anchors: dict[str, _Node] = {}
+        self._aliased_bytes = 0
+
+    def document(self) -> Document:
+        root = self._compose(next(self._stream), depth=1)
+        document = Document(None, self._place(root.line))
+        document.value = self._expand(root, document.place, document)
+        return document
+
+    def _place(self, line: int) -> Place:
+        return self._start._replace(line=self._start.line and line)
+
+    def _refusal(self, code: str, message: str, line: int, remedy: str) -> Refused:
+        return refusal(code, message, where=str(self._place(line)), remedy=remedy)
+
+    def _compose(self, event: Any, depth: int) -> _Node:
+        line = self._start.line + event.start_mark.line
+        if isinstance(event, events.AliasEvent):
+            node = self._follow(event.anchor, line)
+            self._check_depth(depth + node.height, line)
+            return node
+        self._check_depth(depth, line)
+        node = _Node(event, line, [], _BYTES_PER_VALUE + len(getattr(event, "value", "")), 0)
+        if isinstance(event, events.CollectionStartEvent):
+            while not isinstance(inner := next(self._stream), events.CollectionEndEvent):
+                child = self._compose(inner, depth + 1)
+                node.children.append(child)
+                node.size += child.size
+                node.height = max(node.height, child.height + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _check_depth(self, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            message = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+            raise self._refusal("too-deep", message, line, "Check that this is the right file.")
+
+    def _follow(self, anchor: str, line: int) -> _Node:
+        if anchor not in self._anchors:
+            remedy = "Define the anchor above it, or quote a value that starts with *."
+            raise self._refusal("syntax", "has an alias with no finished anchor before it", line, remedy)
+        self._aliased_bytes += self._anchors[anchor].size
+        if self._aliased_bytes > MAX_ALIASED_BYTES:
+            message = f"has aliases that expand past the limit of {MAX_ALIASED_BYTES // 1024} KiB"
+            raise self._refusal("too-many-aliases", message, line, "Write the values out.")
+        return self._anchors[anchor]
+
+    def _expand(self, node: _Node, place: Place, document: Document) -> Any:
+        if isinstance(node.event, events.MappingStartEvent):
+            return self._expand_mapping(node, place, document)
+        if isinstance(node.event, events.SequenceStartEvent):
+            return [
+                self._expand(child, place.item(index, child.line), document)
+                for index, child in enumerate(node.children)
+            ]
+        typed = node.event.tag in _TYPED_TAGS if node.event.tag else not node.event.style
+        return resolve(node.event.value) if typed else _text(node)
+
+    def _expand_mapping(self, node: _Node, place: Place, document: Document) -> Map:
+        mapping = Map(place)
+        inherited: list[Map] = []
+        for key_node, value_node in zip(node.children[::2], node.children[1::2], strict=True):
+            if not isinstance(key_node.event, events.ScalarEvent):
+                remedy = "If this is a template, render it first."
+                raise self._refusal("syntax", "has a key that is not text", key_node.line, remedy)
+            key = _text(key_node)
+            if key == "<<" and not key_node.event.style:
+                inherited += self._parents(value_node, place, document)
+                continue
+            key_place = place.key(key, key_node.line)
+            if key in mapping:
+                document.duplicates.append(key_place)
+            mapping.put(key, self._expand(value_node, key_place, document), key_place)
+        for parent in inherited:
+            document.overrides += [mapping.at(key) for key in parent if key in mapping]
+            for key in [key for key in parent if key not in mapping]:
+                parent.move(key, mapping)
+        return mapping
+
+    def _parents(self, node: _Node, place: Place, document: Document) -> list[Map]:
+        nodes = node.children if isinstance(node.event, events.SequenceStartEvent) else [node]
+        if not all(isinstance(parent.event, events.MappingStartEvent) for parent in nodes):
+            remedy = "Give << a mapping, or a list of mappings."
+            raise self._refusal("syntax", "merges something that is not a mapping", node.line, remedy)
+        return [self._expand_mapping(parent, place, document) for parent in nodes]
+
+
+def _text(node: _Node) -> str:
+    """JSON escapes a character beyond 16 bits as two halves, which must be joined."""
+    text: str = node.event.value
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,83 @@
+"""Collect findings, so that one run reports every error."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from schedpatch.config.documents.tree import Place
+from schedpatch.model import Finding, Refused, Severity, errors_in
+
+_LONGEST_QUOTE = 100
+
+
+class Report:
+    def __init__(self) -> None:
+        self._findings: dict[Finding, None] = {}
+        self._mistyped: set[Place] = set()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return errors_in(self._findings)
+
+    def add(self, severity: Severity, code: str, place: Place, message: str, remedy: str = "") -> None:
+        # A value of the wrong type is discarded, and would be reported again as missing.
+        if place not in self._mistyped:
+            self.extend([Finding(severity, code, message, _printable(str(place)), remedy)])
+        if code == "wrong-type":
+            self._mistyped.add(place)
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        self._findings.update(dict.fromkeys(findings))
+
+    def error(self, code: str, place: Place, message: str, remedy: str) -> None:
+        self.add("error", code, place, message, remedy)
+
+    def warn(self, code: str, place: Place, message: str, remedy: str = "") -> None:
+        self.add("warning", code, place, message, remedy)
+
+    def note(self, code: str, place: Place, message: str) -> None:
+        self.add("note", code, place, message)
+
+    def doubt(self, code: str, place: Place, message: str, remedy: str) -> None:
+        """A mistake that the scheduler starts with: refused in a patch, tolerated in what already runs."""
+        self.add("error" if place.patch else "warning", code, place, message, remedy)
+
+    def converted(self, place: Place, message: str) -> None:
+        self.note("converted", place, message)
+
+    def fork(self) -> Report:
+        fork = Report()
+        fork._findings, fork._mistyped = dict(self._findings), set(self._mistyped)
+        return fork
+
+    def raise_errors(self) -> None:
+        if errors := self.errors:
+            raise Refused(*errors)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def quote(value: object) -> str:
+    """A user's value, short and safe to print."""
+    text = str(value)
+    return f'"{_printable(text[:_LONGEST_QUOTE])}{"..." if len(text) > _LONGEST_QUOTE else ""}"'
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower, n=1, cutoff=0.75)
+    return by_lower[matches[0]] if matches else None
+
+
+def choose_from(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a word that is not one of the choices."""
+    choices = list(choices)
+    match = closest(word, choices)
+    return f"Did you mean {match}?" if match else f"Use one of: {', '.join(choices)}."

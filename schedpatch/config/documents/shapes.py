@@ -1,0 +1,223 @@
+"""Hold a document to its schema. What does not fit is reported and removed: later steps can trust types."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from schedpatch.config.documents.report import Report, choose_from, closest
+from schedpatch.config.documents.scalars import format_duration, parse_duration
+from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.plugins import IN_TREE
+from schedpatch.config.tables.schema import Only, Shape, Struct, Value
+from schedpatch.config.tables.versions import GROUP, Dialect
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+
+
+def _is_integer(value: Any, bits: int) -> bool:
+    return type(value) is int and -(2 ** (bits - 1)) <= value < 2 ** (bits - 1)
+
+
+def _is_duration(value: Any) -> bool:
+    return isinstance(value, str) and parse_duration(value) is not None
+
+
+def _is_base64(value: Any) -> bool:
+    text = re.sub(r"[\r\n]", "", value) if isinstance(value, str) else "?"
+    return len(text) % 4 == 0 and bool(_BASE64.fullmatch(text))
+
+
+_FITS: dict[Value, Callable[[Any], bool]] = {
+    Value.TEXT: lambda value: isinstance(value, str),
+    Value.BOOL: lambda value: isinstance(value, bool),
+    Value.INT32: lambda value: _is_integer(value, 32),
+    Value.INT64: lambda value: _is_integer(value, 64),
+    Value.NUMBER: lambda value: type(value) in (int, float) and abs(value) < 1e38,
+    Value.DURATION: _is_duration,
+    Value.TIMEOUT: lambda value: _is_duration(value) or _is_integer(value, 64),
+    Value.BASE64: _is_base64,
+    Value.MAPPING: lambda value: isinstance(value, Map),
+}
+_BELONGS_UNDER = (
+    ("a profile, under profiles", schema.PROFILE),
+    ("an entry under extenders", schema.EXTENDER),
+    ("clientConnection", schema.CONFIG["clientConnection"]),
+    ("leaderElection", schema.CONFIG["leaderElection"]),
+    ("a profile's plugins", schema.PLUGINS),
+    ("the top level", schema.CONFIG),
+)
+
+
+@dataclass(frozen=True)
+class Reader:
+    report: Report
+    dialect: Dialect | None = None
+    """None accepts the fields and spellings of every version."""
+    lenient: bool = False
+    """The scheduler ignores unknown fields here."""
+    any_case: bool = False
+    converting: bool = False
+    """The document is schedpatch's own, where a field that would be ignored is lost meaning."""
+
+    def conform(self, mapping: Map, fields: Struct) -> None:
+        reader = self._within(fields)
+        for key in list(mapping):
+            name = reader._recognise(mapping, key, fields)
+            value = mapping.pop(key)
+            if name is not None and value is not None:
+                value = reader._read(value, fields[name], mapping.at(key))
+                if value is not None:
+                    mapping.put(name, value, mapping.at(key))
+        if fields is schema.PLUGIN_CONFIG and "args" in mapping:
+            self._conform_arguments(mapping.get("name", ""), mapping["args"])
+
+    def _within(self, fields: Struct) -> Reader:
+        if fields is schema.EXTENDER and self.dialect and self.dialect.api in schema.OLD_EXTENDER_APIS:
+            return replace(self, lenient=True, any_case=True)
+        return self
+
+    def _conform_arguments(self, plugin: str, args: Map) -> None:
+        dialect = self.dialect
+        if plugin not in schema.ARGUMENTS or (dialect and not reads_arguments(plugin, dialect)):
+            self._check_finite(args, args.place)
+        elif dialect and dialect.api in ("v1alpha1", "v1alpha2"):
+            replace(self, lenient=True, any_case=True).conform(args, schema.ARGUMENTS[plugin])
+        else:
+            self.conform(args, schema.ARGUMENTS[plugin])
+            for key, expected in (
+                ("apiVersion", f"{GROUP}/{dialect and dialect.api}"),
+                ("kind", f"{plugin}Args"),
+            ):
+                if dialect and args.get(key, expected) != expected:
+                    self.report.error("wrong-type", args.at(key), f"must be {expected}", "Remove this line.")
+
+    def _check_finite(self, value: Any, place: Place) -> None:
+        """The scheduler turns YAML into JSON, which has no infinity."""
+        if isinstance(value, Map):
+            for key, item in value.items():
+                self._check_finite(item, value.at(key))
+        elif isinstance(value, list):
+            for item in value:
+                self._check_finite(item, place)
+        elif isinstance(value, float) and not math.isfinite(value):
+            self.report.error(
+                "wrong-type", place, "must be a finite number", "Put it in quotes if it is text."
+            )
+
+    def _recognise(self, mapping: Map, key: str, fields: Struct) -> str | None:
+        """The field that this key sets, if any."""
+        place = mapping.at(key)
+        name = key if key in fields else self._respell(mapping, key, fields)
+        if name is None:
+            self._reject("unknown-field", place, "is not a known field", _advise_on_field(key, fields))
+            return None
+        field = fields[name]
+        if not isinstance(field, Only) or self.dialect is None or self.dialect in field.era:
+            return name
+        message = f"does not exist in {self.dialect}, only {field.era}"
+        if not self.converting:
+            self._reject("unknown-field", place, message, "Remove it, or let `schedpatch render` convert it.")
+        elif mapping[key] != field.default:
+            self.report.error("inexpressible", place, message, "Remove it.")
+        return None
+
+    def _respell(self, mapping: Map, key: str, fields: Struct) -> str | None:
+        name = next((name for name in fields if name.lower() == key.lower()), None)
+        if name is None or not (self.any_case or self.dialect is None):
+            return None
+        if name in mapping and self.dialect is None:
+            self.report.doubt("duplicate-key", mapping.at(key), f"repeats {name}", "Keep one of them.")
+        elif self.dialect is None and key != "enableHttps":
+            self.report.converted(mapping.at(key), f"written as {name}")
+        return name
+
+    def _reject(self, code: str, place: Place, message: str, remedy: str) -> None:
+        if self.lenient:
+            self.report.doubt(code, place, f"is ignored by the scheduler: it {message}", remedy)
+        else:
+            self.report.error(code, place, message, remedy)
+
+    def _read(self, value: Any, shape: Shape, place: Place) -> Any:
+        if isinstance(shape, Only):
+            return self._read(value, shape.shape, place)
+        if isinstance(shape, list):
+            return self._read_list(value, shape[0], place)
+        if isinstance(shape, Value):
+            return self._read_leaf(value, shape, place)
+        if isinstance(value, Map):
+            self.conform(value, shape)
+            return value
+        remedy = f"Write it as key: value lines, such as `{next(iter(shape))}: ...`."
+        self.report.error("wrong-type", place, f"must be a mapping, not {_kind(value)}", remedy)
+        return None
+
+    def _read_list(self, value: Any, shape: Shape, place: Place) -> list[Any]:
+        if not isinstance(value, list):
+            remedy = f"Start each entry with a dash:\n{_as_list(value, shape, place)}"
+            self.report.error("wrong-type", place, f"must be a list, not {_kind(value)}", remedy)
+            value = [value] if isinstance(value, Map) and isinstance(shape, dict) else []
+        items = []
+        for index, item in enumerate(value):
+            item_place = item.place if isinstance(item, Map) else place.item(index)
+            # Go reads an empty entry as the zero value.
+            zero = Map(item_place) if isinstance(shape, dict) else ""
+            items.append(self._read(zero if item is None else item, shape, item_place))
+        return [item for item in items if item is not None]
+
+    def _read_leaf(self, value: Any, kind: Value, place: Place) -> Any:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if kind is Value.TIMEOUT and self.dialect:
+            kind = Value.INT64 if self.dialect.api in schema.OLD_EXTENDER_APIS else Value.DURATION
+        if _FITS[kind](value):
+            return value
+        self.report.error("wrong-type", place, f"must be {kind.value}", _advise_on_value(value, kind))
+        return None
+
+
+def reads_arguments(plugin: str, dialect: Dialect) -> bool:
+    has_arguments = plugin in schema.ARGUMENTS and dialect.minor >= schema.ARGUMENTS_SINCE.get(plugin, 0)
+    return has_arguments and dialect.minor in IN_TREE[plugin].era.minors
+
+
+def _kind(value: Any) -> str:
+    return (
+        "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
+    )
+
+
+def _as_list(value: Any, shape: Shape, place: Place) -> str:
+    """The corrected form, from keys alone: values may be secret."""
+    keys = (
+        [key for key in shape if isinstance(value, dict) and key in value] if isinstance(shape, dict) else []
+    )
+    lines = [f"{key}: ..." for key in keys] or ["..."]
+    if shape is schema.PROFILE and "schedulerName" not in keys:
+        lines.insert(0, "schedulerName: default-scheduler")
+    return f"{place.path.rpartition('.')[2]}:\n- " + "\n  ".join(lines)
+
+
+def _advise_on_field(key: str, fields: Struct) -> str:
+    if key == "metadata":
+        return "Remove it: this is a file for the scheduler, not an API object."
+    home = next((home for home, there in _BELONGS_UNDER if key in there), None)
+    if home and not closest(key, fields):
+        return f"Check the indentation: it belongs in {home}."
+    return choose_from(key, fields)
+
+
+def _advise_on_value(value: Any, kind: Value) -> str:
+    if kind is Value.DURATION and _is_integer(value, 64):
+        return f"Give it a unit: {format_duration(value) if value >= 10**6 else f'{value}s'}."
+    if kind is Value.INT64 and value != "0" and _is_duration(value):
+        return f"This format counts in nanoseconds: {parse_duration(value)}."
+    if kind is Value.TEXT and not isinstance(value, dict | list):
+        return "Put it in quotes."
+    if isinstance(value, str) and re.fullmatch(r"(?i)true|false|-?[0-9.]+", value):
+        return "Give it a unit." if kind in (Value.DURATION, Value.TIMEOUT) else "Remove the quotes."
+    return "Correct the value, or remove the field."

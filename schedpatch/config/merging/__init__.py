@@ -1,0 +1,1 @@
+"""Merging the node's flags, its base and the patches into one config."""

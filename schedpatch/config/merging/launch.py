@@ -1,0 +1,69 @@
+"""The flags and the image that the scheduler is to be started with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from schedpatch.config.documents.report import Report
+from schedpatch.config.documents.tree import Place
+from schedpatch.config.merging.merge import conflict
+from schedpatch.config.tables import out_of_tree
+from schedpatch.config.tables.flags import POLICY_FLAGS, dead_flags, join_gates
+from schedpatch.config.tables.versions import plugins_release, version_in_image
+from schedpatch.model import Image, Patch, Target
+
+# Carried into the file, and on some versions still obeyed in spite of it.
+_SUPERSEDED = (*POLICY_FLAGS, "algorithm-provider")
+_PORT_MUST_BE_ZERO = 23
+
+
+def _place(patch: Patch) -> Place:
+    return Place(patch.origin, patch=patch.name)
+
+
+def flag_changes(target: Target, patches: Sequence[Patch], report: Report) -> dict[str, str | None]:
+    minor = target.version.minor
+    dead = dead_flags(target.version, target.flags)
+    if minor == _PORT_MUST_BE_ZERO and target.flags.get("port", "0") != "0":
+        dead.append("port")
+    changes: dict[str, str | None] = {name: None for name in target.flags if name in (*dead, *_SUPERSEDED)}
+    for name in dead:
+        report.note("dead-flag", Place(f"--{name}"), f"removed: Kubernetes 1.{minor} does not start with it")
+    setters: dict[str, Patch] = {}
+    for patch in patches:
+        for name, value in patch.flags.items():
+            if (first := setters.setdefault(name, patch)).flags[name] != value:
+                conflict(_place(first), _place(patch), f"--{name}", report)
+            changes[name] = (
+                join_gates(target.flags.get(name, ""), value) if name == "feature-gates" else value
+            )
+        for name in dead_flags(target.version, patch.flags):
+            remedy = f"Leave it out, or if it was applied before: schedpatch uninstall {patch.name}"
+            report.error("dead-flag", _place(patch), f"Kubernetes 1.{minor} has no flag --{name}", remedy)
+    return changes
+
+
+def chosen_image(target: Target, patches: Sequence[Patch], report: Report) -> Image | None:
+    minor = target.version.minor
+    chosen: Patch | None = None
+    for patch in patches:
+        if patch.image is None:
+            continue
+        if patch.image_minor not in (None, minor):
+            message = (
+                f"is set aside: it was given for Kubernetes 1.{patch.image_minor}, and this is 1.{minor}"
+            )
+            report.warn("image-set-aside", _place(patch), message, _advise(patch.image, minor))
+            continue
+        if (built_on := version_in_image(patch.image)) and built_on.minor != minor:
+            message = f"is built on Kubernetes 1.{built_on.minor}, and this is 1.{minor}"
+            report.error("image-pairing", _place(patch), message, _advise(patch.image, minor))
+        if chosen and chosen.image != patch.image:
+            conflict(_place(chosen), _place(patch), "the image", report)
+        chosen = patch
+    return out_of_tree.describe_image(chosen.image) if chosen and chosen.image else None
+
+
+def _advise(image: str, minor: int) -> str:
+    match = out_of_tree.image_for(minor) if plugins_release(image) else None
+    return f"Use --image {match}." if match else f"Give --image a build for Kubernetes 1.{minor}."

@@ -1,0 +1,177 @@
+"""Read the node's flags, its base and the patches, and merge them into one config in v1 form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from schedpatch.config.convert.lift import lift
+from schedpatch.config.documents.parser import Document
+from schedpatch.config.documents.reading import identify, read_first, read_pasted
+from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, policy_in_config, policy_in_flags
+from schedpatch.config.documents.report import Report, quote
+from schedpatch.config.documents.tree import Map, Place, mappings_in
+from schedpatch.config.merging import carry
+from schedpatch.config.merging.merge import merge
+from schedpatch.config.tables.plugins import DEFAULT_PROFILE
+from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY, accepted_apis, between
+from schedpatch.model import Base, Patch, Refused, Source, Target
+
+POLICY_EXCLUDES_PLUGINS = between(18, 21)
+
+
+@dataclass(frozen=True)
+class Layer:
+    document: Map
+    api: str | None
+    """The format it was written in, if it said."""
+
+
+@dataclass(frozen=True)
+class Merged:
+    config: Map
+    default_profile: str
+    layers: list[Layer]
+    base_api: str | None
+
+
+def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: Report) -> Merged:
+    config = _read_base(base.config, report) if base.config else None
+    policy = _read_base(base.policy, report, POLICY) if base.policy else None
+    policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy))
+    flags = carry.settings_in_flags(
+        target, report, base=config.document if config else None, has_policy=bool(policy)
+    )
+    lift(flags, None, DEFAULT_PROFILE if not config else _default_name(config.document), report)
+    if config:
+        lift(config.document, config.api, DEFAULT_PROFILE, report)
+    node = merge([flags, config.document] if config else [flags], report)
+    node.setdefault("profiles", [Map(carry.NODE, schedulerName=DEFAULT_PROFILE)])
+    default_profile = _default_name(node)
+    if policy:
+        lift(policy.document, POLICY, default_profile, report)
+        if config and config.api in accepted_apis(target.version.minor):
+            _yield_to_policy(node, target.version.minor, report)
+        node = merge([node, policy.document], report)
+    forced = carry.apply_election_flags(node, target.flags, target.version.minor, report)
+    node.section("leaderElection").setdefault("leaderElect", True)
+    carry.set_kubeconfig(node, target, report, base=config.document.place if config else None)
+
+    added = [layer for patch in patches if patch.text and (layer := _read_patch(patch, report))]
+    for layer in added:
+        _note_completions(layer.document, node, target, report)
+        lift(layer.document, layer.api, default_profile, report)
+        carry.keep_node_settings(layer.document, node, forced, target, report)
+        _drop_empty_sections(layer.document)
+    merged = merge([node, *(layer.document for layer in added)], report)
+    _drop_empty_sections(merged)
+    layers = [layer for layer in (config, policy, *added) if layer]
+    return Merged(merged, default_profile, layers, config.api if config else None)
+
+
+def _drop_empty_sections(config: Map) -> None:
+    """An empty `predicates` or `priorities` is not among them: it turns the defaults off."""
+    for key in ("clientConnection", "leaderElection", "extenders"):
+        if not config.get(key):
+            config.pop(key, None)
+
+
+def _default_name(config: Map) -> str:
+    """The profile that a fragment means when it names none: the node's only one, or else the usual one."""
+    profiles = mappings_in(config.get("profiles")) or [config]
+    name = profiles[0].get("schedulerName") if len(profiles) == 1 else None
+    return name if isinstance(name, str) and name else DEFAULT_PROFILE
+
+
+def _read_base(source: Source, report: Report, expected: str | None = None) -> Layer | None:
+    try:
+        document = read_first(source)
+        if expected:
+            document.value.setdefault("kind", expected)
+        layer = _as_layer(document, report)
+    except Refused as refused:
+        report.extend(refused.findings)
+        return None
+    if (layer.api == POLICY) != (expected == POLICY):
+        message = f"is {'not ' if expected else ''}a Policy, which is not what the scheduler expects here"
+        report.error(
+            "wrong-kind", layer.document.at("kind"), message, "Correct the flag that names this file."
+        )
+        return None
+    return layer
+
+
+def _read_patch(patch: Patch, report: Report) -> Layer | None:
+    is_option = patch.origin.startswith("--")
+    start = Place(patch.origin, 0 if is_option else 1, patch=patch.name)
+    try:
+        return _as_layer(read_pasted(Source(patch.origin, patch.text), start), report)
+    except Refused as refused:
+        report.extend(refused.findings)
+        return None
+
+
+def _as_layer(document: Document, report: Report) -> Layer:
+    for place in document.duplicates:
+        report.doubt(
+            "duplicate-key", place, "is given twice, and only the last would count", "Keep one of them."
+        )
+    return Layer(document.value, identify(document.value, report))
+
+
+def _policy_in_force(
+    target: Target, config: Layer | None, policy: Layer | None, report: Report, *, unreadable: bool
+) -> Layer | None:
+    in_config = policy_in_config(config.document) if config else None
+    flags_count = config is None or target.version.minor in POLICY_FLAGS_BEAT_CONFIG
+    in_flags = policy_in_flags(target.flags) if flags_count else None
+    if policy and not (flags_count or in_config):
+        message = "is left out: this version ignores the Policy flags once --config is given"
+        report.warn("policy-ignored", policy.document.place, message, "Give it with -f to put it in force.")
+        return None
+    if policy or unreadable:
+        return policy
+    if config and in_config:
+        message = f"names a Policy that could not be read: {in_config}"
+        report.error("policy-missing", config.document.at("algorithmSource"), message, "Restore the Policy.")
+    elif in_flags:
+        message = f"name a Policy that was not read, so nothing is carried over from it: {in_flags}"
+        report.warn("policy-missing", carry.NODE, message, "Give it with -f to keep it.")
+    return None
+
+
+def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
+    """Beside a config, a Policy silences its extenders and plugins, or clashes with them."""
+    if minor not in HAS_POLICY or minor not in POLICY_FLAGS_BEAT_CONFIG:
+        return
+    remedy = "Give it with -f to put it in force."
+    if node.pop("extenders", None):
+        message = "is left out: beside a Policy the scheduler has been ignoring it"
+        report.warn("policy-wins", node.at("extenders"), message, remedy)
+    for profile in node["profiles"]:
+        for key in ("plugins", "pluginConfig"):
+            if not profile.pop(key, None):
+                continue
+            if minor in POLICY_EXCLUDES_PLUGINS:
+                message = f"cannot be set beside a Policy on Kubernetes 1.{minor}"
+                report.error("policy-wins", profile.at(key), message, "Remove it, or the Policy flag.")
+            else:
+                report.warn(
+                    "policy-wins", profile.at(key), "is left out: the Policy has been overriding it", remedy
+                )
+
+
+def _note_completions(patch: Map, node: Map, target: Target, report: Report) -> None:
+    """Say where a file that looks whole would not have worked by itself."""
+    if not patch.place.line:
+        return
+    if patch.get("kind") == KIND and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
+        report.note(
+            "kubeconfig", patch.place, f"names no kubeconfig; this node's is filled in: {target.kubeconfig}"
+        )
+    names = [profile.get("schedulerName") for profile in mappings_in(patch.get("profiles"))]
+    default = _default_name(node)
+    if names and all(name and name != default for name in names):
+        report.note(
+            "default-profile", patch.at("profiles"), f"the profile {quote(default)} is kept beside these"
+        )

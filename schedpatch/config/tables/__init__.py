@@ -1,0 +1,1 @@
+"""What each Kubernetes version has: formats, fields, plugins, flags and API access."""

@@ -1,0 +1,131 @@
+"""Command lines as kube-scheduler and the kubelet read them, and the flags each version has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from schedpatch.config.documents.scalars import parse_bool
+from schedpatch.config.tables.versions import ALWAYS, Span, since, until
+from schedpatch.model import KubeVersion
+
+POLICY_FLAGS = (
+    "policy-config-file",
+    "policy-configmap",
+    "policy-configmap-namespace",
+    "use-legacy-policy-config",
+)
+
+_KLOG_SWITCHES = (
+    "add-dir-header",
+    "alsologtostderr",
+    "logtostderr",
+    "one-output",
+    "skip-headers",
+    "skip-log-headers",
+)
+_KLOG_OPTIONS = ("log-backtrace-at", "log-dir", "log-file", "log-file-max-size", "stderrthreshold")
+
+# Flags that need no value, and so never take the next token.
+_SWITCHES = frozenset(
+    (
+        *_KLOG_SWITCHES,
+        *"""
+        help h version profiling contention-profiling leader-elect use-legacy-policy-config
+        authentication-skip-lookup authentication-tolerate-lookup-failure disable-http2-serving
+        permit-address-sharing permit-port-sharing experimental-logging-sanitization
+        log-json-split-stream log-text-split-stream
+
+        allow-privileged anonymous-auth authentication-token-webhook cgroups-per-qos cpu-cfs-quota
+        enable-controller-attach-detach enable-debugging-handlers enable-server exit-on-lock-contention
+        experimental-allocatable-ignore-eviction fail-cgroupv1 fail-swap-on keep-terminated-pod-volumes
+        kernel-memcg-notification local-storage-capacity-isolation make-iptables-util-chains
+        protect-kernel-defaults register-node register-schedulable rotate-certificates
+        rotate-server-certificates runonce seccomp-default serialize-image-pulls
+        """.split(),  # noqa: SIM905
+    )
+)
+
+# Flags that were removed. One that is not listed is taken to exist, since a custom build may add any.
+_LIFETIMES: dict[str, Span] = {
+    **dict.fromkeys(POLICY_FLAGS, until(22)),
+    **dict.fromkeys((*_KLOG_SWITCHES, *_KLOG_OPTIONS), until(25)),
+    "address": until(23),
+    "algorithm-provider": until(21),
+    "experimental-logging-sanitization": until(23),
+    "failure-domains": until(14),
+    "hard-pod-affinity-symmetric-weight": until(21),
+    "lock-object-name": until(27),
+    "lock-object-namespace": until(27),
+    "port": until(23),
+    "scheduler-name": until(21),
+    "pod-max-in-unschedulable-pods-duration": since(24),
+}
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    value: str
+    index: int
+    width: int
+    """Tokens used: 1 for `--a=b`, 2 for `--a b`."""
+
+
+def scan(args: Sequence[str]) -> list[Flag]:
+    """Every flag in order. Other tokens, such as a wrapper's words and its `--`, are skipped."""
+    flags = []
+    index = 0
+    while index < len(args):
+        name, value = _split(args[index])
+        width = 1
+        if name and value is None and name not in _SWITCHES and _has_value(args, index):
+            value, width = args[index + 1], 2
+        if name:
+            bare = "true" if name in _SWITCHES else ""
+            flags.append(Flag(name, bare if value is None else value, index, width))
+        index += width
+    return flags
+
+
+def _has_value(args: Sequence[str], index: int) -> bool:
+    """A custom build's switches are not known here, so another long flag is never taken for a value."""
+    return index + 1 < len(args) and not args[index + 1].startswith("--")
+
+
+def _split(token: str) -> tuple[str, str | None]:
+    if not token.startswith("-"):
+        return "", None
+    if token.startswith("-v") and token[2:].isdecimal():
+        return "v", token[2:]
+    name, equals, value = token.lstrip("-").partition("=")
+    return normalise(name), value if equals else None
+
+
+def normalise(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def effective(args: Sequence[str]) -> dict[str, str]:
+    """The value each flag ends up with: the last one, except that feature gates add up."""
+    values: dict[str, str] = {}
+    for flag in scan(args):
+        adds_up = flag.name == "feature-gates" and flag.name in values
+        values[flag.name] = join_gates(values[flag.name], flag.value) if adds_up else flag.value
+    return values
+
+
+def join_gates(*values: str) -> str:
+    settings = (setting.strip() for value in values for setting in value.split(","))
+    return ",".join({setting.partition("=")[0]: setting for setting in settings if setting}.values())
+
+
+def gate(gates: str, name: str) -> bool | None:
+    """What a `--feature-gates` value says about one gate, if anything."""
+    settings = dict(setting.partition("=")[::2] for setting in join_gates(gates).split(","))
+    return parse_bool(settings.get(name, "").strip())
+
+
+def dead_flags(version: KubeVersion, flags: Iterable[str]) -> list[str]:
+    """Those of the flags that this version rejects as unknown."""
+    return [name for name in flags if version.minor not in _LIFETIMES.get(name, ALWAYS)]

@@ -1,0 +1,113 @@
+"""The kubernetes-sigs/scheduler-plugins build: its plugins, the API access they need, and its image."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from schedpatch.config.tables.plugins import IN_TREE
+from schedpatch.config.tables.versions import ALWAYS, Span, between, plugins_release, since, until
+from schedpatch.model import Image, Rule
+
+REPOSITORY = "registry.k8s.io/scheduler-plugins/kube-scheduler"
+
+READ = ("get", "list", "watch")
+_WRITE = (*READ, "create", "delete", "update", "patch")
+
+
+@dataclass(frozen=True)
+class _Access:
+    minors: Span
+    group: str
+    resource: str
+    verbs: tuple[str, ...]
+    crd_version: str = ""
+
+
+@dataclass(frozen=True)
+class _Plugin:
+    points: tuple[str, ...]
+    minors: Span
+    access: tuple[_Access, ...] = ()
+
+
+def _renamed(old_group: str, new_group: str, resource: str, *subresources: str) -> tuple[_Access, ...]:
+    """The project moved its API groups in v0.25."""
+    return tuple(
+        _Access(minors, group, name, _WRITE, "v1alpha1" if name == resource else "")
+        for minors, group in ((until(24), old_group), (since(25), new_group))
+        for name in (resource, *(f"{resource}/{subresource}" for subresource in subresources))
+    )
+
+
+_POD_GROUPS = _renamed("scheduling.sigs.k8s.io", "scheduling.x-k8s.io", "podgroups", "status")
+_QUOTAS = _renamed("scheduling.sigs.k8s.io", "scheduling.x-k8s.io", "elasticquotas", "status")
+_APP_GROUPS = _renamed("appgroup.diktyo.k8s.io", "appgroup.diktyo.x-k8s.io", "appgroups")
+_NETWORK = _renamed("networktopology.diktyo.k8s.io", "networktopology.diktyo.x-k8s.io", "networktopologies")
+_NUMA = (
+    _Access(until(24), "topology.node.k8s.io", "noderesourcetopologies", READ, "v1alpha1"),
+    _Access(since(25), "topology.node.k8s.io", "noderesourcetopologies", READ, "v1alpha2"),
+)
+_SECCOMP = (
+    _Access(ALWAYS, "security-profiles-operator.x-k8s.io", "seccompprofiles", _WRITE, "v1beta1"),
+    _Access(ALWAYS, "security-profiles-operator.x-k8s.io", "profilebindings", _WRITE),
+)
+_PRIORITIES = (_Access(ALWAYS, "scheduling.k8s.io", "priorityclasses", READ),)
+_METRICS = (_Access(ALWAYS, "metrics.k8s.io", "nodes", ("get", "list")),)
+
+PLUGINS = {
+    "CapacityScheduling": _Plugin(("preFilter", "postFilter", "reserve"), since(19), _QUOTAS),
+    "Coscheduling": _Plugin(
+        ("queueSort", "preFilter", "postFilter", "reserve", "permit"), since(18), _POD_GROUPS
+    ),
+    "CrossNodePreemption": _Plugin(("postFilter",), between(19, 22)),
+    "LoadVariationRiskBalancing": _Plugin(("score",), since(19), _METRICS),
+    "LowRiskOverCommitment": _Plugin(("preScore", "score"), since(26), _METRICS),
+    "NetworkOverhead": _Plugin(("preFilter", "filter", "score"), since(24), _APP_GROUPS + _NETWORK),
+    "NodeMetadata": _Plugin(("score",), since(35)),
+    "NodeResourceTopologyMatch": _Plugin(("filter", "reserve", "score", "postBind"), since(19), _NUMA),
+    "NodeResourcesAllocatable": _Plugin(("score",), since(19)),
+    "Peaks": _Plugin(("score",), since(31), _METRICS),
+    "PodState": _Plugin(("score",), since(19)),
+    "PreemptionToleration": _Plugin(("postFilter",), since(22), _PRIORITIES),
+    "QOSSort": _Plugin(("queueSort",), since(18)),
+    "SySched": _Plugin(("score",), since(28), _SECCOMP),
+    "TargetLoadPacking": _Plugin(("score",), since(19), _METRICS),
+    "TopologicalSort": _Plugin(("queueSort",), since(24), _APP_GROUPS),
+}
+
+_NEWEST_PATCH = dict(
+    zip(range(18, 35), (9, 9, 10, 6, 6, 10, 9, 12, 7, 8, 9, 7, 12, 8, 7, 5, 7), strict=True),
+)
+_FIRST_NON_ROOT = (29, 0)
+_BINARY_OUTSIDE_PATH = {(29, 7): "/kube-scheduler"}
+
+
+def points_of(name: str, minor: int) -> list[str] | None:
+    """Where a plugin, in-tree or not, can run. None if it is not known."""
+    if name in IN_TREE:
+        return IN_TREE[name].points_on(minor)
+    return list(PLUGINS[name].points) if name in PLUGINS else None
+
+
+def image_for(minor: int) -> str | None:
+    return f"{REPOSITORY}:v0.{minor}.{_NEWEST_PATCH[minor]}" if minor in _NEWEST_PATCH else None
+
+
+def describe_image(ref: str) -> Image:
+    release = plugins_release(ref)
+    if release is None:
+        return Image(ref)
+    # An image that runs as another user cannot read the root-only kubeconfig.
+    return Image(ref, _BINARY_OUTSIDE_PATH.get(release, "/bin/kube-scheduler"), release >= _FIRST_NON_ROOT)
+
+
+def rules(enabled: Iterable[str], minor: int, *, own_metrics: Iterable[str] = ()) -> list[Rule]:
+    """`own_metrics` names plugins that were given a metrics source other than the API server."""
+    elsewhere = set(own_metrics)
+    return [
+        Rule(access.group, access.resource, access.verbs, name, access.crd_version)
+        for name in sorted(PLUGINS.keys() & set(enabled))
+        for access in PLUGINS[name].access
+        if minor in access.minors and not (access in _METRICS and name in elsewhere)
+    ]

@@ -1,0 +1,238 @@
+"""The fields of a KubeSchedulerConfiguration and a Policy, and the versions that have each.
+
+A dict is a mapping, a one-item list is a list of that shape, and a `Value` is a leaf.
+Files are written in the order of these tables.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeAlias
+
+from schedpatch.config.tables.versions import POLICY, Era, apis, since, until
+
+
+class Value(Enum):
+    TEXT = "text"
+    BOOL = "true or false"
+    INT32 = "a whole number below 2^31"
+    INT64 = "a whole number"
+    NUMBER = "a number"
+    DURATION = "a duration such as 15s"
+    TIMEOUT = "a duration such as 15s, or nanoseconds"
+    BASE64 = "base64 text"
+    MAPPING = "a mapping"
+
+
+@dataclass(frozen=True)
+class Only:
+    """A field that only some dialects have."""
+
+    era: Era
+    shape: Shape
+    default: Any = None
+    """The value that says no more than leaving the field out, and so suits every dialect."""
+
+
+Struct: TypeAlias = "dict[str, Any]"
+Shape: TypeAlias = "Value | Only | list[Any] | Struct"
+
+TEXT, BOOL, INT32, INT64 = Value.TEXT, Value.BOOL, Value.INT32, Value.INT64
+_V1ALPHA1 = Era(apis=apis(last="v1alpha1"))
+_ALPHAS = Era(apis=apis(last="v1alpha2"))
+_PROFILED = Era(apis=apis("v1alpha2"))
+_PLAIN_HTTP = Era(apis=apis(last="v1beta2"))
+_TYPE_META: Struct = {"apiVersion": TEXT, "kind": TEXT}
+
+TLS_FILES = ("certFile", "keyFile", "caFile")
+TLS_DATA = ("certData", "keyData", "caData")
+
+EXTENDER: Struct = {
+    "urlPrefix": TEXT,
+    "filterVerb": TEXT,
+    "preemptVerb": Only(Era(since(11)), TEXT, ""),
+    "prioritizeVerb": TEXT,
+    "bindVerb": TEXT,
+    "weight": INT64,
+    "enableHTTPS": BOOL,
+    "tlsConfig": {
+        "insecure": BOOL,
+        "serverName": TEXT,
+        **dict.fromkeys(TLS_FILES, TEXT),
+        **dict.fromkeys(TLS_DATA, Value.BASE64),
+    },
+    "nodeCacheCapable": BOOL,
+    "managedResources": Only(Era(since(10)), [{"name": TEXT, "ignoredByScheduler": BOOL}], []),
+    "ignorable": Only(Era(since(11)), BOOL, False),
+    "httpTimeout": Value.TIMEOUT,
+}
+# These keep the Policy's extender: nanoseconds, and keys matched whatever their case.
+OLD_EXTENDER_APIS = (POLICY, "v1alpha1", "v1alpha2")
+
+_RESOURCES = [{"name": TEXT, "weight": INT64}]
+_CURVE = [{"utilization": INT32, "score": INT32}]
+_EXPRESSIONS = [{"key": TEXT, "operator": TEXT, "values": [TEXT]}]
+_NODE_TERM: Struct = {"matchExpressions": _EXPRESSIONS, "matchFields": _EXPRESSIONS}
+_NODE_AFFINITY: Struct = {
+    "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [_NODE_TERM]},
+    "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": INT32, "preference": _NODE_TERM}],
+}
+_CONSTRAINT: Struct = {
+    "maxSkew": INT32,
+    "topologyKey": TEXT,
+    "whenUnsatisfiable": TEXT,
+    "labelSelector": Value.MAPPING,
+    "minDomains": Only(Era(since(24)), INT32),
+    "nodeAffinityPolicy": Only(Era(since(25)), TEXT),
+    "nodeTaintsPolicy": Only(Era(since(25)), TEXT),
+    "matchLabelKeys": Only(Era(since(25)), [TEXT]),
+}
+_STRATEGY: Struct = {"type": TEXT, "resources": _RESOURCES, "requestedToCapacityRatio": {"shape": _CURVE}}
+CPU_AND_MEMORY = [{"name": "cpu", "weight": 1}, {"name": "memory", "weight": 1}]
+
+_ARGUMENTS: dict[str, Struct] = {
+    "DefaultPreemption": {"minCandidateNodesPercentage": INT32, "minCandidateNodesAbsolute": INT32},
+    "DynamicResources": {
+        "filterTimeout": Value.DURATION,
+        "bindingTimeout": Only(Era(since(35)), Value.DURATION),
+    },
+    "InterPodAffinity": {
+        "hardPodAffinityWeight": INT32,
+        "ignorePreferredTermsOfExistingPods": Only(Era(since(27)), BOOL, False),
+    },
+    "NodeAffinity": {"addedAffinity": _NODE_AFFINITY},
+    "NodeLabel": {
+        key: [TEXT]
+        for key in ("presentLabels", "absentLabels", "presentLabelsPreference", "absentLabelsPreference")
+    },
+    "NodeResourcesBalancedAllocation": {"resources": _RESOURCES},
+    "NodeResourcesFit": {
+        "ignoredResources": [TEXT],
+        "ignoredResourceGroups": Only(Era(since(19)), [TEXT], []),
+        "scoringStrategy": Only(Era(since(22)), _STRATEGY),
+    },
+    "NodeResourcesLeastAllocated": {"resources": _RESOURCES},
+    "NodeResourcesMostAllocated": {"resources": _RESOURCES},
+    "PodTopologySpread": {"defaultConstraints": [_CONSTRAINT], "defaultingType": Only(Era(since(20)), TEXT)},
+    "RequestedToCapacityRatio": {"shape": _CURVE, "resources": _RESOURCES},
+    "ServiceAffinity": {"affinityLabels": [TEXT], "antiAffinityLabelsPreference": [TEXT]},
+    "VolumeBinding": {"bindTimeoutSeconds": INT64, "shape": Only(Era(since(22)), _CURVE)},
+}
+ARGUMENTS: dict[str, Struct] = {name: {**_TYPE_META, **fields} for name, fields in _ARGUMENTS.items()}
+
+# Plugins that are older than their arguments. Until then, the scheduler ignores any that are given.
+ARGUMENTS_SINCE = {
+    "DefaultPreemption": 20,
+    "DynamicResources": 34,
+    "InterPodAffinity": 18,
+    "NodeAffinity": 20,
+    "NodeResourcesBalancedAllocation": 22,
+    "NodeResourcesLeastAllocated": 19,
+    "NodeResourcesMostAllocated": 19,
+    "PodTopologySpread": 18,
+    "VolumeBinding": 19,
+}
+
+PLUGIN_CONFIG: Struct = {"name": TEXT, "args": Value.MAPPING}
+_PLUGIN_SET: Struct = {key: [{"name": TEXT, "weight": INT32}] for key in ("disabled", "enabled")}
+PLUGINS: Struct = {
+    "multiPoint": Only(Era(since(23)), _PLUGIN_SET, {}),
+    "preEnqueue": Only(Era(since(26)), _PLUGIN_SET, {}),
+    "queueSort": _PLUGIN_SET,
+    "preFilter": _PLUGIN_SET,
+    "filter": _PLUGIN_SET,
+    "postFilter": Only(Era(apis=apis() - {"v1alpha2"}), _PLUGIN_SET, {}),
+    "preScore": Only(_PROFILED, _PLUGIN_SET, {}),
+    "score": _PLUGIN_SET,
+    "reserve": _PLUGIN_SET,
+    "permit": _PLUGIN_SET,
+    "preBind": _PLUGIN_SET,
+    "bind": _PLUGIN_SET,
+    "postBind": _PLUGIN_SET,
+    "unreserve": Only(_ALPHAS, _PLUGIN_SET, {}),
+    "placementGenerate": Only(Era(since(36)), _PLUGIN_SET, {}),
+    "placementScore": Only(Era(since(36)), _PLUGIN_SET, {}),
+}
+PROFILE: Struct = {
+    "schedulerName": TEXT,
+    "percentageOfNodesToScore": Only(Era(since(26), apis("v1")), INT32),
+    "plugins": PLUGINS,
+    "pluginConfig": [PLUGIN_CONFIG],
+}
+_POLICY_SOURCE: Struct = {"file": {"path": TEXT}, "configMap": {"namespace": TEXT, "name": TEXT}}
+
+CONFIG: Struct = {
+    **_TYPE_META,
+    "clientConnection": {
+        "kubeconfig": TEXT,
+        "acceptContentTypes": TEXT,
+        "contentType": TEXT,
+        "qps": Value.NUMBER,
+        "burst": INT32,
+    },
+    "leaderElection": {
+        "leaderElect": BOOL,
+        "leaseDuration": Value.DURATION,
+        "renewDeadline": Value.DURATION,
+        "retryPeriod": Value.DURATION,
+        "resourceLock": TEXT,
+        "resourceName": TEXT,
+        "resourceNamespace": TEXT,
+        "lockObjectName": Only(_V1ALPHA1, TEXT),
+        "lockObjectNamespace": Only(_V1ALPHA1, TEXT),
+    },
+    "healthzBindAddress": Only(_PLAIN_HTTP, TEXT),
+    "metricsBindAddress": Only(_PLAIN_HTTP, TEXT),
+    "enableProfiling": BOOL,
+    "enableContentionProfiling": BOOL,
+    "parallelism": Only(Era(since(20)), INT32, 16),
+    "percentageOfNodesToScore": INT32,
+    "podInitialBackoffSeconds": Only(Era(since(17)), INT64, 1),
+    "podMaxBackoffSeconds": Only(Era(since(17)), INT64, 10),
+    "delayCacheUntilActive": Only(Era(since(28), apis("v1")), BOOL, False),
+    "disablePreemption": Only(_ALPHAS, BOOL),
+    "bindTimeoutSeconds": Only(_ALPHAS, INT64),
+    "failureDomains": Only(Era(until(14)), TEXT),
+    "hardPodAffinitySymmetricWeight": Only(_V1ALPHA1, INT32),
+    "schedulerName": Only(_V1ALPHA1, TEXT),
+    "algorithmSource": Only(_V1ALPHA1, {"provider": TEXT, "policy": _POLICY_SOURCE}),
+    "plugins": Only(Era(since(15), _V1ALPHA1.apis), PLUGINS),
+    "pluginConfig": Only(Era(since(15), _V1ALPHA1.apis), [PLUGIN_CONFIG]),
+    "profiles": Only(_PROFILED, [PROFILE]),
+    "extenders": Only(_PROFILED, [EXTENDER]),
+}
+
+_PREDICATE_ARGUMENT: Struct = {
+    "serviceAffinity": {"labels": [TEXT]},
+    "labelsPresence": {"labels": [TEXT], "presence": BOOL},
+}
+_PRIORITY_ARGUMENT: Struct = {
+    "serviceAntiAffinity": {"label": TEXT},
+    "labelPreference": {"label": TEXT, "presence": BOOL},
+    "requestedToCapacityRatioArguments": Only(
+        Era(since(11)), {"shape": _CURVE, "resources": Only(Era(since(16)), _RESOURCES, CPU_AND_MEMORY)}
+    ),
+}
+POLICY_FILE: Struct = {
+    **_TYPE_META,
+    "predicates": [{"name": TEXT, "argument": _PREDICATE_ARGUMENT}],
+    "priorities": [{"name": TEXT, "weight": INT64, "argument": _PRIORITY_ARGUMENT}],
+    "extenders": [EXTENDER],
+    "hardPodAffinitySymmetricWeight": INT32,
+    "alwaysCheckAllPredicates": Only(Era(since(10)), BOOL, False),
+}
+
+
+def in_order(value: Any, shape: Shape | None) -> Any:
+    """Plain data with its keys in the schema's order, so that equal meaning gives equal bytes."""
+    shape = shape.shape if isinstance(shape, Only) else shape
+    if isinstance(value, list):
+        return [in_order(item, shape[0] if isinstance(shape, list) else None) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = shape if isinstance(shape, dict) else {}
+    if shape is PLUGIN_CONFIG:
+        fields = {**fields, "args": ARGUMENTS.get(value.get("name", ""))}
+    keys = [key for key in fields if key in value] + sorted(value.keys() - fields.keys())
+    return {key: in_order(value[key], fields.get(key)) for key in keys}

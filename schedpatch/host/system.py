@@ -1,0 +1,37 @@
+"""A node's programs and processes. An offline node has neither."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from schedpatch.host import commands
+from schedpatch.host.processes import Instance, running
+
+
+class System(Protocol):
+    def run(self, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> commands.Result:
+        """Run one of the node's programs, among the node's files."""
+
+    def processes(self, *names: str) -> Iterator[Instance]: ...
+
+
+@dataclass(frozen=True)
+class Live:
+    root: Path = Path("/")
+
+    def run(self, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> commands.Result:
+        chroot = () if self.root == Path("/") else ("chroot", str(self.root))
+        return commands.execute((*chroot, *argv), timeout, stop)
+
+    def processes(self, *names: str) -> Iterator[Instance]:
+        return running(*names)
+
+
+class Offline:
+    def run(self, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> commands.Result:
+        return commands.Result(None, "", "an offline node's programs are never run")
+
+    def processes(self, *names: str) -> Iterator[Instance]:
+        return iter(())

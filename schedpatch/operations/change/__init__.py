@@ -1,0 +1,1 @@
+"""Planning a change, carrying it out, and undoing it. Start at `pipeline`."""

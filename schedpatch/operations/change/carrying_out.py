@@ -1,0 +1,149 @@
+"""The phases that change the node."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
+from schedpatch.model import Finding, Refused, Revision, RolledBack, Stranded, refusal
+from schedpatch.operations.change import cleanup, turn, undo, undo_timer
+from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.change.job import Change, Job
+from schedpatch.operations.change.replay import checkpoint_of
+from schedpatch.verify import after, health
+from schedpatch.verify.after.watch import Proof
+from schedpatch.wiring import steps
+
+
+def take_turn(job: Job, change: Change) -> Change:
+    warnings = job.held.enter_context(turn.taken(job.session, change.wiring, change.plan, job.request))
+    if job.session.stop.is_set():
+        raise refusal("interrupted", "interrupted before anything was changed")
+    return change.noting(*warnings)
+
+
+def open_journal(job: Job, change: Change) -> Change:
+    host, supervisor, plan = job.session.host, change.wiring.supervisor, change.plan
+    running = change.health.instance if change.health else None
+    revision = replace(
+        job.store.new(job.request.command, job.request.input, plan.goal),
+        edits=tuple(supervisor.foresee(plan.edits)) if plan.restart else plan.edits,
+        restart=plan.restart,
+        instance=running.identity if running else "",
+        checkpoint=checkpoint_of(change.wiring),
+    )
+    clock = Clock(job.session.timeout or supervisor.traits.timeout)
+    if not revision.uninstalls:  # That one is seen through.
+        clock.stop = job.session.stop
+    executor = Executor(host, job.store, revision, clock)
+    executor.journal(supervisor.traits.restart_command)
+    change = replace(change, executor=executor)
+    if _restarts(change) and supervisor.traits.restarts_api_server and not revision.uninstalls:
+        change = change.noting(*job.held.enter_context(undo_timer.armed(host, revision.number)))
+    job.held.enter_context(_undone_on_failure(job, change, revision))
+    return change
+
+
+def run_steps(job: Job, change: Change) -> Change:
+    executor, supervisor = _executor(change), change.wiring.supervisor
+    if _restarts(change):
+        job.session.progress(f"Restarting {supervisor.restarts}")
+        restart = supervisor.restart(change.plan.edits)
+        executor.run(restart.steps)
+        return replace(change, restart=restart)
+    executor.run(steps.without_restart(job.session.host.system, change.plan.edits))
+    executor.clock.check()
+    if change.health and change.plan.restart:
+        return change.noting(
+            gaps=["nothing was verified: nothing is running that would restart the scheduler"]
+        )
+    return change
+
+
+def prove(job: Job, change: Change) -> Change:
+    if change.restart is None:
+        return change
+    executor, wiring = _executor(change), job.session.detect(change.plan.goal)
+    proof = Proof(
+        restart=change.restart,
+        endpoint=health.endpoint(wiring.node)[0],
+        settle_seconds=wiring.supervisor.traits.settle_seconds,
+        clock=replace(executor.clock, stop=job.session.stop),
+        progress=job.session.progress,
+        guard=executor.guard,
+        host=job.session.host,
+        wiring=wiring,
+        rendering=change.plan.rendering,
+        needs_access=job.request.policy.is_stopped_by("rbac-missing"),
+    )
+    try:
+        gaps = after.prove(after.PROOF, proof)
+    except ChangeFailed as error:
+        if not executor.revision.uninstalls:
+            raise
+        # Putting the patches back would take away the user's way out.
+        if not isinstance(error, Interrupted):
+            return replace(change, failure=str(error))
+        gaps = [f"the new scheduler was not verified: {error}"]
+    return replace(change, verified=not (change.gaps or gaps)).noting(gaps=gaps)
+
+
+def clean_up(job: Job, change: Change) -> Change:
+    """While the journal is open, so that a crash leaves the rest to the next command."""
+    folders = (*change.state.created_dirs, *change.plan.goal.created_dirs, change.node.config_dir)
+    referrer = partial(cleanup.referrer_on, job.session, change.node)
+    return change.noting(*cleanup.clear(job.session.host, change.plan.edits, folders, referrer))
+
+
+def commit(job: Job, change: Change) -> Change:
+    executor = _executor(change)
+    revision = executor.commit(verified=change.restarted and change.verified, failure=change.failure)
+    if change.failure:
+        raise Stranded(*change.findings, undo.left_down(change.wiring.supervisor, change.failure))
+    return replace(change, revision=revision)
+
+
+def _restarts(change: Change) -> bool:
+    return bool(change.health and change.plan.restart and not change.wiring.supervisor.absence())
+
+
+def _executor(change: Change) -> Executor:
+    assert change.executor, "the journal is opened first"
+    return change.executor
+
+
+@contextlib.contextmanager
+def _undone_on_failure(job: Job, change: Change, revision: Revision) -> Iterator[None]:
+    try:
+        yield
+    except (ChangeFailed, Refused) as error:
+        interrupted = isinstance(error, Interrupted)
+        problem = undo.undo(
+            job.session, job.store, revision, "interrupted" if interrupted else "rolled-back", str(error)
+        )
+        raise _verdict(change, error, problem) from error
+    except Stranded:
+        raise
+    except BaseException as bug:
+        if job.store.pending():
+            undo.undo(job.session, job.store, revision, "interrupted", f"stopped by {bug!r}")
+        raise
+
+
+def _verdict(change: Change, error: Exception, problem: str | None) -> RolledBack | Stranded:
+    """`problem` is what is wrong with the scheduler now that the files are back."""
+    failed, back = Finding("error", "change-failed", str(error)), "the previous files are back"
+    if problem and change.health and not change.health.problem:
+        log_command = change.wiring.supervisor.traits.log_command
+        remedy = f"Look at `{log_command}` and the kubelet's log, and run `schedpatch doctor`."
+        message = f"{back}, but the scheduler has not recovered: {problem}"
+        return Stranded(failed, Finding("error", "not-recovered", message, remedy=remedy))
+    if change.health:
+        back += f", and the scheduler is {'as unhealthy as before' if problem else 'healthy'}"
+    advice = (
+        "Run the command again."
+        if isinstance(error, Interrupted)
+        else "Mend that, then run the command again."
+    )
+    return RolledBack(replace(failed, remedy=advice), Finding("note", "rolled-back", f"rolled back: {back}"))

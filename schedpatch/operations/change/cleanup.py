@@ -1,0 +1,88 @@
+"""Clearing up after a change. A config that something still names is never deleted."""
+
+import contextlib
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from schedpatch.cluster.members import ApiError
+from schedpatch.host import atomic
+from schedpatch.host.root import Host
+from schedpatch.model import Edit, Finding, Node, Plan, Refused
+from schedpatch.operations.session import Session
+
+Referrer = Callable[[str], str | None]
+"""What names this path, if anything does. Raises `Refused` if that cannot be told."""
+
+
+def clear(host: Host, edits: Sequence[Edit], folders: Iterable[str], referrer: Referrer) -> list[Finding]:
+    """Remove retired configs, what a crashed write left, and those of `folders` that are now empty."""
+    # A config may name a Policy, and so goes first.
+    retired = sorted(edit.path for edit in edits if edit.retires_config)
+    findings = [kept for path in retired if (kept := _remove(host, path, referrer))]
+    for edit in edits:
+        with contextlib.suppress(OSError):
+            atomic.staging_path(host.path(edit.path)).unlink()
+    for folder in sorted(set(folders), reverse=True):
+        with contextlib.suppress(OSError):
+            host.path(folder).rmdir()
+    return findings
+
+
+def _remove(host: Host, path: str, referrer: Referrer) -> Finding | None:
+    try:
+        if name := referrer(path):
+            return _still_named(path, name)
+        atomic.remove(host.path(path))
+    except Refused as error:
+        message = f"is kept, since it may still be in use ({error})"
+        return Finding("warning", "config-kept", message, path, "Mend that, then run the command again.")
+    except OSError as error:
+        message = f"is no longer used, but cannot be removed: {error.strerror}"
+        return Finding("warning", "config-kept", message, path, "Remove it by hand.")
+    return None
+
+
+def sparing_named_configs(session: Session, node: Node, plan: Plan) -> Plan:
+    """If all that is left to do is delete a config that something names, there is nothing to do."""
+    if plan.restart or not all(edit.retires_config for edit in plan.edits):
+        return plan
+    names = {edit: referrer_on(session, node, edit.path) for edit in plan.edits}
+    kept = [_still_named(edit.path, name) for edit, name in names.items() if name]
+    return replace(plan, edits=tuple(e for e in plan.edits if not names[e]), findings=(*plan.findings, *kept))
+
+
+def _still_named(path: str, referrer: str) -> Finding:
+    remedy = "Take it out there, then run `schedpatch uninstall` again."
+    return Finding("warning", "config-kept", f"is kept, because {referrer} still names it", path, remedy)
+
+
+def mentions(content: bytes | None, path: str) -> bool:
+    return any(path.encode(encoding) in (content or b"") for encoding in ("utf-8", "utf-16-le", "utf-16-be"))
+
+
+def referrer_among(host: Host, wiring: Sequence[str], others: Sequence[str], path: str) -> str | None:
+    """The wiring's neighbours count too, since the kubelet loads every file in its folder."""
+    folders = sorted({posixpath.dirname(file) for file in wiring})
+    for file in (*(entry for folder in folders for entry in host.entries(folder)), *others):
+        try:
+            if (
+                file != path
+                and not posixpath.basename(file).startswith(".")
+                and mentions(host.read(file), path)
+            ):
+                return file
+        except Refused:
+            if file in wiring:
+                raise
+    return None
+
+
+def referrer_on(session: Session, node: Node, path: str) -> str | None:
+    file = referrer_among(session.host, node.wiring_files, (*node.settings_files, *node.config_files), path)
+    if file or not node.settings_configmap:
+        return file
+    with contextlib.suppress(ApiError), session.api(node) as api:
+        if any(node.config_dir in text for text in (api.configmap(node.settings_configmap) or {}).values()):
+            return f"ConfigMap kube-system/{node.settings_configmap}"
+    return None

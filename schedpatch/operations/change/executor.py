@@ -1,0 +1,103 @@
+"""The executor: it journals a change, runs its steps forwards or back, logs each, and records the outcome."""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from schedpatch.host import atomic, secrets, trace
+from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
+from schedpatch.host.root import Host, writable_remedy
+from schedpatch.model import Edit, Finding, Outcome, Revision, Stranded, refusal
+from schedpatch.store import undo_script
+from schedpatch.store.revisions import FOLDER, Store
+from schedpatch.wiring.steps import Step, Write
+
+
+@dataclass
+class Executor:
+    host: Host
+    store: Store
+    revision: Revision
+    clock: Clock
+    _written: dict[str, bytes | None] = field(default_factory=dict)
+
+    def journal(self, restart_command: Sequence[str]) -> None:
+        script = undo_script.render(self.revision, restart_command, self._user)
+        try:
+            self.store.begin(self.revision, {undo_script.NAME: script})
+        except OSError as error:
+            message = f"cannot hold the backups: {error.strerror}"
+            raise refusal(
+                "state-unwritable", message, where=FOLDER, remedy=writable_remedy(FOLDER)
+            ) from error
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            with trace.timed("step", name=step.name):
+                if isinstance(step, Write):
+                    self._write(step.edit, step.content)
+                else:
+                    step.run(self.clock)
+
+    def guard(self) -> None:
+        for path, content in self._written.items():
+            self._expect(path, content)
+
+    def commit(self, *, verified: bool, failure: str) -> Revision:
+        try:
+            return self.close("kept", failure, verified=verified)
+        except OSError as error:
+            problem = f"cannot record it in {FOLDER}: {error.strerror}"
+            if not self.revision.uninstalls:
+                raise ChangeFailed(problem) from error
+            remedy = "Mend that, then run `schedpatch uninstall` again."
+            message = f"schedpatch's wiring is removed, but it {problem}"
+            raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
+
+    def close(self, outcome: Outcome, failure: str, *, verified: bool = False) -> Revision:
+        closed = replace(self.revision, outcome=outcome, failure=failure, verified=verified)
+        try:
+            self.store.finish(closed)
+        except OSError:
+            if self.store.pending():  # Otherwise only the final sync failed, and the record stands.
+                raise
+        with contextlib.suppress(OSError):
+            self.store.prune()
+        return closed
+
+    @property
+    def _user(self) -> int:
+        return self.revision.checkpoint.user if self.revision.checkpoint else 0
+
+    def _write(self, edit: Edit, content: bytes | None) -> None:
+        """Only over what the edit was planned against."""
+        current, path = self._written.get(edit.path, edit.before), self.host.path(edit.path)
+        unchanged = partial(self._expect, edit.path, current)
+        unchanged()
+        try:
+            if content is None:
+                atomic.remove(path)
+            elif content != current:
+                atomic.make_folders(path.parent, 0o755)
+                mode, owner = self._permissions(edit, content, is_new=current is None)
+                atomic.write(path, content, mode=mode, owner=owner, last_check=unchanged)
+                link = self.host.path(posixpath.dirname(edit.path)) / posixpath.basename(edit.path)
+                if link != path:
+                    os.utime(link, follow_symlinks=False)  # The kubelet watches the link, not its target.
+        except OSError as error:
+            raise ChangeFailed(f"cannot write {edit.path}: {error.strerror}") from error
+        self._written[edit.path] = content
+
+    def _permissions(self, edit: Edit, content: bytes, *, is_new: bool) -> tuple[int | None, int | None]:
+        """The mode and the owner. None keeps the file's own, or for a new one, keeps it private."""
+        if edit.is_config:
+            # The scheduler's user is unknown if its image sets it, so only secrets narrow the mode.
+            return (0o600, self._user) if secrets.found_in(content) else (0o644, None)
+        return 0o644 if is_new and edit.kind == "unit" else None, None
+
+    def _expect(self, path: str, content: bytes | None) -> None:
+        if self.host.read(path) != content:
+            raise Interrupted(f"something else changed {path} in the meantime")

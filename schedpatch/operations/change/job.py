@@ -1,0 +1,58 @@
+"""What a phase is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from schedpatch.model import Finding, Node, Plan, Revision, State
+from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.requests import Request
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import Store
+from schedpatch.verify.health import Health
+from schedpatch.wiring.protocol import Restart, Wiring
+
+Warn = Callable[[Sequence[Finding]], None]
+"""Told what the checks found, before anything is changed."""
+
+
+@dataclass(frozen=True)
+class Job:
+    session: Session
+    request: Request
+    store: Store
+    dry_run: bool = False
+    held: ExitStack = field(default_factory=ExitStack)
+    """What a phase holds until the last one has run, such as the rollout Lease."""
+
+
+@dataclass(frozen=True)
+class Change:
+    wiring: Wiring
+    state: State
+    plan: Plan
+    health: Health | None
+    """From before the change. None when offline."""
+    needed: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    """What could not be proven."""
+    verified: bool = False
+    failure: str = ""
+    """What is wrong with the scheduler after an uninstall, which is kept all the same."""
+    executor: Executor | None = None
+    restart: Restart | None = None
+    revision: Revision | None = None
+
+    @property
+    def node(self) -> Node:
+        return self.wiring.node
+
+    @property
+    def restarted(self) -> bool:
+        return self.restart is not None
+
+    def noting(self, *findings: Finding, gaps: Iterable[str] = ()) -> Change:
+        return replace(self, findings=[*self.findings, *findings], gaps=[*self.gaps, *gaps])

@@ -1,0 +1,64 @@
+"""The pipeline that every change goes through. A phase takes the change so far and returns it, advanced."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from schedpatch.host import trace
+from schedpatch.model import Refused
+from schedpatch.operations.change import carrying_out, preparing
+from schedpatch.operations.change.job import Change, Job, Warn
+from schedpatch.operations.change.undo import recover, unfinished
+from schedpatch.operations.requests import Request
+from schedpatch.operations.session import Session
+from schedpatch.store import lock
+from schedpatch.store.revisions import Store
+
+Phase = Callable[[Job, Change], Change]
+
+PREPARE: tuple[Phase, ...] = (
+    preparing.plan_edits,
+    preparing.compare_with_running,
+    preparing.run_checks,
+)
+CARRY_OUT: tuple[Phase, ...] = (
+    carrying_out.take_turn,
+    carrying_out.open_journal,  # From here on, a failure is undone.
+    carrying_out.run_steps,
+    carrying_out.prove,
+    carrying_out.clean_up,
+    carrying_out.commit,
+)
+
+
+def preview(session: Session, request: Request) -> Change:
+    """Every check, and no write."""
+    if pending := session.store.pending():  # The files are not what a plan would start from.
+        raise Refused(replace(unfinished(session, pending), severity="error"))
+    job = Job(session, request, session.store, dry_run=True)
+    return through(PREPARE, job, preparing.detect(job))
+
+
+def run(session: Session, request: Request, warn: Warn | None = None) -> Change:
+    job = Job(session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state))
+    with lock.held(session.host):
+        recovered = recover(session, job.store)
+        try:
+            change = through(PREPARE, job, preparing.detect(job))
+            if change.needed:
+                if warn:
+                    warn(change.findings)
+                change = through(CARRY_OUT, job, change)
+        except Refused as refused:
+            raise type(refused)(*recovered, *refused.findings) from None
+    offline = (
+        [] if change.health else ["nothing was verified: this was an offline run, which uses files only"]
+    )
+    return replace(change, findings=recovered + change.findings, gaps=change.gaps + offline)
+
+
+def through(phases: Sequence[Phase], job: Job, change: Change) -> Change:
+    with job.held:
+        for phase in phases:
+            with trace.timed("phase", name=phase.__name__.replace("_", " ")):
+                change = phase(job, change)
+    return change

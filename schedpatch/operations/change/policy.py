@@ -1,0 +1,42 @@
+"""The kinds of change, and what may stand in the way of each."""
+
+from dataclasses import dataclass, replace
+
+from schedpatch.cluster.rollout import LEASE_SECONDS
+
+
+@dataclass(frozen=True)
+class Queueing:
+    """How a change waits for its turn among the control-plane nodes."""
+
+    patience: float = 0
+    """Seconds. The agent has none: it comes back later instead of waiting with the lock held."""
+    overrides_objections: bool = False
+    leader_last: bool = False
+    needs_cluster: bool = False
+    """The cluster has already said wait, so losing the API server is no licence to go ahead."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    queueing: Queueing
+    stopped_by: frozenset[str] | None = None
+    """The codes of the errors that stop it; any other is only a warning. None is all of them."""
+    replaces_lost_base: bool = False
+    """A scheduler that is down for want of its file loses nothing when patches take that file's place."""
+    skips_damaged_state: bool = False
+
+    def is_stopped_by(self, code: str) -> bool:
+        return self.stopped_by is None or code in self.stopped_by
+
+
+APPLY = Policy(Queueing(patience=60), replaces_lost_base=True)
+REPAIR = Policy(Queueing())
+# It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
+UNDO = Policy(
+    Queueing(patience=LEASE_SECONDS + 5, overrides_objections=True),
+    stopped_by=frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"}),
+)
+UNINSTALL = replace(UNDO, skips_damaged_state=True)
+RETIRE = replace(UNDO, queueing=Queueing())
+"""The agent's undo, which keeps to the rollout's rules."""

@@ -1,0 +1,125 @@
+"""Taking the files from wherever a change got to, to one end of its journal."""
+
+import contextlib
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.model import Checkpoint, Edit, Refused, Revision, digest
+from schedpatch.operations.change import cleanup, undo_timer
+from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import Store
+from schedpatch.verify import after, health
+from schedpatch.verify.after.watch import Watch
+from schedpatch.wiring import steps, supervisors
+from schedpatch.wiring.protocol import Supervisor, Wiring
+
+
+def checkpoint_of(wiring: Wiring) -> Checkpoint:
+    node = wiring.node
+    return Checkpoint(wiring.supervisor.supervision, health.endpoint(node)[0], node.user, node.wiring_files)
+
+
+class Replay:
+    def __init__(self, session: Session, store: Store, revision: Revision, *, forwards: bool) -> None:
+        self._session = replace(session, method=None)  # This command's choice is not the journal's.
+        self._host, self._forwards, self.restarted = session.host, forwards, False
+        self._goal = revision.state if forwards else store.state()
+        self._detected_with = replace(revision.state, method=self._goal.method or revision.state.method)
+        self._checkpoint = revision.checkpoint or checkpoint_of(wiring := self._detect())
+        if revision.checkpoint is None:  # An earlier release wrote it.
+            edits = wiring.supervisor.foresee(revision.edits) if revision.restart else revision.edits
+            revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
+        self._revision = revision
+        self.executor = Executor(self._host, store, revision, Clock(0))
+
+    def run(self) -> str | None:
+        """Returns what is wrong with the scheduler afterwards, if there is one to ask."""
+        wanted = self._revision.edits if self._forwards else steps.reverse(self._revision.edits)
+        edits: list[Edit] = []
+        for edit in wanted:
+            try:
+                edits += self._remainder(edit)
+            except Refused:  # The scheduler is best left with the config that it is known to start with.
+                configs = [each for one in wanted if one.is_config for each in self._remainder(one)]
+                self.executor.run(steps.writes(configs))
+                raise
+        supervised = self._session.supervises
+        if supervised and self._needs_restart(edits):
+            problem = self._restart(edits)
+        else:
+            self.executor.run(steps.without_restart(self._host.system, edits))
+            problem = health.check(self.supervisor(), self._endpoint()).problem if supervised else None
+        self._clean_up(wanted)
+        return problem
+
+    def supervisor(self) -> Supervisor:
+        return supervisors.reopen(self._host, self._checkpoint.supervision)
+
+    def _remainder(self, edit: Edit) -> Iterator[Edit]:
+        now = self._host.read(edit.path)
+        if edit.is_config or (None if now is None else digest(now)) in edit.forms:
+            yield replace(edit, before=now, bridge=None if now == edit.after else edit.bridge)
+            return
+        # Somebody has edited it since: only our part changes. If they took our wiring out, as an
+        # upgrade does, the previous config may not suit what they wrote, so it stays out.
+        wiring = self._detect()
+        wired = cleanup.mentions(edit.after, wiring.node.config_dir)
+        if wiring.node.wired or not wired:
+            rewiring = wiring.rewire(self._goal.needs if wired else None, config_changed=True)
+            yield from (each for each in rewiring.edits if each.path == edit.path)
+
+    def _needs_restart(self, edits: Sequence[Edit]) -> bool:
+        supervisor, revision = self.supervisor(), self._revision
+        changed = {edit.path for edit in steps.in_order(edits) if edit.before != edit.after}
+        if not revision.restart or supervisor.absence():
+            return False
+        if not changed and undo_timer.has_acted(self._host, revision.number):
+            return False
+        running = supervisor.instance()
+        if running is None or supervisor.supervision.target in changed:
+            return True
+        return (running.identity == revision.instance) == self._forwards
+
+    def _restart(self, edits: Sequence[Edit]) -> str | None:
+        supervisor, self.restarted = self.supervisor(), True
+        # Deaf to signals: this is the way out.
+        clock = self.executor.clock = Clock(self._session.timeout or supervisor.traits.timeout)
+        restart = supervisor.restart(edits)
+        self.executor.run(restart.steps)
+        watch = Watch(
+            restart=restart,
+            endpoint=self._endpoint(),
+            settle_seconds=supervisor.traits.settle_seconds,
+            clock=clock,
+            progress=self._session.progress,
+        )
+        try:
+            after.prove(after.RECOVERY, watch)
+        except ChangeFailed as error:
+            # The old process may never have been stopped, if the kubelet is not doing its work.
+            now = health.check(self.supervisor(), watch.endpoint)
+            untouched = now.instance and now.instance.identity == self._revision.instance
+            return None if untouched and not (now.problem or self._forwards) else str(error)
+        return None
+
+    def _detect(self) -> Wiring:
+        return self._session.detect(self._detected_with)
+
+    def _endpoint(self) -> str:
+        """An uninstall, or somebody's edit, may have moved it from where the journal says."""
+        with contextlib.suppress(Refused):
+            return health.endpoint(self._detect().node)[0]
+        return self._checkpoint.endpoint
+
+    def _clean_up(self, edits: Sequence[Edit]) -> None:
+        configs = [edit.path for edit in edits if edit.is_config]
+        referrer = partial(cleanup.referrer_among, self._host, self._checkpoint.referrers, configs)
+        if self._forwards:  # The distro's own settings may have come to name a config that has been in use.
+            with contextlib.suppress(Refused):
+                referrer = partial(cleanup.referrer_on, self._session, self._detect().node)
+        created = (*self._revision.state.created_dirs, *self.executor.store.state().created_dirs)
+        cleanup.clear(self._host, edits, (*created, *map(posixpath.dirname, configs)), referrer)

@@ -1,0 +1,127 @@
+"""A node's turn to restart, among the nodes of the control plane."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from schedpatch.cluster import rollout
+from schedpatch.cluster.members import ApiError
+from schedpatch.model import (
+    Finding,
+    NotYet,
+    Plan,
+    Refused,
+    SchedpatchError,
+)
+from schedpatch.operations import reports
+from schedpatch.operations.change.policy import Queueing
+from schedpatch.operations.requests import Request
+from schedpatch.operations.session import Session
+from schedpatch.verify import health
+from schedpatch.wiring.protocol import Wiring
+
+if TYPE_CHECKING:
+    from schedpatch.cluster.api import Api
+
+
+@contextlib.contextmanager
+def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Iterator[list[Finding]]:
+    """Wait until this node may change, and tell the cluster how it went. Without an API server, go alone."""
+    node, api, warnings = wiring.node, None, []
+    with contextlib.ExitStack() as stack:
+        try:
+            if session.has_cluster:
+                api = stack.enter_context(session.api(node))
+            if api and plan.restart:
+                warnings = _wait(
+                    session, api, _turn_for(session, wiring, request), request.policy.queueing, stack
+                )
+        except ApiError as error:
+            if request.policy.queueing.needs_cluster:
+                raise _unreachable(error) from error
+            api = None
+            warnings = [Finding("warning", "uncoordinated", f"not coordinated with other nodes: {error}")]
+        if api and plan.restart:
+            with contextlib.suppress(ApiError):
+                api.publish(session.name_of(node), replace(reports.of(session, node), condition="changing"))
+        failure = None
+        try:
+            yield warnings
+        except SchedpatchError as error:
+            failure = error
+        if api:  # Before the Lease is let go, so that the next node knows.
+            reports.announce(session, api, node, failure)
+        if failure:
+            raise failure
+
+
+def ask_again(session: Session, wiring: Wiring, request: Request, earlier: Refused) -> None:
+    """Raises if the cluster, which has objected before, still does. Takes nothing."""
+    wanted = _turn_for(session, wiring, request)
+    try:
+        with session.api(wiring.node) as api:
+            rollout.ask_again(api, wanted, earlier)
+    except ApiError as error:
+        raise _unreachable(error) from error
+
+
+@contextlib.contextmanager
+def alone(session: Session, wiring: Wiring) -> Iterator[None]:
+    """For an undo, which only another node's restart may put off."""
+    with contextlib.ExitStack() as stack:
+        if session.has_cluster:
+            with contextlib.suppress(ApiError):
+                api = stack.enter_context(session.api(wiring.node))
+                stack.enter_context(rollout.lease(api, _bare_turn(session, wiring)))
+        yield
+
+
+def _bare_turn(session: Session, wiring: Wiring) -> rollout.Turn:
+    return rollout.Turn(
+        node=session.name_of(wiring.node),
+        input="",
+        restarts_api_server=wiring.supervisor.traits.restarts_api_server,
+        outage_seconds=2 * (session.timeout or wiring.supervisor.traits.timeout),  # A change and its undo.
+        force=session.force,
+    )
+
+
+def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
+    return replace(
+        _bare_turn(session, wiring),
+        input=reports.unless_empty(request.input),
+        leader_last=request.policy.queueing.leader_last,
+        already_down=health.of(wiring).problem is not None,
+    )
+
+
+def _wait(
+    session: Session, api: Api, wanted: rollout.Turn, queueing: Queueing, stack: contextlib.ExitStack
+) -> list[Finding]:
+    """Take the turn onto `stack`. An undo by hand overrides objections, and they are returned as warnings."""
+    deadline = time.monotonic() + queueing.patience
+    overridden: list[Finding] = []
+    while True:
+        try:
+            stack.enter_context(rollout.take(api, wanted))
+            return overridden
+        except Refused as refused:
+            busy = refused.findings[0].code == rollout.BUSY
+            if busy and time.monotonic() < deadline:
+                session.progress(f"Waiting: {refused}")
+                if not session.stop.wait(0.5):
+                    continue
+            if not queueing.overrides_objections:
+                raise
+            overridden += (finding.waived() for finding in refused.findings)
+            if busy or wanted.force:
+                return overridden
+            wanted = replace(wanted, force=True)
+
+
+def _unreachable(error: ApiError) -> NotYet:
+    return NotYet(Finding("error", "api-unreachable", f"cannot ask for a turn: {error}"))

@@ -1,0 +1,79 @@
+"""Undoing a change, or finishing a dead uninstall, from its journal: no checks, and no API server.
+
+The node is detected only to keep an edit that somebody else has made since.
+"""
+
+import contextlib
+
+from schedpatch.host.clock import ChangeFailed
+from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded
+from schedpatch.operations.change.replay import Replay
+from schedpatch.operations.session import Session
+from schedpatch.store import lock, undo_script
+from schedpatch.store.revisions import Store, folder_of
+from schedpatch.wiring.protocol import Supervisor
+
+
+def recover(session: Session, store: Store) -> list[Finding]:
+    """Close the journal of a command that died. The lock must be held."""
+    revision = store.pending()
+    if revision is None:
+        return []
+    ending = "undone"
+    if revision.uninstalls:
+        _finish(session, store, revision)
+        ending = "finished"
+    elif problem := undo(session, store, revision, "interrupted", "its command died before finishing"):
+        ending = f"undone, but {problem}"
+    message = f"revision {revision.number} ({revision.command}) was left unfinished, and has been {ending}"
+    return [Finding("warning", "recovered", message)]
+
+
+def unfinished(session: Session, pending: Revision) -> Finding:
+    what = f"revision {pending.number} ({pending.command})"
+    if lock.is_held(session.host):
+        return Finding("warning", "in-progress", f"{what} is being carried out right now")
+    remedy = f"Run `schedpatch apply`, which first {'finishes' if pending.uninstalls else 'undoes'} it."
+    return Finding("error", "unfinished", f"{what} was left unfinished", remedy=remedy)
+
+
+def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, failure: str) -> str | None:
+    """Returns what is wrong with the scheduler afterwards. Raises `Stranded` if the files are not back."""
+    session.progress("Rolling back")
+    try:
+        replay = Replay(session, store, revision, forwards=False)
+        problem = replay.run()
+    except (ChangeFailed, Refused) as error:
+        raise Stranded(Finding("error", "change-failed", failure), _stuck(revision, error)) from error
+    with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
+        replay.executor.close(outcome, failure)
+    return problem
+
+
+def _finish(session: Session, store: Store, revision: Revision) -> None:
+    session.progress("Finishing an earlier uninstall")
+    try:
+        replay = Replay(session, store, revision, forwards=True)
+        problem = replay.run()
+    except (ChangeFailed, Refused) as error:
+        raise Stranded(_stuck(revision, error)) from error
+    failure = problem if replay.restarted and problem else ""
+    replay.executor.commit(verified=False, failure=failure)
+    if failure:
+        raise Stranded(left_down(replay.supervisor(), failure))
+
+
+def left_down(supervisor: Supervisor, failure: str) -> Finding:
+    remedy = f"Look at `{supervisor.traits.log_command}`. `schedpatch rollback` brings the patches back."
+    return Finding("error", "not-recovered", f"schedpatch's wiring is removed, but {failure}", remedy=remedy)
+
+
+def _stuck(revision: Revision, error: Exception) -> Finding:
+    folder = folder_of(revision.number)
+    remedy = (
+        f"Mend that, then run `schedpatch apply`, or without schedpatch, `sh {folder}/{undo_script.NAME}`. "
+        f"The previous files are under {folder}/backup."
+    )
+    return Finding(
+        "error", "undo-failed", f"the previous files could not be put back: {error}", remedy=remedy
+    )

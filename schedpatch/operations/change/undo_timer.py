@@ -1,0 +1,50 @@
+"""A systemd timer that undoes a change if schedpatch dies before confirming it.
+
+Where the scheduler runs inside the server, a bad config takes the API server down, and with it any
+means of starting an agent again. The timer waits on the node's lock, so it acts the moment the lock's
+holder is gone, and then only if the revision is still pending.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from schedpatch.host.root import Host
+from schedpatch.model import Finding
+from schedpatch.store import undo_script
+from schedpatch.store.revisions import FOLDER, folder_of
+
+UNIT = "schedpatch-undo"
+
+
+@contextlib.contextmanager
+def armed(host: Host, number: int) -> Iterator[list[Finding]]:
+    """Yields a warning if it could not be."""
+    reason = _arm(host, number)
+    message = f"no timer would have undone this change had schedpatch died: {reason}"
+    try:
+        yield [Finding("warning", "no-timer", message)] if reason else []
+    finally:
+        host.system.run("systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-*.service")
+
+
+def _arm(host: Host, number: int) -> str | None:
+    flock = host.program("flock")
+    if not (flock and host.is_dir("/run/systemd/system")):
+        return "it needs systemd and flock"
+    result = host.system.run(
+        "systemd-run",
+        f"--unit={UNIT}-{number}-{os.getpid()}",
+        f"--description=Undo schedpatch revision {number} unless it is confirmed",
+        "--on-active=1",
+        "--timer-property=AccuracySec=100ms",
+        "--timer-property=RemainAfterElapse=no",
+        *(flock, FOLDER, "/bin/sh", f"{folder_of(number)}/{undo_script.NAME}", "--if-unfinished"),
+    )
+    return None if result.ok else result.complaint
+
+
+def has_acted(host: Host, number: int) -> bool:
+    return host.exists(f"{folder_of(number)}/{undo_script.DONE_MARK}")

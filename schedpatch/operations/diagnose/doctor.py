@@ -1,0 +1,105 @@
+"""Why a scheduler is broken, or quietly not doing what its files say, whoever configured it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import replace
+from functools import partial
+
+from schedpatch.cluster.members import ApiError
+from schedpatch.config.tables.access import rules_for
+from schedpatch.model import Finding, Node, Refused, State
+from schedpatch.operations.diagnose import status
+from schedpatch.operations.session import Session
+from schedpatch.store.format import Damaged
+from schedpatch.verify import access, extenders, faults, health, in_force
+from schedpatch.wiring import logs
+from schedpatch.wiring.protocol import Wiring
+
+CONVERT = "schedpatch apply"
+KNOWN_ERRORS = {
+    r"no kind .* is registered for version": f"Its apiVersion is wrong here. Run: {CONVERT}",
+    r"no configuration has been provided": f"The config names no kubeconfig. Run: {CONVERT}",
+    r"unknown flag: --(policy|use-legacy)": f"Policy was removed in 1.23. To migrate it, run: {CONVERT}",
+    r"unknown flag": "Remove that flag; if it is a patch: schedpatch uninstall arg.FLAG",
+    r"cannot unmarshal|strict decoding": "For the line, run: schedpatch validate FILE --kube-version V",
+    r"Plugin .* does not exist": "Correct the name, or run a build that has it: schedpatch apply --image REF",
+    r"missing policy config file|is a directory": "It cannot see its file. Run: schedpatch apply -f FILE",
+    r"address already in use": "Another process holds its port. Find it with: ss -ltnp",
+}
+# Faults that `apply` mends by itself, by converting the base.
+CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
+
+
+def examine(session: Session) -> tuple[Node | None, list[Finding]]:
+    try:
+        recorded = status.of_node(session)
+        wiring, findings = recorded.wiring, [each for each in recorded.findings if each.code != "unhealthy"]
+    except Damaged as damaged:
+        wiring, findings = session.detect(State()), list(damaged.findings)
+    except Refused as refused:
+        if refused.findings[0].code not in ("bad-manifest", "no-manifest", "syntax", "encoding"):
+            raise
+        return None, list(refused.findings)
+
+    findings += map(_with_command, faults.in_files(session.host, wiring))
+    with contextlib.suppress(Refused):  # An unreadable config has been reported just above.
+        findings += _live(session, wiring) if session.host.live else _logged(wiring)
+    unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
+    return wiring.node, [each for each in unique.values() if each.severity != "note"]
+
+
+def _with_command(finding: Finding) -> Finding:
+    if finding.severity == "error" and finding.code in CONVERTIBLE:
+        return replace(
+            finding,
+            remedy=f"{finding.remedy} Or have a config written that suits this node: {CONVERT}".strip(),
+        )
+    return finding
+
+
+def _live(session: Session, wiring: Wiring) -> list[Finding]:
+    host, node, supervisor = session.host, wiring.node, wiring.supervisor
+    findings = list(filter(None, [supervisor.absence()]))
+    now = health.of(wiring)
+    if now.instance is None or now.problem:
+        remedy = f"Look at `{supervisor.traits.log_command}`."
+        findings.append(
+            Finding("error", "unhealthy", f"the scheduler is unhealthy: {now.problem}", remedy=remedy)
+        )
+        return findings + _crash(wiring)
+
+    if not supervisor.runs_as_written(now.instance):
+        message = "the running scheduler has other flags than this file gives it"
+        findings.append(
+            Finding("error", "not-loaded", message, node.wiring_files[0], "Look at `journalctl -u kubelet`.")
+        )
+    config = in_force.config(host, wiring)
+    if config and not node.wired and health.changed_since_start(host, config.name, now.instance):
+        message = "was edited after the scheduler started, and is read only at start-up"
+        remedy = f"Restart the scheduler with it, checked and verified: schedpatch apply -f {config.name}"
+        findings.append(Finding("error", "config-stale", message, config.name, remedy))
+    if config and node.version and not node.wired:
+        with contextlib.suppress(ApiError), access.as_scheduler(host, wiring) as api:  # `status` has said so.
+            findings += access.findings(api, node.version, rules_for(config, node.version))
+    in_use = in_force.extenders(host, wiring)
+    probed = extenders.probe(host, wiring, partial(session.api, node), in_use, node.cluster_dns)
+    # Even an ignorable one is a fault here: the scheduler quietly does without it.
+    return findings + [replace(finding, severity="error") for _, finding in probed]
+
+
+def _logged(wiring: Wiring) -> list[Finding]:
+    """Offline, the last log is all there is to say how the scheduler fared."""
+    refused = access.as_findings(access.forbidden_in(wiring.supervisor.log()))
+    findings = [replace(each, message=f"its last log says that {each.message}") for each in refused]
+    return findings + (_crash(wiring) if logs.ends_fatally(wiring.supervisor.log()) else [])
+
+
+def _crash(wiring: Wiring) -> list[Finding]:
+    error = logs.last_error(wiring.supervisor.log())
+    if not error:
+        return []
+    remedies = (remedy for pattern, remedy in KNOWN_ERRORS.items() if re.search(pattern, error))
+    remedy = next(remedies, "If a patch caused it, run: schedpatch rollback")
+    return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=remedy)]

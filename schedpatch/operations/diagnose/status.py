@@ -1,0 +1,201 @@
+"""How a node stands: its patches, drift, health, and whether they are really in effect."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from statistics import mode
+from typing import Any
+
+from schedpatch.cluster.members import ApiError, Member
+from schedpatch.config.documents.scalars import parse_bool
+from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, refusal
+from schedpatch.operations import reports
+from schedpatch.operations.change import undo
+from schedpatch.operations.change.planning import make_plan
+from schedpatch.operations.requests import STATE_LOST, DesiredState, digest_of
+from schedpatch.operations.session import Session
+from schedpatch.verify import access, health
+from schedpatch.wiring.protocol import Wiring
+
+APPLY = "Run `schedpatch apply`."
+
+
+@dataclass(frozen=True)
+class Status:
+    """None means not known, or that the question does not arise."""
+
+    wiring: Wiring
+    state: State
+    revision: Revision | None
+    findings: list[Finding] = field(default_factory=list)
+    in_sync: bool | None = None
+    healthy: bool | None = None
+    pid: int | None = None
+    loaded: bool | None = None
+    leader: str | None = None
+    in_effect: bool | None = None
+    members: list[Member] | None = None
+
+    def noting(self, *findings: Finding, **facts: Any) -> Status:
+        return replace(self, findings=[*self.findings, *findings], **facts)
+
+
+def of_node(session: Session) -> Status:
+    revision = next(session.store.kept(), None)
+    state = revision.state if revision else State()
+    status = Status(session.detect(state), state, revision, list(_on_record(session, state)))
+    status, rendering = _with_files(session, status)
+    return _with_process(session, status, rendering) if session.supervises else status
+
+
+def of_cluster(session: Session) -> Status:
+    if not session.supervises:
+        raise refusal(
+            "offline", "--cluster asks the API server, which --offline rules out", remedy="Drop one of them."
+        )
+    status = of_node(session)
+    status = replace(status, findings=[each for each in status.findings if each.code != "not-in-effect"])
+    try:
+        members = _members(session, status)
+    except ApiError as error:
+        return status.noting(Finding("error", "api-unreachable", f"cannot list the control plane: {error}"))
+
+    patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
+    wanted = digest_of(status.state.patches) if status.state.installed else mode(patched) if patched else None
+    status = status.noting(
+        *(f for member in members for f in _member_faults(member, wanted)), members=members
+    )
+    leader = next((member for member in members if member.leader), None)
+    if not (leader and wanted):
+        return status
+    stale = leader.name == session.name_of(status.wiring.node) and status.loaded is False
+    return replace(status, leader=leader.name, in_effect=not (stale or _shortfall(leader, wanted)))
+
+
+def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
+    if member.report and member.report.halted:
+        message = f"a change failed and was rolled back, which halts its rollout: {member.report.message}"
+        yield Finding("error", "rollout-halted", message, member.name, "Correct the patches.")
+    if wanted and (gap := _shortfall(member, wanted)):
+        code, stakes = "node-behind", "they would lapse if it came to lead"
+        if member.leader:
+            code, stakes = "not-in-effect", "it leads, so the patches are not in effect"
+        yield Finding("error", code, f"{gap}; {stakes}", member.name, "Apply them there, or run the agent.")
+
+
+def _on_record(session: Session, state: State) -> Iterator[Finding]:
+    if pending := session.store.pending():
+        yield undo.unfinished(session, pending)
+    until = "stays out until that name is free and the agent's input changes"
+    for name in state.held:
+        yield Finding(
+            "note", "held", f"the agent's patch {name} was removed or replaced by hand, and {until}"
+        )
+    if failed := next(
+        (each for each in reports.failed_inputs(session.store) if each.command == "agent"), None
+    ):
+        message = f"the agent's input failed and was rolled back: {failed.failure}"
+        yield Finding("error", "input-failed", message, remedy="Change the input.")
+
+
+def _with_files(session: Session, status: Status) -> tuple[Status, Rendering | None]:
+    node, state = status.wiring.node, status.state
+    if not state.installed:
+        return status.noting(STATE_LOST) if node.wired else status, None
+    try:
+        plan = make_plan(session, status.wiring, state, DesiredState.unchanged(state))
+    except Refused as refused:
+        kept = Finding("note", "config-kept", "the running config stays as it is")
+        return status.noting(*refused.findings, kept, in_sync=False if node.version else None), None
+    found = [replace(each, forceable=False) for each in plan.findings if each.severity != "note"]
+    if not errors_in(found):
+        drifted = (edit.path for edit in plan.edits if not edit.retires_config)
+        found += (
+            Finding("error", "drift", "is not as the recorded patches need it", p, APPLY) for p in drifted
+        )
+    return status.noting(*found, in_sync=not errors_in(found)), plan.rendering
+
+
+def _with_process(session: Session, status: Status, rendering: Rendering | None) -> Status:
+    now = health.of(status.wiring)
+    status = replace(status, healthy=not now.problem, pid=now.instance.pid if now.instance else None)
+    if now.instance is None or now.problem:
+        message = f"the scheduler is unhealthy: {now.problem}"
+        return status.noting(Finding("error", "unhealthy", message, remedy="Run `schedpatch doctor`."))
+    if rendering:
+        status = _with_loaded(status, health.loaded(session.host, status.wiring, now.instance, rendering))
+    status = _with_access(session, status, rendering)
+    return _with_effect(session, status) if status.state.installed and status.leader else status
+
+
+def _with_loaded(status: Status, loaded: health.Loaded) -> Status:
+    if loaded.differences:
+        message = f"the running scheduler does not have the patches: {'; '.join(loaded.differences[:3])}"
+        return status.noting(Finding("error", "not-loaded", message, remedy=APPLY), loaded=False)
+    gaps = [Finding("note", "unverified", f"not verified: {loaded.gap}")] if loaded.gap else []
+    return status.noting(*gaps, loaded=loaded.read or None)
+
+
+def _with_access(session: Session, status: Status, rendering: Rendering | None) -> Status:
+    wiring = status.wiring
+    rules = [*(rendering.rules if rendering else ()), *access.forbidden_in(wiring.supervisor.log())]
+    elects = parse_bool(wiring.node.flags.get("leader-elect", "true")) is not False
+    try:
+        with access.as_scheduler(session.host, wiring) as api:
+            found = [
+                replace(each, forceable=False) for each in access.findings(api, wiring.node.version, rules)
+            ]
+            return status.noting(
+                *found, leader=api.leading_host() if elects else socket.gethostname().lower()
+            )
+    except ApiError as error:
+        message = f"the scheduler cannot reach the API server: {error}"
+        return status.noting(Finding("error", "api-unreachable", message))
+
+
+def _with_effect(session: Session, status: Status) -> Status:
+    """Only the leading scheduler places pods."""
+    if status.leader == socket.gethostname().lower():
+        return replace(status, in_effect=status.loaded)
+    try:
+        with session.api(status.wiring.node) as api:
+            leader, doubt = (
+                next((each for each in api.members() if each.leader), None),
+                "no such node is listed",
+            )
+    except ApiError as error:
+        leader, doubt = None, str(error)
+    if leader is None:
+        message = f"{status.leader} leads, and whether it has the patches is not known: {doubt}"
+        return status.noting(Finding("warning", "leader-unknown", message))
+    if not (gap := _shortfall(leader, digest_of(status.state.patches))):
+        return replace(status, in_effect=True)
+    message = f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {gap}"
+    remedy = "Apply them on every control-plane node."
+    return status.noting(Finding("error", "not-in-effect", message, remedy=remedy), in_effect=False)
+
+
+def _members(session: Session, status: Status) -> list[Member]:
+    """This node is taken as it is found, since its last report may be old or may never have arrived."""
+    node = status.wiring.node
+    with session.api(node) as api:
+        members = api.members()
+    for index, member in enumerate(members):
+        if member.name == session.name_of(node):
+            said = member.report.message if member.report else ""
+            own = reports.of(session, node, said, drifted=status.in_sync is False)
+            members[index] = replace(member, report=own, pod_ready=None)
+    return members
+
+
+def _shortfall(member: Member, wanted: str) -> str | None:
+    report = member.report
+    if report is None or report.condition == "unpatched":
+        return "its scheduler is not patched"
+    if report.patches_digest != wanted:
+        return f"its patches differ ({', '.join(report.patches) or 'none'})"
+    if report.condition != "in-sync":
+        return f"it reports that it is {report.condition}"
+    return None if member.runs_its_config else "its scheduler pod has lost schedpatch's config"

@@ -1,0 +1,95 @@
+"""What a node tells the rest of the control plane about itself."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from schedpatch.cluster.members import ApiError, Condition, Report
+from schedpatch.host import secrets
+from schedpatch.model import (
+    CONFIG_FILE,
+    Node,
+    Refused,
+    Revision,
+    SchedpatchError,
+    Stranded,
+)
+from schedpatch.operations.requests import digest_of
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import Store
+from schedpatch.verify import health
+
+if TYPE_CHECKING:
+    from schedpatch.cluster.api import Api
+
+NO_INPUT = digest_of(())
+MESSAGE_LENGTH = 500
+
+
+def failed_inputs(store: Store) -> list[Revision]:
+    """Newest first. The agent's failures stand until it takes up another input, and likewise `apply`'s."""
+    failed: list[Revision] = []
+    moved_on: set[str] = set()
+    for revision in store.newest_first():
+        marks = {revision.command, revision.input} if revision.input else set()
+        if revision.outcome == "kept":
+            moved_on |= marks
+        elif revision.outcome == "rolled-back" and marks and not marks & moved_on:
+            failed.append(revision)
+    return failed
+
+
+def of(session: Session, node: Node, message: str = "", *, asked: str = "", drifted: bool = False) -> Report:
+    """The agent adds the input that it is `asked` for, and whether it found drift that it left."""
+    store = Store(session.host, skip_damaged=True)
+    state, failures = store.state(), failed_inputs(store)
+    failed = next((each for each in failures if each.input == asked), failures[0] if failures else None)
+    if failed and (failed.input == asked or not message):
+        message = failed.failure
+    return Report(
+        condition=_condition(session, store, drifted),
+        patches=tuple(patch.name for patch in state.patches),
+        patches_digest=digest_of(state.patches),
+        config_path=f"{node.config_dir}/{CONFIG_FILE}",
+        config_digest=state.needs.digest[:16] if state.needs else "",
+        agent_patches=tuple(patch.name for patch in state.patches if patch.owner == "agent"),
+        agent_input=unless_empty(state.agent_input),
+        failed_input=failed.input if failed else "",
+        halted=failed is not None and failed.command == "agent" and asked in ("", failed.input),
+        message=secrets.mask(message)[:MESSAGE_LENGTH],
+    )
+
+
+def _condition(session: Session, store: Store, drifted: bool) -> Condition:
+    state, newest = store.state(), next(store.newest_first(), None)
+    if newest and newest.outcome == "pending":
+        return "changing"
+    try:
+        wiring = session.detect(state)
+    except Refused:
+        return "drifted" if state.needs else "unpatched"
+    if newest and newest.failure and session.host.live and health.of(wiring).problem:
+        return "stranded"
+    if state.needs is None:
+        return "drifted" if wiring.node.wired else "unpatched"
+    return "in-sync" if wiring.node.wired and not drifted else "drifted"
+
+
+def unless_empty(agent_input: str | None) -> str:
+    """To other nodes, an input without patches is the same as never having had one."""
+    return "" if agent_input in (None, NO_INPUT) else str(agent_input)
+
+
+def announce(session: Session, api: Api, node: Node, error: SchedpatchError | None) -> None:
+    with contextlib.suppress(ApiError, Refused):
+        outcome = of(session, node, str(error or ""))
+        api.publish(session.name_of(node), outcome)
+        if error:
+            reason = "SchedulerStranded" if isinstance(error, Stranded) else "SchedulerChangeFailed"
+            message = outcome.message
+        elif outcome.condition == "unpatched":
+            reason, message = "SchedulerUnpatched", "schedpatch's wiring was removed"
+        else:
+            reason, message = "SchedulerPatched", f"patches: {', '.join(outcome.patches) or 'none'}"
+        api.emit(session.name_of(node), reason, message, warning=error is not None)

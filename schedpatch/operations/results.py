@@ -1,0 +1,179 @@
+"""What an operation tells its caller. These are the Python API's results and, in camel case, the JSON."""
+
+import codecs
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from schedpatch.cluster.members import Member
+from schedpatch.host import secrets
+from schedpatch.model import Edit, Finding, Node, Owner, errors_in
+from schedpatch.operations.change.job import Change
+from schedpatch.operations.diagnose.status import Status
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    action: Literal["create", "change", "delete"]
+    diff: str
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    distro: str
+    kube_version: str | None
+    patches: list[str]
+    """The names of those that the node has afterwards."""
+    restarts: str | None
+    """What the change restarts, in words."""
+    edits: list[FileChange]
+    findings: list[Finding]
+    changed: bool
+    verified: bool
+
+
+@dataclass(frozen=True)
+class PlanResult(_Outcome):
+    would_change: bool
+
+
+@dataclass(frozen=True)
+class ChangeResult(_Outcome):
+    unverified: list[str]
+    """What could not be proven, and why."""
+    restarted: bool
+    revision: int | None
+
+
+@dataclass(frozen=True)
+class RecordedPatch:
+    name: str
+    owner: Owner
+    origin: str
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    leader: bool
+    ready: bool
+    state: str
+    patches: list[str]
+    config_digest: str
+    message: str
+
+
+@dataclass(frozen=True)
+class StatusResult:
+    """None means not known, or that the question does not arise."""
+
+    ok: bool
+    distro: str
+    kube_version: str | None
+    revision: int | None
+    installed: bool
+    patches: list[RecordedPatch]
+    held: list[str]
+    in_sync: bool | None
+    healthy: bool | None
+    pid: int | None
+    loaded: bool | None
+    leader: str | None
+    in_effect: bool | None
+    nodes: list[NodeReport] | None
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class RenderResult:
+    text: str = field(metadata={"masked": False})
+    """The file itself."""
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    valid: bool
+    kube_version: str
+    findings: list[Finding]
+
+
+def of_plan(change: Change) -> PlanResult:
+    return PlanResult(**_outcome(change), changed=False, verified=False, would_change=change.needed)
+
+
+def of_change(change: Change) -> ChangeResult:
+    return ChangeResult(
+        **_outcome(change),
+        changed=change.needed or recovered(change.findings),
+        verified=change.verified,
+        unverified=change.gaps,
+        restarted=change.restarted,
+        revision=change.revision.number if change.revision else None,
+    )
+
+
+def of_status(now: Status) -> StatusResult:
+    return StatusResult(
+        ok=not errors_in(now.findings),
+        distro=now.wiring.node.distro,
+        kube_version=version_of(now.wiring.node),
+        revision=now.revision.number if now.revision else None,
+        installed=now.state.installed,
+        patches=[RecordedPatch(each.name, each.owner, each.origin) for each in now.state.patches],
+        held=list(now.state.held),
+        in_sync=now.in_sync,
+        healthy=now.healthy,
+        pid=now.pid,
+        loaded=now.loaded,
+        leader=now.leader,
+        in_effect=now.in_effect,
+        nodes=None if now.members is None else [_report(member) for member in now.members],
+        findings=now.findings,
+    )
+
+
+def recovered(found: Iterable[Finding]) -> bool:
+    """Closing an unfinished revision is a change too."""
+    return any(finding.code == "recovered" for finding in found)
+
+
+def version_of(node: Node) -> str | None:
+    return str(node.version) if node.version else None
+
+
+def diff_of(edit: Edit) -> str:
+    old, new = (edit.path if content is not None else "/dev/null" for content in (edit.before, edit.after))
+    lines = difflib.unified_diff(_lines(edit.before), _lines(edit.after), old, new, lineterm="")
+    return "\n".join(lines) or f"--- {edit.path}\n+++ {edit.path}\n(only masked values or line ends change)"
+
+
+def _lines(content: bytes | None) -> list[str]:
+    content = content or b""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Masked whole, since a secret's name may be on a line that the diff leaves out.
+    return secrets.mask(content.decode("utf-16" if wide else "utf-8-sig", "replace")).splitlines()
+
+
+def _outcome(change: Change) -> dict[str, Any]:
+    return {
+        "distro": change.node.distro,
+        "kube_version": version_of(change.node),
+        "patches": [patch.name for patch in change.plan.goal.patches],
+        "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
+        "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
+        "findings": list(dict.fromkeys(change.findings)),
+    }
+
+
+def _report(member: Member) -> NodeReport:
+    report = member.report
+    if report is None:
+        return NodeReport(member.name, member.leader, member.ready, "unreported", [], "", "")
+    state = "drifted" if report.condition == "in-sync" and not member.runs_its_config else report.condition
+    patches = list(report.patches)
+    return NodeReport(
+        member.name, member.leader, member.ready, state, patches, report.config_digest, report.message
+    )

@@ -1,0 +1,25 @@
+"""Proof that the new scheduler has loaded what was written."""
+
+from schedpatch.host.clock import ChangeFailed
+from schedpatch.verify import health
+from schedpatch.verify.after.watch import Proof
+
+AUTHENTICATION_SECONDS = 3
+"""A new scheduler learns which client certificates to trust a moment after it starts serving."""
+
+
+def shows_the_config(proof: Proof) -> list[str]:
+    if not (rendering := proof.rendering):
+        return []
+    proof.progress("Checking its /configz")
+    instance, result = proof.wait_for_instance(), health.Loaded()
+
+    def readable() -> bool:
+        nonlocal result
+        result = health.loaded(proof.host, proof.wiring, instance, rendering)
+        return result.read
+
+    proof.until(readable, AUTHENTICATION_SECONDS)
+    if result.differences:
+        raise ChangeFailed(f"the new scheduler runs another config: {'; '.join(result.differences)}")
+    return [result.gap] if result.gap else []

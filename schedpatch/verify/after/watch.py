@@ -1,0 +1,51 @@
+"""What a proof step is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.model import Rendering
+from schedpatch.wiring.protocol import Restart, Wiring
+
+T = TypeVar("T")
+
+
+@dataclass(kw_only=True)
+class Watch:
+    """A restart, and waits that end the moment it goes wrong."""
+
+    restart: Restart
+    endpoint: str
+    settle_seconds: float
+    clock: Clock
+    progress: Callable[[str], None]
+    guard: Callable[[], None] = lambda: None
+    """Raises if somebody else has changed the files."""
+    healthy_at: float = 0
+
+    def wait_for_instance(self) -> Instance:
+        if instance := self.until(self.restart.instance):
+            return instance
+        raise ChangeFailed(f"no new scheduler process started within {self.clock.timeout:g} s")
+
+    def until(self, condition: Callable[[], T | None], limit: float | None = None) -> T | None:
+        def watched() -> T | None:
+            self.guard()
+            if error := self.restart.crash():
+                raise ChangeFailed(f"the scheduler crashed: {error}")
+            return condition()
+
+        return self.clock.until(watched, limit)
+
+
+@dataclass(kw_only=True)
+class Proof(Watch):
+    host: Host
+    wiring: Wiring
+    """As the change has left it."""
+    rendering: Rendering | None
+    needs_access: bool
+    """Whether missing API access fails the change, or is only noted."""

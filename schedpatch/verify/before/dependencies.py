@@ -1,0 +1,34 @@
+"""Checks on what the new config relies on: its extenders, and its access to the API."""
+
+from dataclasses import replace
+
+from schedpatch.cluster.members import ApiError
+from schedpatch.model import CONFIG_FILE, Finding, Source
+from schedpatch.verify import access, extenders, in_force
+from schedpatch.verify.before.proposal import Proposal
+
+
+def extenders_answer(proposal: Proposal) -> list[Finding]:
+    host, wiring, rendering = proposal.host, proposal.wiring, proposal.rendering
+    blocking = filter(extenders.blocks_every_pod, in_force.extenders(host, wiring))
+    in_use = {each.get("urlPrefix") for each in blocking}
+    cluster_dns = rendering.needs.cluster_dns or wiring.node.cluster_dns
+    return [
+        # One that already stands in the way is not this change's doing.
+        replace(finding, severity="warning") if extender.get("urlPrefix") in in_use else finding
+        for extender, finding in extenders.probe(
+            host, wiring, proposal.connect, rendering.extenders, cluster_dns
+        )
+    ]
+
+
+def access_is_granted(proposal: Proposal) -> list[Finding]:
+    config = Source("", proposal.rendering.files.get(CONFIG_FILE, ""))
+    # An upgrade brings the rules that its own scheduler needs.
+    version = None if proposal.dry_run and proposal.given_version else proposal.wiring.node.version
+    try:
+        with access.as_scheduler(proposal.host, proposal.wiring, config) as api:
+            return access.findings(api, version, proposal.rendering.rules)
+    except ApiError as error:
+        message = f"the scheduler's access was not checked: the API server could not be asked ({error})"
+        return [Finding("warning", "api-unreachable", message)]

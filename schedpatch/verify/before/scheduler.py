@@ -1,0 +1,54 @@
+"""Checks on the scheduler that runs now, and on what would restart it."""
+
+import time
+
+from schedpatch.config.tables.versions import version_in_image
+from schedpatch.model import Finding, errors_in
+from schedpatch.verify import faults
+from schedpatch.verify.before.proposal import Proposal
+from schedpatch.wiring.staticpod.program import running_version
+
+BETWEEN_PODS_SECONDS = 30
+"""After somebody else's edit, such as an upgrade's, there is no scheduler for up to 20 s."""
+
+
+def has_the_given_version(proposal: Proposal) -> list[Finding]:
+    given, wiring = proposal.given_version, proposal.wiring
+    if proposal.dry_run or not (given and proposal.plan.rendering):
+        return []
+    witness, actual = "scheduler's image", version_in_image(wiring.node.base_image or "")
+    if actual is None and wiring.node.image == wiring.node.base_image:
+        witness, actual = "running scheduler", running_version(wiring.program)
+    if actual is None or actual.minor == given.minor:
+        return []
+    message = f"--kube-version says {given}, but the {witness} is {actual}"
+    return [Finding("error", "wrong-version", message, remedy="Leave it out.", forceable=True)]
+
+
+def can_be_restarted(proposal: Proposal) -> list[Finding]:
+    return [absence] if (absence := proposal.wiring.supervisor.absence()) else []
+
+
+def is_healthy(proposal: Proposal) -> list[Finding]:
+    if not (proposal.health and proposal.health.problem):
+        return []
+    supervision = proposal.wiring.supervisor.supervision
+    manifest = proposal.host.stat(supervision.target) if supervision.by == "kubelet" else None
+    if manifest and time.time() - manifest.st_mtime < BETWEEN_PODS_SECONDS:
+        return [Finding("note", "between-pods", "the scheduler is still starting from its new manifest")]
+    message = f"the scheduler is already unhealthy: {proposal.health.problem}"
+    # Any fault in the files that the plan would keep has been refused by now.
+    if mended := errors_in(faults.in_files(proposal.host, proposal.wiring)):
+        return [Finding("note", "repairs", f"{message}. This change removes the cause: {mended[0]}")]
+    remedy = "Run `schedpatch doctor` to find out why."
+    return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]
+
+
+def program_is_ready(proposal: Proposal) -> list[Finding]:
+    needs = proposal.plan.goal.needs
+    image = needs.image.ref if needs and needs.image else None
+    if image == proposal.wiring.node.image:
+        image = None
+    if image:
+        proposal.progress(f"Fetching {image}")
+    return proposal.wiring.program.prepare(image, proposal.stop, pull=not proposal.dry_run)

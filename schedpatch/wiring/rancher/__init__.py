@@ -1,0 +1,1 @@
+"""What k3s and RKE2 share: a server whose settings name the scheduler's flags."""

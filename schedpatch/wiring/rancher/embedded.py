@@ -1,0 +1,115 @@
+"""Wiring for a scheduler that runs inside a server process, as on k3s."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from schedpatch.config.tables import flags
+from schedpatch.host.root import Host
+from schedpatch.model import CONFIG_FILES, Finding, KubeVersion, Needs, Node, refusal
+from schedpatch.wiring.protocol import Hints, Rewiring
+from schedpatch.wiring.rancher import prestart_hook, server_edit
+from schedpatch.wiring.rancher.server_binary import ServerProgram
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
+from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.wiring import repeated_config
+
+LASTING = {
+    "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
+    "drop-in": "The drop-in survives restarts, upgrades and the installer.",
+}
+OVERRIDE_LASTS = "The unit's override survives restarts, upgrades and the installer."
+
+
+@dataclass(frozen=True)
+class Server:
+    """A distro's facts about its server."""
+
+    settings: ServerSettings
+    evidence: tuple[str, ...]
+    version: KubeVersion | None
+    built_in_flags: Mapping[str, str]
+    default_method: str
+
+
+class EmbeddedScheduler:
+    def __init__(self, host: Host, server: Server, hints: Hints) -> None:
+        self._host, self._server, self._settings = host, server, server.settings
+        settings, service = server.settings, server.settings.service
+        in_use = server_edit.method_in_use(settings)
+        method = hints.method or in_use or server.default_method
+        if method not in LASTING or (method == "unit" and service.init != "systemd"):
+            choices = " or ".join(LASTING) if service.init == "systemd" else "drop-in"
+            raise refusal(
+                "bad-method", f"this node has no method {method}", remedy=f"Use --method {choices}."
+            )
+        config_dir = f"{settings.data_dir}/schedpatch"
+        self._unwired = server_edit.unwired(settings, [f"{config_dir}/{name}" for name in CONFIG_FILES])
+        self._changes_method = in_use not in (None, method)
+        self.supervisor, self.program = supervisor_for(host, settings), ServerProgram(host, settings)
+        self.node = Node(
+            name=(settings.value("node-name") or kubelet.hostname(host)).lower(),
+            distro=settings.program,
+            evidence=server.evidence,
+            version=server.version,
+            method=method,
+            config_dir=config_dir,
+            wiring_files=watched_files(settings),
+            base_flags=self._flags(self._unwired),
+            flags=self._flags(settings),
+            lasting=OVERRIDE_LASTS if method == "unit" and service.is_overridden else LASTING[method],
+            admin_kubeconfigs=settings.admin_kubeconfigs,
+        )
+
+    def host_path(self, path: str) -> str:
+        return path
+
+    def faults(self) -> list[Finding]:
+        configs = [
+            flag.value for flag in flags.scan(self._settings.scheduler_args()) if flag.name == "config"
+        ]
+        return self._settings.faults() + repeated_config(configs, self.node, SCHEDULER_ARG)
+
+    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+        service = self._settings.service
+        wanted = self._unwired if needs is None else self._wired(needs)
+        restart = self._flags(wanted) != self.node.flags
+        edits = server_edit.edits_between(self._settings, wanted)
+        if needs and not restart and not self._changes_method:
+            edits = ()  # Wired already, perhaps by hand.
+        edits += prestart_hook.edits(self._host, service, wanted=needs is not None)
+        findings = (*self._settings.faults(), *(prestart_hook.warnings(self._host, service) if needs else ()))
+        return Rewiring(edits, restart, findings=findings)
+
+    def _wired(self, needs: Needs) -> ServerSettings:
+        program = self._settings.program
+        if needs.image:
+            raise refusal(
+                "image-unsupported",
+                f"the scheduler is built into {program}, so it has no image to replace",
+                remedy="Run that image as a second scheduler in a Deployment.",
+            )
+        if needs.cluster_dns:
+            raise no_cluster_dns(f"{program} runs the scheduler as a host process")
+        items = server_edit.items_for(needs, self._unwired)
+        if self.node.method == "unit":
+            return server_edit.with_arguments(self._unwired, items)
+        return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
+
+    def _flags(self, settings: ServerSettings) -> dict[str, str]:
+        return {**self._server.built_in_flags, **flags.effective(settings.scheduler_args())}
+
+
+def watched_files(settings: ServerSettings) -> tuple[str, ...]:
+    usual_drop_in = f"{settings.main_file}.d/{server_edit.DROP_IN}"
+    paths = (settings.service.file, settings.main_file, *settings.files, usual_drop_in)
+    return tuple(dict.fromkeys((*paths, prestart_hook.path(settings.service))))
+
+
+def no_cluster_dns(reason: str) -> Exception:
+    return refusal(
+        "dns-unsupported",
+        f"an extender is addressed by a Service name, which would not resolve: {reason}",
+        remedy="Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL",
+    )

@@ -1,0 +1,133 @@
+"""Wiring for a static pod that its server writes afresh at every start, as on RKE2.
+
+The manifest is edited so that only the scheduler restarts. A drop-in makes the server generate the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from schedpatch.config.tables import flags
+from schedpatch.host.root import Host
+from schedpatch.model import CONFIG_FILES, Displaced, Finding, KubeVersion, Needs, Swap, refusal
+from schedpatch.wiring.protocol import Hints, Rewiring
+from schedpatch.wiring.rancher import embedded, prestart_hook, server_binary, server_edit
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings
+from schedpatch.wiring.staticpod.kubelet import Kubelet
+from schedpatch.wiring.staticpod.wiring import Site, StaticPod, sibling_image
+
+EXTRA_MOUNT = "kube-scheduler-extra-mount"
+IMAGE = "kube-scheduler-image"
+FILE_MOUNTS_SINCE = {27: 13, 28: 9, 29: 4}
+"""The patch release of each minor from which an extra mount can be a file."""
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A distro's facts about the server that writes the manifest."""
+
+    settings: ServerSettings
+    built_in_flags: Mapping[str, str]
+
+
+class GeneratedPod:
+    def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
+        self._host, self._settings = host, server.settings
+        settings = server.settings
+        self._unwired = server_edit.unwired(settings, [f"{site.config_dir}/{name}" for name in CONFIG_FILES])
+        version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
+        stock_image = _stock_image(hints.displaced, sibling_image(host, site.manifest))
+        regenerated = _as_regenerated(server, self._unwired, stock_image)
+        self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=regenerated))
+        node = self._pod.node
+        self.supervisor, self.program = self._pod.supervisor, self._pod.program
+        self.node = replace(
+            node,
+            wiring_files=(*node.wiring_files, *embedded.watched_files(settings)),
+            # A base that was named since the last start is the one that the next start would use.
+            base_flags=node.base_flags | _only("config", flags.effective(self._unwired.scheduler_args())),
+        )
+
+    def host_path(self, path: str) -> str | None:
+        return self._pod.host_path(path)
+
+    def faults(self) -> list[Finding]:
+        return self._pod.faults() + self._settings.faults()
+
+    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+        service = self._settings.service
+        wanted = (
+            self._unwired
+            if needs is None
+            else server_edit.with_drop_in(self._unwired, self._keys(needs), self.node.version)
+        )
+        manifest = self._pod.rewire(needs, config_changed=config_changed)
+        lasting = server_edit.edits_between(self._settings, wanted)
+        hook = prestart_hook.edits(self._host, service, wanted=needs is not None)
+        # This server is not restarted, so a fault in its files does not stand in the way.
+        faults = (replace(fault, severity="warning", forceable=False) for fault in self._settings.faults())
+        warnings = (*faults, *(prestart_hook.warnings(self._host, service) if needs else ()))
+        return replace(
+            manifest, edits=(*lasting, *hook, *manifest.edits), findings=manifest.findings + warnings
+        )
+
+    def _keys(self, needs: Needs) -> dict[str, Any]:
+        program = self._settings.program
+        if needs.cluster_dns:
+            raise embedded.no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
+        keys: dict[str, Any] = {f"{SCHEDULER_ARG}+": server_edit.items_for(needs, self._unwired)}
+        if mounts := self._extra_mounts(needs):
+            keys[f"{EXTRA_MOUNT}+"] = [f"{path}:{path}:ro" for path in mounts]
+        if image := needs.image:
+            if image.needs_root:
+                raise refusal(
+                    "image-unsupported",
+                    f"{image.ref} runs as a user who cannot read the scheduler's credentials, "
+                    f"and {program} has no setting for runAsUser",
+                    remedy="Rebuild it with `USER 0`, or run it as a second scheduler in a Deployment.",
+                )
+            keys[IMAGE] = image.ref
+        return keys
+
+    def _extra_mounts(self, needs: Needs) -> list[str]:
+        """Files that the server would not mount by itself. Mounting one twice invalidates the pod."""
+        added = self._pod.rewire(needs, config_changed=True).displaced.added_mounts if needs.files else ()
+        mounts = [path for path in added if path not in needs.flags.values()]
+        version = self.node.known_version()
+        too_old = version < KubeVersion(27) or version.patch < FILE_MOUNTS_SINCE.get(version.minor, 0)
+        if mounts and (too_old or ":" in "".join(mounts)):
+            raise refusal(
+                "mount-unsupported",
+                f"{self._settings.program} {version} cannot mount {mounts[0]} into the scheduler's pod",
+                remedy="Put the contents in the extender's caData, certData and keyData instead.",
+            )
+        return mounts
+
+
+def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str | None) -> Displaced:
+    """What our drop-in puts into a generated manifest, which itself carries no record of that."""
+    ours = server_edit.only_our_drop_in(server.settings)
+    # An item stands beside the user's item of that name, but takes the place of a built-in flag.
+    theirs = flags.effective(unwired.scheduler_args())
+    replaced = {name: value for name, value in server.built_in_flags.items() if name not in theirs}
+    added = {
+        name: Swap(value, replaced.get(name))
+        for name, value in flags.effective(ours.scheduler_args()).items()
+    }
+    image, their_image = ours.value(IMAGE), unwired.value(IMAGE) or stock_image
+    mounts = tuple(item.value.partition(":")[0] for item in ours.items(EXTRA_MOUNT))
+    return Displaced(added, {"image": Swap(image, their_image)} if image and their_image else {}, mounts)
+
+
+def _stock_image(recorded: Displaced, sibling: str | None) -> str | None:
+    """The components share an image, and a sibling's has followed any upgrade since the record was made."""
+    swap = recorded.fields.get("image")
+    if swap is None or (sibling and str(swap.theirs).rpartition(":")[0] == sibling.rpartition(":")[0]):
+        return sibling
+    return str(swap.theirs)
+
+
+def _only(name: str, values: dict[str, str]) -> dict[str, str]:
+    return {name: values[name]} if name in values else {}

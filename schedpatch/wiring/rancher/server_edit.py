@@ -1,0 +1,152 @@
+"""Put scheduler flags into a k3s or RKE2 server's settings and take them out again. Pure.
+
+Ours are only ever added last, where they win, so nothing of the user's is displaced.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from schedpatch.config import documents
+from schedpatch.config.tables import flags
+from schedpatch.model import Edit, KubeVersion, Needs, Refused, refusal
+from schedpatch.wiring import yaml_edit
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
+from schedpatch.wiring.service import unit_file
+
+DROP_INS_SINCE = KubeVersion(21)
+DROP_IN = "zz-schedpatch.yaml"
+HEADER = "# Written by schedpatch. Remove it with `schedpatch uninstall`.\n"
+# Names our words in the unit itself, so that they can be removed without the state folder.
+MARKER = "# schedpatch added to ExecStart: "
+_MARKER_LINE = re.compile(rf"^{MARKER}(\[.*\])\r?\n", re.MULTILINE)
+
+
+def items_for(needs: Needs, base: ServerSettings) -> list[str]:
+    """Our `kube-scheduler-arg` items. A flag that must go is the user's to remove."""
+    for item in base.items(SCHEDULER_ARG):
+        name, _, value = as_flag(item.value)[2:].partition("=")
+        if needs.flags.get(name, "") is None:
+            keep = f", then run: schedpatch apply -f {value}" if name == "policy-config-file" else "."
+            message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
+            raise refusal("dead-flag", message, where=item.origin, remedy=f"Remove that item{keep}")
+    return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
+
+
+def with_drop_in(
+    base: ServerSettings, values: Mapping[str, Any], version: KubeVersion | None
+) -> ServerSettings:
+    if version and version < DROP_INS_SINCE:
+        message = f"{base.program} {version} does not read config.yaml.d"
+        raise _no_drop_in(message, base.main_file, f"Upgrade to {DROP_INS_SINCE} or later")
+    folder = f"{base.main_file}.d"
+    last = max((posixpath.basename(path) for path in base.files if path != base.main_file), default="")
+    name = DROP_IN if last < DROP_IN else f"{last}.{DROP_IN}"
+    content = (HEADER + documents.dump(dict(values))).encode()
+    wired = replace(base, files={**base.files, f"{folder}/{name}": content})
+    ours = flags.effective([as_flag(item) for item in values[f"{SCHEDULER_ARG}+"]])
+    ours.pop("feature-gates", None)
+    result = flags.effective(wired.scheduler_args())
+    if beaten := [name for name, value in ours.items() if result[name] != value]:
+        message = f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in"
+        raise _no_drop_in(message, base.service.file, f"Move that {SCHEDULER_ARG} into {base.main_file}")
+    return wired
+
+
+def with_arguments(base: ServerSettings, items: Sequence[str]) -> ServerSettings:
+    command, text = base.service.command, base.service.text
+    assert command is not None
+    words = [base.service.literal(f"--{SCHEDULER_ARG}={item}") for item in items]
+    text = unit_file.append_words(text, command, words)
+    marker = MARKER + json.dumps(words) + ("\r\n" if "\r\n" in text else "\n")
+    text = text[: command.line_start] + marker + text[command.line_start :]
+    return replace(base, service=base.service.with_text(text))
+
+
+def unwired(settings: ServerSettings, config_files: Sequence[str]) -> ServerSettings:
+    """Without our drop-in, our words in the unit, and anybody's item that names our config."""
+    files = {
+        path: _without_our_items(path, content, settings.documents.get(path), config_files)
+        for path, content in settings.files.items()
+        if not _is_our_drop_in(content)
+    }
+    service = settings.service
+    if service.command:
+        doomed = _our_words(service.command.words, _marked(service.text), config_files)
+        service = service.with_text(_MARKER_LINE.sub("", unit_file.remove_words(service.text, doomed)))
+    return replace(settings, service=service, files=files)
+
+
+def only_our_drop_in(settings: ServerSettings) -> ServerSettings:
+    files = {path: content for path, content in settings.files.items() if _is_our_drop_in(content)}
+    return replace(settings, service=replace(settings.service, text="", environment={}), files=files)
+
+
+def method_in_use(settings: ServerSettings) -> str | None:
+    """None if schedpatch has written neither form, even where somebody wired its config in by hand."""
+    if _marked(settings.service.text):
+        return "unit"
+    return "drop-in" if only_our_drop_in(settings).files else None
+
+
+def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
+    """Additions come first, so that a move from one file to another never leaves a gap."""
+    edits = [
+        Edit(path, "settings", old.files.get(path), new.files.get(path))
+        for path in sorted({*old.files, *new.files})
+    ]
+    edits.append(Edit(old.service.file, "unit", os.fsencode(old.service.text), os.fsencode(new.service.text)))
+    changed = (edit for edit in edits if edit.before != edit.after)
+    return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
+
+
+def _is_our_drop_in(content: bytes) -> bool:
+    return content.startswith(HEADER.encode())
+
+
+def _names_ours(item: object, config_files: Sequence[str]) -> bool:
+    return isinstance(item, str) and as_flag(item).partition("=")[2] in config_files
+
+
+def _without_our_items(
+    path: str, content: bytes, data: dict[str, Any] | None, config_files: Sequence[str]
+) -> bytes:
+    kept = dict(data or {})
+    for key in (SCHEDULER_ARG, f"{SCHEDULER_ARG}+"):
+        items = kept[key] if isinstance(kept.get(key), list) else [kept.get(key)]
+        if any(_names_ours(item, config_files) for item in items):
+            kept[key] = [item for item in items if not _names_ours(item, config_files)]
+    return yaml_edit.rewrite(content, path, kept) if data and kept != data else content
+
+
+def _marked(text: str) -> list[str]:
+    try:
+        return [str(word) for line in _MARKER_LINE.findall(text) for word in json.loads(line)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _our_words(
+    words: Sequence[unit_file.Word], marked: Sequence[str], config_files: Sequence[str]
+) -> set[unit_file.Word]:
+    last_with_value = {word.value: word for word in words}
+    ours = {last_with_value[value] for value in marked if value in last_with_value}
+    for previous, word in pairwise(words):
+        name, _, item = word.value.partition("=")
+        if name.lstrip("-") == SCHEDULER_ARG and _names_ours(item, config_files):
+            ours.add(word)
+        elif previous.value.lstrip("-") == SCHEDULER_ARG and _names_ours(word.value, config_files):
+            ours |= {previous, word}
+    return ours
+
+
+def _no_drop_in(message: str, where: str, remedy: str) -> Refused:
+    remedy += "; or, on a node that has it, use --method unit."
+    return refusal("drop-in-unusable", message, where=where, remedy=remedy)

@@ -1,0 +1,146 @@
+"""The settings of a k3s or RKE2 server: its config files, drop-ins, command line and environment."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from schedpatch.config import documents
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, Refused, refusal
+from schedpatch.wiring.service.services import Service
+from schedpatch.wiring.service.supervisor import INIT_SYSTEMS, ServiceSupervisor
+
+SCHEDULER_ARG = "kube-scheduler-arg"
+SHORT_FLAGS = {"-c": "config", "-d": "data-dir"}
+SWITCHES = ("cluster-init", "disable-scheduler", "rootless")
+
+
+class Item(NamedTuple):
+    value: str
+    origin: str
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    program: str
+    service: Service
+    files: Mapping[str, bytes]
+    """Config files by path."""
+
+    @classmethod
+    def read(cls, host: Host, program: str, service: Service) -> ServerSettings:
+        main = cls(program, service, {}).main_file
+        paths = [main, *(p for p in host.entries(f"{main}.d") if p.lower().endswith((".yaml", ".yml")))]
+        return cls(program, service, {p: data for p in paths if (data := host.read(p)) is not None})
+
+    @cached_property
+    def invocation(self) -> tuple[str, str, list[str]]:
+        """The binary, `server` or `agent`, and what follows; blank if the command is something else."""
+        argv = self.service.argv
+        role = next((index for index, word in enumerate(argv) if word in ("server", "agent")), 0)
+        binaries = [word for word in argv[:role] if posixpath.basename(word).startswith(self.program)]
+        return (binaries[0], argv[role], argv[role + 1 :]) if binaries else ("", "", [])
+
+    @property
+    def is_server(self) -> bool:
+        return self.invocation[1] == "server"
+
+    @property
+    def main_file(self) -> str:
+        named = self._from_environment("config-file") or next(self._on_command_line("config"), None)
+        return named or f"/etc/rancher/{self.program}/config.yaml"
+
+    @property
+    def data_dir(self) -> str:
+        folder = posixpath.normpath(self.value("data-dir") or f"/var/lib/rancher/{self.program}")
+        if not re.fullmatch(r"/[\w./-]+", folder, re.ASCII):
+            message = f"the data directory {folder} is not an absolute path of letters, digits and ._-"
+            raise refusal("bad-data-dir", message, remedy="Point data-dir at a plain path, or a link to it.")
+        return folder
+
+    @property
+    def admin_kubeconfigs(self) -> tuple[str, ...]:
+        written = self.value("write-kubeconfig") or f"/etc/rancher/{self.program}/{self.program}.yaml"
+        return f"{self.data_dir}/server/cred/admin.kubeconfig", written
+
+    def items(self, key: str) -> list[Item]:
+        """A list option: the files' items, then the command line's."""
+        items: list[Item] = []
+        for path, data in self.documents.items():
+            for name, value in data.items():
+                if name in (key, f"{key}+"):
+                    values = value if isinstance(value, list) else [value]
+                    earlier = items if name.endswith("+") else []
+                    items = earlier + [Item(_spelt(each), path) for each in values]
+        return items + [Item(value, self.service.file) for value in self._on_command_line(key)]
+
+    def value(self, key: str) -> str | None:
+        items = self.items(key)
+        return items[-1].value if items else self._from_environment(key)
+
+    def enabled(self, key: str) -> bool:
+        return (self.value(key) or "").lower() in ("true", "1", "t")
+
+    def scheduler_args(self) -> list[str]:
+        return [as_flag(item.value) for item in self.items(SCHEDULER_ARG)]
+
+    @property
+    def documents(self) -> dict[str, dict[str, Any]]:
+        return {path: data for path, data in self._parsed.items() if isinstance(data, dict)}
+
+    def faults(self) -> list[Finding]:
+        """What would keep the server from starting again."""
+        stops = f"so {self.program} would not start again"
+        problems = {
+            path: f"{error}, {stops}" for path, error in self._parsed.items() if isinstance(error, str)
+        }
+        problems |= {
+            i.origin: f"has an empty {SCHEDULER_ARG}, {stops}"
+            for i in self.items(SCHEDULER_ARG)
+            if not i.value
+        }
+        return [
+            Finding("error", "server-config", message, path, "Repair that file first.", forceable=True)
+            for path, message in problems.items()
+        ]
+
+    @cached_property
+    def _parsed(self) -> dict[str, dict[str, Any] | str]:
+        """Each file's keys, or what is wrong with it, in the order that the server loads them."""
+        parsed: dict[str, dict[str, Any] | str] = {}
+        for path in sorted(self.files):
+            try:
+                data = documents.load(documents.decode(self.files[path], path)) or {}
+                parsed[path] = data if isinstance(data, dict) else "is not a YAML mapping"
+            except Refused as error:
+                parsed[path] = f"does not parse ({error})"
+        return parsed
+
+    def _on_command_line(self, key: str) -> Iterator[str]:
+        args = self.invocation[2]
+        for index, word in enumerate(args):
+            name, equals, value = word.partition("=")
+            if name.startswith("-") and SHORT_FLAGS.get(name, name.lstrip("-")) == key:
+                yield value if equals else "true" if key in SWITCHES else "".join(args[index + 1 : index + 2])
+
+    def _from_environment(self, key: str) -> str | None:
+        return self.service.environment.get(f"{self.program}_{key}".upper().replace("-", "_")) or None
+
+
+def supervisor_for(host: Host, settings: ServerSettings) -> ServiceSupervisor:
+    return INIT_SYSTEMS[settings.service.init](host, settings.service.supervision)
+
+
+def as_flag(item: str) -> str:
+    """`name=value`, `--name=value`, `name+=value` or a bare `name`, as the scheduler gets it."""
+    name, equals, value = item.lstrip("-").partition("=")
+    return f"--{name.rstrip('+-')}={value if equals else 'true'}"
+
+
+def _spelt(value: Any) -> str:
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,1 @@
+"""A scheduler that an init system runs: reading and editing its unit, and restarting it."""

@@ -1,0 +1,181 @@
+"""Restarting a server that has the scheduler inside it, under systemd or OpenRC."""
+
+from __future__ import annotations
+
+import abc
+import posixpath
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.model import Edit, Finding, Supervision
+from schedpatch.wiring import logs, steps
+from schedpatch.wiring.protocol import Traits
+from schedpatch.wiring.steps import Action, Step
+
+
+class ServiceSupervisor(abc.ABC):
+    def __init__(self, host: Host, supervision: Supervision, log_command: str, *restart_command: str) -> None:
+        self._host, self._run, self._name = host, host.system.run, supervision.target
+        self.supervision = supervision
+        self.traits = Traits(180, 5, log_command, restarts_api_server=True, restart_command=restart_command)
+        self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
+
+    @abc.abstractmethod
+    def instance(self) -> Instance | None: ...
+
+    @abc.abstractmethod
+    def log(self) -> list[str]: ...
+
+    @abc.abstractmethod
+    def stopped(self) -> bool:
+        """Whether it is meant to be down."""
+
+    @abc.abstractmethod
+    def exited(self) -> bool:
+        """Whether the run that `restart` asked for has come and gone."""
+
+    @abc.abstractmethod
+    def reload(self) -> None:
+        """Have the init system take in the edits."""
+
+    @abc.abstractmethod
+    def begin_restart(self) -> None: ...
+
+    def runs_as_written(self, instance: Instance) -> bool:
+        return True  # The server hides its command line, so only /configz can tell.
+
+    def absence(self) -> Finding | None:
+        if not self.stopped():
+            return None
+        remedy = "Start it first, or add --offline to edit the files only."
+        return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy)
+
+    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+        return edits
+
+    def restart(self, edits: Sequence[Edit]) -> ServiceRestart:
+        return ServiceRestart(self, edits)
+
+    def _must(self, *argv: str) -> None:
+        result = self._run(*argv, timeout=120)
+        if not result.ok:
+            raise ChangeFailed(f"`{' '.join(argv)}` failed: {result.complaint}")
+
+
+class ServiceRestart:
+    def __init__(self, supervisor: ServiceSupervisor, edits: Sequence[Edit]) -> None:
+        self.supervisor = supervisor
+        self.old: Instance | None = None
+        self.new: Instance | None = None
+        self.steps: list[Step] = [
+            *steps.writes(edits),
+            Action("have the init system read the edits", lambda clock: supervisor.reload()),
+            Action(f"restart {supervisor.supervision.target}", self._begin),
+        ]
+
+    def _begin(self, clock: Clock) -> None:
+        clock.check()
+        # Taken last, since a looping server may have started again meanwhile, with the old settings.
+        self.old = self.supervisor.instance()
+        self.supervisor.begin_restart()
+
+    def instance(self) -> Instance | None:
+        if self.new is None:
+            current = self.supervisor.instance()
+            if current and not (self.old and current.identity == self.old.identity):
+                self.new = current
+        return self.new
+
+    def crash(self) -> str | None:
+        if not (not self.new.alive() if self.new else self.supervisor.exited()):
+            return None
+        time.sleep(0.2)  # Its last words may still be on their way to the log.
+        return logs.last_error(self.supervisor.log()) or "it left no log"
+
+
+class Systemd(ServiceSupervisor):
+    def __init__(self, host: Host, supervision: Supervision) -> None:
+        # Not blocking: the unit has no start timeout of its own.
+        restart = ("systemctl", "restart", "--no-block", supervision.target)
+        super().__init__(host, supervision, f"journalctl -u {supervision.target} -n 50", *restart)
+        self._restarted_at = 0.0
+
+    def instance(self) -> Instance | None:
+        state = self._state()
+        pid = int(state.get("MainPID") or 0)
+        return Instance.of(pid) if pid and state["ActiveState"] != "deactivating" else None
+
+    def log(self) -> list[str]:
+        state = self._state()
+        # In a crash loop, the run under way has not yet got as far as the error.
+        run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
+        scope = [f"_SYSTEMD_INVOCATION_ID={run}"] if run else ["-u", self._name]
+        return self._run("journalctl", "-q", "-o", "cat", "-n", "2000", *scope).output.splitlines()
+
+    def stopped(self) -> bool:
+        return self._state().get("ActiveState", "inactive") == "inactive"
+
+    def exited(self) -> bool:
+        state = self._state()
+        began = int(state.get("ExecMainStartTimestampMonotonic") or 0) / 1e6
+        return began > self._restarted_at and state["MainPID"] == "0"
+
+    def reload(self) -> None:
+        self._must(*steps.RELOAD_UNITS)
+        self._run("systemctl", "reset-failed", self._name)  # Or a start limit may refuse.
+
+    def begin_restart(self) -> None:
+        self._restarted_at = time.monotonic()
+        self._must(*self.traits.restart_command)
+
+    def _state(self) -> dict[str, str]:
+        properties = "MainPID,ActiveState,InvocationID,NRestarts,ExecMainStartTimestampMonotonic"
+        shown = self._run("systemctl", "show", f"--property={properties}", self._name)
+        return dict(line.partition("=")[::2] for line in shown.output.splitlines())
+
+
+class OpenRC(ServiceSupervisor):
+    def __init__(self, host: Host, supervision: Supervision) -> None:
+        restart = ("rc-service", supervision.target, "restart")
+        super().__init__(host, supervision, f"tail -n 50 {supervision.logs}", *restart)
+        self._log_start = 0
+
+    def instance(self) -> Instance | None:
+        daemons = self._host.system.processes("supervise-daemon")
+        children = (child for each in daemons if self._name in each.argv[1:2] for child in each.children())
+        return next(
+            (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0])), None
+        )
+
+    def log(self) -> list[str]:
+        return logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
+
+    def absence(self) -> Finding | None:
+        if self._host.root == Path("/"):
+            return super().absence()
+        # Unlike systemd, OpenRC starts a service as a child of whoever asks.
+        message = f"OpenRC would start {self._name} inside this container"
+        return Finding(
+            "error", "not-live", message, remedy="Install schedpatch on the node and run it there."
+        )
+
+    def stopped(self) -> bool:
+        result = self._run("rc-service", self._name, "status")
+        return result.status is None or "stopped" in result.output
+
+    def exited(self) -> bool:
+        return bool(self.log()) and self.instance() is None
+
+    def reload(self) -> None:
+        """OpenRC reads the script at every start."""
+
+    def begin_restart(self) -> None:
+        self._must(*self.traits.restart_command)
+        self._log_start = 0 if (found := self._host.stat(self.supervision.logs)) is None else found.st_size
+
+
+INIT_SYSTEMS: dict[str, type[Systemd | OpenRC]] = {"systemd": Systemd, "openrc": OpenRC}

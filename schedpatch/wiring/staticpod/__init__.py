@@ -1,0 +1,1 @@
+"""A scheduler that the kubelet runs from a manifest: editing that, and restarting the pod."""

@@ -1,0 +1,72 @@
+"""The kubelet's settings that matter to a static pod."""
+
+from __future__ import annotations
+
+import posixpath
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from schedpatch.config.tables import flags
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.host.system import Live, System
+from schedpatch.wiring.service import services
+
+USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
+USUAL_MANIFESTS = "/etc/kubernetes/manifests"
+
+
+@dataclass(frozen=True)
+class Kubelet:
+    manifests: str
+    """The static-pod folder, or one file."""
+    manifests_source: str | None
+    """What says so; None if nothing does."""
+    pod_logs: str
+    pod_dirs: str
+    runtime_endpoint: str | None
+    node_name: str
+
+
+def process(system: System | None = None) -> Instance | None:
+    return next((system or Live()).processes("kubelet"), None)
+
+
+def settings(host: Host) -> Kubelet:
+    """From the running kubelet's command line if there is one, and otherwise from its unit."""
+    running = process(host.system)
+    unit = None if running else services.unit(host, "kubelet")
+    options = flags.effective((running.argv if running else unit.argv if unit else [])[1:])
+
+    config: dict[str, Any] = {}
+    manifests, source = USUAL_MANIFESTS, None
+    main = options.get("config", USUAL_CONFIG)
+    for path in (main, *_drop_ins(host, options.get("config-dir"))):
+        values = {key: value for key, value in host.mapping(path).items() if value and isinstance(value, str)}
+        config |= values
+        if "staticPodPath" in values:
+            manifests, source = posixpath.join(posixpath.dirname(main), values["staticPodPath"]), path
+    if options.get("pod-manifest-path"):
+        manifests, source = options["pod-manifest-path"], "the kubelet's --pod-manifest-path"
+    return Kubelet(
+        manifests=posixpath.normpath(manifests),
+        manifests_source=source,
+        pod_logs=config.get("podLogsDir", "/var/log/pods"),
+        pod_dirs=posixpath.join(options.get("root-dir", "/var/lib/kubelet"), "pods"),
+        runtime_endpoint=options.get("container-runtime-endpoint") or config.get("containerRuntimeEndpoint"),
+        node_name=(options.get("hostname-override") or hostname(host)).lower(),
+    )
+
+
+def hostname(host: Host) -> str:
+    return socket.gethostname() if host.live else host.text("/etc/hostname").strip()
+
+
+def _drop_ins(host: Host, folder: str | None, depth: int = 8) -> Iterator[str]:
+    for path in host.entries(folder) if folder and depth else ():
+        if host.is_dir(path):
+            yield from _drop_ins(host, path, depth - 1)
+        elif path.endswith(".conf"):
+            yield path

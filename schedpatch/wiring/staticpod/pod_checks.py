@@ -1,0 +1,91 @@
+"""What would make the kubelet drop a scheduler pod, or never start it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from schedpatch.config import documents
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, Refused
+from schedpatch.wiring.staticpod.pod import Pod, source_of
+
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+API_VOLUMES = ("configMap", "secret", "projected", "persistentVolumeClaim")
+
+
+def pod_faults(host: Host, pod: Pod, manifest: str) -> list[Finding]:
+    problems = [*_structure_problems(pod), *(p for v in pod.volumes for p in volume_problems(host, v))]
+    return [Finding("error", code, message, manifest, remedy) for code, message, remedy in problems]
+
+
+def _structure_problems(pod: Pod) -> Iterator[tuple[str, str, str]]:
+    if not pod.image:
+        yield "invalid-pod", "the scheduler container has no image", "Give it one."
+    for label, values in (
+        ("volume name", [volume.get("name") for volume in pod.volumes]),
+        ("mountPath", [mount.get("mountPath") for mount in pod.mounts]),
+    ):
+        for value, count in Counter(values).items():
+            if value is None:
+                yield "invalid-pod", f"a {label} is missing", "Add it."
+            elif count > 1:
+                yield "invalid-pod", f"{label} {value} is used {count} times", "Keep one of them."
+    for mount in pod.mounts:
+        if not pod.volume_of(mount):
+            yield (
+                "invalid-pod",
+                f"mount {mount.get('name')} names no volume",
+                "Add the volume, or drop the mount.",
+            )
+
+
+def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    name = volume.get("name") or ""
+    if name and not DNS_LABEL.fullmatch(name):
+        yield (
+            "volume-name",
+            f"volume name {name} is not a DNS label, so the kubelet rejects the whole manifest",
+            f"Rename it and its mount to {re.sub('[^a-z0-9]+', '-', name.lower()).strip('-')[:63]}.",
+        )
+    if kind := next((kind for kind in API_VOLUMES if kind in volume), None):
+        yield "invalid-pod", f"volume {name} is a {kind}, which a static pod cannot use", "Use a hostPath."
+    if not (path := source_of(volume)):
+        return
+    kind = volume["hostPath"].get("type") or ""
+    if ".." in path.split("/"):
+        yield "invalid-pod", f"volume {name} has `..` in its path", "Write the path in full."
+    elif kind.startswith("Directory") and host.is_file(path):
+        yield "volume-type", f"volume {name} is {kind}, but {path} is a file", "Set its type to File."
+    elif kind.startswith("File") and host.is_dir(path):
+        yield "volume-type", f"volume {name} is {kind}, but {path} is a directory", "Put the file there."
+    elif kind in ("File", "Directory") and not host.exists(path):
+        yield "volume-missing", f"volume {name} needs {path}, which does not exist", "Restore it."
+
+
+def shadows(host: Host, folder: str, manifest: str, pod: Pod) -> list[Finding]:
+    """Other files in the static-pod folder that hold the same pod."""
+    return [
+        Finding(
+            "error",
+            "shadowed",
+            f"holds the same pod as {manifest}. The kubelet loads every file here, whatever its ending, "
+            "and the one that sorts last wins",
+            path,
+            f"Move it out of {folder}, for example to /root.",
+        )
+        for path in host.entries(folder)
+        if path != manifest and identity_in(host, path, pod.identity[1]) == pod.identity
+    ]
+
+
+def identity_in(host: Host, path: str, name: str) -> tuple[str, str] | None:
+    """The pod that the kubelet would load from a file, if it may be called `name`."""
+    try:
+        source = None if path.rpartition("/")[2].startswith(".") else host.source(path)
+        metadata = documents.load(source)["metadata"] if source and name in source.text else {}
+        return metadata.get("namespace") or "default", metadata["name"]
+    except (Refused, KeyError, TypeError, AttributeError):
+        return None

@@ -1,0 +1,234 @@
+"""Put schedpatch's wiring into a pod and take it out again. Pure.
+
+What was displaced is kept in an annotation, so the record changes with the manifest in one write,
+outlives the state folder, and vanishes when an upgrade writes a fresh manifest.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import posixpath
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from schedpatch.config.tables import flags
+from schedpatch.model import CONFIG_FILES, Displaced, Needs, Swap, digest
+from schedpatch.wiring.staticpod.pod import Pod, source_of
+
+PREFIX = "schedpatch.io/"
+DIGEST = PREFIX + "config-digest"
+DISPLACED = PREFIX + "displaced"
+HANDOVER = PREFIX + "handover"
+VOLUME = "schedpatch"
+CLUSTER_DNS = "ClusterFirstWithHostNet"
+PATH_FLAGS = ("config", "policy-config-file")
+
+
+def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[str] = ()) -> Pod:
+    """`unwired` with `needs` met. Mounts at `broken_mounts` served only what is being displaced, and go."""
+    pod = Pod(copy.deepcopy(unwired.data))
+    removed_mounts, removed_volumes = _unmount(
+        pod, [m for m in pod.mounts if m.get("mountPath") in broken_mounts]
+    )
+    if pod.host_path(config_dir) != config_dir:
+        _mount(pod, VOLUME, config_dir, "DirectoryOrCreate")
+    added = tuple(path for path in needs.files if pod.host_path(path) != path)
+    for path in added:
+        mount_file(pod, path, VOLUME)
+
+    # A preset uid would stop the kubelet from restarting.
+    fields: dict[str, str | int | None] = {"uid": None}
+    if needs.cluster_dns:
+        fields["dnsPolicy"] = CLUSTER_DNS
+    if image := needs.image:
+        fields["image"] = image.ref
+        if image.binary and pod.binary_index == 0:
+            fields["binary"] = image.binary
+        if image.needs_root and pod.user is None:
+            fields["runAsUser"] = 0
+    swaps = {name: Swap(value, _field(pod, name)) for name, value in fields.items()}
+    swaps = {name: swap for name, swap in swaps.items() if swap.ours != swap.theirs}
+    for name, swap in swaps.items():
+        _set_field(pod, name, swap.ours)
+
+    changes = {name: _set_flag(pod, name, value) for name, value in needs.flags.items()}
+    # Our own path needs no record: it is recognised wherever it stands.
+    flag_swaps = {
+        name: swap
+        for name, swap in changes.items()
+        if swap and (swap.theirs is not None or name not in PATH_FLAGS)
+    }
+    displaced = Displaced(flag_swaps, swaps, added, removed_mounts, removed_volumes)
+    record = {key: value for key, value in asdict(displaced).items() if value}
+    annotations = {DIGEST: needs.digest} | ({DISPLACED: json.dumps(record)} if record else {})
+    pod.metadata["annotations"] = pod.annotations | annotations
+    return pod
+
+
+def unwire(wired: Pod, displaced: Displaced, config_dir: str) -> Pod:
+    """`wired` without schedpatch. A value that somebody has changed since stays as they left it."""
+    pod = Pod(copy.deepcopy(wired.data))
+    config_files = [f"{config_dir}/{name}" for name in CONFIG_FILES]
+    for name, swap in displaced.flags.items():
+        _restore_flag(pod, name, swap)
+    for flag in reversed(flags.scan(pod.scheduler_args)):
+        if flag.name in PATH_FLAGS and flag.value in config_files:
+            _splice_flag(pod, flag, None)
+
+    def is_ours(mount: dict[str, Any]) -> bool:
+        return (
+            (mount.get("name") or "").partition("-")[0] == VOLUME
+            or source_of(pod.volume_of(mount)) in (config_dir, *config_files)
+            or mount.get("mountPath") in displaced.added_mounts
+        )
+
+    _unmount(pod, [mount for mount in pod.mounts if is_ours(mount)])
+    _extend(pod.container, "volumeMounts", [m for m in displaced.removed_mounts if m not in pod.mounts])
+    _extend(pod.spec, "volumes", [v for v in displaced.removed_volumes if v not in pod.volumes])
+    if pod.data != wired.data:
+        pod.metadata.pop("uid", None)
+    for name, swap in displaced.fields.items():
+        if _field(wired, name) == swap.ours:
+            _set_field(pod, name, swap.theirs)
+    if any(str(key).startswith(PREFIX) for key in pod.annotations):
+        theirs = {key: value for key, value in pod.annotations.items() if not str(key).startswith(PREFIX)}
+        _put(pod.metadata, "annotations", theirs or None)
+    return pod
+
+
+def displaced_in(pod: Pod) -> Displaced | None:
+    """The record that `wire` left, or None if the pod is not as schedpatch wrote it."""
+    if DIGEST in pod.annotations:
+        with contextlib.suppress(ValueError, TypeError):
+            return msgspec.convert(json.loads(pod.annotations.get(DISPLACED, "{}")), Displaced)
+    return None
+
+
+def runs_alike(one: Pod, other: Pod, paths: Collection[str]) -> bool:
+    """Whether two pods run the same scheduler, however each is spelt."""
+
+    def essentials(pod: Pod) -> object:
+        fields = [_field(pod, name) for name in ("image", "binary", "dnsPolicy", "runAsUser")]
+        return pod.flags, fields, [pod.host_path(path) for path in paths]
+
+    return essentials(one) == essentials(other)
+
+
+def for_handover(pod: Pod, token: str) -> Pod:
+    """The same pod, which the kubelet takes for another one."""
+    twin = Pod(copy.deepcopy(pod.data))
+    twin.metadata.pop("uid", None)
+    twin.metadata["annotations"] = twin.annotations | {HANDOVER: token}
+    return twin
+
+
+def mount_file(pod: Pod, path: str, prefix: str) -> None:
+    _mount(pod, f"{prefix}-{digest(path.encode())[:8]}", path, "File")
+
+
+def _mount(pod: Pod, name: str, path: str, kind: str) -> None:
+    _extend(pod.container, "volumeMounts", [{"mountPath": path, "name": name, "readOnly": True}])
+    _extend(pod.spec, "volumes", [{"hostPath": {"path": path, "type": kind}, "name": name}])
+
+
+def _unmount(
+    pod: Pod, mounts: list[dict[str, Any]]
+) -> tuple[tuple[dict[str, Any], ...], tuple[dict[str, Any], ...]]:
+    if not mounts:
+        return (), ()
+    _put(pod.container, "volumeMounts", [mount for mount in pod.mounts if mount not in mounts] or None)
+    containers = (*pod.spec["containers"], *(pod.spec.get("initContainers") or ()))
+    in_use = {mount.get("name") for each in containers for mount in each.get("volumeMounts") or ()}
+    unused = {mount.get("name") for mount in mounts} - in_use
+    volumes = tuple(volume for volume in pod.volumes if volume.get("name") in unused)
+    _put(pod.spec, "volumes", [volume for volume in pod.volumes if volume not in volumes] or None)
+    return tuple(mounts), volumes
+
+
+def _occurrences(pod: Pod, name: str) -> list[flags.Flag]:
+    return [flag for flag in flags.scan(pod.scheduler_args) if flag.name == name]
+
+
+def _set_flag(pod: Pod, name: str, value: str | None) -> Swap | None:
+    if pod.flags.get(name) == value:
+        return None
+    present = _occurrences(pod, name)
+    if value is None:
+        for flag in reversed(present):
+            _splice_flag(pod, flag, None)
+        return Swap(None, present[-1].value)
+    value = value.replace("$", "$$")
+    if present and name != "feature-gates":  # Gates add up, so ours go after theirs.
+        _splice_flag(pod, present[-1], value)
+        return Swap(value, present[-1].value)
+    _append_flag(pod, name, value)
+    return Swap(value, None)
+
+
+def _restore_flag(pod: Pod, name: str, swap: Swap) -> None:
+    present = _occurrences(pod, name)
+    theirs = None if swap.theirs is None else str(swap.theirs)
+    if ours := [flag for flag in present if flag.value == swap.ours]:
+        _splice_flag(pod, ours[-1], theirs)
+    elif swap.ours is None and theirs is not None and not present:
+        _append_flag(pod, name, theirs)
+
+
+def _append_flag(pod: Pod, name: str, value: str) -> None:
+    _extend(pod.container, "args" if pod.container.get("args") else "command", [f"--{name}={value}"])
+
+
+def _splice_flag(pod: Pod, flag: flags.Flag, value: str | None) -> None:
+    """Give a flag another value, in the spelling it has, or remove it."""
+    first = pod.binary_index + 1 + flag.index
+    if value is None:
+        for index in reversed(range(first, first + flag.width)):
+            _set_word(pod, index, None)
+    elif flag.width == 2:
+        _set_word(pod, first + 1, value)
+    else:
+        _set_word(pod, first, f"--{flag.name}={value}")
+
+
+def _set_word(pod: Pod, index: int, word: str | None) -> None:
+    in_command = len(pod.container.get("command") or ())
+    key, index = ("command", index) if index < in_command else ("args", index - in_command)
+    pod.container[key][index : index + 1] = [] if word is None else [word]
+
+
+def _field(pod: Pod, name: str) -> Any:
+    if name == "binary":
+        return pod.argv[pod.binary_index] if pod.binary_index >= 0 else None
+    return _holder(pod, name).get(name)
+
+
+def _set_field(pod: Pod, name: str, value: str | int | None) -> None:
+    if name == "binary":
+        _set_word(pod, pod.binary_index, str(value or posixpath.basename(pod.argv[pod.binary_index])))
+        return
+    holder = _holder(pod, name)
+    _put(holder, name, value)
+    if name == "runAsUser":
+        _put(pod.container, "securityContext", holder or None)
+
+
+def _holder(pod: Pod, name: str) -> dict[str, Any]:
+    security = pod.container.get("securityContext") or {}
+    return {"image": pod.container, "dnsPolicy": pod.spec, "uid": pod.metadata}.get(name, security)
+
+
+def _put(holder: dict[str, Any], key: str, value: Any) -> None:
+    if value is None:
+        holder.pop(key, None)
+    else:
+        holder[key] = value
+
+
+def _extend(holder: dict[str, Any], key: str, items: list[Any]) -> None:
+    if items:
+        holder[key] = [*(holder.get(key) or ()), *items]

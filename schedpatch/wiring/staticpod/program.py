@@ -1,0 +1,64 @@
+"""A static pod's binary, and having an image on the node before the scheduler that needs it is started."""
+
+import threading
+from dataclasses import dataclass
+
+from schedpatch.host import commands
+from schedpatch.host.root import Host
+from schedpatch.model import Finding, KubeVersion
+from schedpatch.wiring.protocol import Program, Supervisor
+
+PULL_SECONDS = 600
+
+
+def running_version(program: Program) -> KubeVersion | None:
+    binary = program.binary()
+    return KubeVersion.printed(commands.execute([binary, "--version"], 10).output) if binary else None
+
+
+@dataclass(frozen=True)
+class PodProgram:
+    host: Host
+    supervisor: Supervisor
+    tool_folders: tuple[str, ...]
+
+    def binary(self) -> str | None:
+        instance = self.supervisor.instance()
+        return f"/proc/{instance.pid}/exe" if instance and "hyperkube" not in instance.argv[0] else None
+
+    def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
+        if image is None:
+            return []
+        run, endpoint = self.host.system.run, self.supervisor.supervision.runtime_endpoint
+        if crictl := self.host.program("crictl", *self.tool_folders):
+            client = [crictl, *(("--runtime-endpoint", endpoint) if endpoint else ())]
+            name, present = image, run(*client, "inspecti", "-q", image).ok
+        elif ctr := self.host.program("ctr", *self.tool_folders):
+            address = ("--address", endpoint.removeprefix("unix://")) if endpoint else ()
+            client, name = [ctr, *address, "--namespace", "k8s.io", "images"], _qualified(image)
+            present = name in run(*client, "list", "-q").output.split()
+        else:
+            message = f"neither crictl nor ctr is installed, so {image} cannot be pulled ahead"
+            return [_missing(message, "Install crictl")]
+
+        if present:
+            return []
+        if not pull:
+            return [Finding("note", "image-pull", f"{image} will be pulled before the scheduler is stopped")]
+        pulled = run(*client, "pull", name, timeout=PULL_SECONDS, stop=stop)
+        message = f"cannot pull {image}: {pulled.complaint}"
+        return [] if pulled.ok else [_missing(message, "Check the name, or load it")]
+
+
+def _missing(message: str, remedy: str) -> Finding:
+    return Finding("error", "image-missing", message, remedy=f"{remedy} on this node.", forceable=True)
+
+
+def _qualified(ref: str) -> str:
+    """ctr takes only full names."""
+    first, slash, _ = ref.partition("/")
+    if not slash:
+        ref = f"docker.io/library/{ref}"
+    elif first != "localhost" and not set(first) & set(".:"):
+        ref = f"docker.io/{ref}"
+    return ref if ":" in ref.rpartition("/")[2] else f"{ref}:latest"

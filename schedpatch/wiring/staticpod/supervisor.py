@@ -1,0 +1,167 @@
+"""Restarting a static pod through the kubelet, with the shortest gap.
+
+A pod that arrives while its namesake is still terminating is put off for 10 to 15 s. So an interim
+twin of the new manifest is written first: it ends the old pod and is itself put off. The real manifest
+follows once the old pod has ended, and starts at once. Either is complete, so a crash between is harmless.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from schedpatch.config.tables import flags
+from schedpatch.host.clock import Clock
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.model import Edit, Finding, KubeVersion, Supervision, digest
+from schedpatch.wiring import logs, steps, yaml_edit
+from schedpatch.wiring.protocol import Traits
+from schedpatch.wiring.staticpod import kubelet, pod_edit
+from schedpatch.wiring.staticpod.pod import Pod
+from schedpatch.wiring.staticpod.traces import PodEnd, PodTraces, modified
+from schedpatch.wiring.steps import Action, Step, Write
+
+WAITS_FOR_NAMESAKE_SINCE = KubeVersion(22)
+
+
+class PodSupervisor:
+    restarts = "the scheduler pod"
+
+    def __init__(self, host: Host, supervision: Supervision, pod: Pod) -> None:
+        self.host, self.supervision, self.pod = host, supervision, pod
+        self.traits = Traits(60, 3, f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log")
+        self.traces = PodTraces(host, supervision, pod)
+
+    def instance(self) -> Instance | None:
+        candidates = self.candidates(self.pod)
+        port = self.pod.flags.get("secure-port", "10259")
+        serving = (each for each in candidates if port.isdecimal() and each.listens_on(int(port)))
+        return next(filter(self.runs_as_written, candidates), None) or next(serving, None)
+
+    def runs_as_written(self, instance: Instance) -> bool:
+        return _runs(instance, self.pod)
+
+    def log(self) -> list[str]:
+        return _lines(_newest(self.traces.log_files()))
+
+    def absence(self) -> Finding | None:
+        if kubelet.process(self.host.system):
+            return None
+        message = "the kubelet is not running, so nothing would restart the scheduler"
+        remedy = "Start it, or add --offline to edit the files only."
+        return Finding("error", "not-running", message, remedy=remedy)
+
+    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+        manifest, others = self._manifest_among(edits)
+        forms = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
+        return *others, replace(manifest, interim=tuple(map(digest, forms)))
+
+    def restart(self, edits: Sequence[Edit]) -> PodRestart:
+        return PodRestart(self, *self._manifest_among(edits))
+
+    def candidates(self, pod: Pod) -> list[Instance]:
+        named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
+        return list(self.host.system.processes(named, "kube-scheduler", "hyperkube"))
+
+    def _manifest_among(self, edits: Sequence[Edit]) -> tuple[Edit, list[Edit]]:
+        """A restart writes the manifest even when it is to end up as it was."""
+        path = self.supervision.target
+        content = self.host.read(path)
+        manifest = next(
+            (each for each in edits if each.path == path), Edit(path, "manifest", content, content)
+        )
+        return manifest, [each for each in edits if each is not manifest]
+
+
+def interim_form(manifest: Edit) -> bytes:
+    goal = manifest.after or b""
+    content = manifest.bridge or goal
+    twin = pod_edit.for_handover(Pod.parse(content, manifest.path), digest(goal)[:16])
+    return yaml_edit.rewrite(content, manifest.path, twin.data)
+
+
+class PodRestart:
+    def __init__(self, supervisor: PodSupervisor, manifest: Edit, others: Sequence[Edit]) -> None:
+        running, version = supervisor.instance(), supervisor.supervision.version
+        queues = version is None or version >= WAITS_FOR_NAMESAKE_SINCE
+        self._supervisor = supervisor
+        self._pod = Pod.parse(manifest.after, manifest.path)
+        self._port_may_be_held = not queues
+        # Otherwise a new log may be that of an earlier manifest's pod, still starting.
+        self._sole_newcomer = running is not None and supervisor.runs_as_written(running)
+        self._old_instances: set[str] = set()
+        self._old_logs: set[Path] = set()
+        self._runs: set[Path] = set()
+        self._last_seen: Instance | None = None
+
+        old = PodEnd(supervisor.traces, running)
+        hand_over = old.is_awaited and (queues or manifest.before == manifest.after)
+        first = interim_form(manifest) if hand_over else manifest.bridge
+        early, rest = (
+            [Write(manifest, first)] if first else [],
+            steps.without_restart(supervisor.host.system, others),
+        )
+        self.steps: list[Step] = [
+            Action("remove dead pods' containers", lambda clock: supervisor.traces.clear_dead_pods()),
+            *([*early, *rest] if manifest.bridge else [*rest, *early]),
+            *([Action("wait for the old pod to end", old.wait)] if hand_over else []),
+            Action("note the old processes and logs", self._note_old),
+            Write(manifest, manifest.after),
+        ]
+
+    def _note_old(self, clock: Clock) -> None:
+        self._old_instances = {each.identity for each in self._supervisor.candidates(self._pod)}
+        self._old_logs = self._supervisor.traces.log_files()
+
+    def instance(self) -> Instance | None:
+        if self._last_seen and self._last_seen.alive():
+            return self._last_seen
+        for each in self._supervisor.candidates(self._pod):
+            if each.identity not in self._old_instances and _runs(each, self._pod):
+                self._last_seen = each
+                return each
+        return None
+
+    def crash(self) -> str | None:
+        # Logs are read before processes: one that has written a line has started, so its absence is death.
+        self._runs |= self._supervisor.traces.log_files() - self._old_logs
+        restarted = len({run.parent for run in self._runs}) < len(self._runs)
+        runs = sorted((run for run in self._runs if run.exists()), key=modified)
+        wrote = self._sole_newcomer and runs and _lines(runs[0])
+        died = self._last_seen is not None and not self._last_seen.alive()
+        if not (restarted or died or (wrote and not self.instance() and not self._wrapper_runs())):
+            return None
+        time.sleep(0.1)  # The runtime may still be copying its last words.
+        error = logs.last_error(_lines(runs[0] if runs else _newest(self._supervisor.traces.log_files())))
+        if error and self._port_may_be_held and "address already in use" in error:
+            self._port_may_be_held, self._last_seen = False, None
+            self._old_logs.update(runs[:1])
+            self._runs -= self._old_logs
+            return None
+        return error or "it left no log; the kubelet's own log says why"
+
+    def _wrapper_runs(self) -> bool:
+        if self._pod.binary_index <= 0:
+            return False
+        wrappers = self._supervisor.host.system.processes(posixpath.basename(self._pod.argv[0]))
+        return any(each.argv[1:] == tuple(self._pod.argv[1:]) for each in wrappers)
+
+
+def _runs(instance: Instance, pod: Pod) -> bool:
+    actual, wanted = flags.effective(instance.argv[1:]), pod.flags
+    # The kubelet fills in `$(NAME)` from the container's environment.
+    return actual.keys() == wanted.keys() and all(
+        actual[name] == value or "$(" in value for name, value in wanted.items()
+    )
+
+
+def _newest(files: set[Path]) -> Path | None:
+    return max(files, key=modified, default=None)
+
+
+def _lines(file: Path | None) -> list[str]:
+    return logs.container_lines(logs.tail(file)) if file else []
