@@ -279,7 +279,8 @@ def test_clearing_a_pods_leftovers_removes_only_exited_containers(node):
     wait_until(lambda: node.scheduler_pid() not in (crashed, None), "the kubelet to restart it", timeout=180)
     wait_until(lambda: containers() == 2, "one exited container and one running")
     running = node.scheduler_pid()
-    call = f"from schedpatch.wiring.staticpod import cri; cri.remove_exited('/run/containerd/containerd.sock', ['{uid}'])"
+    call = "from schedpatch.wiring.staticpod.cri import remove_exited; "
+    call += f"remove_exited('/run/containerd/containerd.sock', ['{uid}'])"
     node.run(["/opt/schedpatch/bin/python", "-c", call])
     assert (containers(), node.scheduler_pid()) == (1, running)
     node.bind_pod()
