@@ -1,7 +1,5 @@
 """k3s: the scheduler runs inside the server process."""
 
-from __future__ import annotations
-
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, KubeVersion, Refused, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane

@@ -1,7 +1,5 @@
 """kOps: a static pod behind `go-runner`, which nodeup restores at every boot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedpatch.config import documents

@@ -1,7 +1,5 @@
 """kubeadm, and the tools that are built on it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """OpenShift: operators own the node's files, so the change is made with API objects."""
 
-from __future__ import annotations
-
 import ipaddress
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Distros that are recognised and left alone, each with its own way to configure the scheduler."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from schedpatch.host.root import Host

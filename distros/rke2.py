@@ -1,7 +1,5 @@
 """RKE2: a static pod that `rke2-server` generates from its config files at every start."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from schedpatch.host.root import Host

@@ -1,7 +1,5 @@
 """When the agent leaves drift alone, because repairing it would be a fight."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic

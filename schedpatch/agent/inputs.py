@@ -1,7 +1,5 @@
 """What the agent is asked for: its options, and a folder that may change while it runs."""
 
-from __future__ import annotations
-
 import copy
 import re
 from dataclasses import dataclass, replace

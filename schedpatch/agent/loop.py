@@ -1,7 +1,5 @@
 """The watch loop: woken by file events, with a slow look of its own in case one is missed."""
 
-from __future__ import annotations
-
 import threading
 import time
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The agent's metrics, and the server for them and its health."""
 
-from __future__ import annotations
-
 import socket
 import socketserver
 import threading

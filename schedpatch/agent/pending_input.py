@@ -1,7 +1,5 @@
 """One input on its way in: whether it is still to be applied, and whether it may be tried now."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from time import monotonic
 

@@ -1,7 +1,5 @@
 """One pass of the agent: finish what a dead run left, take up a new input, repair drift, and report."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from time import monotonic

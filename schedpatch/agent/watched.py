@@ -1,7 +1,5 @@
 """What the agent keeps an eye on between passes."""
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The command line's commands, in the order that help lists them."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """`plan`, `apply`, `rollback` and `uninstall`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated
 

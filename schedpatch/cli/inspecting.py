@@ -1,7 +1,5 @@
 """`detect`, `status`, `doctor` and `history`."""
 
-from __future__ import annotations
-
 from dataclasses import astuple
 from typing import Annotated, Any
 

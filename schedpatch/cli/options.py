@@ -1,7 +1,5 @@
 """Options that several commands share, in groups that a command takes as one parameter."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """Printing results and errors. Secrets are masked here, on the way out."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

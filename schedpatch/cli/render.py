@@ -1,7 +1,5 @@
 """`render` and `presets`, which need no node."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

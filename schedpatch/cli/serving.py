@@ -1,7 +1,5 @@
 """`agent`, and the two commands that systemd and Helm run."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

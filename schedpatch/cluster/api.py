@@ -1,7 +1,5 @@
 """Every API call that schedpatch makes. It writes only its Lease, its reports and Events."""
 
-from __future__ import annotations
-
 import contextlib
 import ssl
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Credentials from the node's kubeconfigs, whose paths are relative to the node's root."""
 
-from __future__ import annotations
-
 import base64
 import posixpath
 import ssl

@@ -1,7 +1,5 @@
 """Compose a base and its patches into the files that one scheduler will read."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import posixpath

@@ -4,8 +4,6 @@
 already merged with the defaults. So the test is that everything written is there.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

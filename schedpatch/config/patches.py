@@ -1,7 +1,5 @@
 """Turn what a user gave on the command line into patches."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Extender URLs."""
 
-from __future__ import annotations
-
 import re
 from urllib.parse import urlsplit
 

@@ -1,7 +1,5 @@
 """Would this scheduler start with this file as it stands? Answered from tables, with no binary."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType

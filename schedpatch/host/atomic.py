@@ -1,7 +1,5 @@
 """Writes that a crash or a power cut cannot leave half done."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

@@ -1,7 +1,5 @@
 """Waiting: with a deadline, and open to Ctrl-C only between steps."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import threading

@@ -1,7 +1,5 @@
 """Running a program to its end."""
 
-from __future__ import annotations
-
 import contextlib
 import shlex
 import subprocess

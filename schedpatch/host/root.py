@@ -1,7 +1,5 @@
 """Reading a node's files, wherever its `/` is mounted."""
 
-from __future__ import annotations
-
 import os
 import stat
 from dataclasses import dataclass

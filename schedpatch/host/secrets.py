@@ -1,7 +1,5 @@
 """Masking tokens and keys in anything that is shown."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace

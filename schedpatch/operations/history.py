@@ -1,7 +1,5 @@
 """Choosing the revision to roll back to."""
 
-from __future__ import annotations
-
 from schedpatch.model import Refused, Revision, refusal
 from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store

@@ -1,7 +1,5 @@
 """The PATCHES options, as the command line and the agent's input both give them."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys

@@ -4,8 +4,6 @@ The server must start, so whatever this version cannot take is left out and repo
 recorded, and `status` goes on naming the problem.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from schedpatch.config.compose import compose

@@ -1,7 +1,5 @@
 """Rendering for a stock node of some distro, with no node at hand."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

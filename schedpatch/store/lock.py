@@ -1,7 +1,5 @@
 """One change at a time on a node. The lock is `flock` on the state folder, so it dies with its holder."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Numbered revisions. The last kept one is the node's state, and a pending one is the journal."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import shutil

@@ -1,7 +1,5 @@
 """A revision's undo as a shell script, which needs neither schedpatch nor Python on the node."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Calling each extender as the scheduler would, with a pod that asks for nothing."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import threading

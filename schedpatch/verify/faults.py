@@ -1,7 +1,5 @@
 """What the files say would keep the scheduler from starting, as they stand."""
 
-from __future__ import annotations
-
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.config.validate import validate

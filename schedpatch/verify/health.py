@@ -1,7 +1,5 @@
 """Asking a particular scheduler process how it is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the distros' own `render` formats share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from schedpatch.config import documents

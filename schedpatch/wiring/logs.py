@@ -1,7 +1,5 @@
 """Reading a scheduler's log, and finding in it why it died."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

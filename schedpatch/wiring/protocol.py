@@ -1,7 +1,5 @@
 """What varies between distros: finding the node, wiring a config in, and restarting."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

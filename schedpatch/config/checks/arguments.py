@@ -1,7 +1,5 @@
 """Rules for the arguments of in-tree plugins."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What the rules need to know about the scheduler, and the tests that several of them share."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Rules for extenders, alone and together."""
 
-from __future__ import annotations
-
 import base64
 
 from schedpatch.config import urls

@@ -1,7 +1,5 @@
 """Rules for plugin names, which depend on the scheduler's build as well as its version."""
 
-from __future__ import annotations
-
 from schedpatch.config.checks.context import Context
 from schedpatch.config.documents.report import closest, quote
 from schedpatch.config.documents.tree import Map

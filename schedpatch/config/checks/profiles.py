@@ -1,7 +1,5 @@
 """Rules for profiles: their plugins, their arguments, and what they must share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from schedpatch.config.checks import arguments, names

@@ -1,7 +1,5 @@
 """Rules for a config's top-level settings and its leader election."""
 
-from __future__ import annotations
-
 import ipaddress
 
 from schedpatch.config.checks.context import Context

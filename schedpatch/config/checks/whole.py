@@ -1,7 +1,5 @@
 """Every rule for one whole document."""
 
-from __future__ import annotations
-
 from schedpatch.config.checks.arguments import check_curve
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import check_extenders

@@ -1,7 +1,5 @@
 """Small edits to a profile."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from schedpatch.config.documents.tree import Map, Place, named

@@ -1,7 +1,5 @@
 """Turn a Policy's predicates and priorities into a profile's plugins."""
 
-from __future__ import annotations
-
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_policy_entry
 from schedpatch.config.convert import edits

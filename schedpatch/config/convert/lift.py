@@ -3,8 +3,6 @@
 A Policy's `predicates` and `priorities` stay as they are, since the target may be a Policy too.
 """
 
-from __future__ import annotations
-
 from schedpatch.config.checks.profiles import drop_ignored_multi_point
 from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
 from schedpatch.config.convert import edits

@@ -3,8 +3,6 @@
 Whatever the dialect cannot say is left in place, for the schema and the checks to refuse by name.
 """
 
-from __future__ import annotations
-
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
 from schedpatch.config.convert import edits

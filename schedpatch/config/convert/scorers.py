@@ -1,7 +1,5 @@
 """Resource scoring: three plugins up to v1beta1, one NodeResourcesFit strategy after."""
 
-from __future__ import annotations
-
 from schedpatch.config.checks.arguments import check_strategy
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits

@@ -1,7 +1,5 @@
 """Split a merged config into a Policy and the v1alpha1 settings around it."""
 
-from __future__ import annotations
-
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lower_settings, lower_timeouts

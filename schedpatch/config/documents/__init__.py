@@ -1,7 +1,5 @@
 """Read and write YAML and JSON as Kubernetes does, within limits."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import math

@@ -1,7 +1,5 @@
 """Find the scheduler document in a file as people save it."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from itertools import islice

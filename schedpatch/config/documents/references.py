@@ -1,7 +1,5 @@
 """What a config or a command line points at. Lenient: these read broken files too, and never raise."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Scalars as Go reads them: YAML 1.1 words and numbers, booleans in flags, and durations."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 

@@ -1,7 +1,5 @@
 """What the node decides: the flags that `--config` cancels, the kubeconfig, and leader election."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

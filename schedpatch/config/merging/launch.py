@@ -1,7 +1,5 @@
 """The flags and the image that the scheduler is to be started with."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedpatch.config.documents.report import Report

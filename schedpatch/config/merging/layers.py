@@ -1,7 +1,5 @@
 """Read the node's flags, its base and the patches, and merge them into one config in v1 form."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

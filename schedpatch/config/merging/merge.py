@@ -3,8 +3,6 @@
 Who wins is decided from each value's `Place`, so layers that are already merged can be merged again.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Extenders known by name. Each is one YAML file beside this one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any

@@ -1,7 +1,5 @@
 """The API access that a scheduler needs, and the RBAC objects that grant it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

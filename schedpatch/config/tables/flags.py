@@ -1,7 +1,5 @@
 """Command lines as kube-scheduler and the kubelet read them, and the flags each version has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

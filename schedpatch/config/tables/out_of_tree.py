@@ -1,7 +1,5 @@
 """The kubernetes-sigs/scheduler-plugins build: its plugins, the API access they need, and its image."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

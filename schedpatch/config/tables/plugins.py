@@ -1,7 +1,5 @@
 """The plugins built into kube-scheduler, and which of them a profile ends up running."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """The predicates and priorities that a Policy can name, and the plugins they became."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from schedpatch.config.documents.tree import Map, named

@@ -1,7 +1,5 @@
 """Kubernetes minors, the config formats each one reads, and what an image reference says about them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import NamedTuple

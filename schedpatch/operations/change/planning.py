@@ -1,7 +1,5 @@
 """From a node and a desired state to a plan. Reads files; writes nothing."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from dataclasses import replace

@@ -5,8 +5,6 @@ means of starting an agent again. The timer waits on the node's lock, so it acts
 holder is gone, and then only if the revision is still pending.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Why a scheduler is broken, or quietly not doing what its files say, whoever configured it."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Letting the node's own scheduler binary judge a config before anything is changed."""
 
-from __future__ import annotations
-
 import json
 import socket
 import tempfile

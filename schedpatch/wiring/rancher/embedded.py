@@ -1,7 +1,5 @@
 """Wiring for a scheduler that runs inside a server process, as on k3s."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

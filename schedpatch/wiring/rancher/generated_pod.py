@@ -3,8 +3,6 @@
 The manifest is edited so that only the scheduler restarts. A drop-in makes the server generate the same.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

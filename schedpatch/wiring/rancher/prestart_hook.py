@@ -1,7 +1,5 @@
 """The systemd drop-in that re-renders the config for the server binary about to start."""
 
-from __future__ import annotations
-
 from schedpatch.host.root import Host
 from schedpatch.model import Edit, Finding
 from schedpatch.wiring.rancher.server_edit import HEADER

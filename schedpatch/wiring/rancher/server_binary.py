@@ -1,7 +1,5 @@
 """A k3s or RKE2 binary: which version it is, and whether it is the one that runs."""
 
-from __future__ import annotations
-
 import mmap
 import re
 import threading

@@ -3,8 +3,6 @@
 Ours are only ever added last, where they win, so nothing of the user's is displaced.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import posixpath

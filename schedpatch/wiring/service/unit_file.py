@@ -1,7 +1,5 @@
 """systemd's syntax: directives, command lines and environment files. Pure."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The kubelet's settings that matter to a static pod."""
 
-from __future__ import annotations
-
 import posixpath
 import socket
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What would make the kubelet drop a scheduler pod, or never start it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ What was displaced is kept in an annotation, so the record changes with the mani
 outlives the state folder, and vanishes when an upgrade writes a fresh manifest.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import json

@@ -1,7 +1,5 @@
 """What the kubelet leaves on disk for a static pod, and how that shows when it is done with one."""
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Wiring for a scheduler that the kubelet runs from a manifest."""
 
-from __future__ import annotations
-
 import posixpath
 from collections import Counter
 from collections.abc import Iterator
