@@ -23,13 +23,6 @@ from schedpatch.operations import validate as validating
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.diagnose.status import of_cluster, of_node
 from schedpatch.operations.patch_options import Given, PatchOptions
-from schedpatch.operations.results import (
-    ChangeResult,
-    PlanResult,
-    RenderResult,
-    StatusResult,
-    ValidationResult,
-)
 from schedpatch.operations.session import open_session, parse_version
 
 P = ParamSpec("P")
@@ -51,18 +44,13 @@ class Patches:
     """Like `file`, for a caller that has none: text or data, by the patch's name."""
 
     def read(self) -> Given:
-        values = {name: value for name, value in vars(self).items() if name != "config"}
-        lists = {
-            name: [value] if isinstance(value, str | os.PathLike) else value for name, value in values.items()
-        }
-        options = PatchOptions(**{name: [os.fspath(one) for one in each] for name, each in lists.items()})
-        texts = {
-            name: each if isinstance(each, str) else documents.dump(each)
-            for name, each in self.config.items()
-        }
-        return options.read(
-            *(from_file(name, Source(f"config {name}", text)) for name, text in texts.items())
-        )
+        options = PatchOptions()
+        for name, values in vars(options).items():
+            given = getattr(self, name)
+            several = [given] if isinstance(given, str | os.PathLike) else given
+            values += [os.fspath(each) for each in several]
+        texts = ((name, c if isinstance(c, str) else documents.dump(c)) for name, c in self.config.items())
+        return options.read(*(from_file(name, Source(f"config {name}", text)) for name, text in texts))
 
 
 class NodeOptions(TypedDict, total=False):
@@ -95,14 +83,14 @@ def _masked(operation: Callable[P, R]) -> Callable[P, R]:
 
 
 @_masked
-def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> PlanResult:
+def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> results.PlanResult:
     """Run every check, and say what `apply` would change. Writes nothing; raises `Refused` as it would."""
     request = requests.apply_given((patches or Patches()).read())
     return results.of_plan(pipeline.preview(open_session(distros.ALL, **options), request))
 
 
 @_masked
-def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> ChangeResult:
+def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Add patches to the node, or with none, render what is recorded for the node as it is now.
 
     Raises `Refused` if nothing was changed, and its subclass `NotYet` if the reason passes by itself;
@@ -113,7 +101,7 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> C
 
 
 @_masked
-def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> ChangeResult:
+def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
     session = open_session(distros.ALL, **options)
     request = requests.rollback(lambda: history.chosen(session.store, revision))
@@ -121,13 +109,13 @@ def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> C
 
 
 @_masked
-def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> ChangeResult:
+def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Remove the named patches, or all of them. Raises as `apply` does."""
     return results.of_change(pipeline.run(open_session(distros.ALL, **options), requests.uninstall(names)))
 
 
 @_masked
-def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> StatusResult:
+def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> results.StatusResult:
     """How the node stands. A problem is a finding; `Refused` means that the node could not be read."""
     return results.of_status((of_cluster if cluster else of_node)(open_session(distros.ALL, **options)))
 
@@ -135,16 +123,16 @@ def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> StatusRe
 @_masked
 def render(
     patches: Patches, *, kube_version: str, distro: str | None = None, format: str = "config"
-) -> RenderResult:
+) -> results.RenderResult:
     """The config for a stock node, or a distro's own form of it. Raises `Refused` if it cannot be written."""
     version, given = parse_version(kube_version), patches.read()
     text, findings = rendering.render(distros.ALL, given.patches, version, distro, format)
-    return RenderResult(text, [*given.findings, *findings])
+    return results.RenderResult(text, [*given.findings, *findings])
 
 
 @_masked
 def validate(
     file: str | os.PathLike[str], *, kube_version: str, image: str | None = None
-) -> ValidationResult:
+) -> results.ValidationResult:
     """Whether that scheduler would start with the file. Raises `Refused` if the file cannot be read."""
     return validating.validate(os.fspath(file), parse_version(kube_version), image)

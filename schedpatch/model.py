@@ -234,11 +234,9 @@ class Node:
 
     def known_version(self) -> KubeVersion:
         if self.version is None:
-            raise refusal(
-                "version-unknown",
-                f"cannot tell which Kubernetes version this {self.distro} node runs",
-                remedy="Give it with --kube-version, for example --kube-version 1.34.",
-            )
+            message = f"cannot tell which Kubernetes version this {self.distro} node runs"
+            remedy = "Give it with --kube-version, for example --kube-version 1.34."
+            raise refusal("version-unknown", message, remedy=remedy)
         return self.version
 
 

@@ -23,11 +23,8 @@ class Input:
 
     def __post_init__(self) -> None:
         if any(spec.rpartition("=")[2] == STDIN for spec in self.options.file):
-            raise refusal(
-                "bad-input",
-                "the agent reads its input more than once, so -f cannot be -",
-                remedy="Name a file.",
-            )
+            message = "the agent reads its input more than once, so -f cannot be -"
+            raise refusal("bad-input", message, remedy="Name a file.")
         # A mistake in an option will not mend itself, so it ends the agent. One in a file may.
         replace(self.options, file=[]).read()
         self._entries()

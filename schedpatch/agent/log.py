@@ -1,14 +1,10 @@
 """The agent's log, which says a thing when it becomes true and not at every retry."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+
+from structlog.typing import FilteringBoundLogger
 
 from schedpatch.model import Finding
-
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
 
 
 class AgentLog:

@@ -6,16 +6,10 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    generate_latest,
-)
+import prometheus_client as prometheus
 
 from schedpatch.host import secrets
 from schedpatch.model import Revision, refusal
@@ -26,34 +20,30 @@ STUCK_SECONDS = 1800
 
 class Monitor:
     def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
+        self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=self.registry)
         self.problem: str | None = "starting"
         self.beat = time.monotonic()
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"schedpatch_{name}", text, labels, registry=self.registry)
-
+        gauge = partial(prometheus.Gauge, namespace="schedpatch", registry=self.registry)
+        counter = partial(prometheus.Counter, namespace="schedpatch", registry=self.registry)
         gauge("in_sync", "1 if the node is as it was asked to be.").set_function(lambda: self.problem is None)
         self._last_change = gauge("last_change_timestamp_seconds", "When a change was last kept.")
-        self._extender_reachable = gauge(
-            "extender_reachable", "1 if the extender answered its last probe.", "url"
-        )
-        self.rollbacks = Counter("schedpatch_rollbacks", "Changes that failed.", registry=self.registry)
-        self.repairs = Counter("schedpatch_repairs", "Times that drift was repaired.", registry=self.registry)
+        self._reachable = gauge("extender_reachable", "1 if the extender answered its last probe.", ["url"])
+        self.rollbacks = counter("rollbacks", "Changes that failed.")
+        self.repairs = counter("repairs", "Times that drift was repaired.")
 
     def show_last_change(self, kept: Iterable[Revision]) -> None:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
             self._last_change.set(datetime.fromisoformat(change.time.replace("Z", "+00:00")).timestamp())
 
     def show_extenders(self, answering: Mapping[str, bool]) -> None:
-        self._extender_reachable.clear()
+        self._reachable.clear()
         for url, answers in answering.items():
-            self._extender_reachable.labels(secrets.mask(url)).set(answers)
+            self._reachable.labels(secrets.mask(url)).set(answers)
 
     def answer(self, path: str) -> tuple[int, bytes]:
         if path == "/metrics":
-            return 200, generate_latest(self.registry)
+            return 200, prometheus.generate_latest(self.registry)
         stuck = "the watch loop is stuck" if time.monotonic() - self.beat > STUCK_SECONDS else None
         problems = {"/healthz": stuck, "/readyz": self.problem}
         if path not in problems:
@@ -72,7 +62,9 @@ class Monitor:
                 path = self.path.partition("?")[0]
                 status, body = monitor.answer(path)
                 self.send_response(status)
-                self.send_header("Content-Type", CONTENT_TYPE_LATEST if path == "/metrics" else "text/plain")
+                self.send_header(
+                    "Content-Type", prometheus.CONTENT_TYPE_LATEST if path == "/metrics" else "text/plain"
+                )
                 self.end_headers()
                 self.wfile.write(body)
 
@@ -89,8 +81,7 @@ class Monitor:
         try:
             server = Server((host.strip("[]"), int(port)), Handler)
         except (OSError, ValueError, OverflowError) as error:
-            raise refusal(
-                "bad-listen", f"cannot listen on {address}: {error}", remedy="Give --listen a free HOST:PORT."
-            ) from error
+            message = f"cannot listen on {address}: {error}"
+            raise refusal("bad-listen", message, remedy="Give --listen a free HOST:PORT.") from error
         # It is never shut down, so it need not wake up to ask whether to.
         threading.Thread(target=server.serve_forever, args=(3600,), daemon=True).start()

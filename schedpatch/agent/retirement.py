@@ -1,16 +1,12 @@
 """Waiting, on Helm's behalf, for every agent to have removed its patches."""
 
-from __future__ import annotations
-
 import contextlib
 import time
-from typing import TYPE_CHECKING
+
+from structlog.typing import FilteringBoundLogger
 
 from schedpatch.cluster import connect
 from schedpatch.cluster.members import ApiError, Member
-
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
 
 UNREPORTED_SECONDS = 120
 """A node with no report may have no agent, or one that has yet to see the marker."""

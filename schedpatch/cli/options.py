@@ -20,7 +20,7 @@ def _preset_names(incomplete: str) -> list[str]:
     return [preset.name for preset in presets.catalog() if preset.name.startswith(incomplete)]
 
 
-def _option(*names: str, metavar: str, text: str, **more: Any) -> Any:
+def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False, **more)
 
 
@@ -30,56 +30,35 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Verbose = Annotated[
     bool, typer.Option("--verbose", "-v", help="Log every step, with its time, on standard error.")
 ]
-Method = Annotated[
-    str | None, _option("--method", metavar="unit|drop-in", text="How to wire k3s. Recorded, then reused.")
-]
+Method = Annotated[str | None, _option("unit|drop-in", "How to wire k3s. Recorded, then reused.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Go ahead despite the refusals that say they can be forced.")
 ]
 Timeout = Annotated[
-    float | None,
-    _option(
-        "--timeout",
-        metavar="SECONDS",
-        text="How long the scheduler may take to come back: 60, or 180 on k3s.",
-    ),
+    float | None, _option("SECONDS", "How long the scheduler may take to come back: 60, or 180 on k3s.")
 ]
-RequiredVersion = Annotated[
-    str, _option("--kube-version", metavar="V", text="The Kubernetes version, such as 1.34.")
-]
+RequiredVersion = Annotated[str, _option("V", "The Kubernetes version, such as 1.34.")]
 
 
 @dataclass
 class Patches:
     extender: Annotated[
         Many,
-        _option(
-            "--extender",
-            metavar="NAME[=URL]",
-            text="Add a preset extender, or your own at URL.",
-            autocompletion=_preset_names,
-        ),
+        _option("NAME[=URL]", "Add a preset extender, or your own at URL.", autocompletion=_preset_names),
     ] = None
     file: Annotated[
         Many,
         _option(
+            "[NAME=]FILE",
+            "A whole or partial config of any version, or a Policy; - is standard input.",
             "--file",
             "-f",
-            metavar="[NAME=]FILE",
-            text="A whole or partial config of any version, or a Policy; - is standard input.",
         ),
     ] = None
-    scoring: Annotated[
-        Many, _option("--scoring", metavar="STRATEGY", text="most-allocated or least-allocated.")
-    ] = None
-    spread: Annotated[
-        Many,
-        _option("--spread", metavar="KEY[:MAXSKEW]", text="Spread pods over this topology key by default."),
-    ] = None
-    image: Annotated[Many, _option("--image", metavar="REF", text="Run another scheduler build.")] = None
-    scheduler_arg: Annotated[
-        Many, _option("--scheduler-arg", metavar="FLAG=VALUE", text="Give the scheduler an extra flag.")
-    ] = None
+    scoring: Annotated[Many, _option("STRATEGY", "most-allocated or least-allocated.")] = None
+    spread: Annotated[Many, _option("KEY[:MAXSKEW]", "Spread pods over this topology key by default.")] = None
+    image: Annotated[Many, _option("REF", "Run another scheduler build.")] = None
+    scheduler_arg: Annotated[Many, _option("FLAG=VALUE", "Give the scheduler an extra flag.")] = None
 
     @property
     def options(self) -> PatchOptions:
@@ -89,18 +68,13 @@ class Patches:
 @dataclass
 class OnNode:
     context: typer.Context
-    root: Annotated[
-        Path, _option("--root", metavar="DIR", text="Where the node's / is mounted.", readable=False)
-    ] = Path("/")
+    root: Annotated[Path, _option("DIR", "Where the node's / is mounted.", readable=False)] = Path("/")
     offline: Annotated[
         bool, typer.Option("--offline", help="Use files only: no restart, probe or command.")
     ] = False
-    distro: Annotated[
-        str | None, _option("--distro", metavar="NAME", text="Which distro, if the node has signs of two.")
-    ] = None
+    distro: Annotated[str | None, _option("NAME", "Which distro, if the node has signs of two.")] = None
     kube_version: Annotated[
-        str | None,
-        _option("--kube-version", metavar="V", text="Use this Kubernetes version, not the one detected."),
+        str | None, _option("V", "Use this Kubernetes version, not the one detected.")
     ] = None
 
     def session(self, **choices: Any) -> Session:

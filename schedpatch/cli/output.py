@@ -52,11 +52,8 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     for finding in dict.fromkeys(found):
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
-        force = (
-            "Or go ahead with --force."
-            if finding.forceable and finding.severity == "error" and not as_result
-            else ""
-        )
+        can_force = finding.forceable and finding.severity == "error" and not as_result
+        force = "Or go ahead with --force." if can_force else ""
         text = "\n".join(filter(None, [str(finding), f"{finding.remedy} {force}".strip()]))
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 

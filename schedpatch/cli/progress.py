@@ -14,7 +14,6 @@ from schedpatch.cli import output
 from schedpatch.host import secrets, trace
 
 if TYPE_CHECKING:
-    from rich.live import Live
     from structlog.typing import FilteringBoundLogger
 
 
@@ -61,52 +60,39 @@ def verbose(*, as_json: bool) -> Iterator[None]:
         trace.LOGGER.removeHandler(handler)
 
 
-class Steps(contextlib.AbstractContextManager["Steps"]):
+class Steps(contextlib.ExitStack):
     def __init__(self, *, as_json: bool) -> None:
-        self._as_json = as_json
-        self._began = self._step_began = time.monotonic()
-        self._step = ""
-        self._log: FilteringBoundLogger | None = None
-        self._live: Live | None = None
+        super().__init__()
+        self._as_json, self._began, self._step = as_json, time.monotonic(), ""
 
     def __call__(self, step: str) -> None:
         if step == self._step:
             return
-        if sys.stderr.isatty() and not (self._as_json or trace.LOGGER.handlers):
-            self.finish_step()
-            self._step, self._step_began = step, time.monotonic()
-            self._spin()
-        else:
-            self._step, self._log = step, self._log or logger(as_json=self._as_json)
-            self._log.info(step, elapsed=round(time.monotonic() - self._began, 1))
-
-    def __exit__(self, *_: object) -> None:
+        self._step = step
         self.finish_step()
-
-    def _spin(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.text import Text
-
-        spinner = Spinner("dots")
-
-        def frame() -> Spinner:
-            spinner.text = Text(self._line())
-            return spinner
-
-        self._live = Live(
-            console=Console(stderr=True), get_renderable=frame, transient=True, refresh_per_second=8
-        )
-        with contextlib.suppress(OSError):
-            self._live.start()
+        if sys.stderr.isatty() and not (self._as_json or trace.LOGGER.handlers):
+            self.enter_context(_spinner(step))
+        else:
+            logger(as_json=self._as_json).info(step, elapsed=round(time.monotonic() - self._began, 1))
 
     def finish_step(self) -> None:
-        if self._live:
-            with contextlib.suppress(OSError):
-                self._live.stop()
-            output.write(f"  {self._line()}", error=True)
-            self._live = None
+        self.close()
 
-    def _line(self) -> str:
-        return output.printable(f"{secrets.mask(self._step)} ({time.monotonic() - self._step_began:.1f} s)")
+
+@contextlib.contextmanager
+def _spinner(step: str) -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn
+
+    text, began = output.printable(secrets.mask(step)), time.monotonic()
+    columns = SpinnerColumn(), TextColumn("{task.description} ({task.elapsed:.1f} s)", markup=False)
+    display = Progress(*columns, console=Console(stderr=True), transient=True)
+    display.add_task(text)
+    with contextlib.suppress(OSError):  # A terminal that has gone must not fail a change.
+        display.start()
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            display.stop()
+        output.write(f"  {text} ({time.monotonic() - began:.1f} s)", error=True)

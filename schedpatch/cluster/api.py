@@ -17,7 +17,7 @@ from lightkube.resources.authorization_v1 import SelfSubjectAccessReview, SelfSu
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
 
-from schedpatch.cluster.credentials import Credentials
+from schedpatch.cluster.connect import Credentials
 from schedpatch.cluster.members import ApiError, Member, Report, holder_host, node_of
 from schedpatch.host import http
 from schedpatch.model import Rule
@@ -138,9 +138,7 @@ class Api:
 
     def publish(self, node: str, report: Report) -> None:
         # Each node is the field manager of its own key, so reports never conflict.
-        entry = ConfigMap(
-            metadata=ObjectMeta(name=REPORTS, namespace=NAMESPACE), data={node: report.encode()}
-        )
+        entry = ConfigMap(metadata=_named(REPORTS), data={node: report.encode()})
         with _calling():
             self._client.apply(entry, field_manager=f"schedpatch-{node}"[:128], force=True)
 
@@ -176,12 +174,8 @@ class Api:
             renewTime=now.replace(microsecond=now.microsecond or 1),
         )
         with _calling(409):  # The resourceVersion, or the name being taken, settles a race.
-            if lease:
-                self._client.replace(Lease(metadata=lease.metadata, spec=spec))
-            else:
-                self._client.create(
-                    Lease(metadata=ObjectMeta(name=ROLLOUT_LEASE, namespace=NAMESPACE), spec=spec)
-                )
+            send = self._client.replace if lease else self._client.create
+            send(Lease(metadata=lease.metadata if lease else _named(ROLLOUT_LEASE), spec=spec))
             return node
         return "another node"
 
@@ -203,6 +197,10 @@ class Api:
             return None
         expires = spec.renewTime + timedelta(seconds=spec.leaseDurationSeconds or 0)
         return spec.holderIdentity if expires > datetime.now(timezone.utc) else None
+
+
+def _named(name: str) -> ObjectMeta:
+    return ObjectMeta(name=name, namespace=NAMESPACE)
 
 
 def _name(item: Node | Pod) -> str:

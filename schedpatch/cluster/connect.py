@@ -1,42 +1,86 @@
-"""Choosing credentials for the API server, and importing the client only then."""
+"""Credentials for the API server. The client is slow to import, so that waits until one is needed."""
 
-from __future__ import annotations
-
+import base64
 import os
+import posixpath
+import ssl
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from schedpatch.cluster import credentials
-from schedpatch.cluster.credentials import Credentials
 from schedpatch.cluster.members import ApiError
+from schedpatch.host import http
 from schedpatch.host.root import Host
+from schedpatch.model import Refused
 
 if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
+    from schedpatch.cluster.api import Api as Api
+else:
+    Api = Any
 
-Connect = Callable[[], AbstractContextManager["Api"]]
+Connect = Callable[[], AbstractContextManager[Api]]
 """Raises `ApiError`, as the client's calls do."""
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    ca: bytes | None
+    certificate: bytes | None = field(repr=False)
+    """The client's PEM chain and key."""
+    token: str | None = field(repr=False)
+
+    def tls(self) -> ssl.SSLContext:
+        return http.tls_context(self.ca, self.certificate)
+
+
 def from_node(host: Host, admin_kubeconfigs: Iterable[str]) -> Api:
     """As the pod's service account if there is one, or else as the node's admin; by the node's route."""
-    admin, account = credentials.first_usable(host, admin_kubeconfigs), _service_account()
+    admin, account = first_usable(host, admin_kubeconfigs), _service_account()
     if admin and account:
-        return _open(replace(admin, certificate=None, token=account.token) if admin.ca else account)
-    return _open(admin or account)
-
-
-def from_kubeconfig(host: Host, path: str | None) -> Api:
-    found = credentials.read(host, path) if path else None
-    return _open(found, "the scheduler's kubeconfig holds no usable credentials")
+        return client(replace(admin, certificate=None, token=account.token) if admin.ca else account)
+    return client(admin or account)
 
 
 def from_pod() -> Api:
-    return _open(_service_account())
+    return client(_service_account())
+
+
+def client(who: Credentials | None, absence: str = "no admin kubeconfig or service account was found") -> Api:
+    if who is None:
+        raise ApiError(absence)
+    from schedpatch.cluster import api
+
+    return api.Api(who)
+
+
+def first_usable(host: Host, kubeconfigs: Iterable[str]) -> Credentials | None:
+    return next(filter(None, (_read(host, path) for path in kubeconfigs)), None)
+
+
+def _read(host: Host, path: str) -> Credentials | None:
+    from lightkube import ConfigError, KubeConfig
+
+    def pem(inline: str | None, file: str | None) -> bytes | None:
+        if inline:
+            return base64.b64decode(inline)
+        return host.read(posixpath.join(posixpath.dirname(path), file)) if file else None  # Under its root.
+
+    try:
+        configs = KubeConfig.from_dict(host.mapping(path))
+        config = configs.get(configs.current_context or next(iter(configs.contexts), None))
+        if not (config and (user := config.user)):
+            return None
+        chain, key = pem(user.client_cert_data, user.client_cert), pem(user.client_key_data, user.client_key)
+        ca = pem(config.cluster.certificate_auth_data, config.cluster.certificate_auth)
+    except (Refused, ConfigError, LookupError, TypeError, ValueError):
+        return None
+    certificate = chain + b"\n" + key if chain and key else None
+    # A token is never sent to a server that cannot be verified.
+    return Credentials(config.cluster.server.rstrip("/"), ca, certificate, user.token if ca else None)
 
 
 def _service_account() -> Credentials | None:
@@ -45,16 +89,4 @@ def _service_account() -> Credentials | None:
         ca, token = (SERVICE_ACCOUNT / "ca.crt").read_bytes(), (SERVICE_ACCOUNT / "token").read_text()
     except (KeyError, OSError):
         return None
-    return Credentials(
-        f"https://{f'[{address}]' if ':' in address else address}:{port}", ca, None, token.strip()
-    )
-
-
-def _open(
-    found: Credentials | None, absence: str = "no admin kubeconfig or service account was found"
-) -> Api:
-    if found is None:
-        raise ApiError(absence)
-    from schedpatch.cluster.api import Api
-
-    return Api(found)
+    return Credentials(f"https://{http.bracketed(address)}:{port}", ca, None, token.strip())

@@ -1,28 +1,19 @@
 """Taking turns: one node restarts at a time, followers before the leader, and a failure stops the rest."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
 from schedpatch.model import Finding, NotYet, Refused
-
-if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
 
 LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
-OBJECTIONS = HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY = (
-    "rollout-halted",
-    "peer-down",
-    "standbys-first",
-    "rollout-busy",
-)
+HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY = "rollout-halted", "peer-down", "standbys-first", "rollout-busy"
+OBJECTIONS = (HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY)
 """The codes with which the cluster says no."""
 
 

@@ -42,6 +42,11 @@ class Transport(httpx2.HTTPTransport):
         return response
 
 
+def bracketed(address: str) -> str:
+    """As it stands in a URL."""
+    return f"[{address}]" if ":" in address else address
+
+
 def tls_context(ca: bytes | None = None, certificate: bytes | None = None) -> ssl.SSLContext:
     """Verify against `ca`, if any, and present `certificate`: a PEM chain and its key."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -92,12 +92,9 @@ class Host:
         except OSError as error:
             raise unreadable(node_path, error) from error
         if len(content) > documents.MAX_BYTES:
-            raise refusal(
-                "too-large",
-                f"is larger than the limit of {documents.MAX_BYTES} bytes",
-                where=node_path,
-                remedy="Check that it is the file it should be.",
-            )
+            message = f"is larger than the limit of {documents.MAX_BYTES} bytes"
+            remedy = "Check that it is the file it should be."
+            raise refusal("too-large", message, where=node_path, remedy=remedy)
         return content
 
     def text(self, node_path: str) -> str:
@@ -113,12 +110,8 @@ class Host:
         source = self.source(node_path)
         data = documents.load(source) if source else None
         if data is not None and not isinstance(data, dict):
-            raise refusal(
-                "malformed",
-                "is not a YAML mapping",
-                where=node_path,
-                remedy="Write it as `key: value` lines.",
-            )
+            remedy = "Write it as `key: value` lines."
+            raise refusal("malformed", "is not a YAML mapping", where=node_path, remedy=remedy)
         return data or {}
 
 
@@ -146,11 +139,8 @@ def open_host(root: Path, *, offline: bool) -> Host:
 
 def _require_running_system(host: Host) -> None:
     if os.geteuid() != 0:
-        raise refusal(
-            "not-root",
-            "schedpatch needs root on a live node",
-            remedy="Run it with sudo, or work on a copy of the node's files with --root DIR --offline.",
-        )
+        remedy = "Run it with sudo, or work on a copy of the node's files with --root DIR --offline."
+        raise refusal("not-root", "schedpatch needs root on a live node", remedy=remedy)
     requirements = {
         "the root of process 1 (is it the node's `/`, and is the host's PID namespace shared?)": (
             host.root,

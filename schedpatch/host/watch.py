@@ -19,26 +19,21 @@ CHANGES: list[type[events.FileSystemEvent]] = [
 ]
 
 
-class _Handler(events.FileSystemEventHandler):
-    def __init__(self, on_change: Callable[[Path], None]) -> None:
-        self._on_change = on_change
-
-    def on_any_event(self, event: events.FileSystemEvent) -> None:
-        for path in (event.src_path, event.dest_path):
-            if path:
-                self._on_change(Path(str(path)))
-
-
 @contextlib.contextmanager
-def watching(folders: Iterable[Path], on_change: Callable[[Path], None]) -> Iterator[list[Path]]:
+def watching(folders: Iterable[Path], on_change: Callable[[object], None]) -> Iterator[list[Path]]:
     """Report changes directly inside `folders`, and yield those that could not be watched."""
+
+    class Handler(events.FileSystemEventHandler):
+        def on_any_event(self, event: events.FileSystemEvent) -> None:
+            on_change(event)
+
     observer = Observer()
     observer.start()
     unwatched = []
     try:
         for folder in folders:
             try:
-                observer.schedule(_Handler(on_change), str(folder), event_filter=CHANGES)
+                observer.schedule(Handler(), str(folder), event_filter=CHANGES)
             except OSError:  # Gone already, or the node is out of inotify watches.
                 unwatched.append(folder)
         yield unwatched

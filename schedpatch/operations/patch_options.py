@@ -1,6 +1,7 @@
 """The PATCHES options, as the command line and the agent's input both give them."""
 
 import os
+import re
 import shlex
 import sys
 from collections import Counter
@@ -47,15 +48,12 @@ class PatchOptions:
                 given.patches.append(_patch(option, value, given))
             except Refused as refused:
                 errors += refused.findings
-        given.patches = [
-            each for index, each in enumerate(given.patches) if each not in given.patches[:index]
-        ]
+        given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
+        remedy = "Give one, or name files with -f NAME=FILE."
         for name, count in Counter(patch.name for patch in given.patches).items():
             if count > 1:
-                remedy = "Give one, or name files with -f NAME=FILE."
-                errors.append(
-                    Finding("error", "name-taken", f"{count} different patches are called {name}", "", remedy)
-                )
+                message = f"{count} different patches are called {name}"
+                errors.append(Finding("error", "name-taken", message, remedy=remedy))
         if errors:
             raise Refused(*errors)
         return given
@@ -83,9 +81,7 @@ def _patch(option: str, value: str, given: Given) -> Patch:
 
 def _stem(path: str) -> str:
     """A usable name for any file: `My Config (1).yaml` is `My-Config-1`."""
-    words = "".join(
-        c if c.isascii() and (c.isalnum() or c in "._-") else " " for c in Path(path).stem
-    ).split()
+    words = re.findall(r"[A-Za-z0-9._-]+", Path(path).stem)
     return "-".join(words).strip("._-") or "file"
 
 
@@ -93,12 +89,8 @@ def read_source(path: str) -> Source:
     """A file of the user's own, which is here and not under --root."""
     if path == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
-            raise refusal(
-                "unreadable",
-                "nothing is piped in",
-                where="standard input",
-                remedy="Pipe a file in, or name it.",
-            )
+            remedy = "Pipe a file in, or name it."
+            raise refusal("unreadable", "nothing is piped in", where="standard input", remedy=remedy)
         return documents.decode(sys.stdin.buffer.read(documents.MAX_BYTES + 1), "standard input")
     try:
         with trace.timed("read", path=path), Path(path).open("rb") as file:

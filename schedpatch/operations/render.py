@@ -37,9 +37,8 @@ def render(
         raise refusal("bad-format", f"there is no format called {form}", remedy=f"Use one of: {known}.")
     distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
     if owner not in (None, distro):
-        raise refusal(
-            "bad-format", f"the {form} format is not for {distro_name}", remedy="Leave --distro out."
-        )
+        message = f"the {form} format is not for {distro_name}"
+        raise refusal("bad-format", message, remedy="Leave --distro out.")
     target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
     text, rendering = (owner.formats if owner else COMMON_FORMATS)[form](target, patches)
     return text, list(rendering.findings)
@@ -56,12 +55,9 @@ def _stock(distros: Sequence[Distro], version: KubeVersion) -> Target:
 def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     rendering = compose(target, Base(), patches)
     needs, files = rendering.needs, rendering.files
+    flags = formats.flags_of(rendering)
     also = [
-        *(
-            f"the flag --{name}={value}"
-            for name, value in formats.flags_of(rendering).items()
-            if name not in PATH_FLAGS
-        ),
+        *(f"the flag --{name}={value}" for name, value in flags.items() if name not in PATH_FLAGS),
         *(f"a mount for {path}" for path in needs.files),
         *([f"the image {needs.image.ref}"] if needs.image else []),
         *(["dnsPolicy ClusterFirstWithHostNet"] if needs.cluster_dns else []),

@@ -1,27 +1,15 @@
 """What a node tells the rest of the control plane about itself."""
 
-from __future__ import annotations
-
 import contextlib
-from typing import TYPE_CHECKING
 
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Condition, Report
 from schedpatch.host import secrets
-from schedpatch.model import (
-    CONFIG_FILE,
-    Node,
-    Refused,
-    Revision,
-    SchedpatchError,
-    Stranded,
-)
+from schedpatch.model import CONFIG_FILE, Node, Refused, Revision, SchedpatchError, Stranded
 from schedpatch.operations.requests import digest_of
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify import health
-
-if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
 
 NO_INPUT = digest_of(())
 MESSAGE_LENGTH = 500

@@ -63,12 +63,9 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
         for patch in patches:
             earlier = recorded.get(patch.name)
             if earlier and patch.name in by_stem and _source_of(earlier) != _source_of(patch):
-                raise refusal(
-                    "name-taken",
-                    f"a patch called {patch.name} is already recorded, from {earlier.origin}",
-                    where=patch.origin,
-                    remedy=f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE.",
-                )
+                message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
+                remedy = f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE."
+                raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
         if not patches and not state.needs and wiring.node.wired:
             raise Refused(STATE_LOST)
         merged = _in_order(
@@ -123,12 +120,8 @@ def agent_input(patches: Sequence[Patch]) -> Request:
             for patch in patches
         }
         merged = _in_order((ours | theirs).values())
-        return DesiredState(
-            merged,
-            bool(merged or (state.needs and not earlier)),
-            wanted,
-            tuple(sorted(ours.keys() & theirs.keys())),
-        )
+        installed = bool(merged or (state.installed and not earlier))
+        return DesiredState(merged, installed, wanted, held=tuple(sorted(ours.keys() & theirs.keys())))
 
     return Request("agent", policy.REPAIR if patches else policy.RETIRE, desire, wanted)
 

@@ -1,25 +1,21 @@
 """A node, and the user's choices about it, for the length of one command."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from schedpatch.cluster import connect
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
 from schedpatch.host import trace
 from schedpatch.host.root import Host, open_host
 from schedpatch.model import Finding, KubeVersion, Node, Refused, State, refusal
 from schedpatch.store.revisions import Store
 from schedpatch.wiring.protocol import Detection, Distro, Hints, Wiring
-
-if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
 
 LONGEST_TIMEOUT = 86400
 
@@ -94,9 +90,8 @@ class Session:
             )
         if len(detections) > 1 and not detections[0].faint:
             signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
-            raise refusal(
-                "ambiguous", f"this node has signs of {signs}", remedy="Say which one with --distro."
-            )
+            message = f"this node has signs of {signs}"
+            raise refusal("ambiguous", message, remedy="Say which one with --distro.")
         return detections[-1]
 
 
@@ -121,9 +116,8 @@ def parse_version(text: str) -> KubeVersion:
     if version := KubeVersion.parse(text):
         return version
     remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
-    raise refusal(
-        "bad-version", f"{text!r} is not a Kubernetes version", where="--kube-version", remedy=remedy
-    )
+    message = f"{text!r} is not a Kubernetes version"
+    raise refusal("bad-version", message, where="--kube-version", remedy=remedy)
 
 
 def distro_named(distros: Sequence[Distro], name: str) -> Distro:

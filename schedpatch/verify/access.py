@@ -1,23 +1,18 @@
 """What the API server lets the scheduler do, asked with the scheduler's own credentials."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from schedpatch.cluster import connect
+from schedpatch.cluster.connect import Api
 from schedpatch.config.documents import references
 from schedpatch.config.tables.access import stock_rules
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, KubeVersion, Rule, Source
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring, on_host
-
-if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
 
 _FORBIDDEN = re.compile(
     r'cannot (\w+) resource \\*"([\w./-]+)\\*" in API group \\*"([\w.-]*)\\*" at the cluster'
@@ -28,7 +23,8 @@ def as_scheduler(host: Host, wiring: Wiring, config: Source | None = None) -> cl
     """Raises `ApiError`, as its calls do. `config` is the one in force by default."""
     config = config or in_force.config(host, wiring)
     path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
-    return closing(connect.from_kubeconfig(host, on_host(wiring, path) if path else None))
+    who = connect.first_usable(host, [on_host(wiring, path)] if path else [])
+    return closing(connect.client(who, "the scheduler's kubeconfig holds no usable credentials"))
 
 
 def findings(api: Api, version: KubeVersion | None, rules: Sequence[Rule]) -> list[Finding]:
@@ -64,23 +60,18 @@ def forbidden_in(log: Iterable[str]) -> list[Rule]:
 
 def as_findings(missing: Iterable[Rule]) -> list[Finding]:
     """One finding a resource, however many ways it was found to be missing."""
-    merged: dict[tuple[str, str], Rule] = {}
+    merged: dict[str, Rule] = {}
     for rule in missing:
-        first = merged.setdefault((rule.group, rule.resource), rule)
-        merged[rule.group, rule.resource] = replace(
-            first, verbs=tuple(dict.fromkeys(first.verbs + rule.verbs))
+        first = merged.setdefault(_qualified(rule), rule)
+        merged[_qualified(rule)] = replace(first, verbs=tuple(dict.fromkeys(first.verbs + rule.verbs)))
+    findings = []
+    for name, rule in merged.items():
+        user = f", which {rule.plugin} needs" if rule.plugin else ""
+        message = f"the scheduler may not {', '.join(rule.verbs)} {name}{user}"
+        findings.append(
+            Finding("error", "rbac-missing", message, remedy=_grant_command(rule), forceable=True)
         )
-    return [
-        Finding(
-            "error",
-            "rbac-missing",
-            f"the scheduler may not {', '.join(rule.verbs)} {_qualified(rule)}"
-            + (f", which {rule.plugin} needs" if rule.plugin else ""),
-            remedy=_grant_command(rule),
-            forceable=True,
-        )
-        for rule in merged.values()
-    ]
+    return findings
 
 
 def _qualified(rule: Rule) -> str:

@@ -109,7 +109,7 @@ def _service_address(connect: Connect, name: str) -> str:
         raise http.Unreachable(f"{name} could not be looked up: {error}") from error
     if address is None or address == "None":
         raise http.Unreachable(f"{name} does not resolve: no Service {namespace}/{service} has a cluster IP")
-    return f"[{address}]" if ":" in address else address
+    return http.bracketed(address)
 
 
 def host_of(extender: Extender) -> str:
@@ -125,17 +125,13 @@ def blocks_every_pod(extender: Extender) -> bool:
 def as_finding(extender: Extender, problem: str) -> Finding:
     message = f"the extender at {extender.get('urlPrefix')} does not answer: {problem}"
     if blocks_every_pod(extender):
-        return Finding(
-            "error",
-            "extender-blocks",
-            f"{message}. It is not ignorable and has no managedResources, so no pod can be "
-            "scheduled, not even its own",
-            remedy="Start the extender first, or set `ignorable: true`.",
-            forceable=True,
+        message += (
+            ". It is not ignorable and has no managedResources, so no pod can be scheduled, not even its own"
         )
-    effect = (
+        remedy = "Start the extender first, or set `ignorable: true`."
+        return Finding("error", "extender-blocks", message, remedy=remedy, forceable=True)
+    message += ". Until it does, "
+    message += (
         "pods are placed without it" if extender.get("ignorable") else "the pods that it handles may wait"
     )
-    return Finding(
-        "warning", "extender-down", f"{message}. Until it does, {effect}", remedy="Install or start it."
-    )
+    return Finding("warning", "extender-down", message, remedy="Install or start it.")

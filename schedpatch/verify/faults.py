@@ -7,6 +7,7 @@ from schedpatch.host.root import Host
 from schedpatch.model import Finding, Refused, Source, errors_in
 from schedpatch.wiring.protocol import Wiring
 
+UNMOUNTED = "which is not mounted into the scheduler's pod"
 REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
 
 
@@ -51,29 +52,19 @@ def _unreadable(host: Host, wiring: Wiring, flag: str, path: str) -> list[Findin
     on_host = wiring.host_path(path)
     where = wiring.node.wiring_files[0]
     if on_host is None:
-        message = f"--{flag} names {path}, which is not mounted into the scheduler's pod"
+        message = f"--{flag} names {path}, {UNMOUNTED}"
         remedy = REPAIR if host.is_file(path) else "Give the file to schedpatch: schedpatch apply -f FILE"
         return [Finding("error", "not-mounted", message, where, remedy)]
     if host.is_file(on_host):
         return []
     problem = "is a directory" if host.is_dir(on_host) else "does not exist"
-    remedy = (
-        "Run `schedpatch apply`."
-        if path in wiring.node.config_files
-        else "Put it back, or: schedpatch apply -f FILE"
-    )
+    ours = path in wiring.node.config_files
+    remedy = "Run `schedpatch apply`." if ours else "Put it back, or: schedpatch apply -f FILE"
     return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]
 
 
 def _unmounted(wiring: Wiring, config: Source) -> list[Finding]:
+    unseen = (path for path in references.files_named(config) if wiring.host_path(path) is None)
     return [
-        Finding(
-            "error",
-            "not-mounted",
-            f"names {path}, which is not mounted into the scheduler's pod",
-            config.name,
-            "Mount it.",
-        )
-        for path in references.files_named(config)
-        if wiring.host_path(path) is None
+        Finding("error", "not-mounted", f"names {p}, {UNMOUNTED}", config.name, "Mount it.") for p in unseen
     ]

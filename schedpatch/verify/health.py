@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from schedpatch.cluster import credentials
+from schedpatch.cluster import connect
 from schedpatch.config import configz
 from schedpatch.host import http
 from schedpatch.host.processes import Instance
@@ -35,9 +35,7 @@ def endpoint(node: Node) -> tuple[str, int]:
     flags = node.flags
     plain = flags.get("secure-port") == "0" or (node.version and node.version.minor < SERVES_HTTPS_SINCE)
     address = flags.get("address" if plain else "bind-address", "")
-    address = (
-        "127.0.0.1" if address in ("", "0.0.0.0", "::") else f"[{address}]" if ":" in address else address
-    )
+    address = "127.0.0.1" if address in ("", "0.0.0.0", "::") else http.bracketed(address)
     given = flags.get("port" if plain else "secure-port", "")
     port = (int(given) if given.isdecimal() else 0) or (10251 if plain else 10259)
     return f"{'http' if plain else 'https'}://{address}:{port}", port
@@ -78,7 +76,7 @@ def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering)
 
 
 def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:
-    admin = credentials.first_usable(host, node.admin_kubeconfigs)
+    admin = connect.first_usable(host, node.admin_kubeconfigs)
     tls = http.tls_context(certificate=admin.certificate if admin else None)
     reply = instance.get(f"{endpoint(node)[0]}/configz", TIMEOUT_SECONDS, tls)
     shown = reply.json().get("componentconfig")

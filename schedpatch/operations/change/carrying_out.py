@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
-from schedpatch.model import Finding, Refused, Revision, RolledBack, Stranded, refusal
+from schedpatch.model import Finding, Outcome, Refused, Revision, RolledBack, Stranded, refusal
 from schedpatch.operations.change import cleanup, turn, undo, undo_timer
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.job import Change, Job
@@ -118,10 +118,8 @@ def _undone_on_failure(job: Job, change: Change, revision: Revision) -> Iterator
     try:
         yield
     except (ChangeFailed, Refused) as error:
-        interrupted = isinstance(error, Interrupted)
-        problem = undo.undo(
-            job.session, job.store, revision, "interrupted" if interrupted else "rolled-back", str(error)
-        )
+        outcome: Outcome = "interrupted" if isinstance(error, Interrupted) else "rolled-back"
+        problem = undo.undo(job.session, job.store, revision, outcome, str(error))
         raise _verdict(change, error, problem) from error
     except Stranded:
         raise
@@ -141,9 +139,5 @@ def _verdict(change: Change, error: Exception, problem: str | None) -> RolledBac
         return Stranded(failed, Finding("error", "not-recovered", message, remedy=remedy))
     if change.health:
         back += f", and the scheduler is {'as unhealthy as before' if problem else 'healthy'}"
-    advice = (
-        "Run the command again."
-        if isinstance(error, Interrupted)
-        else "Mend that, then run the command again."
-    )
+    advice = f"{'Run' if isinstance(error, Interrupted) else 'Mend that, then run'} the command again."
     return RolledBack(replace(failed, remedy=advice), Finding("note", "rolled-back", f"rolled back: {back}"))

@@ -30,9 +30,8 @@ class Executor:
             self.store.begin(self.revision, {undo_script.NAME: script})
         except OSError as error:
             message = f"cannot hold the backups: {error.strerror}"
-            raise refusal(
-                "state-unwritable", message, where=FOLDER, remedy=writable_remedy(FOLDER)
-            ) from error
+            remedy = writable_remedy(FOLDER)
+            raise refusal("state-unwritable", message, where=FOLDER, remedy=remedy) from error
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -13,6 +13,7 @@ from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.store.revisions import Store
 
+OFFLINE = "nothing was verified: this was an offline run, which uses files only"
 Phase = Callable[[Job, Change], Change]
 
 PREPARE: tuple[Phase, ...] = (
@@ -50,10 +51,8 @@ def run(session: Session, request: Request, warn: Warn | None = None) -> Change:
                 change = through(CARRY_OUT, job, change)
         except Refused as refused:
             raise type(refused)(*recovered, *refused.findings) from None
-    offline = (
-        [] if change.health else ["nothing was verified: this was an offline run, which uses files only"]
-    )
-    return replace(change, findings=recovered + change.findings, gaps=change.gaps + offline)
+    change = replace(change, findings=recovered + change.findings)
+    return change if change.health else change.noting(gaps=[OFFLINE])
 
 
 def through(phases: Sequence[Phase], job: Job, change: Change) -> Change:

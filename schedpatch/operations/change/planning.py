@@ -7,18 +7,7 @@ from dataclasses import replace
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
-from schedpatch.model import (
-    Edit,
-    Finding,
-    Node,
-    Original,
-    Plan,
-    Refused,
-    Rendering,
-    Source,
-    State,
-    digest,
-)
+from schedpatch.model import Edit, Finding, Node, Original, Plan, Refused, Rendering, Source, State, digest
 from schedpatch.operations.change import base
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session

@@ -24,11 +24,7 @@ def plan_edits(job: Job, change: Change) -> Change:
         return change
     plan = make_plan(job.session, change.wiring, change.state, desired)
     plan = cleanup.sparing_named_configs(job.session, change.node, plan)
-    needed = (
-        bool(plan.edits or plan.restart)
-        or _worth_recording(change.state, plan.goal)
-        or job.store.has_damage()
-    )
+    needed = _worth_recording(change.state, plan) or job.store.has_damage()
     replaced = _replacements(change.state, plan.goal) if job.request.input else []
     return replace(change, plan=plan, needed=needed).noting(*replaced)
 
@@ -88,7 +84,8 @@ def _replacements(state: State, goal: State) -> list[Finding]:
     ]
 
 
-def _worth_recording(state: State, goal: State) -> bool:
-    if state.agent_input != goal.agent_input or not state.asks_the_same(goal):
+def _worth_recording(state: State, plan: Plan) -> bool:
+    goal = plan.goal
+    if plan.edits or plan.restart or state.agent_input != goal.agent_input or not state.asks_the_same(goal):
         return True
     return goal.installed and (state.method, state.needs) != (goal.method, goal.needs)

@@ -1,45 +1,32 @@
 """A node's turn to restart, among the nodes of the control plane."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from schedpatch.cluster import rollout
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
-from schedpatch.model import (
-    Finding,
-    NotYet,
-    Plan,
-    Refused,
-    SchedpatchError,
-)
+from schedpatch.model import Finding, NotYet, Plan, Refused, SchedpatchError
 from schedpatch.operations import reports
-from schedpatch.operations.change.policy import Queueing
-from schedpatch.operations.requests import Request
+from schedpatch.operations.requests import Request, repair
 from schedpatch.operations.session import Session
 from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
-
-if TYPE_CHECKING:
-    from schedpatch.cluster.api import Api
 
 
 @contextlib.contextmanager
 def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Iterator[list[Finding]]:
     """Wait until this node may change, and tell the cluster how it went. Without an API server, go alone."""
     node, api, warnings = wiring.node, None, []
-    with contextlib.ExitStack() as stack:
+    with ExitStack() as stack:
         try:
             if session.has_cluster:
                 api = stack.enter_context(session.api(node))
             if api and plan.restart:
-                warnings = _wait(
-                    session, api, _turn_for(session, wiring, request), request.policy.queueing, stack
-                )
+                warnings = _wait(session, api, wiring, request, stack)
         except ApiError as error:
             if request.policy.queueing.needs_cluster:
                 raise _unreachable(error) from error
@@ -72,37 +59,29 @@ def ask_again(session: Session, wiring: Wiring, request: Request, earlier: Refus
 @contextlib.contextmanager
 def alone(session: Session, wiring: Wiring) -> Iterator[None]:
     """For an undo, which only another node's restart may put off."""
-    with contextlib.ExitStack() as stack:
+    with ExitStack() as stack:
         if session.has_cluster:
             with contextlib.suppress(ApiError):
                 api = stack.enter_context(session.api(wiring.node))
-                stack.enter_context(rollout.lease(api, _bare_turn(session, wiring)))
+                stack.enter_context(rollout.lease(api, _turn_for(session, wiring, repair())))
         yield
 
 
-def _bare_turn(session: Session, wiring: Wiring) -> rollout.Turn:
+def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
     return rollout.Turn(
         node=session.name_of(wiring.node),
-        input="",
+        input=reports.unless_empty(request.input),
+        leader_last=request.policy.queueing.leader_last,
         restarts_api_server=wiring.supervisor.traits.restarts_api_server,
         outage_seconds=2 * (session.timeout or wiring.supervisor.traits.timeout),  # A change and its undo.
+        already_down=health.of(wiring).problem is not None,
         force=session.force,
     )
 
 
-def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
-    return replace(
-        _bare_turn(session, wiring),
-        input=reports.unless_empty(request.input),
-        leader_last=request.policy.queueing.leader_last,
-        already_down=health.of(wiring).problem is not None,
-    )
-
-
-def _wait(
-    session: Session, api: Api, wanted: rollout.Turn, queueing: Queueing, stack: contextlib.ExitStack
-) -> list[Finding]:
+def _wait(session: Session, api: Api, wiring: Wiring, request: Request, stack: ExitStack) -> list[Finding]:
     """Take the turn onto `stack`. An undo by hand overrides objections, and they are returned as warnings."""
+    wanted, queueing = _turn_for(session, wiring, request), request.policy.queueing
     deadline = time.monotonic() + queueing.patience
     overridden: list[Finding] = []
     while True:

@@ -50,10 +50,8 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
 
 def _with_command(finding: Finding) -> Finding:
     if finding.severity == "error" and finding.code in CONVERTIBLE:
-        return replace(
-            finding,
-            remedy=f"{finding.remedy} Or have a config written that suits this node: {CONVERT}".strip(),
-        )
+        remedy = f"{finding.remedy} Or have a config written that suits this node: {CONVERT}"
+        return replace(finding, remedy=remedy.strip())
     return finding
 
 

@@ -52,9 +52,8 @@ def of_node(session: Session) -> Status:
 
 def of_cluster(session: Session) -> Status:
     if not session.supervises:
-        raise refusal(
-            "offline", "--cluster asks the API server, which --offline rules out", remedy="Drop one of them."
-        )
+        message = "--cluster asks the API server, which --offline rules out"
+        raise refusal("offline", message, remedy="Drop one of them.")
     status = of_node(session)
     status = replace(status, findings=[each for each in status.findings if each.code != "not-in-effect"])
     try:
@@ -161,10 +160,8 @@ def _with_effect(session: Session, status: Status) -> Status:
         return replace(status, in_effect=status.loaded)
     try:
         with session.api(status.wiring.node) as api:
-            leader, doubt = (
-                next((each for each in api.members() if each.leader), None),
-                "no such node is listed",
-            )
+            leader = next((each for each in api.members() if each.leader), None)
+        doubt = "no such node is listed"
     except ApiError as error:
         leader, doubt = None, str(error)
     if leader is None:

@@ -3,13 +3,12 @@
 import json
 import socket
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from schedpatch.config import documents
+from schedpatch.config.tables import schema
 from schedpatch.host import commands
-from schedpatch.model import CONFIG_FILE, POLICY_FILE, Finding, KubeVersion, Rendering, Source
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, Finding, Source
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.wiring import logs
 from schedpatch.wiring.protocol import on_host
@@ -34,19 +33,12 @@ def accepts_the_config(proposal: Proposal) -> list[Finding]:
     if (running := running_version(wiring.program)) and running.minor != version.minor:
         return [not_judged(f"the running one is {running}")]
     flags = {name: value for name, value in (node.base_flags | needs.flags).items() if value is not None}
-    return judge(
-        binary, version, proposal.rendering, flags, lambda path: proposal.host.path(on_host(wiring, path))
-    )
+    return _judge(binary, proposal, flags)
 
 
-def judge(
-    binary: str,
-    version: KubeVersion,
-    rendering: Rendering,
-    flags: dict[str, str],
-    locate: Callable[[str], Path],
-) -> list[Finding]:
-    """`flags` are those it would run with; `locate` finds here a file that the config names."""
+def _judge(binary: str, proposal: Proposal, flags: dict[str, str]) -> list[Finding]:
+    """`flags` are those it would run with."""
+    rendering, version = proposal.rendering, proposal.wiring.node.known_version()
     if CONFIG_FILE not in rendering.files:
         return [not_judged("this version cannot check a Policy without running it")]
     chosen = {
@@ -60,7 +52,7 @@ def judge(
     try:
         with tempfile.TemporaryDirectory(prefix="schedpatch-") as folder, socket.socket() as closed_port:
             closed_port.bind(("127.0.0.1", 0))  # Bound and not listening, so that connections fail at once.
-            trial = _write_trial(Path(folder), version, rendering, closed_port.getsockname()[1], locate)
+            trial = _write_trial(Path(folder), proposal, closed_port.getsockname()[1])
             fixed = {"config": str(trial), "write-config-to": f"{folder}/out.yaml", "secure-port": "0"}
             fixed |= {"port": "0"} if version.minor <= LAST_WITH_PORT_FLAG else {}
             result = commands.execute(
@@ -79,31 +71,25 @@ def judge(
 
 
 def not_judged(reason: str) -> Finding:
-    return Finding(
-        "note",
-        "not-judged",
-        f"only schedpatch's own rules checked the config, not a scheduler binary: {reason}",
-    )
+    message = f"only schedpatch's own rules checked the config, not a scheduler binary: {reason}"
+    return Finding("note", "not-judged", message)
 
 
-def _write_trial(
-    folder: Path, version: KubeVersion, rendering: Rendering, closed_port: int, locate: Callable[[str], Path]
-) -> Path:
+def _write_trial(folder: Path, proposal: Proposal, closed_port: int) -> Path:
     """A copy of the config that reaches no cluster and takes none of the real scheduler's ports."""
-    files: dict[str, Any] = {
-        name: documents.load(Source(name, text)) for name, text in rendering.files.items()
-    }
+    files = {name: documents.load(Source(name, text)) for name, text in proposal.rendering.files.items()}
     config = files[CONFIG_FILE]
     config.setdefault("clientConnection", {})["kubeconfig"] = str(folder / "kubeconfig")
     if POLICY_FILE in files:
         config["algorithmSource"]["policy"]["file"]["path"] = str(folder / POLICY_FILE)
-    if version.minor <= LAST_WITH_PLAIN_PORT:
+    if proposal.wiring.node.known_version().minor <= LAST_WITH_PLAIN_PORT:
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             config["healthzBindAddress"] = config["metricsBindAddress"] = f"127.0.0.1:{free.getsockname()[1]}"
     for extender in config.get("extenders") or ():
         tls = extender.get("tlsConfig") or {}
-        tls.update({key: str(locate(path)) for key, path in tls.items() if key.endswith("File") and path})
+        for key in filter(tls.get, schema.TLS_FILES):
+            tls[key] = str(proposal.host.path(on_host(proposal.wiring, tls[key])))
     files["kubeconfig"] = {
         "apiVersion": "v1",
         "kind": "Config",
