@@ -58,10 +58,8 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
         message = "does not run `k3s server` directly, so the server's flags cannot be worked out"
         return Finding("error", "unsupported", message, found[0].service.file, BY_HAND.format("the service"))
     if len(servers) > 1:
-        names = " and ".join(each.service.file for each in servers)
-        return Finding(
-            "error", "ambiguous", f"{names} are each a k3s server", remedy="Remove the unused unit."
-        )
+        message = " and ".join(each.service.file for each in servers) + " are each a k3s server"
+        return Finding("error", "ambiguous", message, remedy="Remove the unused unit.")
     if servers[0].enabled("rootless"):
         return ROOTLESS
     if servers[0].enabled("disable-scheduler"):

@@ -12,7 +12,7 @@ from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import Site, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
-OWN_FOLDER = "/var/lib/kube-scheduler"
+SCHEDULER_DIR = "/var/lib/kube-scheduler"
 MARKERS = (
     "/etc/sysconfig/kops-configuration",
     "/opt/kops/conf/kube_env.yaml",
@@ -27,7 +27,7 @@ def detect(host: Host) -> Detection | None:
     if not evidence:
         return None
     running = kubelet.process(host.system) is not None
-    if not host.exists(manifest) and not host.exists(OWN_FOLDER):
+    if not host.exists(manifest) and not host.exists(SCHEDULER_DIR):
         return Detection("kops", evidence, running, not_control_plane("a kOps worker node"))
     site = Site(
         distro="kops",
@@ -38,22 +38,20 @@ def detect(host: Host) -> Detection | None:
         admin_kubeconfigs=("/var/lib/kubectl/kubeconfig", "/root/.kube/config"),
         regenerators=("nodeup",),
     )
-    # A file of that name alone, beside kubeadm's own, is a stray copy.
-    return Detection(
-        "kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), len(evidence) == 1
-    )
+    faint = len(evidence) == 1  # A file of that name alone, beside kubeadm's own, is a stray copy.
+    return Detection("kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), faint)
 
 
 def target(version: KubeVersion) -> Target:
-    return Target(version, CONFIG_DIR, f"{OWN_FOLDER}/kubeconfig", {"leader-elect": "true"})
+    return Target(version, CONFIG_DIR, f"{SCHEDULER_DIR}/kubeconfig", {"leader-elect": "true"})
 
 
 def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     rendering = compose(target, Base(), patches)
-    formats.require_expressible(rendering, "a kOps cluster spec", files_under=OWN_FOLDER)
+    formats.require_expressible(rendering, "a kOps cluster spec", files_under=SCHEDULER_DIR)
     asset = {
         "name": "kube-scheduler-config",
-        "path": f"{OWN_FOLDER}/config.yaml",
+        "path": f"{SCHEDULER_DIR}/config.yaml",
         "roles": ["ControlPlane" if target.version.minor >= 26 else "Master"],
         "content": documents.dump(formats.config_of(rendering, "kops")),
     }

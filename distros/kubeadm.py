@@ -7,7 +7,7 @@ from typing import Any
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host.root import Host
-from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
+from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
@@ -35,11 +35,8 @@ def detect(host: Host) -> Detection | None:
     running = kubelet.process(host.system) is not None
     if settings.manifests.endswith("/agent/pod-manifests"):  # That kubelet is RKE2's.
         settings, running = replace(settings, manifests=kubelet.USUAL_MANIFESTS, manifests_source=None), False
-    choices = [
-        settings.manifests,
-        *(f"{settings.manifests}/kube-scheduler.{e}" for e in ("yaml", "yml", "json")),
-    ]
-    manifest = next(filter(host.is_file, choices), choices[1])
+    usual = [f"{settings.manifests}/kube-scheduler.{ending}" for ending in ("yaml", "yml", "json")]
+    manifest = next(filter(host.is_file, (settings.manifests, *usual)), usual[0])
     if not host.exists(manifest) and not host.exists(KUBECONFIG):
         signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.USUAL_CONFIG)))
         return Detection("kubeadm", signs, running, WORKER, faint=True) if signs else None
@@ -59,28 +56,20 @@ def detect(host: Host) -> Detection | None:
         settings_files=("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"]),
         settings_configmap="kubeadm-config",
     )
-    return Detection(
-        name,
-        evidence,
-        running,
-        lambda hints: StaticPod(host, site, settings, hints),
-        faint=not host.exists(manifest),
-    )
+    faint = not host.exists(manifest)
+    return Detection(name, evidence, running, lambda hints: StaticPod(host, site, settings, hints), faint)
 
 
 def target(version: KubeVersion) -> Target:
     closed_port = {"port": "0"} if 18 <= version.minor <= 22 else {}
-    return Target(
-        version, CONFIG_DIR, KUBECONFIG, {"kubeconfig": KUBECONFIG, "leader-elect": "true"} | closed_port
-    )
+    flags = {"kubeconfig": KUBECONFIG, "leader-elect": "true"} | closed_port
+    return Target(version, CONFIG_DIR, KUBECONFIG, flags)
 
 
 def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     api = next((api for since, api in SETTINGS_API_SINCE.items() if target.version.minor >= since), None)
     if api is None:
-        raise refusal(
-            "format-unsupported", "the kubeadm format starts at 1.15", remedy="Use schedpatch apply."
-        )
+        raise formats.unsupported("the kubeadm format starts at 1.15", "Use schedpatch apply.")
     rendering = compose(target, Base(), patches)
     formats.require_expressible(rendering, "kubeadm's settings", flags=True, files=True)
     args = formats.flags_of(rendering)
@@ -100,25 +89,24 @@ def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]
     rendering = compose(target, Base(), patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
-    connection = {key: value for key, value in config.pop("clientConnection").items() if key != "kubeconfig"}
     variables = {
         "kube_scheduler_extenders": config.pop("extenders", None),
         "kube_scheduler_profiles": config.pop("profiles", None),
-        "kube_scheduler_client_conn_extra_opts": connection,
+        "kube_scheduler_client_conn_extra_opts": _without(config.pop("clientConnection"), "kubeconfig"),
         "kube_scheduler_leader_elect_extra_opts": config.pop("leaderElection", None),
-        "kube_scheduler_config_extra_opts": {
-            k: v for k, v in config.items() if k not in ("apiVersion", "kind")
-        },
-        "kube_kubeadm_scheduler_extra_args": {
-            k: v for k, v in formats.flags_of(rendering).items() if k != "config"
-        },
+        "kube_scheduler_config_extra_opts": _without(config, "apiVersion", "kind"),
+        "kube_kubeadm_scheduler_extra_args": _without(formats.flags_of(rendering), "config"),
         "scheduler_extra_volumes": _file_volumes(rendering),
     }
     text = documents.dump({name: value for name, value in variables.items() if value})
     if opener := next((each for each in ("{{", "{%", "{#") if each in text), None):
         message = f"a value holds {opener}, which Ansible would run as a template"
-        raise refusal("format-unsupported", message, remedy="Change that value, or use schedpatch apply.")
+        raise formats.unsupported(message, "Change that value, or use schedpatch apply.")
     return "# For group_vars/k8s_cluster/k8s-cluster.yml\n" + text, rendering
+
+
+def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _file_volumes(rendering: Rendering) -> list[dict[str, Any]]:
@@ -129,6 +117,5 @@ def _volume(name: str, path: str, kind: str) -> dict[str, Any]:
     return {"name": name, "hostPath": path, "mountPath": path, "readOnly": True, "pathType": kind}
 
 
-DISTRO = Distro(
-    ("kubeadm", *RELATIVES), detect, target, {"kubeadm": cluster_configuration, "kubespray": inventory}
-)
+FORMATS = {"kubeadm": cluster_configuration, "kubespray": inventory}
+DISTRO = Distro(("kubeadm", *RELATIVES), detect, target, FORMATS)

@@ -25,6 +25,8 @@ IMAGE = "registry.k8s.io/scheduler-plugins/kube-scheduler"
 # So does v0.29.7, the only one published for 1.29.
 IMAGE_PATCH_LEVELS = {23: 10, 24: 9, 25: 12, 26: 7, 27: 8, 28: 9, 30: 12, 31: 8, 32: 7, 33: 5, 34: 7}
 
+Object = dict[str, Any]
+
 
 def detect(host: Host) -> Detection | None:
     evidence = tuple(filter(host.exists, MARKERS))
@@ -37,12 +39,9 @@ def detect(host: Host) -> Detection | None:
         version = int(minor) + MINOR_OFFSET
         has_image = version <= LAST_WITH_POLICY or version in IMAGE_PATCH_LEVELS
         options = f"--kube-version 1.{version}" + ("" if has_image else " --image REF")
-    refused = Finding(
-        "error",
-        "unsupported",
-        f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node",
-        remedy=f"schedpatch render PATCHES --format openshift {options} | oc apply -f -",
-    )
+    message = f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node"
+    remedy = f"schedpatch render PATCHES --format openshift {options} | oc apply -f -"
+    refused = Finding("error", "unsupported", message, remedy=remedy)
     return Detection("openshift", evidence, host.live, refused)
 
 
@@ -56,26 +55,17 @@ def objects(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     return f"# {advice}\n" + "---\n".join(map(documents.dump, items)), rendering
 
 
-def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[dict[str, Any]], Rendering]:
+def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
     rendering = compose_policy(target, patches)
     formats.require_expressible(rendering, "OpenShift's scheduler Policy")
-    setting = {
-        "apiVersion": "config.openshift.io/v1",
-        "kind": "Scheduler",
-        "metadata": {"name": "cluster"},
-        "spec": {"policy": {"name": "scheduler-policy"}},
-    }
     policy = _configmap("openshift-config", "scheduler-policy", {"policy.cfg": rendering.files[POLICY_FILE]})
-    return (
-        "A cluster has one Policy: if yours has one already, pass it in with -f.",
-        [policy, setting],
-        rendering,
-    )
+    spec = {"policy": {"name": "scheduler-policy"}}
+    setting = _object("config.openshift.io/v1", "Scheduler", {"name": "cluster"}, spec=spec)
+    advice = "A cluster has one Policy: if yours has one already, pass it in with -f."
+    return advice, [policy, setting], rendering
 
 
-def _secondary_scheduler(
-    target: Target, patches: Sequence[Patch]
-) -> tuple[str, list[dict[str, Any]], Rendering]:
+def _secondary_scheduler(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
     rendering = compose(target, Base(), patches)
     needs = rendering.needs
     # On the pod network, Service names resolve as they are.
@@ -86,9 +76,8 @@ def _secondary_scheduler(
             message = (
                 f"the secondary scheduler runs on the pod network, where {url} is its own pod, not the node"
             )
-            raise refusal(
-                "loopback-extender", message, remedy="Give the extender's Service: --extender NAME=URL"
-            )
+            remedy = "Give the extender's Service: --extender NAME=URL"
+            raise refusal("loopback-extender", message, remedy=remedy)
 
     config = formats.config_of(rendering, "openshift")
     # With the default's name or Lease it would contend with the cluster's own scheduler.
@@ -97,16 +86,13 @@ def _secondary_scheduler(
     for profile in profiles:
         if profile.get("schedulerName", "default-scheduler") == "default-scheduler":
             profile["schedulerName"] = SCHEDULER_NAME
-    scheduler = {
-        "apiVersion": "operator.openshift.io/v1",
-        "kind": "SecondaryScheduler",
-        "metadata": {"name": "cluster", "namespace": OPERATOR_NAMESPACE},
-        "spec": {
-            "managementState": "Managed",
-            "schedulerConfig": "schedpatch-config",
-            "schedulerImage": needs.image.ref if needs.image else _image(target.version),
-        },
+    spec = {
+        "managementState": "Managed",
+        "schedulerConfig": "schedpatch-config",
+        "schedulerImage": needs.image.ref if needs.image else _image(target.version),
     }
+    metadata = {"name": "cluster", "namespace": OPERATOR_NAMESPACE}
+    scheduler = _object("operator.openshift.io/v1", "SecondaryScheduler", metadata, spec=spec)
     names = " or ".join(ascii(profile["schedulerName"]) for profile in profiles)
     advice = (
         f"Needs the Secondary Scheduler Operator. It places only pods whose spec.schedulerName is {names}."
@@ -130,13 +116,12 @@ def _is_loopback(name: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _configmap(namespace: str, name: str, data: dict[str, str]) -> dict[str, Any]:
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": name, "namespace": namespace},
-        "data": data,
-    }
+def _configmap(namespace: str, name: str, data: dict[str, str]) -> Object:
+    return _object("v1", "ConfigMap", {"name": name, "namespace": namespace}, data=data)
+
+
+def _object(api: str, kind: str, metadata: dict[str, str], **body: object) -> Object:
+    return {"apiVersion": api, "kind": kind, "metadata": metadata, **body}
 
 
 DISTRO = Distro(("openshift",), detect, target, {"openshift": objects})

@@ -16,12 +16,8 @@ def _refused(name: str, markers: Callable[[Host], tuple[str, ...]], program: str
             return None
         running = any(host.system.processes(program))
         message = f"this is a {name} node, whose scheduler schedpatch does not manage"
-        return Detection(
-            name.lower(),
-            evidence,
-            running,
-            Finding("error", "unsupported", message, remedy=f"{how} {RENDER}"),
-        )
+        refused = Finding("error", "unsupported", message, remedy=f"{how} {RENDER}")
+        return Detection(name.lower(), evidence, running, refused)
 
     return Distro((name.lower(),), detect)
 
@@ -31,11 +27,8 @@ def _any_of(*paths: str) -> Callable[[Host], tuple[str, ...]]:
 
 
 def _talos(host: Host) -> tuple[str, ...]:
-    return (
-        ("/etc/os-release",)
-        if unit_file.assignments(host.text("/etc/os-release")).get("ID") == "talos"
-        else ()
-    )
+    release = unit_file.assignments(host.text("/etc/os-release"))
+    return ("/etc/os-release",) if release.get("ID") == "talos" else ()
 
 
 DISTROS = (

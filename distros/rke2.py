@@ -13,28 +13,24 @@ from schedpatch.wiring.staticpod.wiring import Site
 
 DATA_DIR = "/var/lib/rancher/rke2"
 CONTAINERD = "unix:///run/k3s/containerd/containerd.sock"
+AGENT = not_control_plane("an RKE2 agent")
+NO_SCHEDULER = not_control_plane("an RKE2 server with disable-scheduler set")
 
 
 def detect(host: Host) -> Detection | None:
     service = services.unit(host, "rke2-server")
     if service is None:
         agent = services.unit(host, "rke2-agent")
-        return (
-            Detection("rke2", (agent.file,), False, not_control_plane("an RKE2 agent"), faint=True)
-            if agent
-            else None
-        )
+        return Detection("rke2", (agent.file,), False, AGENT, faint=True) if agent else None
     settings = ServerSettings.read(host, "rke2", service)
     manifest = f"{settings.data_dir}/agent/pod-manifests/kube-scheduler.yaml"
     evidence = (service.file, *filter(host.exists, (manifest,)), *settings.files)
     running = not supervisor_for(host, settings).stopped()
     if settings.enabled("disable-scheduler"):
-        return Detection(
-            "rke2", evidence, running, not_control_plane("an RKE2 server with disable-scheduler set")
-        )
+        return Detection("rke2", evidence, running, NO_SCHEDULER)
     if not host.exists(manifest) and not host.exists(f"{settings.data_dir}/server/cred"):
         # Agents carry the server's unit too.
-        return Detection("rke2", evidence, running, not_control_plane("an RKE2 agent"), faint=True)
+        return Detection("rke2", evidence, running, AGENT, faint=True)
     site = Site(
         distro="rke2",
         evidence=evidence,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from schedpatch.config import documents
-from schedpatch.model import CONFIG_FILE, POLICY_FILE, Rendering, Source, refusal
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, Refused, Rendering, Source, refusal
 from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
@@ -16,7 +16,7 @@ def config_of(rendering: Rendering, form: str) -> dict[str, Any]:
     """The config as data, for a format that has room for one file only."""
     if POLICY_FILE in rendering.files:
         message = f"this version needs a Policy file, which the {form} format has no place for"
-        raise refusal("format-unsupported", message, remedy="Use schedpatch apply on the nodes.")
+        raise unsupported(message, "Use schedpatch apply on the nodes.")
     return data_of(rendering, CONFIG_FILE)
 
 
@@ -34,19 +34,20 @@ def require_expressible(
 ) -> None:
     """Refuse, rather than drop, what a patch needs and the format cannot say."""
     needs = rendering.needs
-    unmountable = [
-        path for path in needs.files if not files and not (files_under and is_within(path, files_under))
-    ]
+    unmountable = [path for path in needs.files if not (files_under and is_within(path, files_under))]
     lacking = [
         *(f"the flag --{name}" for name in flags_of(rendering) if not flags and name not in PATH_FLAGS),
-        *(f"a mount for {path}" for path in unmountable),
+        *(f"a mount for {path}" for path in unmountable if not files),
         *(["another scheduler image"] if needs.image else []),
         *(["cluster DNS for an extender's Service name"] if needs.cluster_dns else []),
     ]
     if lacking:
-        raise refusal(
-            "format-unsupported",
+        raise unsupported(
             f"{where} cannot express {', or '.join(lacking)}",
-            remedy="Leave that out, address extenders by IP, and inline certificates with caData, certData "
+            "Leave that out, address extenders by IP, and inline certificates with caData, certData "
             "and keyData; or where there are nodes to patch, use schedpatch apply.",
         )
+
+
+def unsupported(message: str, remedy: str) -> Refused:
+    return refusal("format-unsupported", message, remedy=remedy)

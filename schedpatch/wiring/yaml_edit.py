@@ -66,9 +66,8 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
     old = _parsed(content, path)
     if old == data:
         return content
-    mark, encoding = next(
-        (pair for pair in _ENCODINGS.items() if content.startswith(pair[0])), (b"", "utf-8")
-    )
+    mark = next(filter(content.startswith, _ENCODINGS), b"")
+    encoding = _ENCODINGS.get(mark, "utf-8")
     try:
         edited = mark + _editor(content[len(mark) :].decode(encoding)).edit(old, data).encode(encoding)
         if _parsed(edited, path) == data:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from schedpatch.config.tables import flags
 from schedpatch.host.root import Host
-from schedpatch.model import CONFIG_FILES, Finding, KubeVersion, Needs, Node, refusal
+from schedpatch.model import Finding, KubeVersion, Needs, Node, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.rancher import prestart_hook, server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
@@ -39,11 +38,10 @@ class EmbeddedScheduler:
         method = hints.method or in_use or server.default_method
         if method not in LASTING or (method == "unit" and service.init != "systemd"):
             choices = " or ".join(LASTING) if service.init == "systemd" else "drop-in"
-            raise refusal(
-                "bad-method", f"this node has no method {method}", remedy=f"Use --method {choices}."
-            )
+            message = f"this node has no method {method}"
+            raise refusal("bad-method", message, remedy=f"Use --method {choices}.")
         config_dir = f"{settings.data_dir}/schedpatch"
-        self._unwired = server_edit.unwired(settings, [f"{config_dir}/{name}" for name in CONFIG_FILES])
+        self._unwired = server_edit.unwired(settings, config_dir)
         self._changes_method = in_use not in (None, method)
         self.supervisor, self.program = supervisor_for(host, settings), ServerProgram(host, settings)
         self.node = Node(
@@ -64,30 +62,24 @@ class EmbeddedScheduler:
         return path
 
     def faults(self) -> list[Finding]:
-        configs = [
-            flag.value for flag in flags.scan(self._settings.scheduler_args()) if flag.name == "config"
-        ]
-        return self._settings.faults() + repeated_config(configs, self.node, SCHEDULER_ARG)
+        repeated = repeated_config(self._settings.scheduler_args(), self.node, SCHEDULER_ARG)
+        return self._settings.faults() + repeated
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
-        service = self._settings.service
         wanted = self._unwired if needs is None else self._wired(needs)
         restart = self._flags(wanted) != self.node.flags
         edits = server_edit.edits_between(self._settings, wanted)
         if needs and not restart and not self._changes_method:
             edits = ()  # Wired already, perhaps by hand.
-        edits += prestart_hook.edits(self._host, service, wanted=needs is not None)
-        findings = (*self._settings.faults(), *(prestart_hook.warnings(self._host, service) if needs else ()))
-        return Rewiring(edits, restart, findings=findings)
+        hook = prestart_hook.rewire(self._host, self._settings.service, wanted=needs is not None)
+        return Rewiring(edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings))
 
     def _wired(self, needs: Needs) -> ServerSettings:
         program = self._settings.program
         if needs.image:
-            raise refusal(
-                "image-unsupported",
-                f"the scheduler is built into {program}, so it has no image to replace",
-                remedy="Run that image as a second scheduler in a Deployment.",
-            )
+            message = f"the scheduler is built into {program}, so it has no image to replace"
+            remedy = "Run that image as a second scheduler in a Deployment."
+            raise refusal("image-unsupported", message, remedy=remedy)
         if needs.cluster_dns:
             raise no_cluster_dns(f"{program} runs the scheduler as a host process")
         items = server_edit.items_for(needs, self._unwired)
@@ -96,7 +88,7 @@ class EmbeddedScheduler:
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
     def _flags(self, settings: ServerSettings) -> dict[str, str]:
-        return {**self._server.built_in_flags, **flags.effective(settings.scheduler_args())}
+        return {**self._server.built_in_flags, **settings.scheduler_flags()}
 
 
 def watched_files(settings: ServerSettings) -> tuple[str, ...]:
@@ -106,8 +98,6 @@ def watched_files(settings: ServerSettings) -> tuple[str, ...]:
 
 
 def no_cluster_dns(reason: str) -> Exception:
-    return refusal(
-        "dns-unsupported",
-        f"an extender is addressed by a Service name, which would not resolve: {reason}",
-        remedy="Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL",
-    )
+    message = f"an extender is addressed by a Service name, which would not resolve: {reason}"
+    remedy = "Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL"
+    return refusal("dns-unsupported", message, remedy=remedy)

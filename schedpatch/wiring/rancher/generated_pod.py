@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from schedpatch.config.tables import flags
 from schedpatch.host.root import Host
-from schedpatch.model import CONFIG_FILES, Displaced, Finding, KubeVersion, Needs, Swap, refusal
+from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.rancher import embedded, prestart_hook, server_binary, server_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings
@@ -34,19 +33,19 @@ class GeneratedPod:
     def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
         self._host, self._settings = host, server.settings
         settings = server.settings
-        self._unwired = server_edit.unwired(settings, [f"{site.config_dir}/{name}" for name in CONFIG_FILES])
+        self._unwired = server_edit.unwired(settings, site.config_dir)
         version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
         stock_image = _stock_image(hints.displaced, sibling_image(host, site.manifest))
         regenerated = _as_regenerated(server, self._unwired, stock_image)
         self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=regenerated))
         node = self._pod.node
         self.supervisor, self.program = self._pod.supervisor, self._pod.program
-        self.node = replace(
-            node,
-            wiring_files=(*node.wiring_files, *embedded.watched_files(settings)),
-            # A base that was named since the last start is the one that the next start would use.
-            base_flags=node.base_flags | _only("config", flags.effective(self._unwired.scheduler_args())),
-        )
+        base_flags = dict(node.base_flags)
+        # A base that was named since the last start is the one that the next start would use.
+        if (base := self._unwired.scheduler_flags().get("config")) is not None:
+            base_flags["config"] = base
+        wiring_files = (*node.wiring_files, *embedded.watched_files(settings))
+        self.node = replace(node, wiring_files=wiring_files, base_flags=base_flags)
 
     def host_path(self, path: str) -> str | None:
         return self._pod.host_path(path)
@@ -55,23 +54,16 @@ class GeneratedPod:
         return self._pod.faults() + self._settings.faults()
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
-        service = self._settings.service
-        wanted = (
-            self._unwired
-            if needs is None
-            else server_edit.with_drop_in(self._unwired, self._keys(needs), self.node.version)
-        )
+        wanted = self._unwired if needs is None else self._wired(needs)
         manifest = self._pod.rewire(needs, config_changed=config_changed)
         lasting = server_edit.edits_between(self._settings, wanted)
-        hook = prestart_hook.edits(self._host, service, wanted=needs is not None)
+        hook = prestart_hook.rewire(self._host, self._settings.service, wanted=needs is not None)
         # This server is not restarted, so a fault in its files does not stand in the way.
         faults = (replace(fault, severity="warning", forceable=False) for fault in self._settings.faults())
-        warnings = (*faults, *(prestart_hook.warnings(self._host, service) if needs else ()))
-        return replace(
-            manifest, edits=(*lasting, *hook, *manifest.edits), findings=manifest.findings + warnings
-        )
+        findings = (*manifest.findings, *faults, *hook.findings)
+        return replace(manifest, edits=(*lasting, *hook.edits, *manifest.edits), findings=findings)
 
-    def _keys(self, needs: Needs) -> dict[str, Any]:
+    def _wired(self, needs: Needs) -> ServerSettings:
         program = self._settings.program
         if needs.cluster_dns:
             raise embedded.no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
@@ -87,7 +79,7 @@ class GeneratedPod:
                     remedy="Rebuild it with `USER 0`, or run it as a second scheduler in a Deployment.",
                 )
             keys[IMAGE] = image.ref
-        return keys
+        return server_edit.with_drop_in(self._unwired, keys, self.node.version)
 
     def _extra_mounts(self, needs: Needs) -> list[str]:
         """Files that the server would not mount by itself. Mounting one twice invalidates the pod."""
@@ -96,11 +88,9 @@ class GeneratedPod:
         version = self.node.known_version()
         too_old = version < KubeVersion(27) or version.patch < FILE_MOUNTS_SINCE.get(version.minor, 0)
         if mounts and (too_old or ":" in "".join(mounts)):
-            raise refusal(
-                "mount-unsupported",
-                f"{self._settings.program} {version} cannot mount {mounts[0]} into the scheduler's pod",
-                remedy="Put the contents in the extender's caData, certData and keyData instead.",
-            )
+            message = f"{self._settings.program} {version} cannot mount {mounts[0]} into the scheduler's pod"
+            remedy = "Put the contents in the extender's caData, certData and keyData instead."
+            raise refusal("mount-unsupported", message, remedy=remedy)
         return mounts
 
 
@@ -108,12 +98,9 @@ def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str
     """What our drop-in puts into a generated manifest, which itself carries no record of that."""
     ours = server_edit.only_our_drop_in(server.settings)
     # An item stands beside the user's item of that name, but takes the place of a built-in flag.
-    theirs = flags.effective(unwired.scheduler_args())
+    theirs = unwired.scheduler_flags()
     replaced = {name: value for name, value in server.built_in_flags.items() if name not in theirs}
-    added = {
-        name: Swap(value, replaced.get(name))
-        for name, value in flags.effective(ours.scheduler_args()).items()
-    }
+    added = {name: Swap(value, replaced.get(name)) for name, value in ours.scheduler_flags().items()}
     image, their_image = ours.value(IMAGE), unwired.value(IMAGE) or stock_image
     mounts = tuple(item.value.partition(":")[0] for item in ours.items(EXTRA_MOUNT))
     return Displaced(added, {"image": Swap(image, their_image)} if image and their_image else {}, mounts)
@@ -125,7 +112,3 @@ def _stock_image(recorded: Displaced, sibling: str | None) -> str | None:
     if swap is None or (sibling and str(swap.theirs).rpartition(":")[0] == sibling.rpartition(":")[0]):
         return sibling
     return str(swap.theirs)
-
-
-def _only(name: str, values: dict[str, str]) -> dict[str, str]:
-    return {name: values[name]} if name in values else {}

@@ -31,12 +31,9 @@ class ServerProgram:
         running = linked_version(Path(f"/proc/{instance.pid}/exe"), settings.program)
         if running and running == version(host, settings):
             return []  # A chmod or a new SELinux label changes ctime too.
-        message = (
-            f"was replaced after {settings.service.name} started, so a restart would also upgrade this server"
-        )
-        return [
-            Finding("error", "binary-replaced", message, binary, "Finish that upgrade first.", forceable=True)
-        ]
+        name, remedy = settings.service.name, "Finish that upgrade first."
+        message = f"was replaced after {name} started, so a restart would also upgrade this server"
+        return [Finding("error", "binary-replaced", message, binary, remedy, forceable=True)]
 
 
 def path(host: Host, settings: ServerSettings) -> str:

@@ -7,17 +7,18 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.tables import flags
-from schedpatch.model import Edit, KubeVersion, Needs, Refused, refusal
+from schedpatch.model import CONFIG_FILES, Edit, KubeVersion, Needs, Refused, refusal
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
 from schedpatch.wiring.service import unit_file
+from schedpatch.wiring.service.unit_file import Word
 
 DROP_INS_SINCE = KubeVersion(21)
 DROP_IN = "zz-schedpatch.yaml"
@@ -38,20 +39,18 @@ def items_for(needs: Needs, base: ServerSettings) -> list[str]:
     return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
 
 
-def with_drop_in(
-    base: ServerSettings, values: Mapping[str, Any], version: KubeVersion | None
-) -> ServerSettings:
+def with_drop_in(base: ServerSettings, values: dict[str, Any], version: KubeVersion | None) -> ServerSettings:
     if version and version < DROP_INS_SINCE:
         message = f"{base.program} {version} does not read config.yaml.d"
         raise _no_drop_in(message, base.main_file, f"Upgrade to {DROP_INS_SINCE} or later")
     folder = f"{base.main_file}.d"
     last = max((posixpath.basename(path) for path in base.files if path != base.main_file), default="")
     name = DROP_IN if last < DROP_IN else f"{last}.{DROP_IN}"
-    content = (HEADER + documents.dump(dict(values))).encode()
+    content = (HEADER + documents.dump(values)).encode()
     wired = replace(base, files={**base.files, f"{folder}/{name}": content})
     ours = flags.effective([as_flag(item) for item in values[f"{SCHEDULER_ARG}+"]])
     ours.pop("feature-gates", None)
-    result = flags.effective(wired.scheduler_args())
+    result = wired.scheduler_flags()
     if beaten := [name for name, value in ours.items() if result[name] != value]:
         message = f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in"
         raise _no_drop_in(message, base.service.file, f"Move that {SCHEDULER_ARG} into {base.main_file}")
@@ -68,13 +67,11 @@ def with_arguments(base: ServerSettings, items: Sequence[str]) -> ServerSettings
     return replace(base, service=base.service.with_text(text))
 
 
-def unwired(settings: ServerSettings, config_files: Sequence[str]) -> ServerSettings:
+def unwired(settings: ServerSettings, config_dir: str) -> ServerSettings:
     """Without our drop-in, our words in the unit, and anybody's item that names our config."""
-    files = {
-        path: _without_our_items(path, content, settings.documents.get(path), config_files)
-        for path, content in settings.files.items()
-        if not _is_our_drop_in(content)
-    }
+    config_files = [f"{config_dir}/{name}" for name in CONFIG_FILES]
+    theirs = (path for path, content in settings.files.items() if not is_ours(content))
+    files = {path: _without_our_items(settings, path, config_files) for path in theirs}
     service = settings.service
     if service.command:
         doomed = _our_words(service.command.words, _marked(service.text), config_files)
@@ -83,7 +80,7 @@ def unwired(settings: ServerSettings, config_files: Sequence[str]) -> ServerSett
 
 
 def only_our_drop_in(settings: ServerSettings) -> ServerSettings:
-    files = {path: content for path, content in settings.files.items() if _is_our_drop_in(content)}
+    files = {path: content for path, content in settings.files.items() if is_ours(content)}
     return replace(settings, service=replace(settings.service, text="", environment={}), files=files)
 
 
@@ -96,16 +93,14 @@ def method_in_use(settings: ServerSettings) -> str | None:
 
 def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
     """Additions come first, so that a move from one file to another never leaves a gap."""
-    edits = [
-        Edit(path, "settings", old.files.get(path), new.files.get(path))
-        for path in sorted({*old.files, *new.files})
-    ]
+    paths = sorted({*old.files, *new.files})
+    edits = [Edit(path, "settings", old.files.get(path), new.files.get(path)) for path in paths]
     edits.append(Edit(old.service.file, "unit", os.fsencode(old.service.text), os.fsencode(new.service.text)))
     changed = (edit for edit in edits if edit.before != edit.after)
     return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
 
 
-def _is_our_drop_in(content: bytes) -> bool:
+def is_ours(content: bytes) -> bool:
     return content.startswith(HEADER.encode())
 
 
@@ -113,15 +108,14 @@ def _names_ours(item: object, config_files: Sequence[str]) -> bool:
     return isinstance(item, str) and as_flag(item).partition("=")[2] in config_files
 
 
-def _without_our_items(
-    path: str, content: bytes, data: dict[str, Any] | None, config_files: Sequence[str]
-) -> bytes:
-    kept = dict(data or {})
+def _without_our_items(settings: ServerSettings, path: str, config_files: Sequence[str]) -> bytes:
+    content, data = settings.files[path], settings.documents.get(path, {})
+    kept = dict(data)
     for key in (SCHEDULER_ARG, f"{SCHEDULER_ARG}+"):
         items = kept[key] if isinstance(kept.get(key), list) else [kept.get(key)]
         if any(_names_ours(item, config_files) for item in items):
             kept[key] = [item for item in items if not _names_ours(item, config_files)]
-    return yaml_edit.rewrite(content, path, kept) if data and kept != data else content
+    return yaml_edit.rewrite(content, path, kept) if kept != data else content
 
 
 def _marked(text: str) -> list[str]:
@@ -131,9 +125,7 @@ def _marked(text: str) -> list[str]:
         return []
 
 
-def _our_words(
-    words: Sequence[unit_file.Word], marked: Sequence[str], config_files: Sequence[str]
-) -> set[unit_file.Word]:
+def _our_words(words: Sequence[Word], marked: Sequence[str], config_files: Sequence[str]) -> set[Word]:
     last_with_value = {word.value: word for word in words}
     ours = {last_with_value[value] for value in marked if value in last_with_value}
     for previous, word in pairwise(words):

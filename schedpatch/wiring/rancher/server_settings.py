@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from schedpatch.config import documents
+from schedpatch.config.tables import flags
 from schedpatch.host.root import Host
 from schedpatch.model import Finding, Refused, refusal
 from schedpatch.wiring.service.services import Service
@@ -89,24 +90,22 @@ class ServerSettings:
     def scheduler_args(self) -> list[str]:
         return [as_flag(item.value) for item in self.items(SCHEDULER_ARG)]
 
+    def scheduler_flags(self) -> dict[str, str]:
+        return flags.effective(self.scheduler_args())
+
     @property
     def documents(self) -> dict[str, dict[str, Any]]:
         return {path: data for path, data in self._parsed.items() if isinstance(data, dict)}
 
     def faults(self) -> list[Finding]:
         """What would keep the server from starting again."""
-        stops = f"so {self.program} would not start again"
-        problems = {
-            path: f"{error}, {stops}" for path, error in self._parsed.items() if isinstance(error, str)
-        }
-        problems |= {
-            i.origin: f"has an empty {SCHEDULER_ARG}, {stops}"
-            for i in self.items(SCHEDULER_ARG)
-            if not i.value
-        }
+        problems = {path: error for path, error in self._parsed.items() if isinstance(error, str)}
+        empty = (item for item in self.items(SCHEDULER_ARG) if not item.value)
+        problems |= {item.origin: f"has an empty {SCHEDULER_ARG}" for item in empty}
+        stops, remedy = f"so {self.program} would not start again", "Repair that file first."
         return [
-            Finding("error", "server-config", message, path, "Repair that file first.", forceable=True)
-            for path, message in problems.items()
+            Finding("error", "server-config", f"{problem}, {stops}", path, remedy, forceable=True)
+            for path, problem in problems.items()
         ]
 
     @cached_property

@@ -13,22 +13,16 @@ from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
-from schedpatch.wiring.protocol import Traits
+from schedpatch.wiring.protocol import Supervisor, Traits
 from schedpatch.wiring.steps import Action, Step
 
 
-class ServiceSupervisor(abc.ABC):
+class ServiceSupervisor(Supervisor):
     def __init__(self, host: Host, supervision: Supervision, log_command: str, *restart_command: str) -> None:
         self._host, self._run, self._name = host, host.system.run, supervision.target
         self.supervision = supervision
         self.traits = Traits(180, 5, log_command, restarts_api_server=True, restart_command=restart_command)
         self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
-
-    @abc.abstractmethod
-    def instance(self) -> Instance | None: ...
-
-    @abc.abstractmethod
-    def log(self) -> list[str]: ...
 
     @abc.abstractmethod
     def stopped(self) -> bool:
@@ -147,9 +141,8 @@ class OpenRC(ServiceSupervisor):
     def instance(self) -> Instance | None:
         daemons = self._host.system.processes("supervise-daemon")
         children = (child for each in daemons if self._name in each.argv[1:2] for child in each.children())
-        return next(
-            (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0])), None
-        )
+        servers = (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0]))
+        return next(servers, None)
 
     def log(self) -> list[str]:
         return logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
@@ -159,9 +152,8 @@ class OpenRC(ServiceSupervisor):
             return super().absence()
         # Unlike systemd, OpenRC starts a service as a child of whoever asks.
         message = f"OpenRC would start {self._name} inside this container"
-        return Finding(
-            "error", "not-live", message, remedy="Install schedpatch on the node and run it there."
-        )
+        remedy = "Install schedpatch on the node and run it there."
+        return Finding("error", "not-live", message, remedy=remedy)
 
     def stopped(self) -> bool:
         result = self._run("rc-service", self._name, "status")

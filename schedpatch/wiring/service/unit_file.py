@@ -127,11 +127,9 @@ def assignments(text: str) -> dict[str, str]:
 def append_words(text: str, directive: Directive, words: Sequence[str]) -> str:
     """Add to a command, a line each if its lines all end in a backslash, as installers write them."""
     if not directive.is_well_formed:
-        raise refusal(
-            "uneditable",
-            f"the unit's {directive.key} has an open quote, or a backslash that does not end its line",
-            remedy="Repair that (look for a space after a backslash), or use --method drop-in.",
-        )
+        message = f"the unit's {directive.key} has an open quote, or a backslash that does not end its line"
+        remedy = "Repair that (look for a space after a backslash), or use --method drop-in."
+        raise refusal("uneditable", message, remedy=remedy)
     last = directive.words[-1]
     line_end = text.find("\n", last.end) + 1
     if line_end and _continues(text[last.end : line_end]):

@@ -44,12 +44,9 @@ class Pod:
         if not pod.argv:
             raise _malformed(path, "gives the scheduler no command")
         if pod.binary_index == 0 and posixpath.basename(pod.argv[0]) in SHELLS:
-            raise refusal(
-                "shell-command",
-                "starts the scheduler from a shell script, whose flags cannot be edited safely",
-                where=path,
-                remedy="List the binary and each flag as separate items of `command`.",
-            )
+            message = "starts the scheduler from a shell script, whose flags cannot be edited safely"
+            remedy = "List the binary and each flag as separate items of `command`."
+            raise refusal("shell-command", message, where=path, remedy=remedy)
         return pod
 
     @property

@@ -1,5 +1,6 @@
 """What would make the kubelet drop a scheduler pod, or never start it."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -33,21 +34,16 @@ def _structure_problems(pod: Pod) -> Iterator[tuple[str, str, str]]:
                 yield "invalid-pod", f"{label} {value} is used {count} times", "Keep one of them."
     for mount in pod.mounts:
         if not pod.volume_of(mount):
-            yield (
-                "invalid-pod",
-                f"mount {mount.get('name')} names no volume",
-                "Add the volume, or drop the mount.",
-            )
+            message = f"mount {mount.get('name')} names no volume"
+            yield "invalid-pod", message, "Add the volume, or drop the mount."
 
 
 def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     name = volume.get("name") or ""
     if name and not DNS_LABEL.fullmatch(name):
-        yield (
-            "volume-name",
-            f"volume name {name} is not a DNS label, so the kubelet rejects the whole manifest",
-            f"Rename it and its mount to {re.sub('[^a-z0-9]+', '-', name.lower()).strip('-')[:63]}.",
-        )
+        message = f"volume name {name} is not a DNS label, so the kubelet rejects the whole manifest"
+        label = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")[:63]
+        yield "volume-name", message, f"Rename it and its mount to {label}."
     if kind := next((kind for kind in API_VOLUMES if kind in volume), None):
         yield "invalid-pod", f"volume {name} is a {kind}, which a static pod cannot use", "Use a hostPath."
     if not (path := source_of(volume)):
@@ -63,17 +59,15 @@ def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[str, s
         yield "volume-missing", f"volume {name} needs {path}, which does not exist", "Restore it."
 
 
-def shadows(host: Host, folder: str, manifest: str, pod: Pod) -> list[Finding]:
+def shadows(host: Host, pod: Pod, manifest: str) -> list[Finding]:
     """Other files in the static-pod folder that hold the same pod."""
+    folder = posixpath.dirname(manifest)
+    message = (
+        f"holds the same pod as {manifest}. The kubelet loads every file here, whatever its ending, "
+        "and the one that sorts last wins"
+    )
     return [
-        Finding(
-            "error",
-            "shadowed",
-            f"holds the same pod as {manifest}. The kubelet loads every file here, whatever its ending, "
-            "and the one that sorts last wins",
-            path,
-            f"Move it out of {folder}, for example to /root.",
-        )
+        Finding("error", "shadowed", message, path, f"Move it out of {folder}, for example to /root.")
         for path in host.entries(folder)
         if path != manifest and identity_in(host, path, pod.identity[1]) == pod.identity
     ]
@@ -83,7 +77,6 @@ def identity_in(host: Host, path: str, name: str) -> tuple[str, str] | None:
     """The pod that the kubelet would load from a file, if it may be called `name`."""
     try:
         source = None if path.rpartition("/")[2].startswith(".") else host.source(path)
-        metadata = documents.load(source)["metadata"] if source and name in source.text else {}
-        return metadata.get("namespace") or "default", metadata["name"]
+        return Pod(documents.load(source)).identity if source and name in source.text else None
     except (Refused, KeyError, TypeError, AttributeError):
         return None

@@ -30,9 +30,8 @@ PATH_FLAGS = ("config", "policy-config-file")
 def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[str] = ()) -> Pod:
     """`unwired` with `needs` met. Mounts at `broken_mounts` served only what is being displaced, and go."""
     pod = Pod(copy.deepcopy(unwired.data))
-    removed_mounts, removed_volumes = _unmount(
-        pod, [m for m in pod.mounts if m.get("mountPath") in broken_mounts]
-    )
+    removed_mounts = tuple(mount for mount in pod.mounts if mount.get("mountPath") in broken_mounts)
+    removed_volumes = _unmount(pod, removed_mounts)
     if pod.host_path(config_dir) != config_dir:
         _mount(pod, VOLUME, config_dir, "DirectoryOrCreate")
     added = tuple(path for path in needs.files if pod.host_path(path) != path)
@@ -54,13 +53,12 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
     for name, swap in swaps.items():
         _set_field(pod, name, swap.ours)
 
-    changes = {name: _set_flag(pod, name, value) for name, value in needs.flags.items()}
-    # Our own path needs no record: it is recognised wherever it stands.
-    flag_swaps = {
-        name: swap
-        for name, swap in changes.items()
-        if swap and (swap.theirs is not None or name not in PATH_FLAGS)
-    }
+    flag_swaps = {}
+    for name, value in needs.flags.items():
+        change = _set_flag(pod, name, value)
+        # Our own path needs no record: it is recognised wherever it stands.
+        if change and (change.theirs is not None or name not in PATH_FLAGS):
+            flag_swaps[name] = change
     displaced = Displaced(flag_swaps, swaps, added, removed_mounts, removed_volumes)
     record = {key: value for key, value in asdict(displaced).items() if value}
     annotations = {DIGEST: needs.digest} | ({DISPLACED: json.dumps(record)} if record else {})
@@ -134,18 +132,17 @@ def _mount(pod: Pod, name: str, path: str, kind: str) -> None:
     _extend(pod.spec, "volumes", [{"hostPath": {"path": path, "type": kind}, "name": name}])
 
 
-def _unmount(
-    pod: Pod, mounts: list[dict[str, Any]]
-) -> tuple[tuple[dict[str, Any], ...], tuple[dict[str, Any], ...]]:
+def _unmount(pod: Pod, mounts: Collection[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
+    """Returns the volumes that went with them."""
     if not mounts:
-        return (), ()
+        return ()
     _put(pod.container, "volumeMounts", [mount for mount in pod.mounts if mount not in mounts] or None)
     containers = (*pod.spec["containers"], *(pod.spec.get("initContainers") or ()))
     in_use = {mount.get("name") for each in containers for mount in each.get("volumeMounts") or ()}
     unused = {mount.get("name") for mount in mounts} - in_use
     volumes = tuple(volume for volume in pod.volumes if volume.get("name") in unused)
     _put(pod.spec, "volumes", [volume for volume in pod.volumes if volume not in volumes] or None)
-    return tuple(mounts), volumes
+    return volumes
 
 
 def _occurrences(pod: Pod, name: str) -> list[flags.Flag]:

@@ -71,9 +71,8 @@ class PodSupervisor:
         """A restart writes the manifest even when it is to end up as it was."""
         path = self.supervision.target
         content = self.host.read(path)
-        manifest = next(
-            (each for each in edits if each.path == path), Edit(path, "manifest", content, content)
-        )
+        unchanged = Edit(path, "manifest", content, content)
+        manifest = next((each for each in edits if each.path == path), unchanged)
         return manifest, [each for each in edits if each is not manifest]
 
 
@@ -101,10 +100,8 @@ class PodRestart:
         old = PodEnd(supervisor.traces, running)
         hand_over = old.is_awaited and (queues or manifest.before == manifest.after)
         first = interim_form(manifest) if hand_over else manifest.bridge
-        early, rest = (
-            [Write(manifest, first)] if first else [],
-            steps.without_restart(supervisor.host.system, others),
-        )
+        early = [Write(manifest, first)] if first else []
+        rest = steps.without_restart(supervisor.host.system, others)
         self.steps: list[Step] = [
             Action("remove dead pods' containers", lambda clock: supervisor.traces.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),

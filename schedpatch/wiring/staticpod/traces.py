@@ -103,9 +103,8 @@ class PodEnd:
         def stopped() -> bool:
             return self._sees_sandbox or (bool(self._dirs) and not any(path.exists() for path in self._dirs))
 
-        with watching(
-            {*self._log_folders, *(path.parent for path in self._dirs)}, lambda _: clock.wake.set()
-        ):
+        folders = {*self._log_folders, *(path.parent for path in self._dirs)}
+        with watching(folders, lambda _: clock.wake.set()):
             clock.until(lambda: not any(process.alive() for process in self._processes), GRACE_SECONDS)
             if clock.until(lambda: finished() or stopped(), NO_SIGNAL_SECONDS):
                 clock.until(finished, RELIST_SECONDS)

@@ -1,7 +1,6 @@
 """Wiring for a scheduler that the kubelet runs from a manifest."""
 
 import posixpath
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -79,8 +78,7 @@ class StaticPod:
     def faults(self) -> list[Finding]:
         manifest = self._site.manifest
         findings = pod_checks.pod_faults(self._host, self._pod, manifest) + self._shadows()
-        configs = [flag.value for flag in flags.scan(self._pod.scheduler_args) if flag.name == "config"]
-        return findings + repeated_config(configs, self.node, manifest)
+        return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         manifest = self._site.manifest
@@ -94,13 +92,10 @@ class StaticPod:
 
     def _wired(self, needs: Needs) -> Pod:
         if needs.image and needs.image.binary and self._unwired.binary_index > 0:
-            raise refusal(
-                "image-unsupported",
-                f"{needs.image.ref} lacks {self._unwired.argv[0]}, which this manifest runs the "
-                "scheduler through",
-                remedy="Add that program to the image, or run the image as a second scheduler in a "
-                "Deployment.",
-            )
+            image, wrapper = needs.image.ref, self._unwired.argv[0]
+            message = f"{image} lacks {wrapper}, which this manifest runs the scheduler through"
+            remedy = "Add that program to the image, or run the image as a second scheduler in a Deployment."
+            raise refusal("image-unsupported", message, remedy=remedy)
         return pod_edit.wire(self._unwired, needs, self._site.config_dir, set(self._broken_mounts(needs)))
 
     def _already_meets(self, needs: Needs, wanted: Pod) -> bool:
@@ -136,8 +131,7 @@ class StaticPod:
         return recalled, unwired
 
     def _shadows(self) -> list[Finding]:
-        folder = posixpath.dirname(self._site.manifest)
-        return pod_checks.shadows(self._host, folder, self._site.manifest, self._pod)
+        return pod_checks.shadows(self._host, self._pod, self._site.manifest)
 
     def _find_version(self) -> tuple[KubeVersion | None, str]:
         if version := version_in_image(self._unwired.image or ""):
@@ -159,18 +153,13 @@ def sibling_image(host: Host, manifest: str) -> str | None:
     return None
 
 
-def repeated_config(configs: list[str], node: Node, where: str) -> list[Finding]:
+def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:
     """Only the last `--config` counts. One base ahead of ours is how some distros are wired."""
-    ignored = [path for path in Counter(configs) if path != configs[-1]]
-    if node.wired:
-        ignored = [path for path in ignored if path != node.base_flags.get("config")]
-    return [
-        Finding(
-            "warning",
-            "repeated-config",
-            f"--config is given more than once; {path} is ignored in favour of {configs[-1]}",
-            where,
-            "Remove that flag." if path in node.config_files else f"Merge it: schedpatch apply -f {path}",
-        )
-        for path in ignored
-    ]
+    configs = [flag.value for flag in flags.scan(args) if flag.name == "config"]
+    base = node.base_flags.get("config") if node.wired else None
+    findings = []
+    for path in dict.fromkeys(path for path in configs if path not in (configs[-1], base)):
+        message = f"--config is given more than once; {path} is ignored in favour of {configs[-1]}"
+        remedy = "Remove that flag." if path in node.config_files else f"Merge it: schedpatch apply -f {path}"
+        findings.append(Finding("warning", "repeated-config", message, where, remedy))
+    return findings
