@@ -11,22 +11,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedpatch.config import urls
+from schedpatch.config.checks.extenders import ignored_resources
 from schedpatch.config.checks.profiles import runs_anywhere
+from schedpatch.config.checks.whole import PROFILE_KEYS
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.documents import load
 from schedpatch.config.documents.report import quote
-from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents.scalars import nanoseconds_in
 from schedpatch.config.documents.shapes import reads_arguments
-from schedpatch.config.documents.tree import dig, mappings_in
-from schedpatch.config.tables.plugins import (
-    DEFAULT_PROFILE,
-    EVERY,
-    FIT,
-    IN_TREE,
-    MULTI_POINT,
-    MULTI_POINT_APIS,
-)
-from schedpatch.config.tables.schema import EXTENDER, TLS_DATA
+from schedpatch.config.documents.tree import dig, mappings_in, plain
+from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
+from schedpatch.config.tables.schema import DEFAULT_PROFILE, EXTENDER, TLS_DATA
 from schedpatch.config.tables.versions import Dialect
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
 
@@ -54,16 +49,12 @@ def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVers
     del written["kind"]
     election = written.get("leaderElection", {})
     election.update({new: election.pop(old) for old, new in LOCK_FIELDS.items() if old in election})
-    profile = {
-        key: written.pop(key) for key in ("schedulerName", "plugins", "pluginConfig") if key in written
-    }
+    profile = {key: written.pop(key) for key in PROFILE_KEYS if key in written}
     profiles = written.pop("profiles", [{"schedulerName": DEFAULT_PROFILE, **profile}])
     extenders = written.pop("extenders", [])
-    loaded = _lower_keys(configz)
+    loaded = plain(configz, str.lower)
     loaded_profiles = mappings_in(loaded.get("profiles")) if version.minor >= _HAS_PROFILES else [loaded]
-    ignores = any(
-        entry.get("ignoredByScheduler") for e in extenders for entry in e.get("managedResources", ())
-    )
+    ignores = bool(ignored_resources(extenders))
     return [
         *_compare(written, loaded, ""),
         *_compare_extenders(extenders, mappings_in(loaded.get("extenders"))),
@@ -78,20 +69,11 @@ def unseen(rendering: Rendering, version: KubeVersion) -> str | None:
     if POLICY_FILE in rendering.files:
         return "/configz shows the Policy's path but not its content"
     written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
-    configured = {
-        entry.get("name", "")
-        for profile in written.get("profiles", ())
-        for entry in profile.get("pluginConfig", ())
-    }
+    entries = [entry for profile in written.get("profiles", ()) for entry in profile.get("pluginConfig", ())]
+    configured = {entry.get("name", "") for entry in entries}
     if custom := sorted(configured - IN_TREE.keys()):
         return f"/configz shows the arguments of {', '.join(custom)} in a form that cannot be compared"
     return None
-
-
-def _lower_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key.lower(): _lower_keys(item) for key, item in value.items()}
-    return [_lower_keys(item) for item in value] if isinstance(value, list) else value
 
 
 def _compare(written: Any, loaded: Any, path: str) -> Iterator[str]:
@@ -113,10 +95,7 @@ def _compare(written: Any, loaded: Any, path: str) -> Iterator[str]:
 
 def _same(written: Any, loaded: Any, key: str) -> bool:
     if key in _DURATIONS:
-        first, second = (
-            parse_duration(value) if isinstance(value, str) else value for value in (written, loaded)
-        )
-        return bool(first == second)
+        return nanoseconds_in(written) == nanoseconds_in(loaded)
     if key in TLS_DATA:
         # Newer schedulers show a placeholder for a private key.
         return bool(loaded) and (key == "keyData" or loaded == "".join(written.split()))
@@ -135,17 +114,15 @@ def _show(value: Any) -> str:
 
 
 def _compare_extenders(written: list[Any], loaded: list[Any]) -> Iterator[str]:
-    wanted, found = (
-        [entry.get("urlPrefix", "") for entry in written],
-        [str(entry.get("urlprefix", "")) for entry in loaded],
-    )
+    wanted = [entry.get("urlPrefix", "") for entry in written]
+    found = [str(entry.get("urlprefix", "")) for entry in loaded]
     if wanted != found:
         names = [[urls.without_password(url) for url in side] for side in (wanted, found)]
         yield from list(_compare_names("extender", *names)) or ["the extenders differ in order or number"]
         return
     for index, (ours, theirs) in enumerate(zip(written, loaded, strict=True)):
         yield from _compare(ours, theirs, f"extenders[{index}]")
-        known = _lower_keys(ours)
+        known = plain(ours, str.lower)
         # An extender has no defaults, so anything more is left over from an older config.
         for key in (key for key in EXTENDER if key.lower() not in known):
             if theirs.get(key.lower()) not in (None, False, "", "0s", []) and key != "httpTimeout":
@@ -153,11 +130,10 @@ def _compare_extenders(written: list[Any], loaded: list[Any]) -> Iterator[str]:
 
 
 def _compare_names(what: str, written: list[str], loaded: list[str]) -> Iterator[str]:
-    yield from (f"the {what} {quote(name)} is not loaded" for name in sorted(set(written) - set(loaded)))
-    yield from (
-        f"the {what} {quote(name)} is loaded, but was not written"
-        for name in sorted(set(loaded) - set(written))
-    )
+    for name in sorted(set(written) - set(loaded)):
+        yield f"the {what} {quote(name)} is not loaded"
+    for name in sorted(set(loaded) - set(written)):
+        yield f"the {what} {quote(name)} is loaded, but was not written"
 
 
 def _compare_profiles(
@@ -169,9 +145,8 @@ def _compare_profiles(
         theirs, path = by_name.get(profile["schedulerName"]), f"profiles[{profile['schedulerName']}]"
         if theirs is None:
             continue
-        yield from _compare(
-            {key: profile[key] for key in profile.keys() - {"plugins", "pluginConfig"}}, theirs, path
-        )
+        settings = {key: profile[key] for key in profile.keys() - {"plugins", "pluginConfig"}}
+        yield from _compare(settings, theirs, path)
         for point, plugin_set in profile.get("plugins", {}).items():
             shown, merged = dig(theirs, "plugins", point.lower()), _shows_merged(theirs, dialect, point)
             yield from _compare_plugins(plugin_set, shown, f"{path}.plugins.{point}", merged=merged)

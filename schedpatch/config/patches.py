@@ -32,9 +32,8 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
     name, equals, url = spec.partition("=")
     name, where = name.strip().lower(), "--extender"
     if "://" in name:
-        raise refusal(
-            "bad-name", "needs a name before the URL", where=where, remedy="Use --extender NAME=URL."
-        )
+        message = "needs a name before the URL"
+        raise refusal("bad-name", message, where=where, remedy="Use --extender NAME=URL.")
     _check_name(name, where)
     origin = f"--extender {name}"
     catalog = {preset.name: preset for preset in presets.catalog()}
@@ -49,17 +48,11 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
     elif "urlPrefix" not in extender:
         raise refusal("bad-url", "needs a URL", where=origin, remedy=" ".join(catalog[name].notes))
     if preset is None:
-        settings = ", ".join(
-            f"{key}: {str(value).lower()}" for key, value in extender.items() if key != "urlPrefix"
-        )
-        hint = (
-            f"Did you mean the preset {meant}?"
-            if (meant := closest(name, catalog))
-            else "For others, use -f."
-        )
-        findings.append(
-            Finding("note", "extender-settings", f"is not a preset, so it gets {settings}", origin, hint)
-        )
+        settings = [f"{key}: {str(value).lower()}" for key, value in extender.items() if key != "urlPrefix"]
+        message = f"is not a preset, so it gets {', '.join(settings)}"
+        meant = closest(name, catalog)
+        hint = f"Did you mean the preset {meant}?" if meant else "For others, use -f."
+        findings.append(Finding("note", "extender-settings", message, origin, hint))
     return Patch(name, origin, _fragment(extenders=[extender])), findings
 
 
@@ -68,9 +61,8 @@ def _point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
     if problem is None and "@" in url.split("/")[2]:
         problem = "cannot hold a password, which the scheduler would log"
     if problem:
-        raise refusal(
-            "bad-url", f"the URL {problem}", where=origin, remedy="Write it like http://127.0.0.1:8889."
-        )
+        message = f"the URL {problem}"
+        raise refusal("bad-url", message, where=origin, remedy="Write it like http://127.0.0.1:8889.")
     extender["urlPrefix"] = url
     is_https = url.lower().startswith("https:")
     if is_https == extender.get("enableHTTPS", False):
@@ -96,9 +88,8 @@ def from_scoring(value: str) -> Patch:
     if choice not in _STRATEGIES:
         message = f"{quote(value)} is not a scoring strategy"
         raise refusal("bad-value", message, where="--scoring", remedy=f"Use {' or '.join(_STRATEGIES)}.")
-    return Patch(
-        "scoring", f"--scoring {choice}", _arguments(FIT, scoringStrategy={"type": _STRATEGIES[choice]})
-    )
+    text = _arguments(FIT, scoringStrategy={"type": _STRATEGIES[choice]})
+    return Patch("scoring", f"--scoring {choice}", text)
 
 
 def from_spread(spec: str) -> Patch:

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+_HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[\w:.%]+")
 # Last labels that mark a name as DNS proper rather than SERVICE.NAMESPACE. Two-letter ones do too.
 _DOMAINS = frozenset(
     """
@@ -23,10 +24,7 @@ def url_problem(url: str) -> str | None:
         return "has a bad host or port"
     if parts.scheme not in ("http", "https"):
         return "must start with http:// or https://"
-    if (
-        not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[\w:.%]+", parts.hostname or "")
-        or port == 0
-    ):
+    if not _HOST.fullmatch(parts.hostname or "") or port == 0:
         return "has a bad host or port"
     if "?" in url or "#" in url:
         return "cannot have a query or a fragment, since the verb is appended to it"

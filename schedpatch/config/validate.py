@@ -2,35 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import islice
 from types import MappingProxyType
 
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_config, check_policy
+from schedpatch.config.documents import references
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, is_policy, read_first
-from schedpatch.config.documents.references import (
-    POLICY_FLAGS_BEAT_CONFIG,
-    policy_in_config,
-    policy_in_flags,
-    tls_files,
-)
 from schedpatch.config.documents.report import Report, quote
 from schedpatch.config.documents.shapes import Reader
 from schedpatch.config.documents.tree import Map, Place
 from schedpatch.config.merging.carry import apply_election_flags
 from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
-from schedpatch.config.tables import schema
+from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
-from schedpatch.config.tables.versions import (
-    API_VERSIONS,
-    GROUP,
-    HAS_POLICY,
-    KIND,
-    POLICY,
-    Dialect,
-    accepted_apis,
-    since,
-)
+from schedpatch.config.tables.versions import POLICY, Dialect, since
 from schedpatch.model import Finding, KubeVersion, Refused, Source
 
 Read = Callable[[str], Source | None]
@@ -50,28 +37,24 @@ def validate(
     """An error means that it would not start; a warning, that it would accept something and ignore it."""
     report = Report()
     for name in dead_flags(version, flags):
-        report.error(
-            "dead-flag", Place(f"--{name}"), f"Kubernetes 1.{version.minor} has no such flag", "Remove it."
-        )
+        message = f"Kubernetes 1.{version.minor} has no such flag"
+        report.error("dead-flag", Place(f"--{name}"), message, "Remove it.")
     _validate_file(source, Context(report, Dialect(version.minor, POLICY), flags, image), read)
     return report.findings
 
 
 def _validate_file(source: Source, context: Context, read: Read, *, as_policy: bool = False) -> None:
     try:
-        document = read_first(source)
-        if as_policy:
-            document.value.setdefault("kind", POLICY)
+        document = read_first(source, POLICY if as_policy else None)
         api = identify(document.value, context.report)
     except Refused as refused:
         context.report.extend(refused.findings)
         return
     if is_policy(document.value):
-        _validate_policy(document, replace(context, dialect=context.dialect._replace(api=POLICY)), read)
+        _validate_policy(document, context.in_format(POLICY), read)
     elif as_policy:
-        context.report.error(
-            "wrong-kind", document.value.at("kind"), "must be Policy", "Name the Policy's file."
-        )
+        message = "must be Policy"
+        context.report.error("wrong-kind", document.value.at("kind"), message, "Name the Policy's file.")
     else:
         _validate_config(document, api, context, read)
     _warn_of_later_documents(source, context.report)
@@ -81,84 +64,76 @@ def _warn_of_later_documents(source: Source, report: Report) -> None:
     if "\n---" not in source.text:
         return
     try:
-        later = next(
-            (doc.place for index, doc in enumerate(parse(source)) if index and doc.value is not None), None
-        )
+        others = islice(parse(source), 1, None)
+        later = next((document.place for document in others if document.value is not None), None)
     except Refused:
         later = Place(source.name)
     if later:
-        report.warn(
-            "second-document", later, "has a second document, which the scheduler ignores", "Remove it."
-        )
+        message = "has a second document, which the scheduler ignores"
+        report.warn("second-document", later, message, "Remove it.")
 
 
 def _conform(document: Document, fields: schema.Struct, context: Context, *, lenient: bool) -> Map:
+    say = context.report.warn if lenient else context.report.error
     for place in (*document.duplicates, *document.overrides):
-        remedy = "Keep one of them. A key brought in by << counts."
-        context.report.add(
-            "warning" if lenient else "error", "duplicate-key", place, "is given twice", remedy
-        )
+        say("duplicate-key", place, "is given twice", "Keep one of them. A key brought in by << counts.")
     mapping: Map = document.value
     Reader(context.report, context.dialect, lenient=lenient).conform(mapping, fields)
     return mapping
 
 
 def _validate_policy(document: Document, context: Context, read: Read) -> None:
-    if context.dialect.minor not in HAS_POLICY:
-        context.report.error(
-            "policy-removed", document.place, "Policies were removed in Kubernetes 1.23", _CONVERT
-        )
+    if context.minor not in versions.HAS_POLICY:
+        message = "Policies were removed in Kubernetes 1.23"
+        context.report.error("policy-removed", document.place, message, _CONVERT)
         return
-    policy = _conform(
-        document, schema.POLICY_FILE, context, lenient=context.dialect.minor not in _STRICT_POLICY
-    )
+    policy = _conform(document, schema.POLICY_FILE, context, lenient=context.minor not in _STRICT_POLICY)
     check_policy(policy, context)
-    for path, place in tls_files(policy):
+    for path, place in references.tls_files(policy):
         _fetch(path, place, read, context.report)
 
 
 def _validate_config(document: Document, api: str | None, context: Context, read: Read) -> None:
-    minor, report = context.dialect.minor, context.report
+    minor, report = context.minor, context.report
     _check_header(document.value, api, minor, report)
     if api is None:
         return
-    if api not in accepted_apis(minor):
+    if api not in versions.accepted_apis(minor):
         # Go on as the nearest version that reads this format, so that one run finds the other errors too.
-        minor = min(API_VERSIONS[api], key=lambda other: abs(other - context.dialect.minor))
+        minor = min(versions.API_VERSIONS[api], key=lambda other: abs(other - context.minor))
     context = replace(context, dialect=Dialect(minor, api))
     config = _conform(document, schema.CONFIG, context, lenient=api == "v1alpha1")
     apply_election_flags(config, context.flags, minor, report)
     check_config(config, context)
-    client = config.get("clientConnection", Map(config.place))
+    client = config.child("clientConnection")
     if client.get("kubeconfig"):
         _fetch(client["kubeconfig"], client.at("kubeconfig"), read, report)
     elif not context.flags.get("master"):
         message = "needs clientConnection.kubeconfig, since --config cancels the --kubeconfig flag"
         remedy = "Set it to the scheduler's kubeconfig. Only a pod with a service account can do without."
         report.error("kubeconfig", client.place, message, remedy)
-    for path, place in tls_files(config):
+    for path, place in references.tls_files(config):
         _fetch(path, place, read, report)
     _follow_policy(config, context, read)
 
 
 def _check_header(config: Map, api: str | None, minor: int, report: Report) -> None:
-    accepted = accepted_apis(minor)
+    accepted = versions.accepted_apis(minor)
     if "kind" not in config:
-        report.error("wrong-kind", config.place, "has no kind", f"Add kind: {KIND}.")
+        report.error("wrong-kind", config.place, "has no kind", f"Add kind: {versions.KIND}.")
     if config.get("apiVersion") is None:
         report.error("api-version", config.place, "has no apiVersion", _CONVERT)
-    elif api and config["apiVersion"] not in [f"{GROUP}/{name}" for name in accepted]:
-        message = (
-            f"Kubernetes 1.{minor} does not read {api}; it reads {' and '.join(accepted) or 'only a Policy'}"
-        )
+    elif api and config["apiVersion"] not in [f"{versions.GROUP}/{name}" for name in accepted]:
+        readable = " and ".join(accepted) or "only a Policy"
+        message = f"Kubernetes 1.{minor} does not read {api}; it reads {readable}"
         report.error("api-version", config.at("apiVersion"), message, _CONVERT)
 
 
 def _follow_policy(config: Map, context: Context, read: Read) -> None:
-    minor, report = context.dialect.minor, context.report
-    location, place = policy_in_config(config), config.at("algorithmSource")
-    if (in_flags := policy_in_flags(context.flags)) and minor in HAS_POLICY:
-        if minor in POLICY_FLAGS_BEAT_CONFIG:
+    minor, report = context.minor, context.report
+    location, place = references.policy_in_config(config), config.at("algorithmSource")
+    if (in_flags := references.policy_in_flags(context.flags)) and minor in versions.HAS_POLICY:
+        if minor in references.POLICY_FLAGS_BEAT_CONFIG:
             location, place = in_flags, Place("--policy-config-file")
         else:
             message = f"makes the scheduler ignore the Policy in its flags: {in_flags}"

@@ -35,9 +35,8 @@ def check_curve(holder: Map, context: Context) -> None:
     points = holder.get("shape")
     if not points:
         remedy = "Give it a shape, such as [{utilization: 0, score: 0}, {utilization: 100, score: 10}]."
-        context.report.error(
-            "bad-value", holder.place, f"{RATIO} needs a shape of at least one point", remedy
-        )
+        message = f"{RATIO} needs a shape of at least one point"
+        context.report.error("bad-value", holder.place, message, remedy)
         return
     for point in points:
         context.within(point, "utilization", 0, 100)
@@ -45,13 +44,13 @@ def check_curve(holder: Map, context: Context) -> None:
     for before, after in pairwise(points):
         if before.get("utilization", 0) >= after.get("utilization", 0):
             message = "utilization must rise from one point to the next"
-            context.report.error("bad-value", after.at("utilization"), message, "Sort the points.")
+            context.bad_value(after, "utilization", message, "Sort the points.")
 
 
-def _check_weights(holder: Map, context: Context) -> None:
+def _check_weights(holder: Map, context: Context, heaviest: int = 100) -> None:
     for resource in holder.get("resources", ()):
         if resource.get("weight"):
-            context.within(resource, "weight", 1, 100)
+            context.within(resource, "weight", 1, heaviest)
 
 
 def _check_fit(args: Map, context: Context) -> None:
@@ -61,7 +60,7 @@ def _check_fit(args: Map, context: Context) -> None:
         if not group or not is_label_value(group):
             remedy = "Give the part of a resource's name before the /, such as example.com."
             message = f"{quote(group)} is not a resource group"
-            context.report.error("bad-value", args.at("ignoredResourceGroups"), message, remedy)
+            context.bad_value(args, "ignoredResourceGroups", message, remedy)
     if "scoringStrategy" in args:
         check_strategy(args["scoringStrategy"], context)
 
@@ -77,10 +76,8 @@ def _check_scorer(args: Map, context: Context) -> None:
 
 
 def _check_balance(args: Map, context: Context) -> None:
-    context.unique(args.get("resources", ()), lambda resource: resource.get("name", ""), "the resource")
-    for resource in args.get("resources", ()):
-        if resource.get("weight"):
-            context.within(resource, "weight", 1, 1)
+    context.unique(args.get("resources", ()), "the resource")
+    _check_weights(args, context, heaviest=1)
 
 
 def _check_spread(args: Map, context: Context) -> None:
@@ -90,15 +87,15 @@ def _check_spread(args: Map, context: Context) -> None:
     implied = "System" if context.dialect.api not in ("v1alpha2", "v1beta1") else "List"
     if constraints and (args.get("defaultingType") or implied) == "System":
         message = f"defaultConstraints from {constraints[0].place.owner} need defaultingType: List"
-        context.report.error("bad-value", args.at("defaultingType"), message, "Set defaultingType: List.")
-    context.unique(constraints, constraint_identity, "the constraint")
+        context.bad_value(args, "defaultingType", message, "Set defaultingType: List.")
+    context.unique(constraints, "the constraint", constraint_identity)
     for constraint in constraints:
         context.within(constraint, "maxSkew", 1, unset=0)
         context.label_key(constraint, "topologyKey", constraint.get("topologyKey", ""))
         context.one_of(constraint, "whenUnsatisfiable", ("ScheduleAnyway", "DoNotSchedule"))
         if "labelSelector" in constraint:
             message = "is not allowed in a default constraint, whose selector comes from each pod's owner"
-            context.report.error("bad-value", constraint.at("labelSelector"), message, "Remove it.")
+            context.bad_value(constraint, "labelSelector", message, "Remove it.")
 
 
 def constraint_identity(constraint: Map) -> str:
@@ -111,10 +108,10 @@ def _check_preemption(args: Map, context: Context) -> None:
 
 
 def _check_volume_binding(args: Map, context: Context) -> None:
-    context.within(args, "bindTimeoutSeconds", 0 if context.dialect.minor >= _VOLUMES_NEED_NO_WAIT else 1)
+    context.within(args, "bindTimeoutSeconds", 0 if context.minor >= _VOLUMES_NEED_NO_WAIT else 1)
     if "shape" not in args:
         return
-    renamed = context.dialect.minor >= _CAPACITY_GATE_RENAMED
+    renamed = context.minor >= _CAPACITY_GATE_RENAMED
     name = "StorageCapacityScoring" if renamed else "VolumeCapacityPriority"
     if gate(context.flags.get("feature-gates", ""), name):
         check_curve(args, context)
@@ -134,17 +131,16 @@ def _check_dynamic_resources(args: Map, context: Context) -> None:
 
 
 def _check_node_affinity(args: Map, context: Context) -> None:
-    required = args.dig(
-        "addedAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"
-    )
-    preferred = args.dig("addedAffinity", "preferredDuringSchedulingIgnoredDuringExecution") or ()
-    for term in (*(required or ()), *(entry.get("preference", {}) for entry in preferred)):
+    affinity = args.child("addedAffinity")
+    required = affinity.child("requiredDuringSchedulingIgnoredDuringExecution").get("nodeSelectorTerms", ())
+    preferred = affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ())
+    for term in (*required, *(entry.get("preference", {}) for entry in preferred)):
         for expression in term.get("matchExpressions", ()):
             context.label_key(expression, "key", expression.get("key", ""))
             _check_expression(expression, _OPERATORS, context)
             if not all(map(is_label_value, expression.get("values", ()))):
                 remedy = "Use at most 63 letters, digits, - _ and . in each."
-                context.report.error("bad-value", expression.at("values"), "must be label values", remedy)
+                context.bad_value(expression, "values", "must be label values", remedy)
         for expression in term.get("matchFields", ()):
             _check_expression(expression, dict.fromkeys(("In", "NotIn"), range(1, 2)), context)
 
@@ -155,7 +151,7 @@ def _check_expression(expression: Map, operators: dict[str, range], context: Con
     is_numeric = operator not in ("Gt", "Lt") or all(re.fullmatch("[0-9]{1,18}", value) for value in values)
     if operator in operators and not (len(values) in operators[operator] and is_numeric):
         remedy = "In and NotIn take values, Gt and Lt one whole number, and the others none."
-        context.report.error("bad-value", expression.at("values"), f"values do not suit {operator}", remedy)
+        context.bad_value(expression, "values", f"values do not suit {operator}", remedy)
 
 
 def _check_node_label(args: Map, context: Context) -> None:
@@ -163,7 +159,7 @@ def _check_node_label(args: Map, context: Context) -> None:
         present, absent = f"presentLabels{suffix}", f"absentLabels{suffix}"
         for label in sorted(set(args.get(present, ())) & set(args.get(absent, ()))):
             message = f"{quote(label)} is in {present} too"
-            context.report.error("bad-value", args.at(absent), message, "Keep one of them.")
+            context.bad_value(args, absent, message, "Keep one of them.")
 
 
 RULES: dict[str, Callable[[Map, Context], None]] = {

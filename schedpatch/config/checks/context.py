@@ -1,8 +1,10 @@
 """What the rules need to know about the scheduler, and the tests that several of them share."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from schedpatch.config.documents.report import Report, choose_from, quote
 from schedpatch.config.documents.tree import Map
@@ -10,6 +12,7 @@ from schedpatch.config.tables.versions import Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_ADVICE = "Use a name such as example.com/rack: letters, digits, - _ and ., at most 63 after the /."
 
 
 def is_label_key(text: str) -> bool:
@@ -29,6 +32,16 @@ class Context:
     flags: Mapping[str, str]
     image: str | None
 
+    @property
+    def minor(self) -> int:
+        return self.dialect.minor
+
+    def in_format(self, api: str) -> Context:
+        return replace(self, dialect=Dialect(self.minor, api))
+
+    def bad_value(self, mapping: Map, key: str, message: str, remedy: str) -> None:
+        self.report.error("bad-value", mapping.at(key), message, remedy)
+
     def within(
         self, mapping: Map, key: str, low: int, high: int | None = None, *, unset: int | None = None
     ) -> None:
@@ -37,27 +50,23 @@ class Context:
         if value is not None and (value < low or (high is not None and value > high)):
             bounds = f"at least {low}" if high is None else f"from {low} to {high}"
             bounds = str(low) if low == high else bounds
-            self.report.error(
-                "bad-value", mapping.at(key), f"{key} must be {bounds}", f"Set {key} accordingly."
-            )
+            self.bad_value(mapping, key, f"{key} must be {bounds}", f"Set {key} accordingly.")
 
     def one_of(self, mapping: Map, key: str, choices: Iterable[str]) -> None:
         value, choices = mapping.get(key, ""), list(choices)
         if value not in choices:
             message = f"{key} cannot be {quote(value)}" if value else f"needs {key}"
-            self.report.error("bad-value", mapping.at(key), message, choose_from(value, choices))
+            self.bad_value(mapping, key, message, choose_from(value, choices))
 
     def label_key(self, mapping: Map, key: str, value: str) -> None:
         if not is_label_key(value):
-            remedy = (
-                "Use a name such as example.com/rack: letters, digits, - _ and ., at most 63 after the /."
-            )
-            self.report.error("bad-value", mapping.at(key), f"{quote(value)} is not a valid {key}", remedy)
+            self.bad_value(mapping, key, f"{quote(value)} is not a valid {key}", _LABEL_ADVICE)
 
-    def unique(self, entries: Iterable[Map], identity: Callable[[Map], Hashable], what: str) -> None:
-        seen: dict[Hashable, Map] = {}
+    def unique(self, entries: Iterable[Map], what: str, identity: Callable[[Map], str] | None = None) -> None:
+        """Entries are told apart by name, unless `identity` says otherwise."""
+        seen: dict[str, Map] = {}
         for entry in entries:
-            first = seen.setdefault(identity(entry), entry)
-            if first is not entry:
-                message = f"repeats {what} {quote(identity(entry))} from {first.place.owner}"
+            key = identity(entry) if identity else entry.name
+            if (first := seen.setdefault(key, entry)) is not entry:
+                message = f"repeats {what} {quote(key)} from {first.place.owner}"
                 self.report.error("duplicate", entry.place, message, "Keep one of them.")

@@ -5,7 +5,7 @@ import base64
 from schedpatch.config import urls
 from schedpatch.config.checks.context import Context, is_label_key
 from schedpatch.config.documents.report import quote
-from schedpatch.config.documents.scalars import format_duration, parse_duration
+from schedpatch.config.documents.scalars import format_duration, nanoseconds_in
 from schedpatch.config.documents.tree import Map
 from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
@@ -27,12 +27,12 @@ def check_extenders(extenders: list[Map], context: Context) -> None:
         message = f"only one extender can bind, but {_describe(binders[0])} and {_describe(binder)} both do"
         context.report.error("two-binders", binder.at("bindVerb"), message, "Remove one, or its bindVerb.")
     managed = [resource for extender in extenders for resource in extender.get("managedResources", ())]
-    context.unique(managed, lambda resource: resource.get("name", ""), "the managed resource")
+    context.unique(managed, "the managed resource")
     for resource in managed:
-        if not _is_extended_resource(name := resource.get("name", "")):
-            message = f"{quote(name)} is not an extended resource"
+        if not _is_extended_resource(resource.name):
+            message = f"{quote(resource.name)} is not an extended resource"
             remedy = "Use a name such as example.com/gpu, outside kubernetes.io."
-            context.report.error("bad-value", resource.at("name"), message, remedy)
+            context.bad_value(resource, "name", message, remedy)
 
 
 def ignored_resources(extenders: list[Map]) -> list[Map]:
@@ -59,9 +59,8 @@ def _check_extender(extender: Map, context: Context) -> None:
         report.doubt("idle-extender", extender.place, "has no verb, so it is never called", remedy)
     if extender.get("prioritizeVerb") and extender.get("weight", 0) <= 0:
         message = "an extender with a prioritizeVerb needs a positive weight"
-        report.error("bad-value", extender.at("weight"), message, "Set weight: 1.")
-    timeout = extender.get("httpTimeout", 0)
-    nanoseconds = (parse_duration(timeout) if isinstance(timeout, str) else timeout) or 0
+        context.bad_value(extender, "weight", message, "Set weight: 1.")
+    nanoseconds = nanoseconds_in(extender.get("httpTimeout", 0))
     if nanoseconds and nanoseconds < _MILLISECOND:
         message = f"is {format_duration(nanoseconds)}, which no extender can meet"
         remedy = "A bare number counts nanoseconds: 15s is 15000000000."
@@ -76,19 +75,15 @@ def _check_tls(tls: Map, context: Context) -> None:
         bool(tls.get(f"{part}File") or tls.get(f"{part}Data")) for part in ("cert", "key", "ca")
     )
     if authority and tls.get("insecure"):
-        report.error(
-            "bad-value", tls.at("insecure"), "cannot be true when a CA is given", "Remove one of them."
-        )
+        context.bad_value(tls, "insecure", "cannot be true when a CA is given", "Remove one of them.")
     if cert != key:
         message = "needs both a certificate and its key; one alone is not used"
         report.doubt("bad-value", tls.place, message, "Set certFile and keyFile.")
     for name in TLS_DATA:
         if tls.get(name) and b"-----BEGIN " not in base64.b64decode(tls[name] + "=="):
-            say = report.doubt if name == "caData" and context.dialect.minor < _PARSES_CA else report.error
+            say = report.doubt if name == "caData" and context.minor < _PARSES_CA else report.error
             say("bad-value", tls.at(name), "is not PEM", "Give the output of `base64 -w0 FILE`.")
     for name in TLS_FILES:
         path = tls.get(name)
         if path and tls.at(name).patch and not (path.startswith("/") and path.isprintable()):
-            report.error(
-                "bad-value", tls.at(name), "must be an absolute path", "Give the file's path on the node."
-            )
+            context.bad_value(tls, name, "must be an absolute path", "Give the file's path on the node.")

@@ -25,7 +25,7 @@ def _meant(name: str) -> str | None:
 
 def _advise(name: str, context: Context) -> str:
     if name in out_of_tree.PLUGINS:
-        image = out_of_tree.image_for(context.dialect.minor)
+        image = out_of_tree.image_for(context.minor)
         return f"It is part of scheduler-plugins: add --image {image or 'with a build of that project'}."
     meant = _meant(name)
     if meant in IN_TREE and context.dialect not in IN_TREE[meant].era and IN_TREE[meant].instead:
@@ -52,18 +52,15 @@ def _absence(name: str, context: Context) -> str | None:
 
 
 def check_enabled(entry: Map, point: str, context: Context) -> None:
-    name, place = entry.get("name", ""), entry.at("name")
+    name, place = entry.name, entry.at("name")
     if absence := _absence(name, context):
-        remedy = (
-            _advise(name, context)
-            if is_stock(context.image) or name not in out_of_tree.PLUGINS
-            else "Remove it."
-        )
+        has_other_build = name in out_of_tree.PLUGINS and not is_stock(context.image)
+        remedy = "Remove it." if has_other_build else _advise(name, context)
         context.report.error("unknown-plugin", place, absence, remedy)
     elif name in IN_TREE:
-        points = IN_TREE[name].points_on(context.dialect.minor)
+        points = IN_TREE[name].points_on(context.minor)
         if point not in (*points, MULTI_POINT):
-            message = f"{name} does not run at {point} on Kubernetes 1.{context.dialect.minor}"
+            message = f"{name} does not run at {point} on Kubernetes 1.{context.minor}"
             context.report.error("wrong-point", place, message, f"Enable it at: {', '.join(points)}.")
     elif name not in out_of_tree.PLUGINS and (meant := _meant(name)):
         message = f"{quote(name)} must be built into this image, or the scheduler will not start"
@@ -72,12 +69,11 @@ def check_enabled(entry: Map, point: str, context: Context) -> None:
 
 def check_mentioned(entry: Map, consequence: str, context: Context) -> bool:
     """A name that is disabled or configured, which the scheduler lets pass. Returns whether it may exist."""
-    name = entry.get("name", "")
+    name = entry.name
     absence = None if name == EVERY else _absence(name, context)
     if absence is None and name not in _KNOWN and closest(name, IN_TREE):
         absence = f"no plugin {quote(name)} is built in or enabled"
     if absence:
-        context.report.doubt(
-            "unknown-plugin", entry.at("name"), f"{absence}, so {consequence}", _advise(name, context)
-        )
+        message = f"{absence}, so {consequence}"
+        context.report.doubt("unknown-plugin", entry.at("name"), message, _advise(name, context))
     return absence is None

@@ -8,22 +8,10 @@ from schedpatch.config.checks.extenders import ignored_resources
 from schedpatch.config.documents.report import Report, quote
 from schedpatch.config.documents.shapes import reads_arguments
 from schedpatch.config.documents.tree import Map, dig, named
-from schedpatch.config.tables import out_of_tree, schema
-from schedpatch.config.tables.plugins import (
-    CLOUD_VOLUME_LIMITS,
-    DEFAULT_PROFILE,
-    EARLY_APIS,
-    EVERY,
-    FIT,
-    IN_TREE,
-    MULTI_POINT,
-    MULTI_POINT_APIS,
-    PREPARED_BY,
-    RATIO,
-    SCORERS,
-    kept_defaults,
-    listed,
-)
+from schedpatch.config.tables import out_of_tree
+from schedpatch.config.tables import plugins as in_tree
+from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, SCORERS, listed
+from schedpatch.config.tables.schema import DEFAULT_PROFILE, PLUGINS
 from schedpatch.config.tables.versions import Dialect, between, since
 
 _SORT_AND_BIND_ARE_PLUGINS = since(18)
@@ -40,16 +28,16 @@ def running(plugins: Any, dialect: Dialect, point: str) -> list[str]:
         for name in listed(plugins, MULTI_POINT, "enabled")
         if point in (out_of_tree.points_of(name, dialect.minor) or ()) and not disabled & {name, EVERY}
     ]
-    names = (*listed(plugins, point, "enabled"), *everywhere, *kept_defaults(plugins, dialect, point))
+    names = (*listed(plugins, point, "enabled"), *everywhere, *in_tree.kept_defaults(plugins, dialect, point))
     return list(dict.fromkeys(names))
 
 
 def runs_anywhere(name: str, plugins: Any, dialect: Dialect) -> bool:
-    return any(name in running(plugins, dialect, point) for point in schema.PLUGINS)
+    return any(name in running(plugins, dialect, point) for point in PLUGINS)
 
 
 def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) -> None:
-    context.unique(profiles, lambda profile: profile.get("schedulerName", ""), "the schedulerName")
+    context.unique(profiles, "the schedulerName", lambda profile: profile.get("schedulerName", ""))
     ignored = ignored_resources(extenders)
     ignored_names = {resource.get("name") for resource in ignored}
     for profile in profiles:
@@ -66,9 +54,7 @@ def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) 
             context.report.error("ignored-resources", profile.at("plugins"), message, f"Keep {FIT} enabled.")
         if profile is not profiles[0]:
             _check_same_queue(profiles[0], profile, context)
-    if profiles and all(
-        profile.get("schedulerName", DEFAULT_PROFILE) != DEFAULT_PROFILE for profile in profiles
-    ):
+    if profiles and DEFAULT_PROFILE not in {each.get("schedulerName", DEFAULT_PROFILE) for each in profiles}:
         message = f"no profile is named {DEFAULT_PROFILE}, so this scheduler leaves ordinary pods pending"
         remedy = f"Add a profile with schedulerName: {DEFAULT_PROFILE}, unless another scheduler has it."
         context.report.warn("no-default-profile", profiles[0].at("schedulerName"), message, remedy)
@@ -85,40 +71,40 @@ def _check_plugins(profile: Map, context: Context) -> None:
     if not plugins:
         return
     drop_ignored_multi_point(plugins, context.dialect.api, context.report)
-    enabled_anywhere = {name for point in plugins for name in listed(plugins, point, "enabled")}
+    enabled = in_tree.enabled_anywhere(plugins)
     for point, plugin_set in plugins.items():
         _check_enabled(plugins, point, context)
         for entry in plugin_set.get("disabled", ()):
-            if entry.get("name") not in enabled_anywhere:
+            if entry.get("name") not in enabled:
                 names.check_mentioned(entry, "disabling it does nothing", context)
-    if context.dialect.minor in _SORT_AND_BIND_ARE_PLUGINS:
+    if context.minor in _SORT_AND_BIND_ARE_PLUGINS:
         _check_essentials(plugins, context)
         _check_preparation(plugins, context)
 
 
 def _check_enabled(plugins: Map, point: str, context: Context) -> None:
     dialect, enabled = context.dialect, plugins[point].get("enabled", ())
-    context.unique(enabled, lambda entry: entry.get("name", ""), "the plugin")
+    context.unique(enabled, "the plugin")
     for entry in enabled:
-        name = entry.get("name", "")
+        name = entry.name
         names.check_enabled(entry, point, context)
-        if (
-            (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT
-            and dialect in IN_TREE[name].era
-            and point != MULTI_POINT
-        ):
+        if _needs_multi_point(name, dialect) and point != MULTI_POINT:
             _refuse_outside_multi_point(entry, context)
         can_score = "score" in (out_of_tree.points_of(name, dialect.minor) or ("score",))
         if point in ("score", MULTI_POINT) and can_score:
             context.within(entry, "weight", 0)
         # Until 1.18 the defaults are added after `disabled` has been applied.
-        still_default = kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
-        if dialect.api in EARLY_APIS and name in still_default:
+        still_default = in_tree.kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
+        if dialect.api in in_tree.EARLY_APIS and name in still_default:
             message = f"{name} is already enabled at {point} by default"
             context.report.error("duplicate", entry.place, message, "List it under disabled as well.")
         if (name, point) == (FIT, "score") and set(running(plugins, dialect, point)) & set(SCORERS.values()):
             message = f"{FIT} cannot score beside the resource scorers that it replaces"
             context.report.error("duplicate", entry.place, message, "Keep one resource scorer.")
+
+
+def _needs_multi_point(name: str, dialect: Dialect) -> bool:
+    return (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT and dialect in IN_TREE[name].era
 
 
 def _refuse_outside_multi_point(entry: Map, context: Context) -> None:
@@ -128,7 +114,7 @@ def _refuse_outside_multi_point(entry: Map, context: Context) -> None:
 
 def _check_essentials(plugins: Map, context: Context) -> None:
     everywhere = listed(plugins, MULTI_POINT, "enabled")
-    has_unknown = any(out_of_tree.points_of(name, context.dialect.minor) is None for name in everywhere)
+    has_unknown = any(out_of_tree.points_of(name, context.minor) is None for name in everywhere)
     for point, stock in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
         found = running(plugins, context.dialect, point)
         place = plugins.at(point if point in plugins else MULTI_POINT)
@@ -141,29 +127,23 @@ def _check_essentials(plugins: Map, context: Context) -> None:
 
 
 def _check_preparation(plugins: Map, context: Context) -> None:
-    for (before, point), needy in PREPARED_BY.items():
+    for (before, point), needy in in_tree.PREPARED_BY.items():
         prepared = running(plugins, context.dialect, before)
         for name in running(plugins, context.dialect, point):
-            if (
-                name in needy
-                and name not in prepared
-                and before in IN_TREE[name].points_on(context.dialect.minor)
-            ):
-                context.report.warn(
-                    "unprepared-plugin",
-                    plugins.at(before if before in plugins else point),
-                    f"{name} runs at {point} but not at {before}: the scheduler starts, then fails pods",
-                    f"Enable it at {before}, or disable it at {point}.",
-                )
+            if name in needy and name not in prepared and before in IN_TREE[name].points_on(context.minor):
+                place = plugins.at(before if before in plugins else point)
+                message = f"{name} runs at {point} but not at {before}: the scheduler starts, then fails pods"
+                remedy = f"Enable it at {before}, or disable it at {point}."
+                context.report.warn("unprepared-plugin", place, message, remedy)
 
 
 def _check_plugin_config(profile: Map, context: Context) -> None:
     dialect, plugins, entries = context.dialect, profile.get("plugins", {}), profile.get("pluginConfig", ())
-    context.unique(entries, lambda entry: entry.get("name", ""), "the pluginConfig for")
-    enabled = {name for point in plugins for name in listed(plugins, point, "enabled")}
+    context.unique(entries, "the pluginConfig for")
+    enabled = in_tree.enabled_anywhere(plugins)
     for entry in entries:
-        name = entry.get("name", "")
-        if (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT and dialect in IN_TREE[name].era:
+        name = entry.name
+        if _needs_multi_point(name, dialect):
             _refuse_outside_multi_point(entry, context)
         elif _is_fatal_to_configure(name, dialect):
             names.check_enabled(entry, MULTI_POINT, context)
@@ -177,10 +157,9 @@ def _check_plugin_config(profile: Map, context: Context) -> None:
 
 def _is_fatal_to_configure(name: str, dialect: Dialect) -> bool:
     """The scheduler keeps a list of some removed plugins, and rejects any mention of them."""
-    is_removed = name in IN_TREE and dialect not in IN_TREE[name].era
-    return is_removed and (
-        name in CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and 22 in IN_TREE[name].era.minors)
-    )
+    if not in_tree.is_absent(name, dialect):
+        return False
+    return name in in_tree.CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and 22 in IN_TREE[name].era.minors)
 
 
 def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
@@ -199,9 +178,8 @@ def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
         message = f"has no effect, since {FIT} does not run at score"
         report.warn("no-effect", args.at("scoringStrategy"), message, f"Enable {FIT} at score.")
     elif args and not runs_anywhere(name, plugins, dialect):
-        report.warn(
-            "no-effect", entry.place, f"configures {name}, which is not enabled", "Enable or remove it."
-        )
+        message = f"configures {name}, which is not enabled"
+        report.warn("no-effect", entry.place, message, "Enable or remove it.")
 
 
 def _lacks_fit_arguments(plugins: Any, dialect: Dialect) -> bool:
@@ -209,12 +187,12 @@ def _lacks_fit_arguments(plugins: Any, dialect: Dialect) -> bool:
     if dialect.minor <= _EXTENDER_ADDS_FIT_CONFIG[-1] or runs_anywhere(FIT, plugins, dialect):
         return False
     unlisted = {FIT, EVERY} & set(listed(plugins, MULTI_POINT, "disabled"))
-    return dialect.api not in MULTI_POINT_APIS or bool(unlisted)
+    return dialect.api not in in_tree.MULTI_POINT_APIS or bool(unlisted)
 
 
 def _check_ignored_resources(fit: Map, resource: Map, ignored: set[Any], context: Context) -> None:
     cause = f"ignoredByScheduler from {resource.place.owner}"
-    if context.dialect.minor in _EXTENDER_ADDS_FIT_CONFIG:
+    if context.minor in _EXTENDER_ADDS_FIT_CONFIG:
         message = f"{FIT} cannot be configured beside {cause} before Kubernetes 1.22"
         remedy = "Set ignoredByScheduler: false, and list the resource under ignoredResources."
         context.report.error("ignored-resources", fit.place, message, remedy)
@@ -228,12 +206,10 @@ def _check_same_queue(first: Map, other: Map, context: Context) -> None:
     if _queue(first, context.dialect) != _queue(other, context.dialect):
         culprit = other if other.dig("plugins", "queueSort") or not first.get("plugins") else first
         profiles = " and ".join(quote(profile.get("schedulerName", "")) for profile in (first, other))
-        context.report.error(
-            "queue-sort",
-            culprit["plugins"].at("queueSort") if "plugins" in culprit else culprit.place,
-            f"profiles share one queue, but {profiles} do not spell out the same queueSort",
-            "Give every profile the same queueSort block, and the same pluginConfig for its plugin.",
-        )
+        place = culprit["plugins"].at("queueSort") if "plugins" in culprit else culprit.place
+        message = f"profiles share one queue, but {profiles} do not spell out the same queueSort"
+        remedy = "Give every profile the same queueSort block, and the same pluginConfig for its plugin."
+        context.report.error("queue-sort", place, message, remedy)
 
 
 def _queue(profile: Map, dialect: Dialect) -> object:
@@ -246,5 +222,5 @@ def _queue(profile: Map, dialect: Dialect) -> object:
         [(entry.get("name"), entry.get("weight", 0)) for entry in block.get(key, ())]
         for key in ("enabled", "disabled")
     ]
-    defaults_first = dialect.minor == 22 or dialect.api not in EARLY_APIS | MULTI_POINT_APIS
+    defaults_first = dialect.minor == 22 or dialect.api not in in_tree.EARLY_APIS | in_tree.MULTI_POINT_APIS
     return found, args, [weight for _, weight in written[0] if weight] if defaults_first else written

@@ -34,7 +34,7 @@ def check_settings(config: Map, context: Context) -> None:
     for key in BIND_ADDRESSES:
         if config.get(key):
             _check_address(config, key, context)
-    if context.dialect.minor in PLAIN_HTTP:
+    if context.minor in PLAIN_HTTP:
         _check_listeners(config, context)
     if client := config.get("clientConnection"):
         context.within(client, "burst", 0)
@@ -50,13 +50,13 @@ def _check_address(config: Map, key: str, context: Context) -> None:
     host, colon, port = config[key].rpartition(":")
     if not colon:
         return
-    if context.dialect.minor not in PLAIN_HTTP:
+    if context.minor not in PLAIN_HTTP:
         if port != "0":
             message = "asks for the plain HTTP port, which was removed in Kubernetes 1.23"
-            context.report.error("bad-value", config.at(key), message, "Remove it, and use --secure-port.")
+            context.bad_value(config, key, message, "Remove it, and use --secure-port.")
     elif not (_is_ip(host.strip("[]") or _ANY_HOST) and _is_port(port)):
         message = f"{quote(config[key])} is not an IP address and a port above 0"
-        context.report.error("bad-value", config.at(key), message, "Write it like 127.0.0.1:10251.")
+        context.bad_value(config, key, message, "Write it like 127.0.0.1:10251.")
 
 
 def _check_listeners(config: Map, context: Context) -> None:
@@ -64,9 +64,8 @@ def _check_listeners(config: Map, context: Context) -> None:
     first, second = (_listener(config.get(key, "")) for key in BIND_ADDRESSES)
     if first != second and first[1] == second[1] and {first[0], second[0]} & {_ANY_HOST, "[::]"}:
         place = next(config.at(key) for key in BIND_ADDRESSES if key in config)
-        message = (
-            f"{' and '.join(BIND_ADDRESSES)} would both listen on port {first[1]}, at overlapping addresses"
-        )
+        both = " and ".join(BIND_ADDRESSES)
+        message = f"{both} would both listen on port {first[1]}, at overlapping addresses"
         context.report.error("bad-value", place, message, "Give both the same address.")
 
 
@@ -91,9 +90,8 @@ def _is_ip(text: str) -> bool:
 
 def _check_election(election: Map, context: Context) -> None:
     if election.get("resourceLock"):
-        context.one_of(
-            election, "resourceLock", (k for k, span in LOCKS.items() if context.dialect.minor in span)
-        )
+        locks = [lock for lock, minors in LOCKS.items() if context.minor in minors]
+        context.one_of(election, "resourceLock", locks)
     lease, renew, retry = (
         parse_duration(election.get(key, "0")) or seconds * SECOND
         for key, seconds in _DEFAULT_SECONDS.items()

@@ -18,9 +18,8 @@ def check_config(config: Map, context: Context) -> None:
     check_settings(config, context)
     extenders = config.get("extenders", [])
     check_extenders(extenders, context)
-    profiles = (
-        [only_profile(clone(config))] if context.dialect.api == "v1alpha1" else config.get("profiles", [])
-    )
+    is_own_profile = context.dialect.api == "v1alpha1"
+    profiles = [only_profile(clone(config))] if is_own_profile else config.get("profiles", [])
     check_profiles(profiles, extenders, context)
     if config.dig("algorithmSource", "provider"):
         context.one_of(config["algorithmSource"], "provider", PROVIDERS)
@@ -42,20 +41,20 @@ def only_profile(config: Map) -> Map:
 def check_policy(policy: Map, context: Context) -> None:
     context.within(policy, "hardPodAffinitySymmetricWeight", 0, 100)
     check_extenders(policy.get("extenders", []), context)
-    for entry in redundant(policy.get("predicates", []), context.dialect.minor):
+    for entry in redundant(policy.get("predicates", []), context.minor):
         context.report.error("duplicate", entry.place, "is already part of GeneralPredicates", "Remove it.")
     for key in NAMES:
         for entry in policy.get(key, ()):
             check_policy_entry(key, entry, context)
-            known = NAMES[key].get(entry.get("name", ""))
-            if known and "argument" not in entry and context.dialect.minor not in known.minors:
+            known = NAMES[key].get(entry.name)
+            if known and "argument" not in entry and context.minor not in known.minors:
                 message = f"{entry['name']} does not exist in {context.dialect}, only {Era(known.minors)}"
                 context.report.error("unknown-plugin", entry.at("name"), message, "Remove it.")
 
 
 def check_policy_entry(key: str, entry: Map, context: Context) -> None:
     """What holds for a predicate or priority on every version."""
-    name, argument = entry.get("name", ""), entry.get("argument")
+    name, argument = entry.name, entry.get("argument")
     if key == "priorities":
         context.within(entry, "weight", 1, 2**31 - 1, unset=0)
     if argument is None:
@@ -63,6 +62,6 @@ def check_policy_entry(key: str, entry: Map, context: Context) -> None:
             message = f"{quote(name)} is not among a Policy's {key}"
             context.report.error("unknown-plugin", entry.at("name"), message, choose_from(name, NAMES[key]))
     elif len(argument) != 1:
-        context.report.error("bad-value", entry.at("argument"), "must have exactly one key", "Keep one.")
+        context.bad_value(entry, "argument", "must have exactly one key", "Keep one.")
     elif "requestedToCapacityRatioArguments" in argument:
         check_curve(argument["requestedToCapacityRatioArguments"], context)

@@ -37,7 +37,7 @@ def _take(source: list[Map], names: tuple[str, ...]) -> list[Map]:
 def arguments(profile: Map, plugin: str) -> Map:
     """The plugin's arguments, or an empty mapping that is not part of the profile."""
     entry = named(profile.get("pluginConfig"), plugin)
-    return entry.get("args", Map(entry.place)) if entry else Map(profile.place)
+    return entry.child("args") if entry else Map(profile.place)
 
 
 def set_argument(profile: Map, plugin: str, key: str, value: Any, place: Place) -> None:
@@ -50,18 +50,11 @@ def set_argument(profile: Map, plugin: str, key: str, value: Any, place: Place) 
 
 def tidy(profile: Map) -> None:
     """Drop the empty blocks that conversion leaves behind. They mean nothing."""
-    plugins = profile.get("plugins", Map(profile.place))
-    for plugin_set in plugins.values():
-        drop_empty(plugin_set)
-    drop_empty(plugins)
+    plugins = profile.child("plugins")
     profile["pluginConfig"] = [entry for entry in profile.get("pluginConfig", ()) if not _is_blank(entry)]
-    drop_empty(profile)
+    for block in (*plugins.values(), plugins, profile):
+        block.discard(*(key for key, value in block.items() if value in ([], {})))
 
 
 def _is_blank(entry: Map) -> bool:
     return not entry.get("args") and entry.get("name") in IN_TREE
-
-
-def drop_empty(mapping: Map) -> None:
-    for key in [key for key, value in mapping.items() if value in ([], {})]:
-        del mapping[key]

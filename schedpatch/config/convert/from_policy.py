@@ -14,16 +14,12 @@ _SELECTOR_SPREAD_REPLACED = since(20)
 _NAMEABLE_FILTERS = {plugin for known in PREDICATES.values() for plugin in known.plugins}
 _DEFAULT_CURVE = ((0, 10), (100, 0))
 
-# A custom entry's plugin, and the argument that takes its labels: when present, and when absent.
+# A custom entry's plugin, and the argument that takes its labels: when present and, if another, when absent.
 _LABEL_ARGUMENTS = {
     "labelsPresence": ("NodeLabel", "presentLabels", "absentLabels"),
     "labelPreference": ("NodeLabel", "presentLabelsPreference", "absentLabelsPreference"),
-    "serviceAffinity": ("ServiceAffinity", "affinityLabels", "affinityLabels"),
-    "serviceAntiAffinity": (
-        "ServiceAffinity",
-        "antiAffinityLabelsPreference",
-        "antiAffinityLabelsPreference",
-    ),
+    "serviceAffinity": ("ServiceAffinity", "affinityLabels"),
+    "serviceAntiAffinity": ("ServiceAffinity", "antiAffinityLabelsPreference"),
 }
 
 
@@ -67,7 +63,7 @@ def _translate_priorities(priorities: list[Map], place: Place, profile: Map, con
     edits.add(profile, "score", "disabled", EVERY, place)
     for priority in priorities:
         for plugin in _plugins_of("priorities", priority, profile, context):
-            if plugin == "SelectorSpread" and context.dialect.minor in _SELECTOR_SPREAD_REPLACED:
+            if plugin == "SelectorSpread" and context.minor in _SELECTOR_SPREAD_REPLACED:
                 plugin = "PodTopologySpread"
             entry = edits.add(profile, "score", "enabled", plugin, priority.place)
             weights = (entry.get("weight", 0), priority.get("weight", 1))
@@ -79,14 +75,14 @@ def _translate_priorities(priorities: list[Map], place: Place, profile: Map, con
 def _plugins_of(key: str, entry: Map, profile: Map, context: Context) -> tuple[str, ...]:
     """The plugins that do this entry's work. Any arguments they need are set on the profile."""
     check_policy_entry(key, entry, context)
-    name = entry.get("name", "")
+    name = entry.name
     if argument := entry.get("argument"):
         kind, settings = next(iter(argument.items()))
         return (_translate_argument(kind, settings, profile),)
     if name not in NAMES[key]:
         if not is_stock(context.image):
             message = f"{quote(name)} is custom, so its plugin is not known"
-            context.report.error("inexpressible", entry.place, message, "Enable that plugin in a profile.")
+            context.report.inexpressible(entry.place, message, "Enable that plugin in a profile.")
         return ()
     plugins = NAMES[key][name].plugins
     if plugins == (RATIO,):
@@ -102,8 +98,8 @@ def _translate_argument(kind: str, settings: Map, profile: Map) -> str:
         for key, value in settings.items():
             edits.set_argument(profile, RATIO, key, value, settings.at(key))
         return RATIO
-    plugin, when_present, when_absent = _LABEL_ARGUMENTS[kind]
-    key = when_present if settings.get("presence") else when_absent
+    plugin, *keys = _LABEL_ARGUMENTS[kind]
+    key = keys[0] if settings.get("presence") else keys[-1]
     labels = [settings["label"]] if "label" in settings else settings.get("labels", [])
     earlier = edits.arguments(profile, plugin).get(key, [])
     edits.set_argument(profile, plugin, key, earlier + labels, settings.place)

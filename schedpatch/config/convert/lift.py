@@ -3,14 +3,16 @@
 A Policy's `predicates` and `priorities` stay as they are, since the target may be a Policy too.
 """
 
+from typing import Any
+
 from schedpatch.config.checks.profiles import drop_ignored_multi_point
 from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers, set_strategy
 from schedpatch.config.documents.report import Report, choose_from, quote
-from schedpatch.config.documents.scalars import format_duration, parse_duration
+from schedpatch.config.documents.scalars import format_duration, nanoseconds_in
 from schedpatch.config.documents.shapes import Reader
-from schedpatch.config.documents.tree import Map, Place, mappings_in
+from schedpatch.config.documents.tree import Map, Place, clone, mappings_in
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import EARLY_APIS
 from schedpatch.config.tables.versions import POLICY, Dialect
@@ -28,38 +30,36 @@ def lift(document: Map, api: str | None, default_profile: str, report: Report) -
     if api == "v1alpha1" and not document.place.patch:
         # What the node's scheduler ignored must not come into force by being converted.
         Reader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
-    spellings = _old_spellings(document)
+    extenders = mappings_in(document.get("extenders"))
+    spellings = [extender.at("enableHttps") for extender in extenders if "enableHttps" in extender]
     lenient = api == POLICY and not document.place.patch
     Reader(report, lenient=lenient).conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)
-    for key in ("apiVersion", "kind"):
-        document.pop(key, None)
+    document.discard(*schema.TYPE_META)
     for place in spellings:
         report.note("spelling", place, "written as enableHTTPS")
     for extender in document.get("extenders", ()):
-        lift_timeout(extender, report)
-    _lift_election(document.get("leaderElection", Map(document.place)))
+        _lift_timeout(extender, report)
+    _lift_election(document.child("leaderElection"))
     _lift_profiles(document, api, default_profile, report)
 
 
-def _old_spellings(document: Map) -> list[Place]:
-    return [
-        entry.at("enableHttps") for entry in mappings_in(document.get("extenders")) if "enableHttps" in entry
-    ]
+def as_v1(extender: Map) -> dict[str, Any]:
+    extender = clone(extender)
+    _lift_timeout(extender, Report())
+    return dict(schema.in_order(extender, schema.EXTENDER))
 
 
-def lift_timeout(extender: Map, report: Report) -> None:
+def _lift_timeout(extender: Map, report: Report) -> None:
     timeout = extender.get("httpTimeout")
-    if isinstance(timeout, str):
-        extender["httpTimeout"] = format_duration(parse_duration(timeout) or 0)
-    elif timeout is not None:
-        extender["httpTimeout"] = format_duration(timeout)
+    if timeout is not None:
+        extender["httpTimeout"] = format_duration(nanoseconds_in(timeout) or 0)
+    if isinstance(timeout, int):
         message = f"{timeout} nanoseconds written as {extender['httpTimeout']}"
         report.note("spelling", extender.at("httpTimeout"), message)
 
 
 def _lift_election(election: Map) -> None:
-    for key in [key for key, value in election.items() if value == ""]:
-        del election[key]
+    election.discard(*(key for key, value in election.items() if value == ""))
     for old, new in LOCK_FIELDS.items():
         election.move(old, election, new)
 
@@ -78,8 +78,7 @@ def _lift_profiles(document: Map, api: str | None, default_profile: str, report:
         profile["schedulerName"] = profile.get("schedulerName") or default_profile
         for entry in profile.get("pluginConfig", ()):
             # Dumps repeat these inside each `args`, where they would outlive the conversion.
-            for key in ("apiVersion", "kind"):
-                entry.get("args", {}).pop(key, None)
+            entry.child("args").discard(*schema.TYPE_META)
         if "plugins" in profile and not profile.place.patch:
             drop_ignored_multi_point(profile["plugins"], api, report)
         if packs:
@@ -98,7 +97,7 @@ def _takes_packing_provider(document: Map, report: Report) -> Place | None:
     if "policy" in source and document.place.patch:
         message = "names a Policy elsewhere, but a patch must hold its own content"
         remedy = "Remove algorithmSource, and give the Policy with its own -f."
-        report.error("inexpressible", source.at("policy"), message, remedy)
+        report.inexpressible(source.at("policy"), message, remedy)
     elif provider not in PROVIDERS:
         message = f"{quote(provider)} is not an algorithm provider"
         report.error("bad-value", source.at("provider"), message, choose_from(provider, PROVIDERS))
@@ -112,9 +111,8 @@ def _complete_spread(profile: Map, api: str | None, report: Report) -> None:
     args = edits.arguments(profile, "PodTopologySpread")
     if args.get("defaultConstraints") and not args.get("defaultingType") and api not in EARLY_APIS:
         args.put("defaultingType", "List", args.at("defaultConstraints"))
-        report.note(
-            "completed", args.at("defaultConstraints"), "added defaultingType: List, which these need"
-        )
+        message = "added defaultingType: List, which these need"
+        report.note("completed", args.at("defaultConstraints"), message)
 
 
 def _apply_shared(shared: Map, profile: Map) -> None:

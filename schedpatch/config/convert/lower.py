@@ -12,19 +12,8 @@ from schedpatch.config.documents.report import quote
 from schedpatch.config.documents.scalars import parse_duration
 from schedpatch.config.documents.tree import Map, clone, named
 from schedpatch.config.tables import out_of_tree, schema
-from schedpatch.config.tables.plugins import (
-    CLOUD_VOLUME_LIMITS,
-    EARLY_APIS,
-    EVERY,
-    FIT,
-    IN_TREE,
-    MULTI_POINT,
-    MULTI_POINT_APIS,
-    RATIO,
-    defaults,
-    kept_defaults,
-    listed,
-)
+from schedpatch.config.tables import plugins as in_tree
+from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, listed
 from schedpatch.config.tables.versions import Dialect
 
 _POINTS = (
@@ -56,14 +45,14 @@ def lower(config: Map, context: Context) -> None:
 
 
 def lower_settings(config: Map, context: Context) -> None:
-    minor, report = context.dialect.minor, context.report
+    minor, report = context.minor, context.report
     for key in BIND_ADDRESSES:
         if minor not in PLAIN_HTTP and config.pop(key, None):
             message = "left out: the plain HTTP port was removed in Kubernetes 1.23"
             report.warn("converted", config.at(key), message, "Scrape and probe the secure port, 10259.")
     if context.dialect not in schema.CONFIG["failureDomains"].era and config.pop("failureDomains", None):
         report.converted(config.at("failureDomains"), "left out: it has no effect")
-    election = config.get("leaderElection", Map(config.place))
+    election = config.child("leaderElection")
     lock = election.get("resourceLock")
     if lock in LOCKS and minor > LOCKS[lock][-1]:
         # Each step holds the previous lock as well, so old and new schedulers still elect one leader.
@@ -88,7 +77,7 @@ def hoist_shared(config: Map, profiles: list[Map], context: Context) -> None:
         setter = next((setting for setting in settings if key in setting), None)
         if setter and any(setting.get(key) != setter[key] for setting in settings):
             message = f"{context.dialect} has one {key} for all profiles"
-            context.report.error("inexpressible", setter.at(key), message, "Set it alike in every profile.")
+            context.report.inexpressible(setter.at(key), message, "Set it alike in every profile.")
         if setter:
             context.report.converted(setter.at(key), f"written as {key}")
             setter.move(key, config)
@@ -106,30 +95,21 @@ def _take_shared(profile: Map) -> Map:
 def expand_multi_point(profile: Map, context: Context) -> None:
     """Spell multiPoint out point by point, for a dialect whose defaults are not listed there."""
     plugins, dialect = profile.get("plugins", {}), context.dialect
-    if dialect.api in MULTI_POINT_APIS or not plugins.get(MULTI_POINT):
+    if dialect.api in in_tree.MULTI_POINT_APIS or not plugins.get(MULTI_POINT):
         return
     written, everywhere = clone(plugins), plugins.pop(MULTI_POINT)
-    # The points as v1 sees them. Later steps rewrite resource scoring and preemption.
-    modern = Dialect(dialect.minor, "v1beta2")
-    extra = {"score": (FIT,), "postFilter": ("DefaultPreemption",)}
     for entry in everywhere.get("disabled", ()):
-        name = entry.get("name", "")
-        points = [
-            p
-            for p in _POINTS
-            if name in (EVERY, *defaults(modern, p), *defaults(dialect, p), *extra.get(p, ()))
-        ]
+        name = entry.name
+        points = [point for point in _POINTS if name in (EVERY, *_stock_at(point, dialect))]
         for point in points or ["filter"]:
             edits.add(profile, point, "disabled", name, entry.place)
-    context.unique(everywhere.get("enabled", ()), lambda entry: entry.get("name", ""), "the plugin")
+    context.unique(everywhere.get("enabled", ()), "the plugin")
     for entry in everywhere.get("enabled", ()):
-        name = entry.get("name", "")
+        name = entry.name
         known = out_of_tree.points_of(name, dialect.minor)
         if known is None:
             message = f"{dialect} needs the extension points of {quote(name)} spelt out"
-            context.report.error(
-                "inexpressible", entry.place, message, "Check the name, or enable it at each point."
-            )
+            context.report.inexpressible(entry.place, message, "Check the name, or enable it at each point.")
         for point in (*(known or ()), *(["score"] if name == FIT else [])):
             if not {name, EVERY} & set(listed(written, point, "disabled")):
                 added = edits.add(profile, point, "enabled", name, entry.place)
@@ -138,26 +118,33 @@ def expand_multi_point(profile: Map, context: Context) -> None:
     context.report.converted(plugins.at(MULTI_POINT), "spelt out for each extension point")
 
 
+def _stock_at(point: str, dialect: Dialect) -> tuple[str, ...]:
+    """The defaults at a point as v1 sees it. Later steps rewrite resource scoring and preemption."""
+    modern = Dialect(dialect.minor, "v1beta2")
+    extra = {"score": (FIT,), "postFilter": ("DefaultPreemption",)}
+    return (*in_tree.defaults(modern, point), *in_tree.defaults(dialect, point), *extra.get(point, ()))
+
+
 def _lower_profile(profile: Map, context: Context) -> None:
     dialect = context.dialect
     _lower_spread(profile, context)
     strategy = edits.arguments(profile, FIT).get("scoringStrategy", {})
     if strategy.get("type") != RATIO:
         strategy.pop("requestedToCapacityRatio", None)
-    if dialect.api in EARLY_APIS:
+    if dialect.api in in_tree.EARLY_APIS:
         lower_scorers(profile, context)
     for point in list(profile.get("plugins", ())):
         _rename_spreader(profile, point, context)
         _drop_absent(profile, point, context)
     _fold_unreserve(profile, context)
-    if dialect.api in EARLY_APIS:
+    if dialect.api in in_tree.EARLY_APIS:
         _disable_before_enabling(profile, dialect)
     edits.tidy(profile)
 
 
 def _lower_spread(profile: Map, context: Context) -> None:
     args = edits.arguments(profile, "PodTopologySpread")
-    if context.dialect.minor >= _HAS_DEFAULTING_TYPE:
+    if context.minor >= _HAS_DEFAULTING_TYPE:
         if args.get("defaultConstraints") and not args.get("defaultingType"):
             args["defaultingType"] = "List"
         if args.get("defaultConstraints") and (place := args.at("defaultConstraints")).patch:
@@ -183,12 +170,9 @@ def _rename_spreader(profile: Map, point: str, context: Context) -> None:
         if key == "disabled" and current == _SPREADERS[-1]:
             continue
         entries = edits.entries(profile, point, key)
-        for entry in [entry for entry in entries if entry.get("name") in _SPREADERS[:-1]]:
-            if entry["name"] == current:
-                continue
-            context.report.converted(
-                entry.place, f"{current} does the work of {entry['name']} on this version"
-            )
+        for entry in [entry for entry in entries if entry.name in _SPREADERS[:-1] and entry.name != current]:
+            message = f"{current} does the work of {entry['name']} on this version"
+            context.report.converted(entry.place, message)
             if named(entries, current):
                 edits.remove(profile, point, key, entry["name"])
             else:
@@ -197,19 +181,15 @@ def _rename_spreader(profile: Map, point: str, context: Context) -> None:
 
 def _drop_absent(profile: Map, point: str, context: Context) -> None:
     dialect = context.dialect
-    absent = [name for name in listed(profile["plugins"], point, "disabled") if _is_absent(name, dialect)]
     field = schema.PLUGINS[point]
-    if isinstance(field, schema.Only) and dialect not in field.era:
-        absent = listed(profile["plugins"], point, "disabled")
+    lacks_point = isinstance(field, schema.Only) and dialect not in field.era
+    disabled = listed(profile["plugins"], point, "disabled")
+    absent = [name for name in disabled if lacks_point or in_tree.is_absent(name, dialect)]
     for entry in edits.remove(profile, point, "disabled", *absent):
         context.report.converted(entry.place, f"left out: there is no such plugin to disable in {dialect}")
-    retired = [name for name in CLOUD_VOLUME_LIMITS if _is_absent(name, dialect)]
+    retired = [name for name in in_tree.CLOUD_VOLUME_LIMITS if in_tree.is_absent(name, dialect)]
     for entry in edits.remove(profile, point, "enabled", *retired):
         context.report.converted(entry.place, f"left out: NodeVolumeLimits does the work of {entry['name']}")
-
-
-def _is_absent(name: str, dialect: Dialect) -> bool:
-    return name in IN_TREE and dialect not in IN_TREE[name].era
 
 
 def _fold_unreserve(profile: Map, context: Context) -> None:
@@ -221,7 +201,7 @@ def _fold_unreserve(profile: Map, context: Context) -> None:
 
 def _disable_before_enabling(profile: Map, dialect: Dialect) -> None:
     for point in list(profile.get("plugins", ())):
-        kept = kept_defaults(profile["plugins"], dialect, point)
+        kept = in_tree.kept_defaults(profile["plugins"], dialect, point)
         for entry in edits.entries(profile, point, "enabled"):
             if entry.get("name") in kept:
                 edits.add(profile, point, "disabled", entry["name"], entry.place)

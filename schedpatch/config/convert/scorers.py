@@ -17,11 +17,14 @@ def set_strategy(profile: Map, strategy: str, place: Place) -> Map:
     return settings
 
 
+def _scoring(profile: Map, *names: str) -> list[Map]:
+    """The entries that enable these plugins at score."""
+    return [entry for entry in edits.entries(profile, "score", "enabled") if entry.name in names]
+
+
 def lift_scorers(profile: Map, report: Report, *, least_by_default: bool) -> None:
     """A profile that runs several scorers has no v1 form, and is left as it is."""
-    enabled = [
-        entry for entry in edits.entries(profile, "score", "enabled") if entry.get("name") in _STRATEGIES
-    ]
+    enabled = _scoring(profile, *_STRATEGIES)
     disabled = edits.entries(profile, "score", "disabled")
     active = {entry["name"] for entry in enabled}
     if least_by_default and not (named(disabled, LEAST_ALLOCATED) or named(disabled, EVERY)):
@@ -36,7 +39,7 @@ def lift_scorers(profile: Map, report: Report, *, least_by_default: bool) -> Non
     if active:
         plugin = active.pop()
         _become_strategy(profile, plugin, enabled, named(configs, plugin), report)
-    elif switched_off and not named(edits.entries(profile, "score", "enabled"), FIT):
+    elif switched_off and not _scoring(profile, FIT):
         edits.add(profile, "score", "disabled", FIT, switched_off.place)
 
 
@@ -49,13 +52,12 @@ def _become_strategy(
     for entry in enabled:
         entry["name"] = FIT
     strategy = set_strategy(profile, _STRATEGIES[plugin], origin.place)
-    args = config.get("args", Map(config.place)) if config else Map(origin.place)
+    args = config.child("args") if config else Map(origin.place)
     args.move("resources", strategy)
     if "shape" in args:
         args.move("shape", strategy.section("requestedToCapacityRatio"))
-    report.note(
-        "scoring", origin.place, f"{plugin} is {FIT}'s scoringStrategy {strategy['type']} from v1beta2 on"
-    )
+    message = f"{plugin} is {FIT}'s scoringStrategy {strategy['type']} from v1beta2 on"
+    report.note("scoring", origin.place, message)
 
 
 def take_strategy(profile: Map, context: Context) -> Map | None:
@@ -64,12 +66,10 @@ def take_strategy(profile: Map, context: Context) -> Map | None:
     if strategy is None:
         return None
     check_strategy(strategy, context)
-    for resource in strategy.get("resources", ()):
+    resources = strategy.get("resources", ())
+    for resource in resources:
         resource["weight"] = resource.get("weight") or 1
-    if sorted(strategy.get("resources", ()), key=lambda resource: resource.get("name", "")) in (
-        [],
-        CPU_AND_MEMORY,
-    ):
+    if sorted(resources, key=lambda resource: resource.name) in ([], CPU_AND_MEMORY):
         strategy.pop("resources", None)
     return strategy if strategy.get("type") in SCORERS else None
 
@@ -77,13 +77,11 @@ def take_strategy(profile: Map, context: Context) -> Map | None:
 def lower_scorers(profile: Map, context: Context) -> None:
     strategy = take_strategy(profile, context)
     plugin = SCORERS[strategy["type"]] if strategy else LEAST_ALLOCATED
-    enabled = edits.entries(profile, "score", "enabled")
-    others = [entry for entry in enabled if entry.get("name") in _STRATEGIES]
-    fit_on = [entry for entry in enabled if entry.get("name") == FIT]
+    others, fit_on = _scoring(profile, *_STRATEGIES), _scoring(profile, FIT)
     fit_off = edits.remove(profile, "score", "disabled", FIT)
     if others and (origin := strategy or next(iter(fit_on), None)):
         message = f"cannot replace the several resource scorers that {others[0].place.owner} runs"
-        context.report.error("inexpressible", origin.place, message, "Leave one of them enabled.")
+        context.report.inexpressible(origin.place, message, "Leave one of them enabled.")
         return
     for entry in fit_on:
         entry["name"] = plugin
@@ -96,9 +94,8 @@ def lower_scorers(profile: Map, context: Context) -> None:
         context.report.warn("no-effect", strategy.place, message, f"Enable {FIT} at score.")
         return
     _become_plugin(profile, plugin, strategy)
-    context.report.converted(
-        strategy.place, f"{context.dialect.api} scores this way with the plugin {plugin}"
-    )
+    message = f"{context.dialect.api} scores this way with the plugin {plugin}"
+    context.report.converted(strategy.place, message)
 
 
 def _become_plugin(profile: Map, plugin: str, strategy: Map) -> None:

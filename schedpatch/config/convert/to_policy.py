@@ -8,15 +8,7 @@ from schedpatch.config.documents.report import quote
 from schedpatch.config.documents.tree import Map, Place
 from schedpatch.config.merging.merge import are_rivals, conflict
 from schedpatch.config.tables import schema
-from schedpatch.config.tables.plugins import (
-    DEFAULT_PROFILE,
-    EVERY,
-    FIT,
-    IN_TREE,
-    LEAST_ALLOCATED,
-    RATIO,
-    SCORERS,
-)
+from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
 from schedpatch.config.tables.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, redundant, stock
 from schedpatch.config.tables.versions import between
 
@@ -31,10 +23,9 @@ def take_policy(config: Map, context: Context) -> Map:
     """Remove from the config all that a Policy can say, and return that Policy."""
     profile, *others = config.pop("profiles")
     for other in others:
-        message = (
-            f"{quote(other['schedulerName'])} would be a second profile, which {context.dialect} cannot have"
-        )
-        context.report.error("inexpressible", other.place, message, "Run a second scheduler for it.")
+        name = quote(other["schedulerName"])
+        message = f"{name} would be a second profile, which {context.dialect} cannot have"
+        context.report.inexpressible(other.place, message, "Run a second scheduler for it.")
     lower_settings(config, context)
     lower_timeouts(config)
     policy = Map(config.place, apiVersion="v1", kind="Policy")
@@ -65,7 +56,7 @@ def _entries(policy: Map, key: str, minor: int) -> list[Map]:
 def _plugin_of(priority: Map) -> str:
     if "argument" in priority:
         return RATIO if _RATIO_ARGUMENT in priority["argument"] else ""
-    known = PRIORITIES.get(priority.get("name", ""))
+    known = PRIORITIES.get(priority.name)
     return known.plugins[0] if known and known.plugins else ""
 
 
@@ -81,8 +72,8 @@ def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
     disabled = edits.remove(profile, "score", "disabled", EVERY, FIT, *_PRIORITY_FOR)
     if not (strategy or enabled or disabled):
         return
-    context.unique(enabled, lambda entry: entry["name"], "the plugin")
-    priorities = _entries(policy, "priorities", context.dialect.minor)
+    context.unique(enabled, "the plugin")
+    priorities = _entries(policy, "priorities", context.minor)
     scorer = next((priority for priority in priorities if _covers(FIT, priority)), None)
     for entry in disabled:
         priorities[:] = [priority for priority in priorities if not _covers(entry["name"], priority)]
@@ -113,14 +104,14 @@ def _set_strategy(priorities: list[Map], strategy: Map, context: Context) -> Non
     plugin = SCORERS[strategy["type"]]
     priority = Map(strategy.place, name=_PRIORITY_FOR[plugin], weight=current.get("weight", 1))
     if plugin == RATIO:
-        settings = strategy.get("requestedToCapacityRatio", Map(strategy.place))
+        settings = strategy.child("requestedToCapacityRatio")
         strategy.move("resources", settings)
         # Up to 1.17 the stock name would select the built-in curve.
         priority["name"] = RATIO
         priority.section("argument")[_RATIO_ARGUMENT] = settings
     elif "resources" in strategy:
         message = f"a Policy's {priority['name']} weighs only cpu and memory, equally"
-        context.report.error("inexpressible", strategy.at("resources"), message, "Remove resources.")
+        context.report.inexpressible(strategy.at("resources"), message, "Remove resources.")
     _replace(priorities, FIT, priority, context)
 
 
@@ -130,37 +121,32 @@ def _lower_profile(profile: Map, config: Map, context: Context) -> None:
     if spread.get("defaultingType") == "System":
         del spread["defaultingType"]
     edits.tidy(profile)
-    plugins = profile.get("plugins", Map(profile.place))
+    plugins = profile.child("plugins")
     mentions = [entry for points in plugins.values() for entries in points.values() for entry in entries]
-    allows_custom = context.dialect.api == "v1alpha1" and context.dialect.minor in _PLUGINS_BESIDE_POLICY
+    allows_custom = context.dialect.api == "v1alpha1" and context.minor in _PLUGINS_BESIDE_POLICY
     for entry in (*mentions, *profile.get("pluginConfig", ())):
-        name = entry.get("name", "")
+        name = entry.name
         if not allows_custom or name in IN_TREE or name == EVERY:
             message = f"a Policy, which this scheduler needs, cannot say this about {quote(name)}"
             remedy = "Remove it, or give a Policy with the predicates and priorities you want."
             if name == "PodTopologySpread" and "args" in entry:
                 remedy = "Give the pods their own topologySpreadConstraints: default ones need a profile."
-            context.report.error("inexpressible", entry.place, message, remedy)
-            profile.pop("plugins", None)
-            profile.pop("pluginConfig", None)
+            context.report.inexpressible(entry.place, message, remedy)
+            profile.discard("plugins", "pluginConfig")
     if "percentageOfNodesToScore" in profile:
         message = f"{context.dialect} has this only at the top level"
-        context.report.error(
-            "inexpressible", profile.at("percentageOfNodesToScore"), message, "Move it there."
-        )
+        context.report.inexpressible(profile.at("percentageOfNodesToScore"), message, "Move it there.")
     if plugins.pop("postFilter", None):
-        context.report.error(
-            "inexpressible", plugins.at("postFilter"), "arrived in Kubernetes 1.19", "Remove it."
-        )
+        context.report.inexpressible(plugins.at("postFilter"), "arrived in Kubernetes 1.19", "Remove it.")
     plugins.move("preScore", plugins, "postFilter")
-    if profile["schedulerName"] != DEFAULT_PROFILE:
+    if profile["schedulerName"] != schema.DEFAULT_PROFILE:
         profile.move("schedulerName", config)
     profile.move("plugins", config)
     profile.move("pluginConfig", config)
 
 
 def _suit_version(policy: Map, context: Context) -> None:
-    minor, report = context.dialect.minor, context.report
+    minor, report = context.minor, context.report
     if minor not in DEFAULTS_IMPLIED:
         for key in NAMES:
             _entries(policy, key, minor)
@@ -168,7 +154,7 @@ def _suit_version(policy: Map, context: Context) -> None:
         policy["predicates"].remove(predicate)
         report.converted(predicate.place, "left out: it is part of GeneralPredicates")
     for predicate in list(policy.get("predicates", ())):
-        known = NAMES["predicates"].get(predicate.get("name", ""))
+        known = NAMES["predicates"].get(predicate.name)
         if known and known.plugins == ("TaintToleration",) and minor > known.minors[-1]:
             policy["predicates"].remove(predicate)
             report.converted(predicate.place, "left out: node conditions are taints now, and always checked")

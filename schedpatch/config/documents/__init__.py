@@ -73,9 +73,8 @@ def _events(value: Any) -> Iterator[events.Event]:
             yield from _events(item)
         yield events.SequenceEndEvent()
     elif isinstance(value, str):
-        yield events.ScalarEvent(
-            None, Tag(suffix="tag:yaml.org,2002:str"), (True, True, True), value, style=_style(value)
-        )
+        tag = Tag(suffix="tag:yaml.org,2002:str")
+        yield events.ScalarEvent(None, tag, (True, True, True), value, style=_style(value))
     else:
         yield events.ScalarEvent(None, None, (True, True, True), _spell(value))
 

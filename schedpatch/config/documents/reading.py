@@ -20,25 +20,24 @@ _EMBEDDED = re.compile(
 )
 
 
-def read_first(source: Source) -> Document:
-    """What the scheduler would read: the first document, whatever follows."""
-    return _as_mapping(next(parse(source), None), Place(source.name))
+def read_first(source: Source, kind: str | None = None) -> Document:
+    """What the scheduler would read: the first document, whatever follows. `kind` is its default kind."""
+    document = _as_mapping(next(parse(source), None), Place(source.name))
+    if kind:
+        document.value.setdefault("kind", kind)
+    return document
 
 
 def read_pasted(source: Source, start: Place) -> Document:
     """The only document in a patch, out of its ConfigMap if it came in one."""
     text = textwrap.dedent(source.text.removeprefix("\ufeff").replace("\r\n", "\n"))
-    documents = list(
-        islice((doc for doc in parse(Source(source.name, text), start) if doc.value is not None), 2)
-    )
+    filled = (document for document in parse(Source(source.name, text), start) if document.value is not None)
+    documents = list(islice(filled, 2))
     if len(documents) > 1:
         first, second = (_describe(document) for document in documents)
-        raise refusal(
-            "second-document",
-            f"has a second document ({second}) after the first ({first}); the scheduler reads only one",
-            where=str(documents[1].place),
-            remedy="Keep only the scheduler's configuration in this file, or give each one its own -f.",
-        )
+        message = f"has a second document ({second}) after the first ({first}); the scheduler reads only one"
+        remedy = "Keep only the scheduler's configuration in this file, or give each one its own -f."
+        raise refusal("second-document", message, where=str(documents[1].place), remedy=remedy)
     document = _as_mapping(documents[0] if documents else None, start._replace(line=0))
     return _unwrap(document.value, text, start) if document.value.get("kind") == "ConfigMap" else document
 
@@ -62,19 +61,14 @@ def _as_mapping(document: Document | None, file: Place) -> Document:
 
 
 def _unwrap(config_map: Map, text: str, start: Place) -> Document:
-    data = config_map.get("data")
-    texts = (
-        {key: value for key, value in data.items() if isinstance(value, str)} if isinstance(data, Map) else {}
-    )
+    data = config_map["data"] if isinstance(config_map.get("data"), Map) else Map(config_map.place)
+    texts = {key: value for key, value in data.items() if isinstance(value, str)}
     keys = [key for key, value in texts.items() if _EMBEDDED.search(value)] or list(texts)
     if len(keys) != 1:
-        raise refusal(
-            "config-map",
-            f"must hold one scheduler configuration; it has {', '.join(map(quote, keys)) or 'none'}",
-            where=str(config_map.at("data")),
-            remedy="Save the one you want as a file of its own.",
-        )
-    line = config_map["data"].at(keys[0]).line
+        message = f"must hold one scheduler configuration; it has {', '.join(map(quote, keys)) or 'none'}"
+        remedy = "Save the one you want as a file of its own."
+        raise refusal("config-map", message, where=str(config_map.at("data")), remedy=remedy)
+    line = data.at(keys[0]).line
     # Only a block scalar's lines are the file's lines.
     is_block = line and re.search(r":\s*\|", text.split("\n")[line - 1 :][0])
     inner = start._replace(line=line + 1) if is_block else start._replace(source=f"{start.source}[{keys[0]}]")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from schedpatch.config.convert.lift import lift_timeout
+from schedpatch.config.convert.lift import as_v1
 from schedpatch.config.documents.reading import read_first
 from schedpatch.config.documents.report import Report
 from schedpatch.config.documents.scalars import parse_bool
@@ -82,15 +82,10 @@ def files_named(config: Source) -> list[str]:
 
 
 def tls_files(document: Map) -> list[tuple[str, Place]]:
-    settings = [
-        extender["tlsConfig"] for extender in document.get("extenders", ()) if "tlsConfig" in extender
-    ]
+    settings = [extender.child("tlsConfig") for extender in document.get("extenders", ())]
     return [(tls[key], tls.at(key)) for tls in settings for key in schema.TLS_FILES if tls.get(key)]
 
 
 def extenders_in(source: Source) -> list[dict[str, Any]]:
     """The extenders of a config or a Policy, spelt as in v1."""
-    extenders = salvage(source).get("extenders", [])
-    for extender in extenders:
-        lift_timeout(extender, Report())
-    return [schema.in_order(extender, schema.EXTENDER) for extender in extenders]
+    return [as_v1(extender) for extender in salvage(source).get("extenders", ())]

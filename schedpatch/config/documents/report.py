@@ -50,6 +50,9 @@ class Report:
     def converted(self, place: Place, message: str) -> None:
         self.note("converted", place, message)
 
+    def inexpressible(self, place: Place, message: str, remedy: str) -> None:
+        self.error("inexpressible", place, message, remedy)
+
     def fork(self) -> Report:
         fork = Report()
         fork._findings, fork._mistyped = dict(self._findings), set(self._mistyped)

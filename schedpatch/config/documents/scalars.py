@@ -65,6 +65,11 @@ def parse_duration(text: str) -> int | None:
     return -total if text.startswith("-") else total
 
 
+def nanoseconds_in(value: str | int) -> int | None:
+    """Older formats give a bare count of nanoseconds in place of a duration."""
+    return parse_duration(value) if isinstance(value, str) else value
+
+
 def format_duration(nanoseconds: int) -> str:
     unit = next(unit for unit in ("s", "ms", "us", "ns") if nanoseconds % _NANOSECONDS[unit] == 0)
     return f"{nanoseconds // _NANOSECONDS[unit]}{unit}"

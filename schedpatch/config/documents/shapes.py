@@ -65,7 +65,9 @@ class Reader:
     """The document is schedpatch's own, where a field that would be ignored is lost meaning."""
 
     def conform(self, mapping: Map, fields: Struct) -> None:
-        reader = self._within(fields)
+        reader = self
+        if fields is schema.EXTENDER and self.dialect and self.dialect.api in schema.OLD_EXTENDER_APIS:
+            reader = replace(self, lenient=True, any_case=True)
         for key in list(mapping):
             name = reader._recognise(mapping, key, fields)
             value = mapping.pop(key)
@@ -76,11 +78,6 @@ class Reader:
         if fields is schema.PLUGIN_CONFIG and "args" in mapping:
             self._conform_arguments(mapping.get("name", ""), mapping["args"])
 
-    def _within(self, fields: Struct) -> Reader:
-        if fields is schema.EXTENDER and self.dialect and self.dialect.api in schema.OLD_EXTENDER_APIS:
-            return replace(self, lenient=True, any_case=True)
-        return self
-
     def _conform_arguments(self, plugin: str, args: Map) -> None:
         dialect = self.dialect
         if plugin not in schema.ARGUMENTS or (dialect and not reads_arguments(plugin, dialect)):
@@ -89,10 +86,8 @@ class Reader:
             replace(self, lenient=True, any_case=True).conform(args, schema.ARGUMENTS[plugin])
         else:
             self.conform(args, schema.ARGUMENTS[plugin])
-            for key, expected in (
-                ("apiVersion", f"{GROUP}/{dialect and dialect.api}"),
-                ("kind", f"{plugin}Args"),
-            ):
+            header = {"apiVersion": f"{GROUP}/{dialect and dialect.api}", "kind": f"{plugin}Args"}
+            for key, expected in header.items():
                 if dialect and args.get(key, expected) != expected:
                     self.report.error("wrong-type", args.at(key), f"must be {expected}", "Remove this line.")
 
@@ -105,9 +100,8 @@ class Reader:
             for item in value:
                 self._check_finite(item, place)
         elif isinstance(value, float) and not math.isfinite(value):
-            self.report.error(
-                "wrong-type", place, "must be a finite number", "Put it in quotes if it is text."
-            )
+            message = "must be a finite number"
+            self.report.error("wrong-type", place, message, "Put it in quotes if it is text.")
 
     def _recognise(self, mapping: Map, key: str, fields: Struct) -> str | None:
         """The field that this key sets, if any."""
@@ -123,7 +117,7 @@ class Reader:
         if not self.converting:
             self._reject("unknown-field", place, message, "Remove it, or let `schedpatch render` convert it.")
         elif mapping[key] != field.default:
-            self.report.error("inexpressible", place, message, "Remove it.")
+            self.report.inexpressible(place, message, "Remove it.")
         return None
 
     def _respell(self, mapping: Map, key: str, fields: Struct) -> str | None:
@@ -186,16 +180,15 @@ def reads_arguments(plugin: str, dialect: Dialect) -> bool:
 
 
 def _kind(value: Any) -> str:
-    return (
-        "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
-    )
+    if isinstance(value, dict):
+        return "a mapping"
+    return "a list" if isinstance(value, list) else "a single value"
 
 
 def _as_list(value: Any, shape: Shape, place: Place) -> str:
     """The corrected form, from keys alone: values may be secret."""
-    keys = (
-        [key for key in shape if isinstance(value, dict) and key in value] if isinstance(shape, dict) else []
-    )
+    given = value if isinstance(value, dict) else {}
+    keys = [key for key in shape if key in given] if isinstance(shape, dict) else []
     lines = [f"{key}: ..." for key in keys] or ["..."]
     if shape is schema.PROFILE and "schedulerName" not in keys:
         lines.insert(0, "schedulerName: default-scheduler")

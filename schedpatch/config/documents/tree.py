@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -39,6 +39,11 @@ class Map(dict[str, Any]):
         self.place = place
         self.places: dict[str, Place] = {}
 
+    @property
+    def name(self) -> str:
+        """A list entry's `name`, once it fits its schema. Go reads a missing one as empty."""
+        return str(self.get("name", ""))
+
     def at(self, key: str) -> Place:
         return self.places.get(key, self.place)
 
@@ -50,13 +55,20 @@ class Map(dict[str, Any]):
         if key in self:
             destination.put(new_key or key, self.pop(key), self.at(key))
 
+    def discard(self, *keys: str) -> None:
+        for key in keys:
+            self.pop(key, None)
+
+    def child(self, key: str) -> Map:
+        """The mapping at this key, or an empty one that is not part of this."""
+        child: Map = self.get(key, Map(self.place))
+        return child
+
     def section(self, *keys: str) -> Map:
         """The mapping at this path, created if absent."""
         section = self
         for key in keys:
-            if key not in section:
-                section[key] = Map(section.place)
-            section = section[key]
+            section = section.setdefault(key, Map(section.place))
         return section
 
     def dig(self, *keys: str) -> Any:
@@ -81,14 +93,14 @@ def named(entries: Iterable[Map] | None, name: str) -> Map | None:
 
 def clone(value: Any) -> Any:
     if isinstance(value, Map):
-        copy = Map(value.place)
-        copy.update((key, clone(item)) for key, item in value.items())
+        copy = Map(value.place, **{key: clone(item) for key, item in value.items()})
         copy.places = dict(value.places)
         return copy
     return [clone(item) for item in value] if isinstance(value, list) else value
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, spell: Callable[[str], str] = str) -> Any:
+    """A copy without places, and with each key as `spell` gives it."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list) else value
+        return {spell(key): plain(item, spell) for key, item in value.items()}
+    return [plain(item, spell) for item in value] if isinstance(value, list) else value

@@ -89,9 +89,8 @@ def _document(names: list[str], flags: Mapping[str, str], report: Report) -> Map
             (*parents, key), parse, _ = _SETTINGS[name]
             place = NODE.key(f"--{name}")
             if (value := parse(flags[name])) is None:
-                report.error(
-                    "bad-flag", place, f"{quote(flags[name])} is not a valid value", "Correct the flag."
-                )
+                message = f"{quote(flags[name])} is not a valid value"
+                report.error("bad-flag", place, message, "Correct the flag.")
             else:
                 document.section(*parents).put(key, value, place)
     return document
@@ -117,19 +116,16 @@ def apply_election_flags(config: Map, flags: Mapping[str, str], minor: int, repo
     for key, value in forced.items():
         election = config.section("leaderElection")
         if election.get(key, value) != value:
-            report.note(
-                "leader-election", election.at(key), f"has no effect: {forced.at(key).path} overrides it"
-            )
+            message = f"has no effect: {forced.at(key).path} overrides it"
+            report.note("leader-election", election.at(key), message)
         election.put(key, value, forced.at(key))
     return forced
 
 
 def keep_node_settings(patch: Map, node: Map, forced: Map, target: Target, report: Report) -> None:
     """Take out of a patch what is not a patch's to change."""
-    client = patch.get("clientConnection", Map(patch.place))
-    _note_kubeconfig(client, target, report)
-    client.pop("kubeconfig", None)
-    election = patch.get("leaderElection", Map(patch.place))
+    _drop_kubeconfig(patch.child("clientConnection"), target, report)
+    election = patch.child("leaderElection")
     for key in [key for key in election if key in _ELECTORATE or key in forced]:
         kept = node.get("leaderElection", {}).get(key, _ELECTORATE.get(key))
         if election.pop(key) != kept:
@@ -143,17 +139,13 @@ def set_kubeconfig(node: Map, target: Target, report: Report, *, base: Place | N
     if base and target.kubeconfig and not client.get("kubeconfig"):
         message = f"names no kubeconfig, and --config cancels the flag; {target.kubeconfig} is filled in"
         report.note("kubeconfig", base, message)
-    _note_kubeconfig(client, target, report)
-    client.pop("kubeconfig", None)
+    _drop_kubeconfig(client, target, report)
     if target.kubeconfig:
         client.put("kubeconfig", target.kubeconfig, NODE)
 
 
-def _note_kubeconfig(client: Map, target: Target, report: Report) -> None:
-    if client.get("kubeconfig") and client["kubeconfig"] != target.kubeconfig:
-        outcome = (
-            f"this node's is used: {target.kubeconfig}" if target.kubeconfig else "the platform supplies it"
-        )
-        report.note(
-            "kubeconfig", client.at("kubeconfig"), f"{quote(client['kubeconfig'])} is left out; {outcome}"
-        )
+def _drop_kubeconfig(client: Map, target: Target, report: Report) -> None:
+    path, own = client.pop("kubeconfig", None), target.kubeconfig
+    if path and path != own:
+        used = f"this node's is used: {own}" if own else "the platform supplies it"
+        report.note("kubeconfig", client.at("kubeconfig"), f"{quote(path)} is left out; {used}")

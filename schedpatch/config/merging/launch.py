@@ -32,9 +32,8 @@ def flag_changes(target: Target, patches: Sequence[Patch], report: Report) -> di
         for name, value in patch.flags.items():
             if (first := setters.setdefault(name, patch)).flags[name] != value:
                 conflict(_place(first), _place(patch), f"--{name}", report)
-            changes[name] = (
-                join_gates(target.flags.get(name, ""), value) if name == "feature-gates" else value
-            )
+            adds_up = name == "feature-gates"
+            changes[name] = join_gates(target.flags.get(name, ""), value) if adds_up else value
         for name in dead_flags(target.version, patch.flags):
             remedy = f"Leave it out, or if it was applied before: schedpatch uninstall {patch.name}"
             report.error("dead-flag", _place(patch), f"Kubernetes 1.{minor} has no flag --{name}", remedy)

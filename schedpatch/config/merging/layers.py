@@ -11,7 +11,7 @@ from schedpatch.config.documents.report import Report, quote
 from schedpatch.config.documents.tree import Map, Place, mappings_in
 from schedpatch.config.merging import carry
 from schedpatch.config.merging.merge import merge
-from schedpatch.config.tables.plugins import DEFAULT_PROFILE
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY, accepted_apis, between
 from schedpatch.model import Base, Patch, Refused, Source, Target
 
@@ -37,10 +37,9 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy))
-    flags = carry.settings_in_flags(
-        target, report, base=config.document if config else None, has_policy=bool(policy)
-    )
-    lift(flags, None, DEFAULT_PROFILE if not config else _default_name(config.document), report)
+    document = config.document if config else None
+    flags = carry.settings_in_flags(target, report, base=document, has_policy=bool(policy))
+    lift(flags, None, _default_name(config.document) if config else DEFAULT_PROFILE, report)
     if config:
         lift(config.document, config.api, DEFAULT_PROFILE, report)
     node = merge([flags, config.document] if config else [flags], report)
@@ -83,18 +82,14 @@ def _default_name(config: Map) -> str:
 
 def _read_base(source: Source, report: Report, expected: str | None = None) -> Layer | None:
     try:
-        document = read_first(source)
-        if expected:
-            document.value.setdefault("kind", expected)
-        layer = _as_layer(document, report)
+        layer = _as_layer(read_first(source, expected), report)
     except Refused as refused:
         report.extend(refused.findings)
         return None
     if (layer.api == POLICY) != (expected == POLICY):
         message = f"is {'not ' if expected else ''}a Policy, which is not what the scheduler expects here"
-        report.error(
-            "wrong-kind", layer.document.at("kind"), message, "Correct the flag that names this file."
-        )
+        remedy = "Correct the flag that names this file."
+        report.error("wrong-kind", layer.document.at("kind"), message, remedy)
         return None
     return layer
 
@@ -111,9 +106,8 @@ def _read_patch(patch: Patch, report: Report) -> Layer | None:
 
 def _as_layer(document: Document, report: Report) -> Layer:
     for place in document.duplicates:
-        report.doubt(
-            "duplicate-key", place, "is given twice, and only the last would count", "Keep one of them."
-        )
+        message = "is given twice, and only the last would count"
+        report.doubt("duplicate-key", place, message, "Keep one of them.")
     return Layer(document.value, identify(document.value, report))
 
 
@@ -154,9 +148,8 @@ def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
                 message = f"cannot be set beside a Policy on Kubernetes 1.{minor}"
                 report.error("policy-wins", profile.at(key), message, "Remove it, or the Policy flag.")
             else:
-                report.warn(
-                    "policy-wins", profile.at(key), "is left out: the Policy has been overriding it", remedy
-                )
+                message = "is left out: the Policy has been overriding it"
+                report.warn("policy-wins", profile.at(key), message, remedy)
 
 
 def _note_completions(patch: Map, node: Map, target: Target, report: Report) -> None:
@@ -164,12 +157,10 @@ def _note_completions(patch: Map, node: Map, target: Target, report: Report) -> 
     if not patch.place.line:
         return
     if patch.get("kind") == KIND and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
-        report.note(
-            "kubeconfig", patch.place, f"names no kubeconfig; this node's is filled in: {target.kubeconfig}"
-        )
+        message = f"names no kubeconfig; this node's is filled in: {target.kubeconfig}"
+        report.note("kubeconfig", patch.place, message)
     names = [profile.get("schedulerName") for profile in mappings_in(patch.get("profiles"))]
     default = _default_name(node)
     if names and all(name and name != default for name in names):
-        report.note(
-            "default-profile", patch.at("profiles"), f"the profile {quote(default)} is kept beside these"
-        )
+        message = f"the profile {quote(default)} is kept beside these"
+        report.note("default-profile", patch.at("profiles"), message)

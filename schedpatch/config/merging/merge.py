@@ -41,12 +41,9 @@ def merge(layers: Sequence[Map], report: Report) -> Map:
 
 
 def conflict(first: Place, second: Place, subject: str, report: Report) -> None:
-    report.error(
-        "conflict",
-        second,
-        f"{first.owner} and {second.owner} disagree about {subject}",
-        f"Make them agree, or remove one: schedpatch uninstall {first.patch}",
-    )
+    message = f"{first.owner} and {second.owner} disagree about {subject}"
+    remedy = f"Make them agree, or remove one: schedpatch uninstall {first.patch}"
+    report.error("conflict", second, message, remedy)
 
 
 def are_rivals(first: Place, second: Place) -> bool:
@@ -128,9 +125,7 @@ def _merge_extenders(lists: list[list[Map]], report: Report) -> list[Map]:
     for url, rivals in by_url.items():
         claims = [_Claim([_meaning(entry) for entry in entries], entries[0].place) for entries in rivals]
         winner = _settle(claims, f"the extender {quote(urls.without_password(url))}", report)
-        merged += next(
-            entries for entries, claim in zip(rivals, claims, strict=True) if claim.value is winner
-        )
+        merged += next(mine for mine, claim in zip(rivals, claims, strict=True) if claim.value is winner)
     return merged
 
 
@@ -149,17 +144,15 @@ def _apply_disabling(layers: Sequence[Map], report: Report) -> None:
             enabled = set(listed(plugins, point, "enabled"))
             for entry in plugin_set.get("disabled", ()):
                 if entry.place.patch and entry.get("name") not in enabled:
-                    switched_off[point, entry.get("name", "")] = entry.place
+                    switched_off[point, entry.name] = entry.place
     for plugins in layers:
         for point, plugin_set in plugins.items():
-            if "enabled" in plugin_set:
-                plugin_set["enabled"] = [
-                    entry for entry in plugin_set["enabled"] if _survives(entry, point, switched_off, report)
-                ]
+            if entries := plugin_set.get("enabled"):
+                entries[:] = [entry for entry in entries if _survives(entry, point, switched_off, report)]
 
 
 def _survives(entry: Map, point: str, switched_off: dict[tuple[str, str], Place], report: Report) -> bool:
-    name = entry.get("name", "")
+    name = entry.name
     by_name = switched_off.get((point, name)) or switched_off.get((MULTI_POINT, name))
     if by_name and are_rivals(by_name, entry.place):
         conflict(by_name, entry.place, f"whether {quote(name)} runs at {point}", report)

@@ -6,7 +6,7 @@ from typing import Any
 from schedpatch.config.documents.references import salvage
 from schedpatch.config.documents.tree import Map
 from schedpatch.config.tables import out_of_tree
-from schedpatch.config.tables.plugins import listed
+from schedpatch.config.tables.plugins import enabled_anywhere
 from schedpatch.config.tables.versions import ALWAYS, since
 from schedpatch.model import KubeVersion, Rule, Source
 
@@ -49,15 +49,10 @@ def rules_for(source: Source, version: KubeVersion) -> list[Rule]:
 def rules_in(config: Map, minor: int) -> list[Rule]:
     # A v1alpha1 config is its own profile.
     profiles = [config, *config.get("profiles", ())]
-    enabled = {
-        name
-        for profile in profiles
-        for point in profile.get("plugins", ())
-        for name in listed(profile["plugins"], point, "enabled")
-    }
+    enabled = {name for profile in profiles for name in enabled_anywhere(profile.get("plugins", ()))}
     configs = [entry for profile in profiles for entry in profile.get("pluginConfig", ())]
-    own_metrics = [entry.get("name", "") for entry in configs if _has_own_metrics(entry)]
-    return out_of_tree.rules(enabled, minor, own_metrics=own_metrics)
+    own_metrics = {entry.name for entry in configs if _has_own_metrics(entry)}
+    return out_of_tree.rules(enabled, minor, own_metrics)
 
 
 def _has_own_metrics(entry: Map) -> bool:
@@ -70,21 +65,15 @@ def rbac_objects(rules: Iterable[Rule]) -> list[dict[str, Any]]:
     verbs: dict[tuple[str, str], dict[str, None]] = {}
     for rule in rules:
         verbs.setdefault((rule.group, rule.resource), {}).update(dict.fromkeys(rule.verbs))
-    return [
-        {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": "ClusterRole",
-            "metadata": {"name": ROLE},
-            "rules": [
-                {"apiGroups": [group], "resources": [resource], "verbs": list(allowed)}
-                for (group, resource), allowed in sorted(verbs.items())
-            ],
-        },
-        {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": ROLE},
-            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": ROLE},
-            "subjects": [{"apiGroup": _RBAC, "kind": "User", "name": USER}],
-        },
+    granted = [
+        {"apiGroups": [group], "resources": [resource], "verbs": list(allowed)}
+        for (group, resource), allowed in sorted(verbs.items())
     ]
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": ROLE}
+    user = {"apiGroup": _RBAC, "kind": "User", "name": USER}
+    binding = _object("ClusterRoleBinding", roleRef=role, subjects=[user])
+    return [_object("ClusterRole", rules=granted), binding]
+
+
+def _object(kind: str, **fields: Any) -> dict[str, Any]:
+    return {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": {"name": ROLE}, **fields}

@@ -1,6 +1,5 @@
 """The kubernetes-sigs/scheduler-plugins build: its plugins, the API access they need, and its image."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from schedpatch.config.tables.plugins import IN_TREE
@@ -74,9 +73,7 @@ PLUGINS = {
     "TopologicalSort": _Plugin(("queueSort",), since(24), _APP_GROUPS),
 }
 
-_NEWEST_PATCH = dict(
-    zip(range(18, 35), (9, 9, 10, 6, 6, 10, 9, 12, 7, 8, 9, 7, 12, 8, 7, 5, 7), strict=True),
-)
+_NEWEST_PATCH = dict(zip(range(18, 35), (9, 9, 10, 6, 6, 10, 9, 12, 7, 8, 9, 7, 12, 8, 7, 5, 7), strict=True))
 _FIRST_NON_ROOT = (29, 0)
 _BINARY_OUTSIDE_PATH = {(29, 7): "/kube-scheduler"}
 
@@ -100,12 +97,11 @@ def describe_image(ref: str) -> Image:
     return Image(ref, _BINARY_OUTSIDE_PATH.get(release, "/bin/kube-scheduler"), release >= _FIRST_NON_ROOT)
 
 
-def rules(enabled: Iterable[str], minor: int, *, own_metrics: Iterable[str] = ()) -> list[Rule]:
+def rules(enabled: set[str], minor: int, own_metrics: set[str]) -> list[Rule]:
     """`own_metrics` names plugins that were given a metrics source other than the API server."""
-    elsewhere = set(own_metrics)
     return [
         Rule(access.group, access.resource, access.verbs, name, access.crd_version)
-        for name in sorted(PLUGINS.keys() & set(enabled))
+        for name in sorted(PLUGINS.keys() & enabled)
         for access in PLUGINS[name].access
-        if minor in access.minors and not (access in _METRICS and name in elsewhere)
+        if minor in access.minors and not (access in _METRICS and name in own_metrics)
     ]

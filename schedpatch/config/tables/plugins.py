@@ -5,9 +5,8 @@ from functools import cache
 from typing import Any
 
 from schedpatch.config.documents.tree import dig
-from schedpatch.config.tables.versions import ALWAYS, Dialect, Era, Span, apis, between, since, until
+from schedpatch.config.tables.versions import ALWAYS, NEVER, Dialect, Era, Span, apis, between, since, until
 
-DEFAULT_PROFILE = "default-scheduler"
 EVERY = "*"
 MULTI_POINT = "multiPoint"
 FIT = "NodeResourcesFit"
@@ -24,7 +23,6 @@ EARLY_APIS = apis(last="v1beta1")
 MULTI_POINT_APIS = apis("v1beta3")
 
 _EARLY = Era(until(22), EARLY_APIS)
-_NEVER = range(0)
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,9 @@ def _at(*always: str, **sometimes: Span) -> dict[str, Span]:
 
 _USE_STRATEGY = "Enable one resource scorer only, or set NodeResourcesFit's scoringStrategy (--scoring)."
 _USE_SPREAD = "Use PodTopologySpread's default constraints (--spread)."
+_USE_TAINT = "Remove it, and taint any node that has the preferAvoidPods annotation."
+_USE_NODE_AFFINITY = "Use NodeAffinity's addedAffinity argument instead."
+_USE_POD_AFFINITY = "Give the pods a podAffinity instead."
 _LIMITS = _at("filter", preFilter=since(27))
 
 IN_TREE: dict[str, Plugin] = {
@@ -58,7 +59,7 @@ IN_TREE: dict[str, Plugin] = {
     FIT: Plugin(_at("preFilter", "filter", score=since(22), preScore=since(27))),
     "VolumeRestrictions": Plugin(_at("filter", preFilter=since(22))),
     **{
-        name: Plugin(_LIMITS, Era(until(31)), _NEVER if name == "CinderLimits" else ALWAYS, "Remove it.")
+        name: Plugin(_LIMITS, Era(until(31)), NEVER if name == "CinderLimits" else ALWAYS, "Remove it.")
         for name in CLOUD_VOLUME_LIMITS
     },
     "NodeVolumeLimits": Plugin(_LIMITS),
@@ -94,25 +95,17 @@ IN_TREE: dict[str, Plugin] = {
     "NodeResourcesBalancedAllocation": Plugin(_at("score", preScore=since(27))),
     "ImageLocality": Plugin(_at("score")),
     "DefaultBinder": Plugin(_at("bind"), Era(since(18))),
-    "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Era(since(35)), _NEVER),
-    "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Era(since(35)), _NEVER),
+    "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Era(since(35)), NEVER),
+    "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Era(since(35)), NEVER),
     "DefaultPodTopologySpread": Plugin(_at("preScore", "score"), Era(until(18)), instead=_USE_SPREAD),
     "SelectorSpread": Plugin(_at("preScore", "score"), Era(between(19, 28)), until(19), _USE_SPREAD),
     LEAST_ALLOCATED: Plugin(_at("score"), _EARLY, instead=_USE_STRATEGY),
-    "NodeResourcesMostAllocated": Plugin(_at("score"), _EARLY, _NEVER, _USE_STRATEGY),
-    RATIO: Plugin(_at("score"), _EARLY, _NEVER, _USE_STRATEGY),
-    "NodePreferAvoidPods": Plugin(
-        _at("score"),
-        _EARLY,
-        instead="Remove it, and taint any node that has the preferAvoidPods annotation.",
-    ),
-    "NodeLabel": Plugin(
-        _at("filter", "score"), _EARLY, _NEVER, "Use NodeAffinity's addedAffinity argument instead."
-    ),
-    "ServiceAffinity": Plugin(
-        _at("preFilter", "filter", "score"), _EARLY, _NEVER, "Give the pods a podAffinity instead."
-    ),
-    "NodeResourceLimits": Plugin(_at("preScore", "score"), Era(between(18, 18)), _NEVER, "Remove it."),
+    "NodeResourcesMostAllocated": Plugin(_at("score"), _EARLY, NEVER, _USE_STRATEGY),
+    RATIO: Plugin(_at("score"), _EARLY, NEVER, _USE_STRATEGY),
+    "NodePreferAvoidPods": Plugin(_at("score"), _EARLY, instead=_USE_TAINT),
+    "NodeLabel": Plugin(_at("filter", "score"), _EARLY, NEVER, _USE_NODE_AFFINITY),
+    "ServiceAffinity": Plugin(_at("preFilter", "filter", "score"), _EARLY, NEVER, _USE_POD_AFFINITY),
+    "NodeResourceLimits": Plugin(_at("preScore", "score"), Era(between(18, 18)), NEVER, "Remove it."),
 }
 
 # A plugin at the second point fails for every pod unless it also ran at the first.
@@ -120,6 +113,11 @@ PREPARED_BY = {
     ("preFilter", "filter"): (FIT, "NodePorts", "InterPodAffinity", "PodTopologySpread", "VolumeBinding"),
     ("preScore", "score"): ("InterPodAffinity", "PodTopologySpread", "TaintToleration", "SelectorSpread"),
 }
+
+
+def is_absent(name: str, dialect: Dialect) -> bool:
+    """Whether this is an in-tree plugin of other versions only."""
+    return name in IN_TREE and dialect not in IN_TREE[name].era
 
 
 @cache
@@ -141,6 +139,10 @@ def defaults(dialect: Dialect, point: str) -> tuple[str, ...]:
 def listed(plugins: Any, point: str, key: str) -> list[str]:
     """The names under a point's `enabled` or `disabled`."""
     return [entry.get("name", "") for entry in dig(plugins, point, key) or ()]
+
+
+def enabled_anywhere(plugins: Any) -> set[str]:
+    return {name for point in plugins for name in listed(plugins, point, "enabled")}
 
 
 def kept_defaults(plugins: Any, dialect: Dialect, point: str) -> list[str]:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from schedpatch.config.documents.tree import Map, named
 from schedpatch.config.tables.plugins import FIT, LEAST_ALLOCATED, RATIO
-from schedpatch.config.tables.versions import ALWAYS, Span, between, since, until
+from schedpatch.config.tables.versions import ALWAYS, NEVER, Span, between, since, until
 
 # Before this, a Policy that leaves out its predicates or priorities runs none.
 DEFAULTS_IMPLIED = since(10)
 ALWAYS_FILTERING = ("NodeUnschedulable", "TaintToleration")
-_NEVER = range(0)
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Name:
 
 
 def _optional(*plugins: str, minors: Span = ALWAYS) -> Name:
-    return Name(plugins, minors, _NEVER)
+    return Name(plugins, minors, NEVER)
 
 
 # Node conditions became taints, which TaintToleration honours.
@@ -82,15 +81,14 @@ def redundant(predicates: list[Map], minor: int) -> list[Map]:
     """Predicates that stop this version from starting, because GeneralPredicates has them already."""
     if not named(predicates, "GeneralPredicates"):
         return []
-    return [entry for entry in predicates if minor in _FATAL_BESIDE_GENERAL.get(entry.get("name", ""), ())]
+    return [entry for entry in predicates if minor in _FATAL_BESIDE_GENERAL.get(entry.name, ())]
 
 
 def stock(key: str, minor: int) -> dict[str, int]:
     """The default `predicates` or `priorities`, with their weights."""
-    weights = {
-        name: known.weight
+    heavier = {name: weight for name, (first, weight) in _HEAVIER_SINCE.items() if minor >= first}
+    return {
+        name: heavier.get(name, known.weight)
         for name, known in NAMES[key].items()
         if minor in known.minors and minor in known.default
     }
-    heavier = {name: weight for name, (first, weight) in _HEAVIER_SINCE.items() if minor >= first}
-    return {name: heavier.get(name, weight) for name, weight in weights.items()}

@@ -43,8 +43,9 @@ _V1ALPHA1 = Era(apis=apis(last="v1alpha1"))
 _ALPHAS = Era(apis=apis(last="v1alpha2"))
 _PROFILED = Era(apis=apis("v1alpha2"))
 _PLAIN_HTTP = Era(apis=apis(last="v1beta2"))
-_TYPE_META: Struct = {"apiVersion": TEXT, "kind": TEXT}
+TYPE_META: Struct = {"apiVersion": TEXT, "kind": TEXT}
 
+DEFAULT_PROFILE = "default-scheduler"
 TLS_FILES = ("certFile", "keyFile", "caFile")
 TLS_DATA = ("certData", "keyData", "caData")
 
@@ -89,6 +90,7 @@ _CONSTRAINT: Struct = {
     "matchLabelKeys": Only(Era(since(25)), [TEXT]),
 }
 _STRATEGY: Struct = {"type": TEXT, "resources": _RESOURCES, "requestedToCapacityRatio": {"shape": _CURVE}}
+_LABEL_LISTS = ("presentLabels", "absentLabels", "presentLabelsPreference", "absentLabelsPreference")
 CPU_AND_MEMORY = [{"name": "cpu", "weight": 1}, {"name": "memory", "weight": 1}]
 
 _ARGUMENTS: dict[str, Struct] = {
@@ -102,10 +104,7 @@ _ARGUMENTS: dict[str, Struct] = {
         "ignorePreferredTermsOfExistingPods": Only(Era(since(27)), BOOL, False),
     },
     "NodeAffinity": {"addedAffinity": _NODE_AFFINITY},
-    "NodeLabel": {
-        key: [TEXT]
-        for key in ("presentLabels", "absentLabels", "presentLabelsPreference", "absentLabelsPreference")
-    },
+    "NodeLabel": {key: [TEXT] for key in _LABEL_LISTS},
     "NodeResourcesBalancedAllocation": {"resources": _RESOURCES},
     "NodeResourcesFit": {
         "ignoredResources": [TEXT],
@@ -119,7 +118,7 @@ _ARGUMENTS: dict[str, Struct] = {
     "ServiceAffinity": {"affinityLabels": [TEXT], "antiAffinityLabelsPreference": [TEXT]},
     "VolumeBinding": {"bindTimeoutSeconds": INT64, "shape": Only(Era(since(22)), _CURVE)},
 }
-ARGUMENTS: dict[str, Struct] = {name: {**_TYPE_META, **fields} for name, fields in _ARGUMENTS.items()}
+ARGUMENTS: dict[str, Struct] = {name: {**TYPE_META, **fields} for name, fields in _ARGUMENTS.items()}
 
 # Plugins that are older than their arguments. Until then, the scheduler ignores any that are given.
 ARGUMENTS_SINCE = {
@@ -163,7 +162,7 @@ PROFILE: Struct = {
 _POLICY_SOURCE: Struct = {"file": {"path": TEXT}, "configMap": {"namespace": TEXT, "name": TEXT}}
 
 CONFIG: Struct = {
-    **_TYPE_META,
+    **TYPE_META,
     "clientConnection": {
         "kubeconfig": TEXT,
         "acceptContentTypes": TEXT,
@@ -215,7 +214,7 @@ _PRIORITY_ARGUMENT: Struct = {
     ),
 }
 POLICY_FILE: Struct = {
-    **_TYPE_META,
+    **TYPE_META,
     "predicates": [{"name": TEXT, "argument": _PREDICATE_ARGUMENT}],
     "priorities": [{"name": TEXT, "weight": INT64, "argument": _PRIORITY_ARGUMENT}],
     "extenders": [EXTENDER],

@@ -28,6 +28,7 @@ def until(last: int) -> Span:
 
 
 ALWAYS = since(0)
+NEVER = range(0)
 
 # Oldest first. Before 1.12 the only way to configure scheduling is a Policy.
 API_VERSIONS = {
