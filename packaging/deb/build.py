@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -13,10 +14,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
-PYTHON_MINORS = range(10, 14)
-OLDEST_PINNED_MINOR = 11
-"""Some versions in constraints.txt have dropped older Pythons, which get the newest that they can run."""
-BACKPORTS = ("exceptiongroup", "typing_extensions")
+PYTHON_MINORS = range(10, 15)
+BACKPORTS = ("exceptiongroup",)
 """pip reads `python_version` markers for the Python that runs it, so it may miss these."""
 GLIBC_MINOR = 28
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
@@ -41,12 +40,25 @@ def pip(*arguments: str | Path) -> None:
     subprocess.run(command, check=True)
 
 
+def constraints_for(minor: int) -> str:
+    """With the markers worked out for that Python, since pip would read them for its own."""
+    pins = []
+    for line in (CHECKOUT / "constraints.txt").read_text().splitlines():
+        marked = re.fullmatch(r'(.+); python_version (<|>=) "3\.(\d+)"', line)
+        if not marked:
+            pins.append(line)
+        elif (minor < int(marked[3])) == (marked[2] == "<"):
+            pins.append(marked[1])
+    return "\n".join(pins)
+
+
 def download(wheel: Path, minor: int, architecture: str, folder: Path) -> dict[str, Path]:
     """The wheel and all that it needs on one Python, by file name."""
     tags = ["manylinux2014", *(f"manylinux_2_{glibc}" for glibc in range(17, GLIBC_MINOR + 1))]
     options = [f"--platform={tag}_{MACHINES[architecture]}" for tag in tags]
-    if minor >= OLDEST_PINNED_MINOR:
-        options.append(f"--constraint={CHECKOUT / 'constraints.txt'}")
+    constraints = folder.with_name(f"constraints-3.{minor}.txt")
+    constraints.write_text(constraints_for(minor))
+    options.append(f"--constraint={constraints}")
     options += ["--only-binary=:all:", f"--python-version=3.{minor}", f"--dest={folder}"]
     pip("download", *options, wheel, *BACKPORTS)
     return {file.name: file for file in folder.iterdir()}

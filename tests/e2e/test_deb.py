@@ -2,8 +2,11 @@
 
 import subprocess
 import sys
+from importlib.metadata import distributions
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
@@ -59,7 +62,7 @@ def give_agent(node, options):
 
 def test_it_installs_a_compiled_command_with_completions_and_starts_nothing(node):
     assert schedpatch(node, "--version").stdout == f"schedpatch {__version__}\n"
-    assert node.run("find /usr/lib/schedpatch/common/schedpatch -name 'keeper.*.pyc'").stdout
+    assert node.run("find /usr/lib/schedpatch/common/schedpatch -name 'reconciler.*.pyc'").stdout
     assert node.run("systemctl is-active schedpatch", check=False).stdout == "inactive\n"
 
     press_tab = (
@@ -113,16 +116,50 @@ def test_the_unit_patches_a_k3s_node_which_still_starts_without_the_package(node
     assert extender_is_called(node)
 
 
-def test_the_libraries_for_the_oldest_python_work(package, sample, tmp_path):
-    """They are the ones that constraints.txt does not pin."""
-    subprocess.run(["dpkg-deb", "--extract", package, tmp_path / "deb"], check=True)
-    launcher = (
-        (tmp_path / "deb/usr/bin/schedpatch").read_text().replace("/usr/lib", f"{tmp_path}/deb/usr/lib")
-    )
-    with_agent = launcher.replace(
-        "\nmain()", "\nimport schedpatch.agent.loop, schedpatch.cluster.api\nmain()"
-    )
+@pytest.fixture(scope="module")
+def unpacked(package):
+    subprocess.run(["dpkg-deb", "--extract", package, package.parent / "unpacked"], check=True)
+    return package.parent / "unpacked"
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_each_python_gets_all_that_it_needs_at_the_pinned_versions(unpacked, python):
+    """pip reads markers for the Python that runs it, which is not the one that a bundle is for."""
+    folders = [str(unpacked / "usr/lib/schedpatch" / name) for name in (f"python{python}", "common")]
+    bundled = {canonicalize_name(each.name): each for each in distributions(path=folders)}
+
+    def applying(lines, extra=""):
+        environment = {"python_version": python, "python_full_version": f"{python}.0", "extra": extra}
+        requirements = (Requirement(line) for line in lines if not line.startswith("#"))
+        return [each for each in requirements if not each.marker or each.marker.evaluate(environment)]
+
+    pins = applying((CHECKOUT / "constraints.txt").read_text().splitlines())
+    pinned = {canonicalize_name(pin.name): str(pin.specifier) for pin in pins}
+    pinned["schedpatch"] = f"=={__version__}"
+    needed, seen = [Requirement("schedpatch")], set()
+    for requirement in needed:
+        name = canonicalize_name(requirement.name)
+        assert bundled[name].version in requirement.specifier
+        assert f"=={bundled[name].version}" == pinned[name], name
+        for extra in {"", *requirement.extras}:
+            if (name, extra) not in seen:
+                seen.add((name, extra))
+                needed += applying(bundled[name].requires or [], extra)
+    assert ("ruamel-yaml", "") in seen
+
+
+def test_it_installs_beside_those_pythons_and_no_others(package):
+    depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
+    assert depends.startswith("python3 (>= 3.10), python3 (<< 3.15),")
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.14"])
+def test_the_launcher_patches_a_node_on_the_oldest_and_the_newest_python(unpacked, sample, python):
+    launcher = (unpacked / "usr/bin/schedpatch").read_text().replace("/usr/lib", f"{unpacked}/usr/lib")
+    # An offline run does not load these, nor their libraries.
+    live = "schedpatch.agent.loop, schedpatch.cluster.api, schedpatch.wiring.staticpod.cri"
+    program = launcher.replace("\nmain()", f"\nimport {live}\nmain()")
     scratch = sample("kubeadm-1.34")
     apply = ["apply", "--root", scratch.root, "--offline", "--extender", "csi"]
-    subprocess.run([python_binary("3.10"), "-IS", "-c", with_agent, *apply], check=True)
+    subprocess.run([python_binary(python), "-IS", "-c", program, *apply], check=True)
     assert "schedpatch/config.yaml" in scratch.read(SCHEDULER_MANIFEST)
