@@ -1,0 +1,123 @@
+"""An API server in memory, for the real client to call. Namespaces are ignored."""
+
+import itertools
+import json
+import re
+from collections import defaultdict
+from datetime import datetime, timedelta, timezone
+from urllib.parse import parse_qs, urlsplit
+
+REPORTS, ROLLOUT = "schedpatch-status", "schedpatch-rollout"
+_PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?")
+
+
+class FakeApi:
+    def __init__(self, events):
+        self.objects = defaultdict(dict)
+        """By plural, then by name."""
+        self.down = False
+        self.forbidden = set()
+        """Plurals that no client may touch."""
+        self.denied = set()
+        """Resources that an access review says the scheduler may not use."""
+        self.crds = set()
+        self.published = []
+        """Every report that was sent, oldest first."""
+        self._events, self._serial = events, itertools.count(1)
+
+    def answer(self, method, url, body):
+        if self.down or self._events.killed:
+            return None
+        url = urlsplit(url)
+        if not (match := _PATH.fullmatch(url.path)):
+            return 200, {"resources": [{"name": name} for name in self.crds]}
+        plural, name = match[1], match[2] or body.get("metadata", {}).get("name", "")
+        self._events.note(f"api {method} {plural}/{name}")
+        if plural in self.forbidden:
+            return _failure(403, f"{plural} is forbidden")
+        if plural.startswith("selfsubject"):
+            return 201, body | {"status": self._review(body["spec"])}
+        if method == "GET" and not name:
+            return 200, {"metadata": {}, "items": self._list(plural, parse_qs(url.query))}
+        return self._act(method, plural, name or f"generated-{next(self._serial)}", body)
+
+    def _act(self, method, plural, name, body):
+        stored = self.objects[plural].get(name)
+        if method == "PATCH":  # A server-side apply, which only reports use.
+            self.published += map(json.loads, body["data"].values())
+            return 200, self.put(plural, name, data=(stored or {}).get("data", {}) | body["data"])
+        if method == "POST":
+            return _failure(409, "already exists") if stored else (201, self.put(plural, name, **body))
+        if stored is None:
+            return _failure(404, f"{plural} {name} not found")
+        if method == "PUT":
+            fresh = body["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]
+            return (200, self.put(plural, name, **body)) if fresh else _failure(409, "has been modified")
+        return 200, self.objects[plural].pop(name) if method == "DELETE" else stored
+
+    def _list(self, plural, query):
+        key, _, value = query.get("labelSelector", [""])[0].partition("=")
+        labelled = ((each, each["metadata"].get("labels", {})) for each in self.objects[plural].values())
+        return [
+            each for each, labels in labelled if not key or (key in labels and value in ("", labels[key]))
+        ]
+
+    def _review(self, spec):
+        if asked := spec.get("resourceAttributes"):
+            return {"allowed": asked["resource"] not in self.denied}
+        everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+        return {
+            "incomplete": False,
+            "nonResourceRules": [],
+            "resourceRules": [] if self.denied else everything,
+        }
+
+    def put(self, plural, name, metadata=(), **fields):
+        metadata = dict(metadata, name=name, resourceVersion=str(next(self._serial)))
+        self.objects[plural][name] = fields | {"metadata": metadata}
+        return self.objects[plural][name]
+
+    def member(self, name, *, ready=True, report=None, pod_ready=None, pod_command=()):
+        """Add a control-plane node, or replace it. With `pod_ready`, its scheduler is a pod."""
+        role = {"labels": {"node-role.kubernetes.io/control-plane": ""}}
+        self.put("nodes", name, role, status=_readiness(ready))
+        if report:
+            reports = self.objects["configmaps"].get(REPORTS, {}).get("data", {})
+            self.put("configmaps", REPORTS, data=reports | {name: json.dumps(report)})
+        if pod_ready is not None:
+            spec = {"nodeName": name, "containers": [{"name": "kube-scheduler", "command": pod_command}]}
+            labels = {"labels": {"component": "kube-scheduler"}}
+            self.put("pods", f"kube-scheduler-{name}", labels, spec=spec, status=_readiness(pod_ready))
+
+    def elect(self, host):
+        self._lease("kube-scheduler", f"{host}_5f1c")
+
+    def hold_rollout(self, holder, *, expired=False):
+        self._lease(ROLLOUT, holder, expired)
+
+    def _lease(self, name, holder, expired=False):
+        # Expiry goes by the wall clock, so a Lease lasts until the test says otherwise.
+        renewed = datetime.now(timezone.utc) - timedelta(days=2 if expired else 0)
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": 86400}
+        self.put("leases", name, spec=spec | {"renewTime": renewed.strftime("%Y-%m-%dT%H:%M:%S.%fZ")})
+
+    @property
+    def rollout(self):
+        """The Lease's spec, which is empty while it is free."""
+        return self.objects["leases"].get(ROLLOUT, {}).get("spec", {})
+
+    @property
+    def conditions(self):
+        return [report["condition"] for report in self.published]
+
+    @property
+    def announced(self):
+        return [(event["type"], event["reason"]) for event in self.objects["events"].values()]
+
+
+def _readiness(ready):
+    return {"conditions": [{"type": "Ready", "status": str(ready)}]}
+
+
+def _failure(code, message):
+    return code, {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": message}

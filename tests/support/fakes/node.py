@@ -1,0 +1,181 @@
+"""A sample node that schedpatch takes for a live one, and the operations run on it."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+from dataclasses import dataclass
+
+import pytest
+
+import distros
+from schedpatch.host import atomic, commands
+from schedpatch.host.processes import Instance
+from schedpatch.host.root import Host
+from schedpatch.operations import requests
+from schedpatch.operations.change import pipeline
+from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.session import Session, parse_version
+from tests.support.fakes.api import FakeApi
+from tests.support.fakes.clock import FakeClock, Stop
+from tests.support.fakes.events import Events, Killed
+from tests.support.fakes.kubelet import FakeKubelet
+from tests.support.fakes.loopback import serving
+from tests.support.fakes.scheduler import Behaviour, Scheduler
+from tests.support.fakes.services import FakeOpenRC, FakeSystemd
+from tests.support.fakes.system import FakeSystem, failure, output
+from tests.support.samples import STATE, SampleNode
+
+KUBECONFIGS = {
+    "kubeadm": ("/etc/kubernetes/admin.conf", "/etc/kubernetes/scheduler.conf"),
+    "k3s": tuple(f"/var/lib/rancher/k3s/server/cred/{who}.kubeconfig" for who in ("admin", "scheduler")),
+}
+
+
+@dataclass(frozen=True)
+class FakeHost(Host):
+    system: FakeSystem = None
+    # Following links is much of a poll's cost. So a test makes its links before its first operation.
+    path = functools.lru_cache(maxsize=1000)(Host.path)
+
+
+class FakeNode(SampleNode):
+    """A kubeadm or k3s sample, alone in its control plane, with a healthy scheduler that leads."""
+
+    name = "cp-1"
+
+    def __init__(self, sample, folder, monkeypatch, stack: contextlib.ExitStack):
+        super().__init__(sample, folder)
+        distro, _, variant = sample.partition("-")
+        self.version = f"{variant}.0" if distro == "kubeadm" else "1.33.5"
+        """What its binary says."""
+        self.rejection = None
+        """What its binary says against any config in a trial run."""
+        self.clock, self.events, self._behaviours = FakeClock(), Events(), []
+        self.system, self.api, self.stop = FakeSystem(self.events), FakeApi(self.events), Stop(self.clock)
+        self.system.programs["exe"] = self._binary
+        self._replace_the_machine(monkeypatch)
+        self._join(KUBECONFIGS[distro], stack.enter_context(serving(self.api.answer)))
+        init = FakeOpenRC if variant == "openrc" else FakeSystemd
+        self.supervisor = FakeKubelet(self) if distro == "kubeadm" else init(self)
+        self.age_files()
+        self.clock.sleep(1)
+        self.events.forget()
+
+    def _replace_the_machine(self, monkeypatch):
+        """Wherever schedpatch reaches it other than through `Host.system`."""
+        self.clock.install(monkeypatch)
+        monkeypatch.setattr(commands, "execute", lambda argv, *_: self.system.run(*argv))
+        monkeypatch.setattr(Instance, "of", self.system.process)
+        monkeypatch.setattr(socket, "gethostname", lambda: self.name)
+        monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+        for verb in ("write", "remove"):
+            monkeypatch.setattr(atomic, verb, self._noting(verb, getattr(atomic, verb)))
+
+    def _noting(self, verb, act):
+        def noted(path, *args, **options):
+            self.events.note(f"{verb} /{path.relative_to(self.root)}")
+            act(path, *args, **options)
+
+        return noted
+
+    def _join(self, kubeconfigs, url):
+        kubeconfig = {
+            "clusters": [{"name": "c", "cluster": {"server": url}}],
+            "users": [{"name": "u", "user": {}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "c",
+        }
+        for path in kubeconfigs:
+            self.write(path, json.dumps(kubeconfig))
+        self.api.member(self.name)
+        self.api.elect(self.name)
+
+    def _binary(self, *args):
+        if args == ("--version",):
+            return output(f"Kubernetes v{self.version}")
+        return failure(f"Error: {self.rejection}") if self.rejection else output()
+
+    # Setting the scene.
+
+    def schedulers(self, having="", *, lacking=None, times=None, **behaviour):
+        """How the next ones behave whose flags or config have, or lack, some text. The last word counts."""
+        self._behaviours.insert(0, [having, lacking, times, behaviour])
+
+    def behaviour_of(self, text):
+        for rule in self._behaviours:
+            having, lacking, times, behaviour = rule
+            if having in text and not (lacking and lacking in text) and times != 0:
+                rule[2] = times and times - 1
+                return Behaviour(**behaviour)
+        return Behaviour()
+
+    def age_files(self):
+        for path in self.root.rglob("*"):
+            os.utime(path, (0, 0))
+
+    def die(self, before, operation, **when):
+        """Run `operation` as far as an event, where it ends as if by SIGKILL."""
+        self.events.before(before, lambda: setattr(self.events, "killed", True), **when)
+        with pytest.raises(Killed):
+            operation()
+        self.events.killed = False
+        self.events.forget()
+
+    # Operations. `choices` are fields of `Session`.
+
+    def session(self, version=None, **choices):
+        return Session(
+            FakeHost(self.root, True, self.system),
+            distros.ALL,
+            version=version and parse_version(version),
+            progress=lambda step: self.events.note(f"say {step}"),
+            stop=self.stop,
+            **choices,
+        )
+
+    def plan(self, *options, **choices):
+        return pipeline.preview(self.session(**choices), request_for(options))
+
+    def apply(self, *options, warn=None, **choices):
+        """Each option is written like `--scoring=most-allocated`."""
+        return pipeline.run(self.session(**choices), request_for(options), warn)
+
+    def uninstall(self, *names, **choices):
+        return pipeline.run(self.session(**choices), requests.uninstall(names))
+
+    def rollback(self, number, **choices):
+        session = self.session(**choices)
+        return pipeline.run(session, requests.rollback(lambda: session.store.read(number)))
+
+    # Looking.
+
+    @property
+    def scheduler(self):
+        """The one that runs now, if any."""
+        running = self.system.processes("kube-scheduler", "k3s")
+        return next((each for each in running if isinstance(each, Scheduler)), None)
+
+    def record(self, number):
+        return json.loads(self.read(f"{STATE}/revisions/{number}/revision.json"))
+
+    @property
+    def outcomes(self):
+        """Of the recorded revisions, oldest first."""
+        numbers = sorted(int(path.name) for path in self.path(f"{STATE}/revisions").glob("[0-9]*"))
+        return [self.record(number)["outcome"] for number in numbers]
+
+    def files(self):
+        """The snapshot, less what the supervisor writes."""
+        theirs = ("/var/log", "/var/lib/kubelet/pods")
+        return {path: file for path, file in self.snapshot().items() if not path.startswith(theirs)}
+
+
+def request_for(options):
+    patches = PatchOptions()
+    for option in options:
+        name, _, value = option.lstrip("-").partition("=")
+        getattr(patches, name.replace("-", "_")).append(value)
+    return requests.apply_given(patches.read())

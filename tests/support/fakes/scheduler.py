@@ -1,0 +1,90 @@
+"""One run of a scheduler, which reads its config once and then behaves as it was told to."""
+
+import json
+import math
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import yaml
+
+from schedpatch.host.http import Reply, Unreachable
+from tests.support.fakes.system import Process
+
+
+@dataclass
+class Behaviour:
+    """Times are in seconds since the process started."""
+
+    starts: bool = True
+    wrapper_seconds: float = 0
+    """For how long a wrapper such as go-runner runs, and logs, ahead of it."""
+    crash: str | None = None
+    """Its last words, if it is to die. They may be empty."""
+    crash_after: float = 0
+    hangs: bool = False
+    healthy_from: float = 0
+    healthy_until: float = math.inf
+    ready: bool = True
+    configz_from: float = 0
+    """Until then, /configz answers 401."""
+    shows: dict | None = None
+    """What /configz shows in place of its config."""
+    logs: str = "Starting Kubernetes Scheduler"
+
+
+class Scheduler(Process):
+    def __init__(self, node, argv, config_path, log, port=10259):
+        super().__init__(*argv)
+        self._clock, self._began, self._log, self._port = node.clock, node.clock.now, log, port
+        found = config_path and node.path(config_path).is_file()
+        self.config = node.read(config_path) if found else ""
+        self.behaviour = node.behaviour_of(" ".join(argv) + self.config)
+        if config_path and not found:
+            self.behaviour = Behaviour(crash=f"open {config_path}: no such file or directory")
+        self._node = node
+
+    def start(self):
+        self._node.system.spawn(self)
+        self._node.events.append("start scheduler")
+        if self.behaviour.crash is None or self.behaviour.crash_after:
+            self._log(f"I0101 00:00:00.000000       1 server.go:1] {self.behaviour.logs}")
+        self._clock.on_tick(self._tick)
+        self._tick()
+
+    def end(self):
+        if self.alive():
+            self._node.events.append("end scheduler")
+        super().end()
+
+    def _tick(self):
+        crash = self.behaviour.crash
+        if self.alive() and crash is not None and self._age >= self.behaviour.crash_after:
+            if crash:
+                self._log(
+                    f'E0101 00:00:00.000000       1 run.go:72] "command failed" err={json.dumps(crash)}'
+                )
+            self.end()
+
+    @property
+    def _age(self):
+        return self._clock.now - self._began
+
+    def listens_on(self, port):
+        return port == self._port
+
+    def get(self, url, timeout, tls=None):
+        url, told = urlsplit(url), self.behaviour
+        if not (self.alive() and self.listens_on(url.port)):
+            raise Unreachable("Connection refused")
+        if told.hangs:
+            self._clock.sleep(timeout)
+            raise Unreachable(f"no answer within {timeout:g} s")
+        if url.path == "/configz":
+            return self._configz() if self._age >= told.configz_from else Reply(401, b"Unauthorized")
+        healthy = told.healthy_from <= self._age < told.healthy_until
+        return Reply(200 if {"/healthz": healthy, "/readyz": healthy and told.ready}[url.path] else 500, b"")
+
+    def _configz(self):
+        loaded = yaml.safe_load(self.config) if self.behaviour.shows is None else self.behaviour.shows
+        defaults = {"profiles": [{"schedulerName": "default-scheduler"}]}
+        return Reply(200, json.dumps({"componentconfig": defaults | (loaded or {})}).encode())

@@ -1,0 +1,43 @@
+"""Two patches that are easy to tell apart in a config, and short ways to state an outcome."""
+
+import errno
+
+import pytest
+
+from tests.support.fakes.node import request_for
+from tests.support.samples import STATE
+
+PACK, PACKS = "--scoring=most-allocated", "MostAllocated"
+SPREAD, SPREADS = "--scoring=least-allocated", "LeastAllocated"
+DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
+FORBIDDEN = (
+    'User "system:kube-scheduler" cannot list resource "widgets" in API group "a.io" at the cluster scope'
+)
+
+
+def raised(kind, operation, *args, **choices):
+    """The error, which is of exactly this kind."""
+    with pytest.raises(kind) as caught:
+        operation(*args, **choices)
+    assert caught.type is kind, caught.value
+    return caught.value
+
+
+def codes(outcome):
+    return [finding.code for finding in outcome.findings]
+
+
+def finding(outcome, code):
+    found = [each for each in outcome.findings if each.code == code]
+    assert len(found) == 1, outcome.findings
+    return found[0]
+
+
+def recording(number):
+    """The event with which a revision's outcome is recorded."""
+    return f"write {STATE}/revisions/{number}/revision.json"
+
+
+def input_of(option):
+    """The digest by which nodes name this input to each other."""
+    return request_for([option]).input

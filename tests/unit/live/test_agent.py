@@ -1,0 +1,249 @@
+"""The agent's passes on a live node: the rollout's rules, failures, repairs and reports."""
+
+import pytest
+import structlog
+
+from schedpatch.agent.inputs import Input
+from schedpatch.agent.log import AgentLog
+from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.reconciler import Reconciler
+from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.store import lock
+from tests.support.fakes.system import Process
+from tests.support.samples import MANIFEST
+from tests.unit.live.support import DISK_FULL, PACK, PACKS, SPREAD, SPREADS, input_of, recording
+
+
+class Agent:
+    def __init__(self, node, folder, **choices):
+        self._node, self._folder, self._capture = node, folder, structlog.testing.LogCapture()
+        folder.mkdir()
+        log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
+        self.monitor = Monitor()
+        self._reconciler = Reconciler(
+            node.session(**choices), Input(PatchOptions(), folder), self.monitor, log
+        )
+
+    def ask(self, *options):
+        (self._folder / "patches.conf").write_text("\n".join(options))
+        return self.reconcile()
+
+    def reconcile(self):
+        """Pass until the loop would rest, and return for how long."""
+        for _ in range(10):
+            if (delay := self._reconciler.reconcile()) != 0:
+                return delay
+        raise AssertionError(f"the agent never rests: {self._capture.entries}")
+
+    @property
+    def codes(self):
+        return [entry["code"] for entry in self._capture.entries if "code" in entry]
+
+    @property
+    def report(self):
+        return self._node.api.published[-1]
+
+
+@pytest.fixture
+def agent(node, tmp_path):
+    return Agent(node, tmp_path / "input")
+
+
+def test_an_input_is_applied_and_reported(node, agent):
+    assert agent.ask(PACK) is None
+
+    assert PACKS in node.scheduler.config and agent.monitor.problem is None
+    assert (agent.report["condition"], agent.report["agent_patches"]) == ("in-sync", ["scoring"])
+    assert agent.report["agent_input"] == input_of(PACK)
+
+    agent.ask()
+    assert (agent.report["condition"], agent.report["agent_input"]) == ("unpatched", "")
+
+
+def test_a_failed_input_is_tried_once_and_halts_the_rollout_until_it_is_withdrawn(node, agent):
+    node.schedulers(PACKS, crash="bad")
+
+    agent.ask(PACK)
+    agent.reconcile()
+
+    assert node.outcomes == ["rolled-back"] and "input-failed" in agent.codes
+    assert agent.report["halted"] and agent.report["failed_input"] == input_of(PACK)
+    assert agent.report["message"] == "the scheduler crashed: bad"
+
+    agent.ask()
+    assert not agent.report["halted"] and agent.report["failed_input"] == ""
+
+
+def test_it_comes_back_for_a_busy_lease_instead_of_waiting(node, agent):
+    node.api.hold_rollout("cp-2")
+    began = node.clock.now
+
+    assert agent.ask(PACK) == 2
+    assert node.clock.now == began and agent.monitor.problem == "cp-2 is restarting its scheduler"
+
+    node.events.forget()
+    node.clock.sleep(40)
+    assert agent.reconcile() == 10
+    assert not node.events.like("say Checking")
+
+    node.api.hold_rollout("cp-2", expired=True)
+    assert agent.reconcile() is None and PACKS in node.scheduler.config
+
+
+def test_the_leader_goes_after_its_followers(node, agent):
+    node.api.member("cp-2")
+
+    agent.ask(PACK)
+    assert agent.codes == ["standbys-first"] and node.outcomes == []
+
+    node.api.member("cp-2", report={"condition": "in-sync", "agent_input": input_of(PACK)})
+    agent.reconcile()
+    assert node.outcomes == ["kept"]
+
+
+def test_the_leader_waits_three_minutes_for_a_follower_without_an_agent(node, agent):
+    node.api.member("cp-2")
+    agent.ask(PACK)
+
+    node.clock.sleep(179)
+    agent.reconcile()
+    assert node.outcomes == []
+
+    node.clock.sleep(2)
+    agent.reconcile()
+    assert node.outcomes == ["kept"]
+
+
+def test_a_follower_goes_at_once(node, agent):
+    node.api.member("cp-2")
+    node.api.elect("cp-2")
+
+    assert agent.ask(PACK) is None and node.outcomes == ["kept"]
+
+
+def test_a_halt_outlasts_the_report_behind_it(node, agent):
+    node.api.member("cp-2", report={"condition": "unpatched", "failed_input": input_of(PACK)})
+    agent.ask(PACK)
+    node.api.member("cp-2", report={"condition": "in-sync", "agent_input": input_of(SPREAD)})
+
+    agent.reconcile()
+    assert "failed on cp-2" in agent.monitor.problem and node.outcomes == []
+
+    agent.ask(SPREAD)
+    assert SPREADS in node.scheduler.config
+
+
+def test_retiring_keeps_to_the_rollouts_rules(node, agent):
+    agent.ask(PACK)
+    node.api.member("cp-2", report={"condition": "stranded"}, pod_ready=False)
+
+    agent.ask()
+    assert agent.codes == ["peer-down"] and PACKS in node.scheduler.config
+
+    node.api.member("cp-2", pod_ready=True)
+    agent.reconcile()
+    assert node.scheduler.config == ""
+
+
+@pytest.mark.parametrize("moment", ["api GET leases", "say Checking the config"])
+def test_once_told_to_wait_it_does_not_go_alone(node, agent, moment):
+    node.api.hold_rollout("cp-2")
+    agent.ask(PACK)
+    node.api.hold_rollout("cp-2", expired=True)
+    node.events.before(moment, lambda: node.api.forbidden.add("leases"))
+
+    agent.reconcile()
+
+    assert agent.monitor.problem.startswith("cannot ask for a turn") and node.outcomes == []
+
+
+def test_without_the_api_server_it_goes_alone_and_reports_later(node, agent):
+    node.api.down = True
+
+    assert agent.ask(PACK) == 2
+    assert {"uncoordinated", "unreported"} <= set(agent.codes) and node.outcomes == ["kept"]
+
+    node.api.down = False
+    assert agent.reconcile() is None and agent.report["condition"] == "in-sync"
+
+
+def test_it_leaves_reporting_to_a_command_that_holds_the_node(node, agent):
+    with lock.held(node.session().host):
+        assert agent.reconcile() == 2
+
+    assert node.api.published == []
+
+
+def test_an_upgrade_is_waited_for_and_then_repaired(node, agent):
+    upgraded = node.read(MANIFEST).replace("v1.34.0", "v1.34.1")
+    agent.ask(PACK)
+    kubeadm = node.system.spawn(Process("kubeadm", "upgrade", "node"))
+    node.write(MANIFEST, upgraded)
+    node.clock.sleep(15)
+
+    agent.reconcile()
+    assert node.read(MANIFEST) == upgraded and agent.report["condition"] == "drifted"
+
+    kubeadm.end()
+    assert agent.reconcile() is None
+    assert PACKS in node.scheduler.config and agent.report["condition"] == "in-sync"
+
+
+def test_a_repair_that_failed_is_not_tried_again(node, agent):
+    stock = node.read(MANIFEST)
+    agent.ask(PACK)
+    node.write(MANIFEST, stock)
+    node.clock.sleep(15)
+    node.schedulers(PACKS, crash="bad")
+
+    agent.reconcile()
+    agent.reconcile()
+
+    assert node.outcomes == ["kept", "rolled-back"] and "repair-failed" in agent.codes
+    assert agent.report["condition"] == "drifted" and not agent.report["halted"]
+
+
+def test_a_node_that_cannot_be_read_is_reported_as_drifted(node, agent):
+    agent.ask(PACK)
+    node.path(MANIFEST).unlink()
+
+    agent.reconcile()
+
+    assert agent.report["condition"] == "drifted" and "manifest is missing" in agent.report["message"]
+
+
+def test_a_dead_change_is_undone_only_under_the_lease(node, agent):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.api.hold_rollout("cp-2")
+
+    agent.reconcile()
+    assert node.outcomes == ["pending"] and agent.report["condition"] == "changing"
+
+    node.api.hold_rollout("cp-2", expired=True)
+    agent.reconcile()
+    assert node.outcomes == ["interrupted"] and agent.report["condition"] == "unpatched"
+    node.events.assert_in_order("api PUT leases", "end scheduler", "api PUT leases")
+
+
+def test_a_dead_change_is_undone_without_the_api_server(node, agent):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.api.down = True
+
+    agent.reconcile()
+
+    assert node.outcomes == ["interrupted"] and node.scheduler.config == ""
+
+
+def test_with_no_cluster_a_dead_change_is_undone_whoever_holds_the_lease(node, tmp_path):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.api.hold_rollout("cp-2")
+
+    assert Agent(node, tmp_path / "input", uses_cluster=False).reconcile() is None
+    assert node.outcomes == ["interrupted"] and not node.events.like("api")
+
+
+def test_an_undo_that_cannot_be_recorded_does_not_make_it_spin(node, agent):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.events.fail(recording(1), DISK_FULL, times=99)
+
+    assert agent.reconcile() == 2 and "state-unwritable" in agent.codes

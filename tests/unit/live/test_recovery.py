@@ -1,0 +1,147 @@
+"""What the next command does with the journal of one that was killed."""
+
+import json
+
+import pytest
+
+from schedpatch.model import Refused, Stranded
+from tests.support.samples import CONFIG, MANIFEST, STATE
+from tests.unit.live.support import DISK_FULL, PACK, PACKS, SPREAD, SPREADS, codes, finding, raised, recording
+
+WATCHING = "say Watching that it stays up"
+# Each is an event, and how many of its kind go by first.
+MOMENTS = [(f"write {MANIFEST}", 0), (f"write {MANIFEST}", 1), ("say Waiting for", 0), (WATCHING, 0)]
+
+
+def as_first_released(node, number):
+    """Its journals had neither a checkpoint nor interim forms."""
+    record = node.record(number)
+    del record["checkpoint"]
+    for edit in record["edits"]:
+        del edit["interim"]
+    node.write(f"{STATE}/revisions/{number}/revision.json", json.dumps(record))
+
+
+@pytest.mark.parametrize("old_journal", [False, True])
+@pytest.mark.parametrize(("moment", "skip"), MOMENTS)
+def test_a_dead_change_is_undone(node, moment, skip, old_journal):
+    before = node.files()
+    node.die(moment, lambda: node.apply(PACK), skip=skip)
+    if old_journal:
+        as_first_released(node, 1)
+    node.clock.sleep(20)
+
+    message = finding(node.apply(), "recovered").message
+
+    assert message == "revision 1 (apply) was left unfinished, and has been undone"
+    assert node.files() == before and node.scheduler.config == ""
+    assert node.outcomes == ["interrupted"]
+
+
+@pytest.mark.parametrize(("moment", "skip"), [*MOMENTS, (f"remove {CONFIG}", 0), (recording(2), 0)])
+def test_a_dead_uninstall_is_finished(node, moment, skip):
+    before = node.files()
+    node.apply(PACK)
+    node.die(moment, node.uninstall, skip=skip)
+
+    message = finding(node.apply(), "recovered").message
+    node.clock.sleep(1)
+
+    assert message == "revision 2 (uninstall) was left unfinished, and has been finished"
+    assert node.files() == before and node.scheduler.config == ""
+    assert node.outcomes == ["kept", "kept"]
+
+
+def test_a_scheduler_that_never_saw_the_dead_change_is_not_restarted(patched):
+    old = patched.scheduler
+    patched.die(f"write {MANIFEST}", lambda: patched.apply(SPREAD))
+
+    patched.apply()
+
+    assert patched.scheduler is old and PACKS in patched.read(CONFIG)
+
+
+def test_a_scheduler_that_has_since_started_on_the_dead_changes_config_is_restarted(patched):
+    patched.die(f"write {MANIFEST}", lambda: patched.apply(SPREAD))
+    patched.scheduler.end()
+    patched.clock.sleep(15)
+    assert SPREADS in patched.scheduler.config
+
+    assert codes(patched.apply()) == ["recovered"] and PACKS in patched.scheduler.config
+
+
+def test_a_dead_rollback_is_taken_up_again(node):
+    before = node.files()
+    node.schedulers(PACKS, crash="bad")
+    node.die(f"write {MANIFEST}", lambda: node.apply(PACK), skip=3)
+
+    assert codes(node.apply()) == ["recovered"]
+    assert node.files() == before and node.scheduler.config == ""
+
+
+def test_the_command_goes_on_after_recovering(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+
+    change = node.apply(SPREAD)
+
+    assert change.verified and codes(change) == ["recovered"]
+    assert node.outcomes == ["interrupted", "kept"] and SPREADS in node.scheduler.config
+
+
+def test_a_refusal_still_says_what_was_recovered(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+    node.rejection = "no"
+
+    assert codes(raised(Refused, node.apply, SPREAD)) == ["recovered", "scheduler-rejects"]
+
+
+def test_recovery_needs_only_the_journal(node):
+    manifest = node.read(MANIFEST)
+    node.die(WATCHING, lambda: node.apply(PACK))
+    node.write("/var/lib/kubelet/config.yaml", "kind: [")
+
+    assert codes(raised(Refused, node.apply)) == ["recovered", "syntax"]
+    assert node.read(MANIFEST) == manifest and node.scheduler.config == ""
+
+
+def test_recovery_without_a_kubelet_puts_the_files_back(node):
+    before = node.files()
+    node.die(WATCHING, lambda: node.apply(PACK))
+    node.supervisor.process.end()
+    node.scheduler.end()
+
+    message = finding(node.apply(), "recovered").message
+
+    assert message.endswith("undone, but no scheduler process is running") and node.files() == before
+
+
+def test_a_plan_does_not_start_from_an_unfinished_change(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+
+    assert "first undoes it" in finding(raised(Refused, node.plan, SPREAD), "unfinished").remedy
+    assert node.outcomes == ["pending"]
+
+
+def test_a_dead_uninstall_whose_scheduler_does_not_come_back_is_stranded(patched):
+    patched.die(f"write {MANIFEST}", patched.uninstall)
+    patched.schedulers(lacking=PACKS, crash="no kubeconfig")
+
+    error = raised(Stranded, patched.apply)
+
+    assert str(error) == "schedpatch's wiring is removed, but the scheduler crashed: no kubeconfig"
+    assert patched.outcomes == ["kept", "kept"] and "no kubeconfig" in patched.record(2)["failure"]
+
+
+def test_a_dead_uninstall_is_not_finished_while_the_old_scheduler_runs_on(patched):
+    patched.die(f"write {MANIFEST}", patched.uninstall)
+    patched.supervisor.stuck = True
+
+    assert "no new scheduler process started" in str(raised(Stranded, patched.apply))
+
+
+def test_a_dead_uninstall_that_cannot_write_stays_pending(patched):
+    patched.die(f"write {MANIFEST}", patched.uninstall)
+    patched.events.fail(f"write {MANIFEST}", DISK_FULL)
+
+    assert codes(raised(Stranded, patched.apply)) == ["undo-failed"]
+    assert patched.outcomes == ["kept", "pending"]

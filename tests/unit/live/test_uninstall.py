@@ -1,0 +1,57 @@
+"""An uninstall is the way out, so it is seen through whatever happens."""
+
+import pytest
+
+from schedpatch.model import Stranded
+from tests.support.samples import CONFIG, MANIFEST
+from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, finding, raised, recording
+
+
+def test_the_config_goes_only_once_the_scheduler_runs_without_it(node):
+    before = node.files()
+    node.apply(PACK)
+    node.events.forget()
+
+    assert node.uninstall().verified and node.files() == before
+    node.events.assert_in_order("start scheduler", "say Watching", f"remove {CONFIG}", recording(2))
+    assert node.api.announced[-1] == ("Normal", "SchedulerUnpatched")
+
+
+def test_it_is_kept_even_if_the_scheduler_does_not_come_back(patched):
+    patched.schedulers(lacking=PACKS, crash="no kubeconfig")
+
+    error = raised(Stranded, patched.uninstall)
+
+    assert str(error) == "schedpatch's wiring is removed, but the scheduler crashed: no kubeconfig"
+    assert "schedpatch" not in patched.read(MANIFEST)
+    assert patched.outcomes == ["kept", "kept"] and patched.api.conditions[-1] == "stranded"
+
+    assert patched.rollback(1).verified and PACKS in patched.scheduler.config
+
+
+@pytest.mark.parametrize("moment", [f"write {MANIFEST}", "say Waiting for it to be healthy"])
+def test_a_signal_only_cuts_its_proof_short(patched, moment):
+    patched.events.before(moment, patched.stop.set)
+
+    change = patched.uninstall()
+
+    assert change.gaps == ["the new scheduler was not verified: interrupted by a signal"]
+    assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
+
+
+def test_one_that_cannot_be_recorded_is_not_undone(patched):
+    patched.events.fail(recording(2), DISK_FULL)
+
+    assert codes(raised(Stranded, patched.uninstall)) == ["not-recorded"]
+    running = patched.scheduler
+    assert running.config == ""
+
+    assert codes(patched.uninstall()) == ["recovered"]
+    assert patched.outcomes == ["kept", "kept"] and patched.scheduler is running
+
+
+def test_a_config_that_the_clusters_settings_name_is_kept(patched):
+    patched.api.put("configmaps", "kubeadm-config", data={"ClusterConfiguration": f"config: {CONFIG}"})
+
+    assert "kubeadm-config still names it" in finding(patched.uninstall(), "config-kept").message
+    assert patched.path(CONFIG).exists()
