@@ -42,10 +42,10 @@ class WatchedFiles:
             node = wiring.node
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
             with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
-                for path in base.paths(host, wiring):
+                for path in base.paths(wiring):
                     self._files.add(host.path(path))
             self._folders.update(host.path(posixpath.dirname(path)) for path in node.wiring_files)
-            self._extenders = in_force.extenders(host, wiring) if self.session.supervises else []
+            self._extenders = in_force.extenders(wiring) if self.session.supervises else []
 
     def fingerprint(self) -> Fingerprint:
         marks: Fingerprint = {}
@@ -70,9 +70,7 @@ class WatchedFiles:
         try:
             node = self._wiring.node
             connect = partial(self.session.api, node)
-            problems = extenders.probe(
-                self.session.host, self._wiring, connect, self._extenders, node.cluster_dns
-            )
+            problems = extenders.probe(self._wiring, connect, self._extenders, node.cluster_dns)
         except Refused:
             return {}
         silent = [extender for extender, _ in problems]

@@ -1,7 +1,5 @@
 """Control-plane nodes, and what each reports about itself."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
@@ -35,7 +33,7 @@ class Report:
         return json.dumps(asdict(self))
 
     @classmethod
-    def decode(cls, text: str) -> Report | None:
+    def decode(cls, text: str) -> "Report | None":
         try:
             return msgspec.convert(json.loads(text), cls)
         except ValueError:

@@ -14,11 +14,9 @@ from schedpatch.config.convert.from_policy import take_policy_profile
 from schedpatch.config.convert.lift import as_v1
 from schedpatch.config.convert.lower import lower
 from schedpatch.config.convert.to_policy import take_policy
-from schedpatch.config.documents import dump
+from schedpatch.config.documents import Map, Place, Report, clone, dump
 from schedpatch.config.documents.references import tls_files
-from schedpatch.config.documents.report import Report
 from schedpatch.config.documents.shapes import Reader
-from schedpatch.config.documents.tree import Map, Place, clone
 from schedpatch.config.merging import launch
 from schedpatch.config.merging.layers import Merged, merge_layers
 from schedpatch.config.merging.merge import merge

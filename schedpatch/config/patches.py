@@ -5,10 +5,8 @@ from typing import Any
 
 from schedpatch.config import presets, urls
 from schedpatch.config.checks.context import is_label_key
-from schedpatch.config.documents import dump
+from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
 from schedpatch.config.documents.reading import identify, read_pasted
-from schedpatch.config.documents.report import Report, choose_from, closest, quote
-from schedpatch.config.documents.tree import Place
 from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
 from schedpatch.config.tables.plugins import FIT

@@ -7,12 +7,10 @@ from types import MappingProxyType
 
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_config, check_policy
-from schedpatch.config.documents import references
+from schedpatch.config.documents import Map, Place, Report, quote, references
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, is_policy, read_first
-from schedpatch.config.documents.report import Report, quote
 from schedpatch.config.documents.shapes import Reader
-from schedpatch.config.documents.tree import Map, Place
 from schedpatch.config.merging.carry import apply_election_flags
 from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
 from schedpatch.config.tables import schema, versions

@@ -1,7 +1,5 @@
 """Finding processes, and tying a socket to one."""
 
-from __future__ import annotations
-
 import contextlib
 import ssl
 from collections.abc import Iterator
@@ -25,7 +23,7 @@ class Instance:
     started: float
 
     @classmethod
-    def of(cls, pid: int) -> Instance | None:
+    def of(cls, pid: int) -> "Instance | None":
         try:
             process = psutil.Process(pid)
             instance = cls(process, tuple(process.cmdline()), process.create_time())
@@ -47,13 +45,13 @@ class Instance:
         except psutil.Error:
             return False
 
-    def children(self) -> list[Instance]:
+    def children(self) -> "list[Instance]":
         try:
             return [child for each in self.process.children() if (child := Instance.of(each.pid))]
         except psutil.Error:
             return []
 
-    def pod_processes(self) -> list[Instance]:
+    def pod_processes(self) -> "list[Instance]":
         """Everything in its pod, the sandbox included, where containerd's one shim a pod shows that."""
         with contextlib.suppress(psutil.Error):
             for parent in self.process.parents():

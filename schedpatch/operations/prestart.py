@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from schedpatch.config.compose import compose
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, Target, errors_in
-from schedpatch.operations import requests
 from schedpatch.operations.change import base, pipeline, undo
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import plan_for
+from schedpatch.operations.requests import DesiredState, repair
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.verify import faults
@@ -45,12 +45,10 @@ def _rerender(session: Session) -> list[Finding]:
     rendering, findings = _best_rendering(session, wiring, state)
     if rendering is None:
         return findings
-    plan = _before_start(
-        plan_for(session.host, wiring, state, requests.DesiredState.unchanged(state), rendering), state
-    )
+    plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering), state)
     if not plan.edits:
         return findings
-    job = Job(session, replace(requests.repair(), command="prestart"), session.store)
+    job = Job(session, replace(repair(), command="prestart"), session.store)
     pipeline.through(pipeline.CARRY_OUT, job, Change(wiring, state, plan, health=None))
     warnings = [finding for finding in rendering.findings if finding.severity == "warning"]
     done = Finding("note", "rerendered", f"rendered the config for Kubernetes {wiring.node.version}")
@@ -72,14 +70,14 @@ def _best_rendering(session: Session, wiring: Wiring, state: State) -> tuple[Ren
     try:
         found, problems = base.read(session, wiring)
         if not problems:
-            return compose(base.target(session.host, wiring, found), found, state.patches), []
+            return compose(base.target(wiring, found), found, state.patches), []
     except Refused as refused:
         problems = list(refused.findings)
-    if not errors_in(faults.in_files(session.host, wiring)):
+    if not errors_in(faults.in_files(wiring)):
         message = "the config stays as it is, since this version accepts it"
         return None, [*problems, Finding("note", "config-kept", message)]
 
-    rendering, left_out = _salvage(base.target(session.host, wiring, found), found, state.patches)
+    rendering, left_out = _salvage(base.target(wiring, found), found, state.patches)
     message = f"left out so that the server can start: {', '.join(left_out) or 'the base'}"
     return rendering, [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")]
 

@@ -1,12 +1,9 @@
 """What each changing command wants the node's patches to be."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.host.root import Host
 from schedpatch.model import Finding, Node, Patch, Refused, Revision, State, digest, errors_in, refusal
 from schedpatch.operations.change import policy
 from schedpatch.operations.change.policy import Policy
@@ -31,7 +28,7 @@ class DesiredState:
     held: tuple[str, ...]
 
     @classmethod
-    def unchanged(cls, state: State) -> DesiredState:
+    def unchanged(cls, state: State) -> "DesiredState":
         return cls(state.patches, state.installed, state.agent_input, state.held)
 
 
@@ -39,7 +36,7 @@ class DesiredState:
 class Request:
     command: str
     policy: Policy
-    desire: Callable[[Host, Wiring, State], DesiredState | None]
+    desire: Callable[[Wiring, State], DesiredState | None]
     """None leaves the node as it is."""
     input: str = ""
     """Digest of the patches that are asked for, if any are."""
@@ -49,16 +46,14 @@ class Request:
 
 def digest_of(patches: Iterable[Patch]) -> str:
     """The same on every node that is given the same patches."""
-    content = sorted(
-        (patch.name, patch.text, sorted(patch.flags.items()), patch.image or "") for patch in patches
-    )
+    content = sorted((each.name, each.text, sorted(each.flags.items()), each.image or "") for each in patches)
     return digest(json.dumps(content).encode())[:16]
 
 
 def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
     """Add to what is recorded. `by_stem` are the names that were taken from a file's name."""
 
-    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState | None:
+    def desire(wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
         for patch in patches:
             earlier = recorded.get(patch.name)
@@ -68,11 +63,10 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
                 raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
         if not patches and not state.needs and wiring.node.wired:
             raise Refused(STATE_LOST)
-        merged = _in_order(
-            (recorded | {patch.name: _dated(patch, wiring.node) for patch in patches}).values()
-        )
+        given = {patch.name: _dated(patch, wiring.node) for patch in patches}
+        merged = _in_order((recorded | given).values())
         # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
-        installed = merged or state.installed or errors_in(faults.in_files(host, wiring))
+        installed = merged or state.installed or errors_in(faults.in_files(wiring))
         return _by_hand(state, merged, installed=True) if installed else None
 
     return Request("apply", policy.APPLY, desire, digest_of(patches) if patches else "")
@@ -83,7 +77,7 @@ def apply_given(given: Given) -> Request:
 
 
 def uninstall(names: Sequence[str]) -> Request:
-    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
+    def desire(wiring: Wiring, state: State) -> DesiredState:
         recorded = [patch.name for patch in state.patches]
         chosen = [name if name in recorded else name.lower() for name in names]
         if unknown := [name for name in chosen if name not in recorded]:
@@ -93,7 +87,7 @@ def uninstall(names: Sequence[str]) -> Request:
             raise refusal("no-such-patch", f"there is no patch called {', '.join(unknown)}", remedy=remedy)
         kept = tuple(patch for patch in state.patches if names and patch.name not in chosen)
         # Only a full uninstall goes back to a base that would not start.
-        return _by_hand(state, kept, installed=bool(kept or (names and faults.in_base(host, wiring))))
+        return _by_hand(state, kept, installed=bool(kept or (names and faults.in_base(wiring))))
 
     return Request("uninstall", policy.UNDO if names else policy.UNINSTALL, desire)
 
@@ -101,7 +95,7 @@ def uninstall(names: Sequence[str]) -> Request:
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     """No revision means the node as it was before the first."""
 
-    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
+    def desire(wiring: Wiring, state: State) -> DesiredState:
         then = revision.state if (revision := find_revision()) else State()
         return _by_hand(state, then.patches, installed=then.installed)
 
@@ -112,7 +106,7 @@ def agent_input(patches: Sequence[Patch]) -> Request:
     """Make the agent's own patches exactly these. A name that the command line owns stays as it is."""
     wanted = digest_of(patches)
 
-    def desire(host: Host, wiring: Wiring, state: State) -> DesiredState:
+    def desire(wiring: Wiring, state: State) -> DesiredState:
         theirs = {patch.name: patch for patch in state.patches if patch.owner != "agent"}
         earlier = {patch.name: patch for patch in state.patches if patch.owner == "agent"}
         ours = {
@@ -127,7 +121,7 @@ def agent_input(patches: Sequence[Patch]) -> Request:
 
 
 def repair() -> Request:
-    return Request("repair", policy.REPAIR, lambda host, wiring, state: DesiredState.unchanged(state))
+    return Request("repair", policy.REPAIR, lambda wiring, state: DesiredState.unchanged(state))
 
 
 def _source_of(patch: Patch) -> str:

@@ -9,7 +9,6 @@ from schedpatch.cluster import connect
 from schedpatch.cluster.connect import Api
 from schedpatch.config.documents import references
 from schedpatch.config.tables.access import stock_rules
-from schedpatch.host.root import Host
 from schedpatch.model import Finding, KubeVersion, Rule, Source
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring, on_host
@@ -19,11 +18,11 @@ _FORBIDDEN = re.compile(
 )
 
 
-def as_scheduler(host: Host, wiring: Wiring, config: Source | None = None) -> closing[Api]:
+def as_scheduler(wiring: Wiring, config: Source | None = None) -> closing[Api]:
     """Raises `ApiError`, as its calls do. `config` is the one in force by default."""
-    config = config or in_force.config(host, wiring)
+    config = config or in_force.config(wiring)
     path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
-    who = connect.first_usable(host, [on_host(wiring, path)] if path else [])
+    who = connect.first_usable(wiring.host, [on_host(wiring, path)] if path else [])
     return closing(connect.client(who, "the scheduler's kubeconfig holds no usable credentials"))
 
 

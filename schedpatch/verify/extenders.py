@@ -14,7 +14,6 @@ from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.members import ApiError
 from schedpatch.config import urls
 from schedpatch.host import http
-from schedpatch.host.root import Host
 from schedpatch.model import Finding
 from schedpatch.wiring.protocol import Wiring, on_host
 
@@ -86,14 +85,14 @@ class Prober:
 
 
 def probe(
-    host: Host, wiring: Wiring, connect: Connect, wanted: Sequence[Extender], cluster_dns: bool
+    wiring: Wiring, connect: Connect, wanted: Sequence[Extender], cluster_dns: bool
 ) -> list[tuple[Extender, Finding]]:
     """Those that do not answer."""
     resolve = cache(lambda name: _service_address(connect, name) if cluster_dns else name)
     for extender in wanted:  # Ahead of the probes, whose time limit a first API call would use up.
         with contextlib.suppress(http.Unreachable, ValueError):
             resolve(host_of(extender))
-    problems = Prober(lambda path: host.read(on_host(wiring, path)), resolve).problems(wanted)
+    problems = Prober(lambda path: wiring.host.read(on_host(wiring, path)), resolve).problems(wanted)
     return [(each, as_finding(each, why)) for each, why in zip(wanted, problems, strict=True) if why]
 
 

@@ -3,7 +3,6 @@
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.config.validate import validate
-from schedpatch.host.root import Host
 from schedpatch.model import Finding, Refused, Source, errors_in
 from schedpatch.wiring.protocol import Wiring
 
@@ -11,16 +10,16 @@ UNMOUNTED = "which is not mounted into the scheduler's pod"
 REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
 
 
-def in_files(host: Host, wiring: Wiring) -> list[Finding]:
-    return wiring.faults() + _when_run_with(host, wiring, wiring.node.flags, wiring.node.image)
+def in_files(wiring: Wiring) -> list[Finding]:
+    return wiring.faults() + _when_run_with(wiring, wiring.node.flags, wiring.node.image)
 
 
-def in_base(host: Host, wiring: Wiring) -> list[Finding]:
+def in_base(wiring: Wiring) -> list[Finding]:
     """What would keep the scheduler from starting if schedpatch were taken out."""
-    return errors_in(_when_run_with(host, wiring, wiring.node.base_flags, wiring.node.base_image))
+    return errors_in(_when_run_with(wiring, wiring.node.base_flags, wiring.node.base_image))
 
 
-def _when_run_with(host: Host, wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
+def _when_run_with(wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
     node = wiring.node
     if node.version is None:
         return []
@@ -32,13 +31,13 @@ def _when_run_with(host: Host, wiring: Wiring, given: dict[str, str], image: str
 
     def read(path: str) -> Source | None:
         on_host = wiring.host_path(path)
-        return host.source(on_host) if on_host else None
+        return wiring.host.source(on_host) if on_host else None
 
     for name in ("config", "policy-config-file"):
         if not (path := given.get(name)) or flags.dead_flags(node.version, [name]):
             continue
         try:
-            source = None if (missing := _unreadable(host, wiring, name, path)) else read(path)
+            source = None if (missing := _unreadable(wiring, name, path)) else read(path)
             findings += missing
             if source:
                 findings += validate(source, node.version, flags=given, image=image, read=read)
@@ -48,16 +47,18 @@ def _when_run_with(host: Host, wiring: Wiring, given: dict[str, str], image: str
     return findings
 
 
-def _unreadable(host: Host, wiring: Wiring, flag: str, path: str) -> list[Finding]:
+def _unreadable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
     on_host = wiring.host_path(path)
     where = wiring.node.wiring_files[0]
     if on_host is None:
         message = f"--{flag} names {path}, {UNMOUNTED}"
-        remedy = REPAIR if host.is_file(path) else "Give the file to schedpatch: schedpatch apply -f FILE"
+        remedy = (
+            REPAIR if wiring.host.is_file(path) else "Give the file to schedpatch: schedpatch apply -f FILE"
+        )
         return [Finding("error", "not-mounted", message, where, remedy)]
-    if host.is_file(on_host):
+    if wiring.host.is_file(on_host):
         return []
-    problem = "is a directory" if host.is_dir(on_host) else "does not exist"
+    problem = "is a directory" if wiring.host.is_dir(on_host) else "does not exist"
     ours = path in wiring.node.config_files
     remedy = "Run `schedpatch apply`." if ours else "Put it back, or: schedpatch apply -f FILE"
     return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]

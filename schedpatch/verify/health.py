@@ -58,17 +58,17 @@ def of(wiring: Wiring) -> Health:
     return check(wiring.supervisor, endpoint(wiring.node)[0])
 
 
-def loaded(host: Host, wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
+def loaded(wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
     node = wiring.node
     if not wiring.supervisor.runs_as_written(instance):
         return Loaded((f"its flags are not those in {node.wiring_files[0]}",))
     try:
-        shown = running_config(host, node, instance)
+        shown = running_config(wiring.host, node, instance)
     except http.Unreachable as error:
         stale = [
             f"{path} changed after it started"
             for path in node.config_files
-            if changed_since_start(host, path, instance)
+            if changed_since_start(wiring.host, path, instance)
         ]
         return Loaded(tuple(stale), f"/configz could not be read ({error})", read=False)
     version = node.known_version()

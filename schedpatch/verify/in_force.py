@@ -3,19 +3,18 @@
 from typing import Any
 
 from schedpatch.config.documents import references
-from schedpatch.host.root import Host
 from schedpatch.model import Source
 from schedpatch.wiring.protocol import Wiring, on_host
 
 
-def config(host: Host, wiring: Wiring) -> Source | None:
+def config(wiring: Wiring) -> Source | None:
     path = wiring.node.flags.get("config")
-    return host.source(on_host(wiring, path)) if path else None
+    return wiring.host.source(on_host(wiring, path)) if path else None
 
 
-def extenders(host: Host, wiring: Wiring) -> list[dict[str, Any]]:
-    node, source = wiring.node, config(host, wiring)
+def extenders(wiring: Wiring) -> list[dict[str, Any]]:
+    node, source = wiring.node, config(wiring)
     policy = references.policy_location(node.version, node.flags, source) if node.version else None
     if policy and policy.path:
-        source = host.source(on_host(wiring, policy.path))
+        source = wiring.host.source(on_host(wiring, policy.path))
     return references.extenders_in(source) if source else []

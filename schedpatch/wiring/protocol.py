@@ -95,6 +95,8 @@ class Rewiring:
 class Wiring(Protocol):
     """A node's files as they stood when it was opened."""
 
+    host: Host
+
     @property
     def node(self) -> Node: ...
 

@@ -4,8 +4,6 @@ A load and dump, even a round-trip one, normalises indentation, line ends and wr
 only says where each value is, and the differences are spliced into the text.
 """
 
-from __future__ import annotations
-
 import codecs
 import copy
 import difflib
@@ -34,7 +32,7 @@ class _Span:
     text: str = ""
     flow: bool = False
     quote: str = ""
-    children: list[_Span] = field(default_factory=list)
+    children: "list[_Span]" = field(default_factory=list)
 
 
 class _Entry(NamedTuple):
@@ -84,7 +82,7 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _editor(text: str) -> _Editor:
+def _editor(text: str) -> "_Editor":
     return _Editor(text)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from schedpatch.config.checks.context import Context, is_label_value
-from schedpatch.config.documents.report import quote
+from schedpatch.config.documents import Map, quote
 from schedpatch.config.documents.scalars import parse_duration
-from schedpatch.config.documents.tree import Map
 from schedpatch.config.tables.flags import gate
 from schedpatch.config.tables.plugins import FIT, RATIO, SCORERS
 

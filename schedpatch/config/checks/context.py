@@ -1,13 +1,10 @@
 """What the rules need to know about the scheduler, and the tests that several of them share."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from schedpatch.config.documents.report import Report, choose_from, quote
-from schedpatch.config.documents.tree import Map
+from schedpatch.config.documents import Map, Report, choose_from, quote
 from schedpatch.config.tables.versions import Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -36,7 +33,7 @@ class Context:
     def minor(self) -> int:
         return self.dialect.minor
 
-    def in_format(self, api: str) -> Context:
+    def in_format(self, api: str) -> "Context":
         return replace(self, dialect=Dialect(self.minor, api))
 
     def bad_value(self, mapping: Map, key: str, message: str, remedy: str) -> None:

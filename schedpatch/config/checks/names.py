@@ -1,8 +1,7 @@
 """Rules for plugin names, which depend on the scheduler's build as well as its version."""
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.documents.report import closest, quote
-from schedpatch.config.documents.tree import Map
+from schedpatch.config.documents import Map, closest, quote
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
 from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES

@@ -5,9 +5,8 @@ from typing import Any
 from schedpatch.config.checks import arguments, names
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import ignored_resources
-from schedpatch.config.documents.report import Report, quote
+from schedpatch.config.documents import Map, Report, dig, named, quote
 from schedpatch.config.documents.shapes import reads_arguments
-from schedpatch.config.documents.tree import Map, dig, named
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables import plugins as in_tree
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, SCORERS, listed
@@ -163,7 +162,7 @@ def _is_fatal_to_configure(name: str, dialect: Dialect) -> bool:
 
 
 def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
-    dialect, report, name, args = context.dialect, context.report, entry["name"], entry.get("args")
+    dialect, report, name, args = context.dialect, context.report, entry.name, entry.get("args")
     if name not in IN_TREE or args is None:
         return
     if not reads_arguments(name, dialect):

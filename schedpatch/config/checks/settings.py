@@ -3,9 +3,8 @@
 import ipaddress
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.documents.report import choose_from, quote
+from schedpatch.config.documents import Map, choose_from, quote
 from schedpatch.config.documents.scalars import SECOND, format_duration, parse_duration
-from schedpatch.config.documents.tree import Map
 from schedpatch.config.tables.versions import between, since, until
 
 PLAIN_HTTP = until(22)

@@ -5,8 +5,7 @@ from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import check_extenders
 from schedpatch.config.checks.profiles import check_profiles
 from schedpatch.config.checks.settings import check_settings
-from schedpatch.config.documents.report import choose_from, quote
-from schedpatch.config.documents.tree import Map, clone
+from schedpatch.config.documents import Map, choose_from, clone, quote
 from schedpatch.config.tables.predicates import NAMES, redundant
 from schedpatch.config.tables.versions import Era, is_stock
 

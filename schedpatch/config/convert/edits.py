@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from schedpatch.config.documents.tree import Map, Place, named
+from schedpatch.config.documents import Map, Place, named
 from schedpatch.config.tables.plugins import IN_TREE
 
 

@@ -4,8 +4,7 @@ from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.whole import check_policy_entry
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers
-from schedpatch.config.documents.report import quote
-from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.documents import Map, Place, quote
 from schedpatch.config.tables.plugins import EVERY, RATIO, defaults
 from schedpatch.config.tables.predicates import ALWAYS_FILTERING, NAMES, PREDICATES
 from schedpatch.config.tables.versions import is_stock, since

@@ -3,8 +3,7 @@
 from schedpatch.config.checks.arguments import check_strategy
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
-from schedpatch.config.documents.report import Report
-from schedpatch.config.documents.tree import Map, Place, named
+from schedpatch.config.documents import Map, Place, Report, named
 from schedpatch.config.tables.plugins import EVERY, FIT, LEAST_ALLOCATED, RATIO, SCORERS
 from schedpatch.config.tables.schema import CPU_AND_MEMORY
 

@@ -4,8 +4,7 @@ from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lower_settings, lower_timeouts
 from schedpatch.config.convert.scorers import take_strategy
-from schedpatch.config.documents.report import quote
-from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.documents import Map, Place, quote
 from schedpatch.config.merging.merge import are_rivals, conflict
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS

@@ -1,4 +1,4 @@
-"""Read and write YAML and JSON as Kubernetes does, within limits."""
+"""YAML and JSON as Kubernetes reads them, as trees that know where each entry was written."""
 
 import codecs
 import io
@@ -11,11 +11,13 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
 from schedpatch.config.documents.parser import MAX_BYTES, parse, too_large
+from schedpatch.config.documents.report import Report, choose_from, closest, quote
 from schedpatch.config.documents.scalars import resolve
-from schedpatch.config.documents.tree import plain
+from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in, named, plain
 from schedpatch.model import Source, refusal
 
-__all__ = ["MAX_BYTES", "decode", "dump", "load"]
+__all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
+__all__ += ["choose_from", "closest", "mappings_in", "quote"]
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
 _ENCODINGS = (

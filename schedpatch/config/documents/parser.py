@@ -3,8 +3,6 @@
 Built on the event stream so that a limit is enforced before the cost it guards against is paid.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -106,7 +104,7 @@ class _Node:
 
     event: Any
     line: int
-    children: list[_Node]
+    children: "list[_Node]"
     size: int
     height: int
 

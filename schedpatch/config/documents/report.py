@@ -1,7 +1,5 @@
 """Collect findings, so that one run reports every error."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 
@@ -53,7 +51,7 @@ class Report:
     def inexpressible(self, place: Place, message: str, remedy: str) -> None:
         self.error("inexpressible", place, message, remedy)
 
-    def fork(self) -> Report:
+    def fork(self) -> "Report":
         fork = Report()
         fork._findings, fork._mistyped = dict(self._findings), set(self._mistyped)
         return fork

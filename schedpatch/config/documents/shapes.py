@@ -1,7 +1,5 @@
 """Hold a document to its schema. What does not fit is reported and removed: later steps can trust types."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

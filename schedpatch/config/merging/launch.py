@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from schedpatch.config.documents.report import Report
-from schedpatch.config.documents.tree import Place
+from schedpatch.config.documents import Place, Report
 from schedpatch.config.merging.merge import conflict
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.flags import POLICY_FLAGS, dead_flags, join_gates

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from schedpatch.config.convert.lift import lift
+from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
 from schedpatch.config.documents.parser import Document
 from schedpatch.config.documents.reading import identify, read_first, read_pasted
 from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, policy_in_config, policy_in_flags
-from schedpatch.config.documents.report import Report, quote
-from schedpatch.config.documents.tree import Map, Place, mappings_in
 from schedpatch.config.merging import carry
 from schedpatch.config.merging.merge import merge
 from schedpatch.config.tables.schema import DEFAULT_PROFILE

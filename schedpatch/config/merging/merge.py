@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from schedpatch.config import urls
 from schedpatch.config.checks.arguments import constraint_identity
-from schedpatch.config.documents.report import Report, quote
-from schedpatch.config.documents.tree import Map, Place
+from schedpatch.config.documents import Map, Place, Report, quote
 from schedpatch.config.tables.plugins import EVERY, MULTI_POINT, listed
 
 _Path = tuple[str, ...]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from schedpatch.config.documents import Map
 from schedpatch.config.documents.references import salvage
-from schedpatch.config.documents.tree import Map
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.plugins import enabled_anywhere
 from schedpatch.config.tables.versions import ALWAYS, since

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from schedpatch.config.documents.tree import dig
+from schedpatch.config.documents import dig
 from schedpatch.config.tables.versions import ALWAYS, NEVER, Dialect, Era, Span, apis, between, since, until
 
 EVERY = "*"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from schedpatch.config.documents.tree import Map, named
+from schedpatch.config.documents import Map, named
 from schedpatch.config.tables.plugins import FIT, LEAST_ALLOCATED, RATIO
 from schedpatch.config.tables.versions import ALWAYS, NEVER, Span, between, since, until
 

@@ -4,8 +4,6 @@ A dict is a mapping, a one-item list is a list of that shape, and a `Value` is a
 Files are written in the order of these tables.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
@@ -30,7 +28,7 @@ class Only:
     """A field that only some dialects have."""
 
     era: Era
-    shape: Shape
+    shape: "Shape"
     default: Any = None
     """The value that says no more than leaving the field out, and so suits every dialect."""
 

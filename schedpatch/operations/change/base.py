@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
-from schedpatch.host.root import Host
 from schedpatch.model import Base, Finding, Source, Target
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
@@ -15,42 +14,41 @@ POLICY_KEY = "policy.cfg"
 def read(session: Session, wiring: Wiring) -> tuple[Base, list[Finding]]:
     """What there is of it, and a finding for each part that is missing."""
     node = wiring.node
-    config = _file(session.host, wiring, node.base_flags.get("config"))
+    config = _file(wiring, node.base_flags.get("config"))
     location = references.policy_location(node.known_version(), node.base_flags, _source(config))
     if location and location.configmap:
         policy: Source | Finding | None = _configmap(session, wiring, location.namespace, location.configmap)
     else:
-        policy = _file(session.host, wiring, location.path if location else None)
+        policy = _file(wiring, location.path if location else None)
     missing = [part for part in (config, policy) if isinstance(part, Finding)]
     return Base(_source(config), _source(policy)), missing
 
 
-def paths(host: Host, wiring: Wiring) -> Iterator[str]:
+def paths(wiring: Wiring) -> Iterator[str]:
     """Its files on the node. The config's comes first, before reading it can fail."""
     node, config = wiring.node, None
     if path := node.base_flags.get("config"):
         yield on_host(wiring, path)
-        config = host.source(on_host(wiring, path))
-    if (
-        location := references.policy_location(node.known_version(), node.base_flags, config)
-    ) and location.path:
+        config = wiring.host.source(on_host(wiring, path))
+    location = references.policy_location(node.known_version(), node.base_flags, config)
+    if location and location.path:
         yield on_host(wiring, location.path)
 
 
-def target(host: Host, wiring: Wiring, base: Base) -> Target:
+def target(wiring: Wiring, base: Base) -> Target:
     node, flags = wiring.node, wiring.node.base_flags
     in_base = references.kubeconfig_in(base.config) if base.config else None
     named = filter(None, (in_base, flags.get("kubeconfig"), flags.get("authentication-kubeconfig")))
-    usable = (path for path in named if (found := wiring.host_path(path)) and host.is_file(found))
+    usable = (path for path in named if (found := wiring.host_path(path)) and wiring.host.is_file(found))
     kubeconfig = next(usable, None) or flags.get("kubeconfig") or in_base
     return Target(node.known_version(), node.config_dir, kubeconfig, flags, node.base_image)
 
 
-def _file(host: Host, wiring: Wiring, path: str | None) -> Source | Finding | None:
+def _file(wiring: Wiring, path: str | None) -> Source | Finding | None:
     if not path or path in wiring.node.config_files:
         return None
     path, problem = on_host(wiring, path), "is the scheduler's base configuration, and is not a file"
-    return host.source(path) or _missing(problem, path, "Put it back.")
+    return wiring.host.source(path) or _missing(problem, path, "Put it back.")
 
 
 def _configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> Source | Finding:

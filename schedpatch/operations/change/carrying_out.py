@@ -72,7 +72,6 @@ def prove(job: Job, change: Change) -> Change:
         clock=replace(executor.clock, stop=job.session.stop),
         progress=job.session.progress,
         guard=executor.guard,
-        host=job.session.host,
         wiring=wiring,
         rendering=change.plan.rendering,
         needs_access=job.request.policy.is_stopped_by("rbac-missing"),

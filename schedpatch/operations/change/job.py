@@ -1,7 +1,5 @@
 """What a phase is given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -54,5 +52,5 @@ class Change:
     def restarted(self) -> bool:
         return self.restart is not None
 
-    def noting(self, *findings: Finding, gaps: Iterable[str] = ()) -> Change:
+    def noting(self, *findings: Finding, gaps: Iterable[str] = ()) -> "Change":
         return replace(self, findings=[*self.findings, *findings], gaps=[*self.gaps, *gaps])

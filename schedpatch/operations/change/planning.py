@@ -17,26 +17,26 @@ from schedpatch.wiring.protocol import Wiring
 
 def make_plan(session: Session, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     if not desired.installed:
-        return _removal(session.host, wiring, state, desired)
+        return _removal(wiring, state, desired)
     found, missing = base.read(session, wiring)
     try:
-        rendering = compose(base.target(session.host, wiring, found), found, desired.patches)
+        rendering = compose(base.target(wiring, found), found, desired.patches)
     except Refused as refused:
         raise Refused(*missing, *refused.findings) from None
-    plan = plan_for(session.host, wiring, state, desired, rendering)
+    plan = plan_for(wiring, state, desired, rendering)
     return replace(plan, findings=(*missing, *plan.findings))
 
 
-def plan_for(host: Host, wiring: Wiring, state: State, desired: DesiredState, rendering: Rendering) -> Plan:
+def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Rendering) -> Plan:
     node = wiring.node
-    writes = _config_writes(host, node, rendering)
+    writes = _config_writes(wiring.host, node, rendering)
     # A file that differs only in spelling, such as a copy made by hand, is already loaded.
     config_changed = any(not _same_data(edit.before, edit.after) for edit in writes)
     rewiring = wiring.rewire(rendering.needs, config_changed=config_changed)
     wires = rewiring.edits
     if config_changed and node.wired and state.needs:
         wires = bridged(wiring, wires, state.needs, rendering.needs)
-    edits = (*writes, *wires, *_retirements(host, node, keep=set(rendering.files)))
+    edits = (*writes, *wires, *_retirements(wiring.host, node, keep=set(rendering.files)))
     goal = State(
         patches=desired.patches,
         needs=rendering.needs,
@@ -45,11 +45,13 @@ def plan_for(host: Host, wiring: Wiring, state: State, desired: DesiredState, re
         version=node.version,
         displaced=rewiring.displaced,
         originals=_originals(wiring, state, rewiring.edits),
-        created_dirs=tuple(sorted({*state.created_dirs, *_missing_folders(host, edits)}, reverse=True)),
+        created_dirs=tuple(
+            sorted({*state.created_dirs, *_missing_folders(wiring.host, edits)}, reverse=True)
+        ),
         agent_input=desired.agent_input,
         held=desired.held,
     )
-    findings = [*rendering.findings, *rewiring.findings, *_missing_files(host, rendering)]
+    findings = [*rendering.findings, *rewiring.findings, *_missing_files(wiring.host, rendering)]
     if config_changed and node.wired and state.needs is None and any(edit.before for edit in writes):
         message = (
             "is in use, but no patches are recorded for it, so whatever it holds beyond these would be lost"
@@ -59,10 +61,10 @@ def plan_for(host: Host, wiring: Wiring, state: State, desired: DesiredState, re
     return Plan(edits, config_changed or rewiring.restart, goal, rendering, tuple(findings))
 
 
-def _removal(host: Host, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
+def _removal(wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     rewiring = wiring.rewire(None, config_changed=False)
     edits = [replace(edit, after=_original(state, edit) or edit.after) for edit in rewiring.edits]
-    edits += _retirements(host, wiring.node, keep=set())
+    edits += _retirements(wiring.host, wiring.node, keep=set())
     goal = State(distro=wiring.node.distro, agent_input=desired.agent_input, held=desired.held)
     return Plan(tuple(edits), rewiring.restart, goal, None, rewiring.findings)
 
@@ -74,10 +76,8 @@ def _config_writes(host: Host, node: Node, rendering: Rendering) -> list[Edit]:
 
 
 def _retirements(host: Host, node: Node, keep: set[str]) -> list[Edit]:
-    surplus = (path for path in node.config_files if posixpath.basename(path) not in keep)
-    return [
-        Edit(path, "config", content, None) for path in surplus if (content := host.read(path)) is not None
-    ]
+    surplus = {path: host.read(path) for path in node.config_files if posixpath.basename(path) not in keep}
+    return [Edit(path, "config", content, None) for path, content in surplus.items() if content is not None]
 
 
 def _original(state: State, edit: Edit) -> bytes | None:
@@ -88,9 +88,8 @@ def _original(state: State, edit: Edit) -> bytes | None:
 
 def _originals(wiring: Wiring, state: State, edits: tuple[Edit, ...]) -> dict[str, Original]:
     originals = dict(state.originals)
-    unwired = (
-        {edit.path: edit.after for edit in wiring.rewire(None, config_changed=False).edits} if edits else {}
-    )
+    removal = wiring.rewire(None, config_changed=False).edits if edits else ()
+    unwired = {edit.path: edit.after for edit in removal}
     for edit in edits:
         content = _original(state, edit) or unwired.get(edit.path, edit.before)
         originals.pop(edit.path, None)

@@ -19,7 +19,7 @@ def detect(job: Job) -> Change:
 
 
 def plan_edits(job: Job, change: Change) -> Change:
-    desired = job.request.desire(job.session.host, change.wiring, change.state)
+    desired = job.request.desire(change.wiring, change.state)
     if desired is None:
         return change
     plan = make_plan(job.session, change.wiring, change.state, desired)
@@ -36,19 +36,17 @@ def compare_with_running(job: Job, change: Change) -> Change:
         return change
     if now.instance is None or now.problem:
         return change.noting(gaps=[f"the scheduler is unhealthy: {now.problem}"])
-    loaded = health.loaded(job.session.host, change.wiring, now.instance, plan.rendering)
+    loaded = health.loaded(change.wiring, now.instance, plan.rendering)
     if not loaded.differences:
         return change.noting(gaps=[loaded.gap]) if loaded.gap else replace(change, verified=True)
-    behind = Finding(
-        "note", "not-loaded", f"the running scheduler is behind its files: {loaded.differences[0]}"
-    )
-    return replace(change, plan=replace(plan, restart=True), needed=True).noting(behind)
+    message = f"the running scheduler is behind its files: {loaded.differences[0]}"
+    change = change.noting(Finding("note", "not-loaded", message))
+    return replace(change, plan=replace(plan, restart=True), needed=True)
 
 
 def run_checks(job: Job, change: Change) -> Change:
     session = job.session
     proposal = Proposal(
-        session.host,
         change.wiring,
         change.plan,
         change.health,

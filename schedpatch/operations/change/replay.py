@@ -14,8 +14,11 @@ from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify import after, health
 from schedpatch.verify.after.watch import Watch
-from schedpatch.wiring import steps, supervisors
+from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import Supervisor, Wiring
+from schedpatch.wiring.service.supervisor import INIT_SYSTEMS
+from schedpatch.wiring.staticpod.pod import Pod
+from schedpatch.wiring.staticpod.supervisor import PodSupervisor
 
 
 def checkpoint_of(wiring: Wiring) -> Checkpoint:
@@ -57,7 +60,10 @@ class Replay:
         return problem
 
     def supervisor(self) -> Supervisor:
-        return supervisors.reopen(self._host, self._checkpoint.supervision)
+        host, facts = self._host, self._checkpoint.supervision
+        if facts.by == "kubelet":
+            return PodSupervisor(host, facts, Pod.parse(host.read(facts.target), facts.target))
+        return INIT_SYSTEMS[facts.by](host, facts)
 
     def _remainder(self, edit: Edit) -> Iterator[Edit]:
         now = self._host.read(edit.path)

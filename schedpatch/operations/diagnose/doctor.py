@@ -41,7 +41,7 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
             raise
         return None, list(refused.findings)
 
-    findings += map(_with_command, faults.in_files(session.host, wiring))
+    findings += map(_with_command, faults.in_files(wiring))
     with contextlib.suppress(Refused):  # An unreadable config has been reported just above.
         findings += _live(session, wiring) if session.host.live else _logged(wiring)
     unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
@@ -60,27 +60,24 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     findings = list(filter(None, [supervisor.absence()]))
     now = health.of(wiring)
     if now.instance is None or now.problem:
+        message = f"the scheduler is unhealthy: {now.problem}"
         remedy = f"Look at `{supervisor.traits.log_command}`."
-        findings.append(
-            Finding("error", "unhealthy", f"the scheduler is unhealthy: {now.problem}", remedy=remedy)
-        )
-        return findings + _crash(wiring)
+        return [*findings, Finding("error", "unhealthy", message, remedy=remedy), *_crash(wiring)]
 
     if not supervisor.runs_as_written(now.instance):
         message = "the running scheduler has other flags than this file gives it"
-        findings.append(
-            Finding("error", "not-loaded", message, node.wiring_files[0], "Look at `journalctl -u kubelet`.")
-        )
-    config = in_force.config(host, wiring)
+        remedy = "Look at `journalctl -u kubelet`."
+        findings.append(Finding("error", "not-loaded", message, node.wiring_files[0], remedy))
+    config = in_force.config(wiring)
     if config and not node.wired and health.changed_since_start(host, config.name, now.instance):
         message = "was edited after the scheduler started, and is read only at start-up"
         remedy = f"Restart the scheduler with it, checked and verified: schedpatch apply -f {config.name}"
         findings.append(Finding("error", "config-stale", message, config.name, remedy))
     if config and node.version and not node.wired:
-        with contextlib.suppress(ApiError), access.as_scheduler(host, wiring) as api:  # `status` has said so.
+        with contextlib.suppress(ApiError), access.as_scheduler(wiring) as api:  # `status` has said so.
             findings += access.findings(api, node.version, rules_for(config, node.version))
-    in_use = in_force.extenders(host, wiring)
-    probed = extenders.probe(host, wiring, partial(session.api, node), in_use, node.cluster_dns)
+    in_use = in_force.extenders(wiring)
+    probed = extenders.probe(wiring, partial(session.api, node), in_use, node.cluster_dns)
     # Even an ignorable one is a fault here: the scheduler quietly does without it.
     return findings + [replace(finding, severity="error") for _, finding in probed]
 

@@ -1,7 +1,5 @@
 """How a node stands: its patches, drift, health, and whether they are really in effect."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -38,7 +36,7 @@ class Status:
     in_effect: bool | None = None
     members: list[Member] | None = None
 
-    def noting(self, *findings: Finding, **facts: Any) -> Status:
+    def noting(self, *findings: Finding, **facts: Any) -> "Status":
         return replace(self, findings=[*self.findings, *findings], **facts)
 
 
@@ -63,9 +61,8 @@ def of_cluster(session: Session) -> Status:
 
     patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
     wanted = digest_of(status.state.patches) if status.state.installed else mode(patched) if patched else None
-    status = status.noting(
-        *(f for member in members for f in _member_faults(member, wanted)), members=members
-    )
+    faults = (fault for member in members for fault in _member_faults(member, wanted))
+    status = status.noting(*faults, members=members)
     leader = next((member for member in members if member.leader), None)
     if not (leader and wanted):
         return status
@@ -89,12 +86,10 @@ def _on_record(session: Session, state: State) -> Iterator[Finding]:
         yield undo.unfinished(session, pending)
     until = "stays out until that name is free and the agent's input changes"
     for name in state.held:
-        yield Finding(
-            "note", "held", f"the agent's patch {name} was removed or replaced by hand, and {until}"
-        )
-    if failed := next(
-        (each for each in reports.failed_inputs(session.store) if each.command == "agent"), None
-    ):
+        message = f"the agent's patch {name} was removed or replaced by hand, and {until}"
+        yield Finding("note", "held", message)
+    failures = reports.failed_inputs(session.store)
+    if failed := next((each for each in failures if each.command == "agent"), None):
         message = f"the agent's input failed and was rolled back: {failed.failure}"
         yield Finding("error", "input-failed", message, remedy="Change the input.")
 
@@ -110,10 +105,8 @@ def _with_files(session: Session, status: Status) -> tuple[Status, Rendering | N
         return status.noting(*refused.findings, kept, in_sync=False if node.version else None), None
     found = [replace(each, forceable=False) for each in plan.findings if each.severity != "note"]
     if not errors_in(found):
-        drifted = (edit.path for edit in plan.edits if not edit.retires_config)
-        found += (
-            Finding("error", "drift", "is not as the recorded patches need it", p, APPLY) for p in drifted
-        )
+        drift = "is not as the recorded patches need it"
+        found += (Finding("error", "drift", drift, e.path, APPLY) for e in plan.edits if not e.retires_config)
     return status.noting(*found, in_sync=not errors_in(found)), plan.rendering
 
 
@@ -124,7 +117,7 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
         message = f"the scheduler is unhealthy: {now.problem}"
         return status.noting(Finding("error", "unhealthy", message, remedy="Run `schedpatch doctor`."))
     if rendering:
-        status = _with_loaded(status, health.loaded(session.host, status.wiring, now.instance, rendering))
+        status = _with_loaded(status, health.loaded(status.wiring, now.instance, rendering))
     status = _with_access(session, status, rendering)
     return _with_effect(session, status) if status.state.installed and status.leader else status
 
@@ -142,16 +135,13 @@ def _with_access(session: Session, status: Status, rendering: Rendering | None) 
     rules = [*(rendering.rules if rendering else ()), *access.forbidden_in(wiring.supervisor.log())]
     elects = parse_bool(wiring.node.flags.get("leader-elect", "true")) is not False
     try:
-        with access.as_scheduler(session.host, wiring) as api:
-            found = [
-                replace(each, forceable=False) for each in access.findings(api, wiring.node.version, rules)
-            ]
-            return status.noting(
-                *found, leader=api.leading_host() if elects else socket.gethostname().lower()
-            )
+        with access.as_scheduler(wiring) as api:
+            found = access.findings(api, wiring.node.version, rules)
+            leader = api.leading_host() if elects else socket.gethostname().lower()
     except ApiError as error:
         message = f"the scheduler cannot reach the API server: {error}"
         return status.noting(Finding("error", "api-unreachable", message))
+    return status.noting(*(replace(each, forceable=False) for each in found), leader=leader)
 
 
 def _with_effect(session: Session, status: Status) -> Status:

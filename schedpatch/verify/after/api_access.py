@@ -33,7 +33,7 @@ def logs_no_refusal(proof: Proof) -> list[str]:
 
 def _require(proof: Proof, rules: list[Rule], unasked: str) -> list[str]:
     try:
-        with access.as_scheduler(proof.host, proof.wiring) as api:
+        with access.as_scheduler(proof.wiring) as api:
             lacking = "; ".join(finding.message for finding in access.as_findings(access.missing(api, rules)))
     except ApiError as error:
         return [f"{unasked} ({error})"]

@@ -16,7 +16,7 @@ def shows_the_config(proof: Proof) -> list[str]:
 
     def readable() -> bool:
         nonlocal result
-        result = health.loaded(proof.host, proof.wiring, instance, rendering)
+        result = health.loaded(proof.wiring, instance, rendering)
         return result.read
 
     proof.until(readable, AUTHENTICATION_SECONDS)

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from schedpatch.host.clock import ChangeFailed, Clock
 from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
 from schedpatch.model import Rendering
 from schedpatch.wiring.protocol import Restart, Wiring
 
@@ -43,7 +42,6 @@ class Watch:
 
 @dataclass(kw_only=True)
 class Proof(Watch):
-    host: Host
     wiring: Wiring
     """As the change has left it."""
     rendering: Rendering | None

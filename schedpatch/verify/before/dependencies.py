@@ -1,7 +1,5 @@
 """Checks on what the new config relies on: its extenders, and its access to the API."""
 
-from dataclasses import replace
-
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import CONFIG_FILE, Finding, Source
 from schedpatch.verify import access, extenders, in_force
@@ -9,17 +7,13 @@ from schedpatch.verify.before.proposal import Proposal
 
 
 def extenders_answer(proposal: Proposal) -> list[Finding]:
-    host, wiring, rendering = proposal.host, proposal.wiring, proposal.rendering
-    blocking = filter(extenders.blocks_every_pod, in_force.extenders(host, wiring))
+    wiring, rendering = proposal.wiring, proposal.rendering
+    blocking = filter(extenders.blocks_every_pod, in_force.extenders(wiring))
     in_use = {each.get("urlPrefix") for each in blocking}
     cluster_dns = rendering.needs.cluster_dns or wiring.node.cluster_dns
-    return [
-        # One that already stands in the way is not this change's doing.
-        replace(finding, severity="warning") if extender.get("urlPrefix") in in_use else finding
-        for extender, finding in extenders.probe(
-            host, wiring, proposal.connect, rendering.extenders, cluster_dns
-        )
-    ]
+    silent = extenders.probe(wiring, proposal.connect, rendering.extenders, cluster_dns)
+    # One that already stands in the way is not this change's doing.
+    return [finding.waived() if each.get("urlPrefix") in in_use else finding for each, finding in silent]
 
 
 def access_is_granted(proposal: Proposal) -> list[Finding]:
@@ -27,7 +21,7 @@ def access_is_granted(proposal: Proposal) -> list[Finding]:
     # An upgrade brings the rules that its own scheduler needs.
     version = None if proposal.dry_run and proposal.given_version else proposal.wiring.node.version
     try:
-        with access.as_scheduler(proposal.host, proposal.wiring, config) as api:
+        with access.as_scheduler(proposal.wiring, config) as api:
             return access.findings(api, version, proposal.rendering.rules)
     except ApiError as error:
         message = f"the scheduler's access was not checked: the API server could not be asked ({error})"

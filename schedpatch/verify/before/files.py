@@ -11,7 +11,7 @@ from schedpatch.verify.before.proposal import Proposal
 
 def can_be_written(proposal: Proposal) -> list[Finding]:
     """With what planning found, so that one run reports both."""
-    obstacles = (_obstacle(proposal.host, edit) for edit in proposal.plan.edits)
+    obstacles = (_obstacle(proposal.wiring.host, edit) for edit in proposal.plan.edits)
     return [*proposal.plan.findings, *(Finding("error", "unwritable", *each) for each in obstacles if each)]
 
 
@@ -31,7 +31,7 @@ def _obstacle(host: Host, edit: Edit) -> tuple[str, str, str] | None:
 
 
 def base_would_start(proposal: Proposal) -> list[Finding]:
-    if not (found := faults.in_base(proposal.host, proposal.wiring)):
+    if not (found := faults.in_base(proposal.wiring)):
         return []
     message = f"without schedpatch the scheduler will not start: {found[0]}"
     remedy = "`schedpatch rollback` brings schedpatch's config back."

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from schedpatch.cluster.connect import Connect
-from schedpatch.host.root import Host
 from schedpatch.model import KubeVersion, Plan, Rendering
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
@@ -13,7 +12,6 @@ from schedpatch.wiring.protocol import Wiring
 
 @dataclass(frozen=True)
 class Proposal:
-    host: Host
     wiring: Wiring
     plan: Plan
     health: Health | None

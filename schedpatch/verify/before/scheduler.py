@@ -33,12 +33,12 @@ def is_healthy(proposal: Proposal) -> list[Finding]:
     if not (proposal.health and proposal.health.problem):
         return []
     supervision = proposal.wiring.supervisor.supervision
-    manifest = proposal.host.stat(supervision.target) if supervision.by == "kubelet" else None
+    manifest = proposal.wiring.host.stat(supervision.target) if supervision.by == "kubelet" else None
     if manifest and time.time() - manifest.st_mtime < BETWEEN_PODS_SECONDS:
         return [Finding("note", "between-pods", "the scheduler is still starting from its new manifest")]
     message = f"the scheduler is already unhealthy: {proposal.health.problem}"
     # Any fault in the files that the plan would keep has been refused by now.
-    if mended := errors_in(faults.in_files(proposal.host, proposal.wiring)):
+    if mended := errors_in(faults.in_files(proposal.wiring)):
         return [Finding("note", "repairs", f"{message}. This change removes the cause: {mended[0]}")]
     remedy = "Run `schedpatch doctor` to find out why."
     return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]

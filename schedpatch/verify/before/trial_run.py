@@ -89,7 +89,7 @@ def _write_trial(folder: Path, proposal: Proposal, closed_port: int) -> Path:
     for extender in config.get("extenders") or ():
         tls = extender.get("tlsConfig") or {}
         for key in filter(tls.get, schema.TLS_FILES):
-            tls[key] = str(proposal.host.path(on_host(proposal.wiring, tls[key])))
+            tls[key] = str(proposal.wiring.host.path(on_host(proposal.wiring, tls[key])))
     files["kubeconfig"] = {
         "apiVersion": "v1",
         "kind": "Config",

@@ -32,7 +32,7 @@ class Server:
 
 class EmbeddedScheduler:
     def __init__(self, host: Host, server: Server, hints: Hints) -> None:
-        self._host, self._server, self._settings = host, server, server.settings
+        self.host, self._server, self._settings = host, server, server.settings
         settings, service = server.settings, server.settings.service
         in_use = server_edit.method_in_use(settings)
         method = hints.method or in_use or server.default_method
@@ -71,7 +71,7 @@ class EmbeddedScheduler:
         edits = server_edit.edits_between(self._settings, wanted)
         if needs and not restart and not self._changes_method:
             edits = ()  # Wired already, perhaps by hand.
-        hook = prestart_hook.rewire(self._host, self._settings.service, wanted=needs is not None)
+        hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         return Rewiring(edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings))
 
     def _wired(self, needs: Needs) -> ServerSettings:

@@ -31,7 +31,7 @@ class Generator:
 
 class GeneratedPod:
     def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
-        self._host, self._settings = host, server.settings
+        self.host, self._settings = host, server.settings
         settings = server.settings
         self._unwired = server_edit.unwired(settings, site.config_dir)
         version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
@@ -57,7 +57,7 @@ class GeneratedPod:
         wanted = self._unwired if needs is None else self._wired(needs)
         manifest = self._pod.rewire(needs, config_changed=config_changed)
         lasting = server_edit.edits_between(self._settings, wanted)
-        hook = prestart_hook.rewire(self._host, self._settings.service, wanted=needs is not None)
+        hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         # This server is not restarted, so a fault in its files does not stand in the way.
         faults = (replace(fault, severity="warning", forceable=False) for fault in self._settings.faults())
         findings = (*manifest.findings, *faults, *hook.findings)

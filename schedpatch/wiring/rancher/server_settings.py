@@ -1,7 +1,5 @@
 """The settings of a k3s or RKE2 server: its config files, drop-ins, command line and environment."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -34,7 +32,7 @@ class ServerSettings:
     """Config files by path."""
 
     @classmethod
-    def read(cls, host: Host, program: str, service: Service) -> ServerSettings:
+    def read(cls, host: Host, program: str, service: Service) -> "ServerSettings":
         main = cls(program, service, {}).main_file
         paths = [main, *(p for p in host.entries(f"{main}.d") if p.lower().endswith((".yaml", ".yml")))]
         return cls(program, service, {p: data for p in paths if (data := host.read(p)) is not None})

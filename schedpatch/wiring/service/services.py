@@ -1,7 +1,5 @@
 """A service's effective command, from systemd units or an OpenRC script."""
 
-from __future__ import annotations
-
 import contextlib
 import fnmatch
 import posixpath
@@ -67,7 +65,7 @@ class Service:
         log = variables.get("output_log", f"/var/log/{self.name}.log") if self.init == "openrc" else ""
         return Supervision(self.init, self.name, log)
 
-    def with_text(self, text: str) -> Service:
+    def with_text(self, text: str) -> "Service":
         return replace(self, text=text)
 
 

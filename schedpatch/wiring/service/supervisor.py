@@ -1,7 +1,5 @@
 """Restarting a server that has the scheduler inside it, under systemd or OpenRC."""
 
-from __future__ import annotations
-
 import abc
 import posixpath
 import time
@@ -51,7 +49,7 @@ class ServiceSupervisor(Supervisor):
     def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         return edits
 
-    def restart(self, edits: Sequence[Edit]) -> ServiceRestart:
+    def restart(self, edits: Sequence[Edit]) -> "ServiceRestart":
         return ServiceRestart(self, edits)
 
     def _must(self, *argv: str) -> None:

@@ -1,7 +1,5 @@
 """A scheduler's static pod, as data."""
 
-from __future__ import annotations
-
 import posixpath
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +22,7 @@ class Pod:
     data: dict[str, Any]
 
     @classmethod
-    def parse(cls, content: bytes | None, path: str) -> Pod:
+    def parse(cls, content: bytes | None, path: str) -> "Pod":
         """Read a manifest, refusing one whose scheduler cannot be found or safely edited."""
         if content is None:
             raise refusal("no-manifest", "the scheduler's manifest is missing", where=path, remedy=REGENERATE)

@@ -5,8 +5,6 @@ twin of the new manifest is written first: it ends the old pod and is itself put
 follows once the old pod has ended, and starts at once. Either is complete, so a crash between is harmless.
 """
 
-from __future__ import annotations
-
 import posixpath
 import time
 from collections.abc import Sequence
@@ -60,7 +58,7 @@ class PodSupervisor:
         forms = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
         return *others, replace(manifest, interim=tuple(map(digest, forms)))
 
-    def restart(self, edits: Sequence[Edit]) -> PodRestart:
+    def restart(self, edits: Sequence[Edit]) -> "PodRestart":
         return PodRestart(self, *self._manifest_among(edits))
 
     def candidates(self, pod: Pod) -> list[Instance]:

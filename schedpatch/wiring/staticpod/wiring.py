@@ -43,7 +43,7 @@ class StaticPod:
             raise refusal("bad-method", message, remedy="Leave --method out.")
         content = host.read(site.manifest)
         self._pod = Pod.parse(content, site.manifest)
-        self._host, self._site, self._content = host, site, content or b""
+        self.host, self._site, self._content = host, site, content or b""
         self._displaced, self._unwired = self._without_wiring(hints.displaced)
         facts = Supervision(
             "kubelet", site.manifest, kubelet.pod_logs, kubelet.pod_dirs, kubelet.runtime_endpoint
@@ -77,7 +77,7 @@ class StaticPod:
 
     def faults(self) -> list[Finding]:
         manifest = self._site.manifest
-        findings = pod_checks.pod_faults(self._host, self._pod, manifest) + self._shadows()
+        findings = pod_checks.pod_faults(self.host, self._pod, manifest) + self._shadows()
         return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
@@ -87,7 +87,7 @@ class StaticPod:
             return Rewiring((), False, self._displaced, tuple(self._shadows()))
         after = yaml_edit.rewrite(self._content, manifest, wanted.data)
         edits = (Edit(manifest, "manifest", self._content, after),) if after != self._content else ()
-        findings = (*pod_checks.pod_faults(self._host, wanted, manifest), *self._shadows())
+        findings = (*pod_checks.pod_faults(self.host, wanted, manifest), *self._shadows())
         return Rewiring(edits, bool(edits), pod_edit.displaced_in(wanted) or Displaced(), findings)
 
     def _wired(self, needs: Needs) -> Pod:
@@ -110,7 +110,7 @@ class StaticPod:
         """Faulty mounts of the file that ours replaces; left in, they would keep the pod from starting."""
         for name in needs.flags.keys() & self._unwired.flags.keys() & set(pod_edit.PATH_FLAGS):
             mount = self._unwired.mount_over(self._unwired.flags[name])
-            faulty = mount and any(pod_checks.volume_problems(self._host, self._unwired.volume_of(mount)))
+            faulty = mount and any(pod_checks.volume_problems(self.host, self._unwired.volume_of(mount)))
             if mount and faulty and mount["mountPath"] == self._unwired.flags[name]:
                 yield mount["mountPath"]
 
@@ -126,19 +126,19 @@ class StaticPod:
         recalled = replace(recalled, flags=kept, removed_mounts=(), removed_volumes=())
         unwired = pod_edit.unwire(self._pod, recalled, folder)
         base = unwired.flags.get("config")
-        if base and not unwired.host_path(base) and self._host.is_file(base):
+        if base and not unwired.host_path(base) and self.host.is_file(base):
             pod_edit.mount_file(unwired, base, "config")
         return recalled, unwired
 
     def _shadows(self) -> list[Finding]:
-        return pod_checks.shadows(self._host, self._pod, self._site.manifest)
+        return pod_checks.shadows(self.host, self._pod, self._site.manifest)
 
     def _find_version(self) -> tuple[KubeVersion | None, str]:
         if version := version_in_image(self._unwired.image or ""):
             return version, f"the image {self._unwired.image}"
         if version := running_version(self.program):
             return version, "the running scheduler"
-        image = sibling_image(self._host, self._site.manifest)
+        image = sibling_image(self.host, self._site.manifest)
         return version_in_image(image or ""), f"the control plane's image {image}"
 
 

@@ -107,7 +107,7 @@ def wiring_of(node):
 def assert_starts(node, pristine):
     """The files describe a scheduler that starts, and hold nothing extra that a program would load."""
     wiring = wiring_of(node)
-    assert not errors_in(faults.in_files(Host(node.root, live=False), wiring))
+    assert not errors_in(faults.in_files(wiring))
     if wiring.node.distro == "rke2" and node.path(RKE2_DROP_IN).exists():
         _assert_regenerated_pod_starts(node, f"{wiring.node.config_dir}/config.yaml")
     for folder in {path.rpartition("/")[0] for path in wiring.node.wiring_files}:
