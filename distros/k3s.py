@@ -1,6 +1,6 @@
 """k3s: the scheduler runs inside the server process."""
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Refused, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
 from schedpatch.wiring.rancher import server_binary

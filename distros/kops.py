@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Base, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro, not_control_plane

@@ -6,7 +6,7 @@ from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro

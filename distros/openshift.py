@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose, compose_policy
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import POLICY_FILE, Base, Finding, KubeVersion, Patch, Rendering, Target, refusal
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro

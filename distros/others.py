@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.service import unit_file

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import KubeVersion, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
 from schedpatch.wiring.rancher.generated_pod import GeneratedPod, Generator

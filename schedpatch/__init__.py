@@ -8,34 +8,12 @@ __version__ = "0.1.0"
 from schedpatch import moved
 from schedpatch.api import Patches, apply, plan, render, rollback, status, uninstall, validate
 from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
-from schedpatch.operations.results import (
-    ChangeResult,
-    PlanResult,
-    RenderResult,
-    StatusResult,
-    ValidationResult,
-)
+from schedpatch.operations.render import RenderResult
+from schedpatch.operations.results import ChangeResult, PlanResult, StatusResult
+from schedpatch.operations.validate import ValidationResult
 
-__all__ = [
-    "ChangeResult",
-    "Finding",
-    "NotYet",
-    "Patches",
-    "PlanResult",
-    "Refused",
-    "RenderResult",
-    "RolledBack",
-    "SchedpatchError",
-    "StatusResult",
-    "Stranded",
-    "ValidationResult",
-    "apply",
-    "plan",
-    "render",
-    "rollback",
-    "status",
-    "uninstall",
-    "validate",
-]
+__all__ = ["Patches", "apply", "plan", "render", "rollback", "status", "uninstall", "validate"]
+__all__ += ["ChangeResult", "Finding", "PlanResult", "RenderResult", "StatusResult", "ValidationResult"]
+__all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
 
 moved.install()

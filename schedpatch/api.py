@@ -23,7 +23,9 @@ from schedpatch.operations import validate as validating
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.diagnose.status import of_cluster, of_node
 from schedpatch.operations.patch_options import Given, PatchOptions
+from schedpatch.operations.render import RenderResult
 from schedpatch.operations.session import open_session, parse_version
+from schedpatch.operations.validate import ValidationResult
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -123,16 +125,14 @@ def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> results.
 @_masked
 def render(
     patches: Patches, *, kube_version: str, distro: str | None = None, format: str = "config"
-) -> results.RenderResult:
+) -> RenderResult:
     """The config for a stock node, or a distro's own form of it. Raises `Refused` if it cannot be written."""
     version, given = parse_version(kube_version), patches.read()
     text, findings = rendering.render(distros.ALL, given.patches, version, distro, format)
-    return results.RenderResult(text, [*given.findings, *findings])
+    return RenderResult(text, [*given.findings, *findings])
 
 
 @_masked
-def validate(
-    file: str | os.PathLike[str], *, kube_version: str, image: str | None = None
-) -> results.ValidationResult:
+def validate(file: Value, *, kube_version: str, image: str | None = None) -> ValidationResult:
     """Whether that scheduler would start with the file. Raises `Refused` if the file cannot be read."""
     return validating.validate(os.fspath(file), parse_version(kube_version), image)

@@ -24,7 +24,7 @@ def wait_for_regenerators(session: Session, node: Node | None) -> None:
 
 @dataclass
 class Backoff:
-    _tries: list[float] = field(default_factory=list)
+    _tries: list[float] = field(default_factory=list, init=False)
 
     def note_try(self) -> None:
         self._tries.append(monotonic())
@@ -43,13 +43,12 @@ def backing_off(what: str) -> Refused:
 
 
 @dataclass
-class RepairBackoff:
+class RepairBackoff(Backoff):
     session: Session
-    _backoff: Backoff = field(default_factory=Backoff)
 
     def check(self) -> None:
         """Raises if the repair that is due should not be made now."""
-        failures, resting = self._failed_repairs(), self._backoff.is_resting
+        failures, resting = self._failed_repairs(), self.is_resting
         if not (failures or resting):
             return
         change = pipeline.preview(self.session, requests.repair())
@@ -63,10 +62,7 @@ class RepairBackoff:
 
     def note_repair(self, change: Change) -> None:
         if _repeats_itself(change.state, change.plan):
-            self._backoff.note_try()
-
-    def note_failure(self) -> None:
-        self._backoff.note_try()
+            self.note_try()
 
     def _failed_repairs(self) -> list[Revision]:
         since_kept = takewhile(lambda each: each.outcome != "kept", self.session.store.newest_first())

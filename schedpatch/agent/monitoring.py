@@ -62,9 +62,8 @@ class Monitor:
                 path = self.path.partition("?")[0]
                 status, body = monitor.answer(path)
                 self.send_response(status)
-                self.send_header(
-                    "Content-Type", prometheus.CONTENT_TYPE_LATEST if path == "/metrics" else "text/plain"
-                )
+                kind = prometheus.CONTENT_TYPE_LATEST if path == "/metrics" else "text/plain"
+                self.send_header("Content-Type", kind)
                 self.end_headers()
                 self.wfile.write(body)
 

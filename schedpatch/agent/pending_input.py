@@ -65,9 +65,8 @@ class PendingInput:
         with lock.held(self.session.host):
             if store.pending():
                 return
+            revision = store.new("agent", self.request.input, store.state())
             try:
-                store.begin(
-                    replace(store.new("agent", self.request.input, store.state()), outcome="kept"), {}
-                )
+                store.begin(replace(revision, outcome="kept"), {})
             except OSError as error:
                 raise refusal("state-unwritable", f"cannot record the input: {error.strerror}") from error

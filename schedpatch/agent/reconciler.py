@@ -95,7 +95,7 @@ class Reconciler:
         try:
             change = self._run(requests.repair())
         except (RolledBack, Stranded):
-            self._backoff.note_failure()
+            self._backoff.note_try()
             raise
         self._backoff.note_repair(change)
         if change.plan.edits or change.plan.restart:

@@ -143,9 +143,8 @@ def show_diff(edit: Edit) -> None:
 
 def _summarise(change: Change) -> None:
     goal = change.plan.goal
-    names = ", ".join(patch.name for patch in goal.patches) or (
-        "none; the base is converted" if goal.needs else "none"
-    )
+    without = "none; the base is converted" if goal.needs else "none"
+    names = ", ".join(patch.name for patch in goal.patches) or without
     if change.revision is None:
         output.say(f"Nothing to do. Patches: {names}.")
     else:
@@ -156,9 +155,8 @@ def _summarise(change: Change) -> None:
         output.say(f"Revision {change.revision.number} on {change.node.distro}. Patches: {names}.")
         if change.verified and change.restarted:
             shown = ", and /configz shows the config" if goal.needs else ""
-            output.say(
-                f"Verified: a new scheduler is healthy, stays up and can read the API{shown}.", colour="green"
-            )
+            message = f"Verified: a new scheduler is healthy, stays up and can read the API{shown}."
+            output.say(message, colour="green")
         elif change.restarted:
             output.say("The scheduler was restarted, but only partly verified:", colour="yellow")
         elif not change.plan.restart:

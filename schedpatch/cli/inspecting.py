@@ -106,9 +106,7 @@ def history(node: OnNode, as_json: Json = False) -> None:
         store = Store(node.session().host, skip_damaged=True)
         revisions = [_revision(revision) for revision in store.newest_first()][::-1]
         damaged = sorted(set(store.numbers()) - {revision["number"] for revision in revisions})
-        warnings = [
-            Finding("warning", "state-damaged", f"revision {number} is damaged") for number in damaged
-        ]
+        warnings = [Finding("warning", "state-damaged", f"revision {each} is damaged") for each in damaged]
         if as_json:
             output.document(warnings, revisions=revisions)
             return
@@ -123,9 +121,7 @@ def history(node: OnNode, as_json: Json = False) -> None:
 
 def _show_status(now: standing.Status) -> None:
     node = now.wiring.node
-    patches = [
-        f"{patch.name} ({'agent' if patch.owner == 'agent' else patch.origin})" for patch in now.state.patches
-    ]
+    patches = [f"{p.name} ({'agent' if p.owner == 'agent' else p.origin})" for p in now.state.patches]
     fields = {
         "node": f"{node.distro} {node.version or ''}",
         "patches": patches or ("none; the base is converted" if now.state.needs else "none"),

@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,9 +28,7 @@ def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
 LOG_JSON = ("agent", "await_retirement")
 Many = list[str] | None
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Verbose = Annotated[
-    bool, typer.Option("--verbose", "-v", help="Log every step, with its time, on standard error.")
-]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log and time every step on stderr.")]
 Method = Annotated[str | None, _option("unit|drop-in", "How to wire k3s. Recorded, then reused.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Go ahead despite the refusals that say they can be forced.")
@@ -78,9 +77,8 @@ class OnNode:
     ] = None
 
     def session(self, **choices: Any) -> Session:
-        return open_session(
-            self.context.obj, self.root, self.offline, self.kube_version, distro=self.distro, **choices
-        )
+        choices |= {name: value for name, value in vars(self).items() if name != "context"}
+        return open_session(self.context.obj, **choices)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -88,19 +86,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     Every command also gets --verbose here.
     """
-    # Not get_type_hints, which on Python 3.10 buries an option that defaults to None in an Optional.
-    hints = inspect.get_annotations(command, eval_str=True)
-    groups = {name: hint for name, hint in hints.items() if hint in (Patches, OnNode)}
+    groups = {name: hint for name, hint in command.__annotations__.items() if hint in (Patches, OnNode)}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
-        members = inspect.signature(groups[name]).parameters if name in groups else {name: parameter}
-        types = inspect.get_annotations(groups[name], eval_str=True) if name in groups else hints
-        parameters += [
-            each.replace(kind=each.KEYWORD_ONLY, annotation=types[key]) for key, each in members.items()
-        ]
-    parameters.append(
-        inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
-    )
+        members = inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
+        parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in members]
+    parameters.append(Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose))
 
     @functools.wraps(command)
     def flattened(verbose: bool = False, **values: Any) -> None:

@@ -69,14 +69,13 @@ class Steps(contextlib.ExitStack):
         if step == self._step:
             return
         self._step = step
-        self.finish_step()
+        self.close()
         if sys.stderr.isatty() and not (self._as_json or trace.LOGGER.handlers):
             self.enter_context(_spinner(step))
         else:
             logger(as_json=self._as_json).info(step, elapsed=round(time.monotonic() - self._began, 1))
 
-    def finish_step(self) -> None:
-        self.close()
+    finish_step = contextlib.ExitStack.close
 
 
 @contextlib.contextmanager

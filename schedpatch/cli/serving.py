@@ -45,10 +45,8 @@ def agent(
 
     log = AgentLog(progress.logger(as_json=True))
     with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
-        session = node.session(
-            method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster, stop=stop
-        )
-        session.progress = log.info
+        session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
+        session.progress, session.stop = log.info, stop
         source, monitor = Input(patches.options, patch_dir), Monitor()
         if listen:
             monitor.serve(listen)

@@ -4,6 +4,7 @@ import contextlib
 import ssl
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from typing import TypeVar
 
 import httpx2
 import lightkube
@@ -22,6 +23,7 @@ from schedpatch.cluster.members import ApiError, Member, Report, holder_host, no
 from schedpatch.host import http
 from schedpatch.model import Rule
 
+Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Service)
 NAMESPACE = "kube-system"
 REPORTS = "schedpatch-status"
 ROLLOUT_LEASE = "schedpatch-rollout"
@@ -60,15 +62,11 @@ class Api:
         self._client.close()
 
     def configmap(self, name: str, namespace: str = NAMESPACE) -> dict[str, str] | None:
-        with _calling(404):
-            return self._client.get(ConfigMap, name, namespace=namespace).data or {}
-        return None
+        return (found.data or {}) if (found := self._find(ConfigMap, name, namespace)) else None
 
     def service_address(self, name: str, namespace: str) -> str | None:
-        with _calling(404):
-            spec = self._client.get(Service, name, namespace=namespace).spec
-            return spec.clusterIP if spec else None
-        return None
+        found = self._find(Service, name, namespace)
+        return found.spec.clusterIP if found and found.spec else None
 
     def granted(self) -> list[Rule]:
         """What RBAC lets this client do. A review is a question: the API server stores nothing."""
@@ -159,11 +157,11 @@ class Api:
             self._client.create(event)
 
     def rollout_holder(self) -> str | None:
-        return self._holder(self._lease(ROLLOUT_LEASE))
+        return self._holder(self._find(Lease, ROLLOUT_LEASE))
 
     def claim_rollout(self, node: str, seconds: int) -> str:
         """Take or renew the Lease if it is free, and return who holds it now."""
-        lease = self._lease(ROLLOUT_LEASE)
+        lease = self._find(Lease, ROLLOUT_LEASE)
         if (holder := self._holder(lease)) not in (None, node):
             return str(holder)
         # MicroTime has exactly six decimals, which a whole second would be written without.
@@ -180,14 +178,14 @@ class Api:
         return "another node"
 
     def release_rollout(self, node: str) -> None:
-        lease = self._lease(ROLLOUT_LEASE)
+        lease = self._find(Lease, ROLLOUT_LEASE)
         if lease and self._holder(lease) == node:
             with _calling(409):
                 self._client.replace(Lease(metadata=lease.metadata, spec=LeaseSpec()))
 
-    def _lease(self, name: str) -> Lease | None:
+    def _find(self, kind: type[Namespaced], name: str, namespace: str = NAMESPACE) -> Namespaced | None:
         with _calling(404):
-            return self._client.get(Lease, name)
+            return self._client.get(kind, name, namespace=namespace)
         return None
 
     @staticmethod

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import http
-from schedpatch.host.root import Host
+from schedpatch.host import Host, http
 from schedpatch.model import Refused
 
 if TYPE_CHECKING:

@@ -69,9 +69,8 @@ def _is_down(member: Member, turn: Turn) -> bool:
 
 
 def _busy(holder: str) -> NotYet:
-    return NotYet(
-        Finding("error", BUSY, f"{holder} is restarting its scheduler", remedy="Try again shortly.")
-    )
+    message = f"{holder} is restarting its scheduler"
+    return NotYet(Finding("error", BUSY, message, remedy="Try again shortly."))
 
 
 def _ask(api: Api, turn: Turn) -> None:

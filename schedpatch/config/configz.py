@@ -15,8 +15,7 @@ from schedpatch.config.checks.extenders import ignored_resources
 from schedpatch.config.checks.profiles import runs_anywhere
 from schedpatch.config.checks.whole import PROFILE_KEYS
 from schedpatch.config.convert.lift import LOCK_FIELDS
-from schedpatch.config.documents import dig, load, mappings_in, plain, quote
-from schedpatch.config.documents.scalars import nanoseconds_in
+from schedpatch.config.documents import dig, load, mappings_in, nanoseconds_in, plain, quote
 from schedpatch.config.documents.shapes import reads_arguments
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, EXTENDER, TLS_DATA

@@ -34,7 +34,15 @@ def write(
     with trace.timed("write", path=str(path), bytes=len(content)):
         staged.unlink(missing_ok=True)
         try:
-            _stage(staged, path, content, mode, owner)
+            with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(content)
+                file.flush()
+                _copy_attributes(path, file.fileno())
+                if owner is not None and os.geteuid() == 0:
+                    os.fchown(file.fileno(), owner, -1)
+                if mode is not None:
+                    os.fchmod(file.fileno(), mode)
+                os.fsync(file.fileno())
             last_check()
             staged.replace(path)
         except BaseException:
@@ -42,18 +50,6 @@ def write(
                 staged.unlink()
             raise
         sync_folder(path.parent)
-
-
-def _stage(staged: Path, path: Path, content: bytes, mode: int | None, owner: int | None) -> None:
-    with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        _copy_attributes(path, file.fileno())
-        if owner is not None and os.geteuid() == 0:
-            os.fchown(file.fileno(), owner, -1)
-        if mode is not None:
-            os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
 
 
 def remove(path: Path) -> None:

@@ -141,11 +141,9 @@ def _require_running_system(host: Host) -> None:
     if os.geteuid() != 0:
         remedy = "Run it with sudo, or work on a copy of the node's files with --root DIR --offline."
         raise refusal("not-root", "schedpatch needs root on a live node", remedy=remedy)
+    hint = "is it the node's `/`, and is the host's PID namespace shared?"
     requirements = {
-        "the root of process 1 (is it the node's `/`, and is the host's PID namespace shared?)": (
-            host.root,
-            Path("/proc/1/root"),
-        ),
+        f"the root of process 1 ({hint})": (host.root, Path("/proc/1/root")),
         "in the host's PID namespace": (Path("/proc/self/ns/pid"), Path("/proc/1/ns/pid")),
         "in the host's network namespace": (Path("/proc/self/ns/net"), Path("/proc/1/ns/net")),
     }
@@ -156,9 +154,5 @@ def _require_running_system(host: Host) -> None:
             problem = f"{host.root} is not the running system: not {requirement}"
         except OSError as error:
             problem = f"cannot inspect {theirs} ({error.strerror}); CAP_SYS_PTRACE is needed"
-        raise refusal(
-            "not-live",
-            problem,
-            remedy="In a pod, set hostPID and hostNetwork and mount the node's `/`. "
-            "To edit the files only, add --offline.",
-        )
+        remedy = "In a pod, set hostPID and hostNetwork and mount the node's `/`."
+        raise refusal("not-live", problem, remedy=f"{remedy} To edit the files only, add --offline.")

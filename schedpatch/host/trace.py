@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from schedpatch.host import secrets
 
 LOGGER = logging.getLogger("schedpatch")
-_already_said: ContextVar[set[str] | None] = ContextVar("already_said", default=None)
+_already_said: ContextVar[set[str]] = ContextVar("already_said")
 
 
 @contextlib.contextmanager
@@ -22,7 +22,9 @@ def timed(event: str, **fields: object) -> Iterator[dict[str, object]]:
         fields["error"] = str(error)
         raise
     finally:
-        if LOGGER.isEnabledFor(logging.DEBUG) and _is_news(f"{event} {fields}"):
+        said = _already_said.get(set())
+        if LOGGER.isEnabledFor(logging.DEBUG) and (line := f"{event} {fields}") not in said:
+            said.add(line)
             fields["seconds"] = round(time.monotonic() - began, 4)
             LOGGER.debug("%s %s", event, secrets.mask_all(fields))
 
@@ -35,12 +37,3 @@ def polling() -> Iterator[None]:
         yield
     finally:
         _already_said.reset(token)
-
-
-def _is_news(line: str) -> bool:
-    said = _already_said.get()
-    if said is None:
-        return True
-    is_new = line not in said
-    said.add(line)
-    return is_new

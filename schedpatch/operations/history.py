@@ -1,8 +1,10 @@
 """Choosing the revision to roll back to."""
 
-from schedpatch.model import Refused, Revision, refusal
+from schedpatch.model import Revision, refusal
 from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store
+
+CODE = "no-such-revision"
 
 
 def chosen(store: Store, number: int | None) -> Revision | None:
@@ -11,11 +13,11 @@ def chosen(store: Store, number: int | None) -> Revision | None:
 
 def numbered(store: Store, number: int) -> Revision:
     if number not in store.numbers():
-        raise _none(f"there is no revision {number}", "See `schedpatch history`.")
+        raise refusal(CODE, f"there is no revision {number}", remedy="See `schedpatch history`.")
     revision = store.read(number)
     if revision.outcome != "kept":
         message = f"revision {number} never took effect: {revision.failure or revision.outcome}"
-        raise _none(message, "Choose one that `schedpatch history` shows as kept.")
+        raise refusal(CODE, message, remedy="Choose one that `schedpatch history` shows as kept.")
     return revision
 
 
@@ -23,17 +25,15 @@ def previous(store: Store) -> Revision | None:
     """The last kept revision with other patches than now, which passes over repairs. None is no patches."""
     current = next(store.kept(), None)
     if current is None:
-        raise _none("nothing has been applied here", "There is nothing to roll back.")
+        raise refusal(CODE, "nothing has been applied here", remedy="There is nothing to roll back.")
     for number in (each for each in store.numbers() if each < current.number):
         try:
             revision = store.read(number)
         except Damaged:
             remedy = "Name one from `schedpatch history`, or use `schedpatch uninstall`."
-            raise _none(f"revision {number}, which may be the previous one, is damaged", remedy) from None
+            raise refusal(
+                CODE, f"revision {number}, which may be the previous one, is damaged", remedy=remedy
+            ) from None
         if revision.outcome == "kept" and not revision.state.asks_the_same(current.state):
             return revision
     return None  # Pruning spares the previous one, so there never was any.
-
-
-def _none(message: str, remedy: str) -> Refused:
-    return refusal("no-such-revision", message, remedy=remedy)

@@ -94,8 +94,7 @@ def read_source(path: str) -> Source:
         return documents.decode(sys.stdin.buffer.read(documents.MAX_BYTES + 1), "standard input")
     try:
         with trace.timed("read", path=path), Path(path).open("rb") as file:
-            return documents.decode(
-                file.read(documents.MAX_BYTES + 1), os.path.normpath(Path(path).absolute())
-            )
+            content = file.read(documents.MAX_BYTES + 1)
     except OSError as error:
         raise unreadable(path, error) from error
+    return documents.decode(content, os.path.normpath(Path(path).absolute()))

@@ -1,7 +1,7 @@
 """Rendering for a stock node of some distro, with no node at hand."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
@@ -19,8 +19,15 @@ from schedpatch.model import (
 )
 from schedpatch.operations.session import distro_named
 from schedpatch.wiring import formats
-from schedpatch.wiring.protocol import Distro, Format
+from schedpatch.wiring.protocol import Distro
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
+
+
+@dataclass(frozen=True)
+class RenderResult:
+    text: str = field(metadata={"masked": False})
+    """The file itself."""
+    findings: list[Finding]
 
 
 def render(
@@ -90,9 +97,8 @@ def _extenders(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering
     stock = formats.data_of(compose(target, Base(), ()), name)
     left_out = [key for key in written if key != "extenders" and written[key] != stock.get(key)]
     warnings = [Finding("warning", "left-out", f"the extenders format leaves out {key}") for key in left_out]
-    return documents.dump({"extenders": written["extenders"]}), replace(
-        rendering, findings=(*rendering.findings, *warnings)
-    )
+    text = documents.dump({"extenders": written["extenders"]})
+    return text, replace(rendering, findings=(*rendering.findings, *warnings))
 
 
 def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
@@ -103,7 +109,7 @@ def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     return "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering
 
 
-COMMON_FORMATS: dict[str, Format] = {
+COMMON_FORMATS: dict[str, formats.Format] = {
     "config": _config,
     "policy": _policy,
     "extenders": _extenders,

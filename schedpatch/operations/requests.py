@@ -81,9 +81,8 @@ def uninstall(names: Sequence[str]) -> Request:
         recorded = [patch.name for patch in state.patches]
         chosen = [name if name in recorded else name.lower() for name in names]
         if unknown := [name for name in chosen if name not in recorded]:
-            remedy = (
-                f"The recorded patches are: {', '.join(recorded)}." if recorded else "None is recorded here."
-            )
+            names_there = ", ".join(recorded)
+            remedy = f"The recorded patches are: {names_there}." if recorded else "None is recorded here."
             raise refusal("no-such-patch", f"there is no patch called {', '.join(unknown)}", remedy=remedy)
         kept = tuple(patch for patch in state.patches if names and patch.name not in chosen)
         # Only a full uninstall goes back to a base that would not start.

@@ -3,7 +3,7 @@
 import codecs
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from schedpatch.cluster.members import Member
@@ -86,20 +86,6 @@ class StatusResult:
     findings: list[Finding]
 
 
-@dataclass(frozen=True)
-class RenderResult:
-    text: str = field(metadata={"masked": False})
-    """The file itself."""
-    findings: list[Finding]
-
-
-@dataclass(frozen=True)
-class ValidationResult:
-    valid: bool
-    kube_version: str
-    findings: list[Finding]
-
-
 def of_plan(change: Change) -> PlanResult:
     return PlanResult(**_outcome(change), changed=False, verified=False, would_change=change.needed)
 
@@ -169,11 +155,8 @@ def _outcome(change: Change) -> dict[str, Any]:
 
 
 def _report(member: Member) -> NodeReport:
-    report = member.report
+    name, leader, ready, report = member.name, member.leader, member.ready, member.report
     if report is None:
-        return NodeReport(member.name, member.leader, member.ready, "unreported", [], "", "")
+        return NodeReport(name, leader, ready, "unreported", [], "", "")
     state = "drifted" if report.condition == "in-sync" and not member.runs_its_config else report.condition
-    patches = list(report.patches)
-    return NodeReport(
-        member.name, member.leader, member.ready, state, patches, report.config_digest, report.message
-    )
+    return NodeReport(name, leader, ready, state, list(report.patches), report.config_digest, report.message)

@@ -56,9 +56,8 @@ class Session:
         if isinstance(detection.wire, Finding):
             raise Refused(detection.wire)
         recorded = state if state.distro == detection.distro else State()
-        return detection.wire(
-            Hints(self.version, self.method or recorded.method, recorded.displaced, self.starting)
-        )
+        hints = Hints(self.version, self.method or recorded.method, recorded.displaced, self.starting)
+        return detection.wire(hints)
 
     def api(self, node: Node) -> closing[Api]:
         """Raises `ApiError`, as its calls do."""
@@ -82,12 +81,10 @@ class Session:
         for prefers in preferences:
             detections = list(filter(prefers, detections)) or detections
         if not detections:
-            raise refusal(
-                "no-distro",
-                f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}",
-                remedy="Run schedpatch on a control-plane node. For another distro, `schedpatch render "
-                "PATCHES --format extenders --kube-version V` prints what its own setting needs.",
-            )
+            message = f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}"
+            render = "`schedpatch render PATCHES --format extenders --kube-version V`"
+            remedy = f"For another distro, {render} prints what its own setting needs."
+            raise refusal("no-distro", message, remedy=f"Run schedpatch on a control-plane node. {remedy}")
         if len(detections) > 1 and not detections[0].faint:
             signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
             message = f"this node has signs of {signs}"

@@ -1,11 +1,18 @@
 """Judging a file of the user's own, with no node at hand."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from schedpatch.config import validate as rules
-from schedpatch.model import KubeVersion, Refused, Source, errors_in
+from schedpatch.model import Finding, KubeVersion, Refused, Source, errors_in
 from schedpatch.operations.patch_options import read_source
-from schedpatch.operations.results import ValidationResult
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    valid: bool
+    kube_version: str
+    findings: list[Finding]
 
 
 def validate(file: str, version: KubeVersion, image: str | None) -> ValidationResult:

@@ -25,13 +25,10 @@ def encode(revision: Revision) -> bytes:
 def decode(content: bytes, where: str) -> Revision:
     try:
         data = json.loads(content)
-        if data["format_version"] > FORMAT_VERSION:
+        if (newer := data["format_version"]) > FORMAT_VERSION:
+            message = f"is in state format {newer}, and this schedpatch reads up to {FORMAT_VERSION}"
             raise refusal(
-                "state-newer",
-                f"is in state format {data['format_version']}, and this schedpatch reads up to "
-                f"{FORMAT_VERSION}",
-                where=where,
-                remedy="Use the newer schedpatch that wrote it.",
+                "state-newer", message, where=where, remedy="Use the newer schedpatch that wrote it."
             )
         record = msgspec.convert(data, records.Revision, dec_hook=_content)
         revision = msgspec.convert(record, Revision, from_attributes=True)

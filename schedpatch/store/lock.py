@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from schedpatch.host import atomic
-from schedpatch.host.root import Host
+from schedpatch.host import Host, atomic
 from schedpatch.model import Finding, NotYet, Refused, refusal
 from schedpatch.store.revisions import FOLDER
 

@@ -31,9 +31,8 @@ def findings(api: Api, version: KubeVersion | None, rules: Sequence[Rule]) -> li
     found = as_findings(missing(api, [*(stock_rules(version) if version else ()), *rules]))
     for rule in rules:
         if rule.crd_version and "/" not in rule.resource and not api.serves(rule):
-            message = (
-                f"{rule.plugin} needs the CRD {_qualified(rule)} ({rule.crd_version}), which is not installed"
-            )
+            crd = f"{_qualified(rule)} ({rule.crd_version})"
+            message = f"{rule.plugin} needs the CRD {crd}, which is not installed"
             remedy = "Install it from the scheduler-plugins release that the image is from."
             found.append(Finding("error", "crd-missing", message, remedy=remedy, forceable=True))
     return found
@@ -67,9 +66,8 @@ def as_findings(missing: Iterable[Rule]) -> list[Finding]:
     for name, rule in merged.items():
         user = f", which {rule.plugin} needs" if rule.plugin else ""
         message = f"the scheduler may not {', '.join(rule.verbs)} {name}{user}"
-        findings.append(
-            Finding("error", "rbac-missing", message, remedy=_grant_command(rule), forceable=True)
-        )
+        remedy = _grant_command(rule)
+        findings.append(Finding("error", "rbac-missing", message, remedy=remedy, forceable=True))
     return findings
 
 

@@ -40,9 +40,7 @@ class Prober:
             results[index] = self._problem(extenders[index])
 
         # Daemon threads, since a lookup in the resolver cannot be given a timeout.
-        threads = [
-            threading.Thread(target=call, args=(index,), daemon=True) for index in range(len(extenders))
-        ]
+        threads = [threading.Thread(target=call, args=(n,), daemon=True) for n in range(len(extenders))]
         for thread in threads:
             thread.start()
         deadline = time.monotonic() + 3 * TIMEOUT_SECONDS
@@ -62,9 +60,8 @@ class Prober:
             tls = self._tls(extender.get("tlsConfig") or {}) if url.scheme == "https" else None
             target = url._replace(netloc=url.netloc.lower().replace(name, address)).geturl()
             # Binding and preempting have effects, so such an extender is only knocked on.
-            reply = http.request(
-                target, timeout=TIMEOUT_SECONDS, tls=tls, body={"Pod": _POD, **nodes} if verb else None
-            )
+            body = {"Pod": _POD, **nodes} if verb else None
+            reply = http.request(target, timeout=TIMEOUT_SECONDS, tls=tls, body=body)
         except (http.Unreachable, ValueError) as error:
             return str(error)
         # Any other status may be its honest answer to an empty list of nodes.
@@ -77,9 +74,8 @@ class Prober:
             return self.read(settings[f"{kind}File"]) if settings.get(f"{kind}File") else None
 
         chain, key = pem("cert"), pem("key")
-        context = http.tls_context(
-            None if settings.get("insecure") else pem("ca"), chain and key and chain + b"\n" + key
-        )
+        ca = None if settings.get("insecure") else pem("ca")
+        context = http.tls_context(ca, chain and key and chain + b"\n" + key)
         context.check_hostname = False  # It may be called by address here; its CA is still checked.
         return context
 
@@ -116,9 +112,7 @@ def host_of(extender: Extender) -> str:
 
 
 def blocks_every_pod(extender: Extender) -> bool:
-    return bool(
-        extender.get("filterVerb") and not extender.get("ignorable") and not extender.get("managedResources")
-    )
+    return bool(extender.get("filterVerb")) and not any(map(extender.get, ("ignorable", "managedResources")))
 
 
 def as_finding(extender: Extender, problem: str) -> Finding:
@@ -129,8 +123,7 @@ def as_finding(extender: Extender, problem: str) -> Finding:
         )
         remedy = "Start the extender first, or set `ignorable: true`."
         return Finding("error", "extender-blocks", message, remedy=remedy, forceable=True)
-    message += ". Until it does, "
-    message += (
-        "pods are placed without it" if extender.get("ignorable") else "the pods that it handles may wait"
-    )
+    skipped = extender.get("ignorable")
+    effect = "pods are placed without it" if skipped else "the pods that it handles may wait"
+    message += f". Until it does, {effect}"
     return Finding("warning", "extender-down", message, remedy="Install or start it.")

@@ -66,6 +66,5 @@ def _unreadable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
 
 def _unmounted(wiring: Wiring, config: Source) -> list[Finding]:
     unseen = (path for path in references.files_named(config) if wiring.host_path(path) is None)
-    return [
-        Finding("error", "not-mounted", f"names {p}, {UNMOUNTED}", config.name, "Mount it.") for p in unseen
-    ]
+    messages = (f"names {path}, {UNMOUNTED}" for path in unseen)
+    return [Finding("error", "not-mounted", message, config.name, "Mount it.") for message in messages]

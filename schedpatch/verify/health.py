@@ -5,9 +5,7 @@ from typing import Any
 
 from schedpatch.cluster import connect
 from schedpatch.config import configz
-from schedpatch.host import http
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
+from schedpatch.host import Host, Instance, http
 from schedpatch.model import Node, Rendering
 from schedpatch.wiring.protocol import Observer, Wiring
 

@@ -1,11 +1,15 @@
 """What the distros' own `render` formats share."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from schedpatch.config import documents
-from schedpatch.model import CONFIG_FILE, POLICY_FILE, Refused, Rendering, Source, refusal
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, Patch, Refused, Rendering, Source, Target, refusal
 from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
+
+Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
+"""Text for a distro's own settings, and the rendering inside it."""
 
 
 def flags_of(rendering: Rendering) -> dict[str, str]:

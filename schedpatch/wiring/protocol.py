@@ -5,28 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
-from schedpatch.model import (
-    Displaced,
-    Edit,
-    Finding,
-    KubeVersion,
-    Needs,
-    Node,
-    Patch,
-    Rendering,
-    Supervision,
-    Target,
-)
+from schedpatch.host import Host, Instance
+from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Supervision, Target
+from schedpatch.wiring.formats import Format
 from schedpatch.wiring.steps import Step
 
 
 class Restart(Protocol):
     """The steps that make some edits and restart the scheduler, and what came of them."""
 
-    @property
-    def steps(self) -> Sequence[Step]: ...
+    steps: list[Step]
 
     def instance(self) -> Instance | None:
         """The new scheduler process, once there is one."""
@@ -96,15 +84,9 @@ class Wiring(Protocol):
     """A node's files as they stood when it was opened."""
 
     host: Host
-
-    @property
-    def node(self) -> Node: ...
-
-    @property
-    def supervisor(self) -> Supervisor: ...
-
-    @property
-    def program(self) -> Program: ...
+    node: Node
+    supervisor: Supervisor
+    program: Program
 
     def host_path(self, path: str) -> str | None:
         """The node's path for one that the scheduler uses, or None if it cannot see that path."""
@@ -148,10 +130,6 @@ class Detection:
 def not_control_plane(what: str) -> Finding:
     remedy = "Run schedpatch on the control-plane nodes that do."
     return Finding("error", "not-control-plane", f"this is {what}, which runs no scheduler", remedy=remedy)
-
-
-Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
-"""Text for a distro's own settings, and the rendering inside it."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.host.clock import Clock
+from schedpatch.host import Clock
 from schedpatch.host.system import System
 from schedpatch.model import Edit
 

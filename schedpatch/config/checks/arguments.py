@@ -5,8 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from schedpatch.config.checks.context import Context, is_label_value
-from schedpatch.config.documents import Map, quote
-from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents import Map, parse_duration, quote
 from schedpatch.config.tables.flags import gate
 from schedpatch.config.tables.plugins import FIT, RATIO, SCORERS
 

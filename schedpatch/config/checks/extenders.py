@@ -4,8 +4,7 @@ import base64
 
 from schedpatch.config import urls
 from schedpatch.config.checks.context import Context, is_label_key
-from schedpatch.config.documents import Map, quote
-from schedpatch.config.documents.scalars import format_duration, nanoseconds_in
+from schedpatch.config.documents import Map, format_duration, nanoseconds_in, quote
 from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")

@@ -3,8 +3,7 @@
 import ipaddress
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.documents import Map, choose_from, quote
-from schedpatch.config.documents.scalars import SECOND, format_duration, parse_duration
+from schedpatch.config.documents import Map, choose_from, format_duration, parse_duration, quote
 from schedpatch.config.tables.versions import between, since, until
 
 PLAIN_HTTP = until(22)
@@ -18,7 +17,7 @@ LOCKS = {
     "endpoints": until(23),
     "configmaps": until(23),
 }
-_DEFAULT_SECONDS = {"leaseDuration": 15, "renewDeadline": 10, "retryPeriod": 2}
+_DEFAULTS = {"leaseDuration": "15s", "renewDeadline": "10s", "retryPeriod": "2s"}
 _JITTER = 1.2
 _CONTENT_TYPES = ("application/vnd.kubernetes.protobuf", "application/json")
 
@@ -92,11 +91,11 @@ def _check_election(election: Map, context: Context) -> None:
         locks = [lock for lock, minors in LOCKS.items() if context.minor in minors]
         context.one_of(election, "resourceLock", locks)
     lease, renew, retry = (
-        parse_duration(election.get(key, "0")) or seconds * SECOND
-        for key, seconds in _DEFAULT_SECONDS.items()
+        parse_duration(election.get(key, "0")) or parse_duration(default) or 0
+        for key, default in _DEFAULTS.items()
     )
     if not lease > renew > retry * _JITTER > 0:
-        place = next(election.at(key) for key in reversed(_DEFAULT_SECONDS) if key in election)
+        place = next(election.at(key) for key in reversed(_DEFAULTS) if key in election)
         context.report.error(
             "lease-timing",
             place,

@@ -9,8 +9,17 @@ from schedpatch.config.checks.profiles import drop_ignored_multi_point
 from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers, set_strategy
-from schedpatch.config.documents import Map, Place, Report, choose_from, clone, mappings_in, quote
-from schedpatch.config.documents.scalars import format_duration, nanoseconds_in
+from schedpatch.config.documents import (
+    Map,
+    Place,
+    Report,
+    choose_from,
+    clone,
+    format_duration,
+    mappings_in,
+    nanoseconds_in,
+    quote,
+)
 from schedpatch.config.documents.shapes import Reader
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import EARLY_APIS

@@ -8,8 +8,7 @@ from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.convert.scorers import lower_scorers
-from schedpatch.config.documents import Map, clone, named, quote
-from schedpatch.config.documents.scalars import parse_duration
+from schedpatch.config.documents import Map, clone, named, parse_duration, quote
 from schedpatch.config.tables import out_of_tree, schema
 from schedpatch.config.tables import plugins as in_tree
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, listed

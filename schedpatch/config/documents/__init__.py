@@ -12,12 +12,19 @@ from ruamel.yaml.tag import Tag
 
 from schedpatch.config.documents.parser import MAX_BYTES, parse, too_large
 from schedpatch.config.documents.report import Report, choose_from, closest, quote
-from schedpatch.config.documents.scalars import resolve
+from schedpatch.config.documents.scalars import (
+    format_duration,
+    nanoseconds_in,
+    parse_bool,
+    parse_duration,
+    resolve,
+)
 from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in, named, plain
 from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
 __all__ += ["choose_from", "closest", "mappings_in", "quote"]
+__all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
 _ENCODINGS = (

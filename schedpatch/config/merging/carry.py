@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from schedpatch.config.checks.settings import BIND_ADDRESSES, PLAIN_HTTP, PLAIN_HTTP_PORT
-from schedpatch.config.documents import Map, Place, Report, quote
-from schedpatch.config.documents.scalars import parse_bool, parse_duration, resolve
+from schedpatch.config.documents import Map, Place, Report, parse_bool, parse_duration, quote, resolve
 from schedpatch.config.tables.versions import between, since
 from schedpatch.model import Target
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from schedpatch.config.documents.scalars import parse_bool
+from schedpatch.config.documents import parse_bool
 from schedpatch.config.tables.versions import ALWAYS, Span, since, until
 from schedpatch.model import KubeVersion
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
+from schedpatch.host import ChangeFailed, Clock, Interrupted
 from schedpatch.model import Finding, Outcome, Refused, Revision, RolledBack, Stranded, refusal
 from schedpatch.operations.change import cleanup, turn, undo, undo_timer
 from schedpatch.operations.change.executor import Executor
@@ -36,7 +36,7 @@ def open_journal(job: Job, change: Change) -> Change:
     clock = Clock(job.session.timeout or supervisor.traits.timeout)
     if not revision.uninstalls:  # That one is seen through.
         clock.stop = job.session.stop
-    executor = Executor(host, job.store, revision, clock)
+    executor = Executor(host, job.store, revision, clock, change.node.user)
     executor.journal(supervisor.traits.restart_command)
     change = replace(change, executor=executor)
     if _restarts(change) and supervisor.traits.restarts_api_server and not revision.uninstalls:
@@ -46,7 +46,8 @@ def open_journal(job: Job, change: Change) -> Change:
 
 
 def run_steps(job: Job, change: Change) -> Change:
-    executor, supervisor = _executor(change), change.wiring.supervisor
+    assert change.executor
+    executor, supervisor = change.executor, change.wiring.supervisor
     if _restarts(change):
         job.session.progress(f"Restarting {supervisor.restarts}")
         restart = supervisor.restart(change.plan.edits)
@@ -55,34 +56,33 @@ def run_steps(job: Job, change: Change) -> Change:
     executor.run(steps.without_restart(job.session.host.system, change.plan.edits))
     executor.clock.check()
     if change.health and change.plan.restart:
-        return change.noting(
-            gaps=["nothing was verified: nothing is running that would restart the scheduler"]
-        )
+        gap = "nothing was verified: nothing is running that would restart the scheduler"
+        return change.noting(gaps=[gap])
     return change
 
 
 def prove(job: Job, change: Change) -> Change:
-    if change.restart is None:
+    if not (change.restart and change.executor):
         return change
-    executor, wiring = _executor(change), job.session.detect(change.plan.goal)
-    proof = Proof(
-        restart=change.restart,
-        endpoint=health.endpoint(wiring.node)[0],
-        settle_seconds=wiring.supervisor.traits.settle_seconds,
-        clock=replace(executor.clock, stop=job.session.stop),
-        progress=job.session.progress,
-        guard=executor.guard,
-        wiring=wiring,
-        rendering=change.plan.rendering,
-        needs_access=job.request.policy.is_stopped_by("rbac-missing"),
-    )
     try:
+        executor, wiring = change.executor, job.session.detect(change.plan.goal)
+        proof = Proof(
+            restart=change.restart,
+            endpoint=health.endpoint(wiring.node)[0],
+            settle_seconds=wiring.supervisor.traits.settle_seconds,
+            clock=replace(executor.clock, stop=job.session.stop),
+            progress=job.session.progress,
+            guard=executor.guard,
+            wiring=wiring,
+            rendering=change.plan.rendering,
+            needs_access=job.request.policy.is_stopped_by("rbac-missing"),
+        )
         gaps = after.prove(after.PROOF, proof)
-    except ChangeFailed as error:
-        if not executor.revision.uninstalls:
+    except (ChangeFailed, Refused) as error:
+        if change.plan.goal.installed:
             raise
         # Putting the patches back would take away the user's way out.
-        if not isinstance(error, Interrupted):
+        if not isinstance(error, Interrupted | Refused):
             return replace(change, failure=str(error))
         gaps = [f"the new scheduler was not verified: {error}"]
     return replace(change, verified=not (change.gaps or gaps)).noting(gaps=gaps)
@@ -96,8 +96,8 @@ def clean_up(job: Job, change: Change) -> Change:
 
 
 def commit(job: Job, change: Change) -> Change:
-    executor = _executor(change)
-    revision = executor.commit(verified=change.restarted and change.verified, failure=change.failure)
+    assert change.executor
+    revision = change.executor.commit(verified=change.restarted and change.verified, failure=change.failure)
     if change.failure:
         raise Stranded(*change.findings, undo.left_down(change.wiring.supervisor, change.failure))
     return replace(change, revision=revision)
@@ -105,11 +105,6 @@ def commit(job: Job, change: Change) -> Change:
 
 def _restarts(change: Change) -> bool:
     return bool(change.health and change.plan.restart and not change.wiring.supervisor.absence())
-
-
-def _executor(change: Change) -> Executor:
-    assert change.executor, "the journal is opened first"
-    return change.executor
 
 
 @contextlib.contextmanager

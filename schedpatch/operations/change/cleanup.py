@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import atomic
-from schedpatch.host.root import Host
+from schedpatch.host import Host, atomic
 from schedpatch.model import Edit, Finding, Node, Plan, Refused
 from schedpatch.operations.session import Session
 

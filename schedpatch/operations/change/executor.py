@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from schedpatch.host import atomic, secrets, trace
-from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
+from schedpatch.host import ChangeFailed, Clock, Interrupted, atomic, secrets, trace
 from schedpatch.host.root import Host, writable_remedy
 from schedpatch.model import Edit, Finding, Outcome, Revision, Stranded, refusal
 from schedpatch.store import undo_script
@@ -22,10 +21,11 @@ class Executor:
     store: Store
     revision: Revision
     clock: Clock
+    user: int  # The scheduler's, who must be able to read the config.
     _written: dict[str, bytes | None] = field(default_factory=dict)
 
     def journal(self, restart_command: Sequence[str]) -> None:
-        script = undo_script.render(self.revision, restart_command, self._user)
+        script = undo_script.render(self.revision, restart_command, self.user)
         try:
             self.store.begin(self.revision, {undo_script.NAME: script})
         except OSError as error:
@@ -67,10 +67,6 @@ class Executor:
             self.store.prune()
         return closed
 
-    @property
-    def _user(self) -> int:
-        return self.revision.checkpoint.user if self.revision.checkpoint else 0
-
     def _write(self, edit: Edit, content: bytes | None) -> None:
         """Only over what the edit was planned against."""
         current, path = self._written.get(edit.path, edit.before), self.host.path(edit.path)
@@ -94,7 +90,7 @@ class Executor:
         """The mode and the owner. None keeps the file's own, or for a new one, keeps it private."""
         if edit.is_config:
             # The scheduler's user is unknown if its image sets it, so only secrets narrow the mode.
-            return (0o600, self._user) if secrets.found_in(content) else (0o644, None)
+            return (0o600, self.user) if secrets.found_in(content) else (0o644, None)
         return 0o644 if is_new and edit.kind == "unit" else None, None
 
     def _expect(self, path: str, content: bytes | None) -> None:

@@ -1,6 +1,6 @@
 """What a phase is given."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
@@ -11,9 +11,6 @@ from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Restart, Wiring
-
-Warn = Callable[[Sequence[Finding]], None]
-"""Told what the checks found, before anything is changed."""
 
 
 @dataclass(frozen=True)

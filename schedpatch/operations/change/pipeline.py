@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from schedpatch.host import trace
-from schedpatch.model import Refused
+from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import carrying_out, preparing
-from schedpatch.operations.change.job import Change, Job, Warn
+from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.undo import recover, unfinished
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
@@ -39,7 +39,10 @@ def preview(session: Session, request: Request) -> Change:
     return through(PREPARE, job, preparing.detect(job))
 
 
-def run(session: Session, request: Request, warn: Warn | None = None) -> Change:
+def run(
+    session: Session, request: Request, warn: Callable[[Sequence[Finding]], None] | None = None
+) -> Change:
+    """`warn` is told what the checks found, before anything is changed."""
     job = Job(session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state))
     with lock.held(session.host):
         recovered = recover(session, job.store)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Edit, Finding, Node, Original, Plan, Refused, Rendering, Source, State, digest
 from schedpatch.operations.change import base
 from schedpatch.operations.requests import DesiredState
@@ -37,6 +37,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
     if config_changed and node.wired and state.needs:
         wires = bridged(wiring, wires, state.needs, rendering.needs)
     edits = (*writes, *wires, *_retirements(wiring.host, node, keep=set(rendering.files)))
+    created = {*state.created_dirs, *_missing_folders(wiring.host, edits)}
     goal = State(
         patches=desired.patches,
         needs=rendering.needs,
@@ -45,9 +46,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         version=node.version,
         displaced=rewiring.displaced,
         originals=_originals(wiring, state, rewiring.edits),
-        created_dirs=tuple(
-            sorted({*state.created_dirs, *_missing_folders(wiring.host, edits)}, reverse=True)
-        ),
+        created_dirs=tuple(sorted(created, reverse=True)),
         agent_input=desired.agent_input,
         held=desired.held,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.host import ChangeFailed, Clock
 from schedpatch.model import Checkpoint, Edit, Refused, Revision, digest
 from schedpatch.operations.change import cleanup, undo_timer
 from schedpatch.operations.change.executor import Executor
@@ -37,7 +37,7 @@ class Replay:
             edits = wiring.supervisor.foresee(revision.edits) if revision.restart else revision.edits
             revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
         self._revision = revision
-        self.executor = Executor(self._host, store, revision, Clock(0))
+        self.executor = Executor(self._host, store, revision, Clock(0), self._checkpoint.user)
 
     def run(self) -> str | None:
         """Returns what is wrong with the scheduler afterwards, if there is one to ask."""

@@ -5,7 +5,7 @@ The node is detected only to keep an edit that somebody else has made since.
 
 import contextlib
 
-from schedpatch.host.clock import ChangeFailed
+from schedpatch.host import ChangeFailed
 from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded
 from schedpatch.operations.change.replay import Replay
 from schedpatch.operations.session import Session
@@ -74,6 +74,5 @@ def _stuck(revision: Revision, error: Exception) -> Finding:
         f"Mend that, then run `schedpatch apply`, or without schedpatch, `sh {folder}/{undo_script.NAME}`. "
         f"The previous files are under {folder}/backup."
     )
-    return Finding(
-        "error", "undo-failed", f"the previous files could not be put back: {error}", remedy=remedy
-    )
+    message = f"the previous files could not be put back: {error}"
+    return Finding("error", "undo-failed", message, remedy=remedy)

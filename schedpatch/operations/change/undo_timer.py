@@ -9,7 +9,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, folder_of

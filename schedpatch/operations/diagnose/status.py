@@ -7,7 +7,7 @@ from statistics import mode
 from typing import Any
 
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.config.documents.scalars import parse_bool
+from schedpatch.config.documents import parse_bool
 from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import undo

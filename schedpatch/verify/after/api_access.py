@@ -2,7 +2,7 @@
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import stock_rules
-from schedpatch.host.clock import ChangeFailed
+from schedpatch.host import ChangeFailed
 from schedpatch.model import Rule
 from schedpatch.verify import access, health
 from schedpatch.verify.after.watch import Proof

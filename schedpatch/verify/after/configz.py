@@ -1,6 +1,6 @@
 """Proof that the new scheduler has loaded what was written."""
 
-from schedpatch.host.clock import ChangeFailed
+from schedpatch.host import ChangeFailed
 from schedpatch.verify import health
 from schedpatch.verify.after.watch import Proof
 

@@ -2,7 +2,7 @@
 
 import time
 
-from schedpatch.host.clock import ChangeFailed, Clock
+from schedpatch.host import ChangeFailed, Clock
 from schedpatch.verify import health
 from schedpatch.verify.after.watch import Watch
 
@@ -16,9 +16,8 @@ def has_started(watch: Watch) -> list[str]:
 def is_healthy(watch: Watch) -> list[str]:
     watch.progress("Waiting for it to be healthy")
     if not watch.until(lambda: not _problem(watch)):
-        raise ChangeFailed(
-            f"the new scheduler was not healthy within {watch.clock.timeout:g} s: {_problem(watch)}"
-        )
+        message = f"the new scheduler was not healthy within {watch.clock.timeout:g} s: {_problem(watch)}"
+        raise ChangeFailed(message)
     watch.healthy_at = time.monotonic()
     return []
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from schedpatch.host.clock import ChangeFailed, Clock
-from schedpatch.host.processes import Instance
+from schedpatch.host import ChangeFailed, Clock, Instance
 from schedpatch.model import Rendering
 from schedpatch.wiring.protocol import Restart, Wiring
 

@@ -55,19 +55,17 @@ def _judge(binary: str, proposal: Proposal, flags: dict[str, str]) -> list[Findi
             trial = _write_trial(Path(folder), proposal, closed_port.getsockname()[1])
             fixed = {"config": str(trial), "write-config-to": f"{folder}/out.yaml", "secure-port": "0"}
             fixed |= {"port": "0"} if version.minor <= LAST_WITH_PORT_FLAG else {}
-            result = commands.execute(
-                [binary, *(f"--{n}={v}" for n, v in (chosen | fixed).items())], TIMEOUT_SECONDS
-            )
+            arguments = (f"--{name}={value}" for name, value in (chosen | fixed).items())
+            result = commands.execute([binary, *arguments], TIMEOUT_SECONDS)
     except OSError as error:
         return [not_judged(f"no temporary folder: {error.strerror}")]
     if result.ok:
         return []
     if result.status not in (1, 2, 255):
         return [not_judged(result.complaint)]
-    message = f"this node's scheduler rejects the result: {logs.last_error(result.errors.splitlines())}"
-    return [
-        Finding("error", "scheduler-rejects", message.replace(f"{folder}/", ""), remedy="Correct the patch.")
-    ]
+    reason = str(logs.last_error(result.errors.splitlines())).replace(f"{folder}/", "")
+    message = f"this node's scheduler rejects the result: {reason}"
+    return [Finding("error", "scheduler-rejects", message, remedy="Correct the patch.")]
 
 
 def not_judged(reason: str) -> Finding:

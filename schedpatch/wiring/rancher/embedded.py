@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Needs, Node, refusal
-from schedpatch.wiring.protocol import Hints, Rewiring
+from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
 from schedpatch.wiring.rancher import prestart_hook, server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
@@ -43,7 +43,8 @@ class EmbeddedScheduler:
         config_dir = f"{settings.data_dir}/schedpatch"
         self._unwired = server_edit.unwired(settings, config_dir)
         self._changes_method = in_use not in (None, method)
-        self.supervisor, self.program = supervisor_for(host, settings), ServerProgram(host, settings)
+        self.supervisor: Supervisor = supervisor_for(host, settings)
+        self.program: Program = ServerProgram(host, settings)
         self.node = Node(
             name=(settings.value("node-name") or kubelet.hostname(host)).lower(),
             distro=settings.program,

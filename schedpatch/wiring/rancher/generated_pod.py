@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.rancher import embedded, prestart_hook, server_binary, server_edit

@@ -1,6 +1,6 @@
 """The systemd drop-in that re-renders the config for the server binary about to start."""
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Edit, Finding
 from schedpatch.wiring.protocol import Rewiring
 from schedpatch.wiring.rancher.server_edit import HEADER, is_ours
@@ -22,9 +22,8 @@ def rewire(host: Host, service: Service, *, wanted: bool) -> Rewiring:
 
 
 def _missing(service: Service) -> Finding:
-    cause = (
-        "OpenRC has no pre-start hook" if service.init == "openrc" else "schedpatch is not on the host's PATH"
-    )
+    is_openrc = service.init == "openrc"
+    cause = "OpenRC has no pre-start hook" if is_openrc else "schedpatch is not on the host's PATH"
     message = f"{cause}, so the config is not re-rendered before an upgraded {service.name} starts"
     remedy = "Before each upgrade, run: schedpatch plan --kube-version NEXT"
     return Finding("warning", "no-prestart", message, remedy=remedy)

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion
 from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
 

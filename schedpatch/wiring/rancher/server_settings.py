@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from schedpatch.config import documents
 from schedpatch.config.tables import flags
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding, Refused, refusal
 from schedpatch.wiring.service.services import Service
 from schedpatch.wiring.service.supervisor import INIT_SYSTEMS, ServiceSupervisor

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Supervision
 from schedpatch.wiring.service import unit_file
 

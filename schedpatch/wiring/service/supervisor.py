@@ -6,9 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from schedpatch.host.clock import ChangeFailed, Clock
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
+from schedpatch.host import ChangeFailed, Clock, Host, Instance
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
 from schedpatch.wiring.protocol import Supervisor, Traits

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from schedpatch.config.tables import flags
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
+from schedpatch.host import Host, Instance
 from schedpatch.host.system import Live, System
 from schedpatch.wiring.service import services
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedpatch.config import documents
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Finding, Refused
 from schedpatch.wiring.staticpod.pod import Pod, source_of
 

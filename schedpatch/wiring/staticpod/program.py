@@ -3,8 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from schedpatch.host import commands
-from schedpatch.host.root import Host
+from schedpatch.host import Host, commands
 from schedpatch.model import Finding, KubeVersion
 from schedpatch.wiring.protocol import Program, Supervisor
 

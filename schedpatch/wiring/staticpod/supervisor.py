@@ -12,9 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from schedpatch.config.tables import flags
-from schedpatch.host.clock import Clock
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
+from schedpatch.host import Clock, Host, Instance
 from schedpatch.model import Edit, Finding, KubeVersion, Supervision, digest
 from schedpatch.wiring import logs, steps, yaml_edit
 from schedpatch.wiring.protocol import Traits
@@ -149,9 +147,8 @@ class PodRestart:
 def _runs(instance: Instance, pod: Pod) -> bool:
     actual, wanted = flags.effective(instance.argv[1:]), pod.flags
     # The kubelet fills in `$(NAME)` from the container's environment.
-    return actual.keys() == wanted.keys() and all(
-        actual[name] == value or "$(" in value for name, value in wanted.items()
-    )
+    matches = (actual.get(name) == value or "$(" in value for name, value in wanted.items())
+    return actual.keys() == wanted.keys() and all(matches)
 
 
 def _newest(files: set[Path]) -> Path | None:

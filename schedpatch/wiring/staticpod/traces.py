@@ -7,9 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from schedpatch.host.clock import Clock
-from schedpatch.host.processes import Instance
-from schedpatch.host.root import Host
+from schedpatch.host import Clock, Host, Instance
 from schedpatch.model import Supervision
 from schedpatch.wiring.staticpod.pod import Pod
 

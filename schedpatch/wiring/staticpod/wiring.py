@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import version_in_image
-from schedpatch.host.root import Host
+from schedpatch.host import Host
 from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Refused, Supervision, refusal
 from schedpatch.wiring import yaml_edit
-from schedpatch.wiring.protocol import Hints, Rewiring
+from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
 from schedpatch.wiring.staticpod import pod_checks, pod_edit
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.pod import Pod
@@ -48,9 +48,9 @@ class StaticPod:
         facts = Supervision(
             "kubelet", site.manifest, kubelet.pod_logs, kubelet.pod_dirs, kubelet.runtime_endpoint
         )
-        self.program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
+        self.program: Program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
         version, source = (hints.version, "--kube-version") if hints.version else self._find_version()
-        self.supervisor = PodSupervisor(host, replace(facts, version=version), self._pod)
+        self.supervisor: Supervisor = PodSupervisor(host, replace(facts, version=version), self._pod)
         self.node = Node(
             name=kubelet.node_name,
             distro=site.distro,

@@ -153,3 +153,12 @@ def test_damaged_documents_give_findings_and_never_a_traceback(sample, minor, da
             assert attempt().files
         except Refused as refusal:
             assert all(finding.remedy for finding in refusal.findings)
+
+
+def test_a_nameless_plugin_beside_nameless_arguments_is_an_error_and_no_crash():
+    text = (
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+        "profiles: [{plugins: {score: {enabled: [{weight: 1}]}}, pluginConfig: [{args: {}}]}]"
+    )
+    findings = validate(Source("nameless.yaml", text), KubeVersion(34), read=lambda path: None)
+    assert "needs a plugin's name" in [finding.message for finding in findings]

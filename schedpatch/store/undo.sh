@@ -1,0 +1,46 @@
+#!/bin/sh
+# Puts back the files that schedpatch revision @NUMBER@ changed. One that was edited since is left alone.
+cd "$(dirname "$0")" || exit 1
+if [ "$1" = --if-unfinished ]; then
+    grep -q '^ "outcome": "pending"' revision.json && [ ! -e undone ] || exit 0
+fi
+
+# The node's / is mounted elsewhere on a rescue system, or in a copy.
+root=
+case $PWD in *@FOLDER@) root=$(cd "${PWD%@FOLDER@}/" && pwd -P) ;; esac
+root=${root%/}
+umask 022
+
+# put_back PATH MODE OWNER DIGEST...: the mode and owner are for a file that has to be made anew.
+put_back() {
+    link=$root$1 backup=backup$1 mode=$2 owner=$3
+    shift 3
+    file=$(readlink -f "$link") || file=$link
+    case $file in "$root"/*) ;; *) fail "$link leads out of $root" ;; esac
+    now=$(digest_of "$file")
+    [ "$now" != "$(digest_of "$backup")" ] || return 0
+    case " $* " in *" $now "*) ;; *) echo "left alone, as it was edited since: $link"; return 0 ;; esac
+    staged=${file%/*}/.${file##*/}.schedpatch-tmp
+    if [ ! -e "$backup" ]; then
+        rm "$file"
+    elif [ -e "$file" ]; then
+        rm -f "$staged" && cp -a "$file" "$staged" && cat "$backup" >"$staged" && sync && mv "$staged" "$file"
+    else
+        mkdir -p "${file%/*}" && cp "$backup" "$staged" && chmod "$mode" "$staged" &&
+            { [ "$owner" = 0 ] || chown "$owner" "$staged"; } && sync && mv "$staged" "$file"
+    fi || { rm -f "$staged"; fail "cannot put back $link"; }
+    [ ! -L "$link" ] || touch -h "$link"
+    echo "put back: $link"
+}
+
+digest_of() {
+    if [ -e "$1" ]; then sha256sum <"$1" | cut -d' ' -f1; else echo absent; fi
+}
+
+fail() {
+    echo "$1. Mend that, then run this again." >&2
+    exit 1
+}
+
+@STEPS@
+touch undone
