@@ -9,12 +9,15 @@ from schedpatch.model import Finding
 
 class AgentLog:
     def __init__(self, logger: FilteringBoundLogger) -> None:
-        self._logger, self.info = logger, logger.info
+        self._logger = logger
         self._last_pass: set[Finding] = set()
         self._this_pass: set[Finding] = set()
 
     def next_pass(self) -> None:
         self._last_pass, self._this_pass = self._this_pass, set()
+
+    def info(self, event: str, **fields: object) -> None:
+        self._logger.info(event, **fields)
 
     def findings(self, findings: Iterable[Finding], *, routine: bool = False) -> None:
         """`routine` ones pass by themselves, so they are no errors."""

@@ -80,7 +80,7 @@ def apply(
 @grouped
 def rollback(
     node: OnNode,
-    revision: Annotated[int | None, typer.Argument(metavar="[REVISION]", help="From `history`.")] = None,
+    revision: Annotated[int | None, typer.Argument(metavar="REVISION", help="From `history`.")] = None,
     timeout: Timeout = None,
     force: Force = False,
     as_json: Json = False,
@@ -100,7 +100,7 @@ def rollback(
 @grouped
 def uninstall(
     node: OnNode,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="From `status`.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="From `status`.")] = None,
     timeout: Timeout = None,
     force: Force = False,
     as_json: Json = False,

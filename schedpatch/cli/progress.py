@@ -1,7 +1,5 @@
 """Steps on standard error: a spinner with a running time on a terminal, and log lines anywhere else."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import shlex
@@ -24,7 +22,7 @@ class _StandardError:
     debug = info = warning = error = msg
 
 
-def logger(*, as_json: bool) -> FilteringBoundLogger:
+def logger(*, as_json: bool) -> "FilteringBoundLogger":
     import structlog  # A quarter of `status`'s time to import, so it waits until there is something to log.
 
     def masked(_: object, __: str, event: MutableMapping[str, Any]) -> Any:

@@ -221,7 +221,7 @@ POLICY_FILE: Struct = {
 }
 
 
-def in_order(value: Any, shape: Shape | None) -> Any:
+def in_order(value: Any, shape: "Shape | None") -> Any:
     """Plain data with its keys in the schema's order, so that equal meaning gives equal bytes."""
     shape = shape.shape if isinstance(shape, Only) else shape
     if isinstance(value, list):
