@@ -66,6 +66,7 @@ class ChangeOptions(NodeOptions, total=False):
     method: str | None
     timeout: float | None
     force: bool
+    canary: bool
     progress: Callable[[str], None]
     """Called with a line of text as each step begins."""
     stop: threading.Event

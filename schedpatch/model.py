@@ -40,6 +40,23 @@ class Finding:
         return replace(self, severity="warning") if self.severity == "error" else self
 
 
+@dataclass(frozen=True)
+class Proven:
+    name: Literal["rehearsal", "health", "access", "configz", "canary", "stability"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that a verified change needs, and that could not be shown."""
+
+    reason: str
+
+
+Result = Finding | Proven | Gap
+"""What a check or a proof step has to say."""
+BOUND_A_POD = frozenset({"rehearsal", "canary"})
+
+
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
 
@@ -168,6 +185,9 @@ class Needs:
     cluster_dns: bool = False
     image: Image | None = None
 
+    def applied_to(self, flags: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**flags, **self.flags}.items() if value is not None}
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -197,6 +217,12 @@ class Rendering:
 
 
 @dataclass(frozen=True)
+class ClusterDns:
+    servers: tuple[str, ...] = ()
+    domain: str = "cluster.local"
+
+
+@dataclass(frozen=True)
 class Node:
     """What detection found. Paths are as the node sees them."""
 
@@ -223,6 +249,8 @@ class Node:
     settings_files: tuple[str, ...] = ()
     settings_configmap: str | None = None
     """Files, and a ConfigMap in kube-system, that the wiring is regenerated from."""
+    dns: ClusterDns = ClusterDns()
+    """What the kubelet gives a pod that asks for cluster DNS."""
 
     @property
     def config_files(self) -> tuple[str, ...]:
@@ -378,6 +406,7 @@ class Revision:
     instance: str = ""
     """The scheduler process that ran beforehand."""
     checkpoint: Checkpoint | None = None
+    proofs: tuple[str, ...] = ()
 
     @property
     def uninstalls(self) -> bool:

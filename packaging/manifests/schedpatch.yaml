@@ -69,6 +69,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # The canary pod, and the Job that takes it away if the agent is killed.
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames: [schedpatch-canary]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    resourceNames: [schedpatch-canary]
+    verbs: [create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-scheduler]
@@ -203,7 +212,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [CHOWN, DAC_OVERRIDE, FOWNER, SYS_CHROOT, SYS_PTRACE]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SYS_CHROOT, SYS_PTRACE]
             seccompProfile: {type: RuntimeDefault}
             seLinuxOptions: {type: spc_t}
             appArmorProfile: {type: Unconfined}

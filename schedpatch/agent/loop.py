@@ -56,7 +56,7 @@ class Loop:
                     return
                 if now >= next_glance:
                     next_glance = now + (UNWATCHED_GLANCE_SECONDS if unwatched else GLANCE_SECONDS)
-                    self.monitor.show_extenders(watched.probe_extenders())
+                    self.monitor.show_extenders(watched.check_extenders())
                 self._wake.wait(min(until, next_glance) - time.monotonic())
 
     def _let_settle(self, watched: WatchedFiles, seen: Fingerprint) -> None:

@@ -12,8 +12,9 @@ from http.server import BaseHTTPRequestHandler
 import prometheus_client as prometheus
 
 from schedpatch.host import secrets
-from schedpatch.model import Revision, refusal
+from schedpatch.model import Finding, Revision, refusal
 
+UNANSWERED = ("extender-down", "extender-blocks")
 STUCK_SECONDS = 1800
 """Longer than an image pull, a change and its rollback together."""
 
@@ -29,6 +30,7 @@ class Monitor:
         gauge("in_sync", "1 if the node is as it was asked to be.").set_function(lambda: self.problem is None)
         self._last_change = gauge("last_change_timestamp_seconds", "When a change was last kept.")
         self._reachable = gauge("extender_reachable", "1 if the extender answered its last probe.", ["url"])
+        self._working = gauge("extender_working", "1 if the scheduler is getting its answers too.", ["url"])
         self.rollbacks = counter("rollbacks", "Changes that failed.")
         self.repairs = counter("repairs", "Times that drift was repaired.")
 
@@ -36,10 +38,12 @@ class Monitor:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
             self._last_change.set(datetime.fromisoformat(change.time.replace("Z", "+00:00")).timestamp())
 
-    def show_extenders(self, answering: Mapping[str, bool]) -> None:
+    def show_extenders(self, faults: Mapping[str, Finding | None]) -> None:
         self._reachable.clear()
-        for url, answers in answering.items():
-            self._reachable.labels(secrets.mask(url)).set(answers)
+        self._working.clear()
+        for url, fault in faults.items():
+            self._reachable.labels(secrets.mask(url)).set(not (fault and fault.code in UNANSWERED))
+            self._working.labels(secrets.mask(url)).set(fault is None)
 
     def answer(self, path: str) -> tuple[int, bytes]:
         if path == "/metrics":

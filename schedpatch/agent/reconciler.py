@@ -12,8 +12,9 @@ from schedpatch.agent.pending_input import PendingInput
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, Node, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
 from schedpatch.operations import reports, requests
-from schedpatch.operations.change import pipeline, turn, undo
+from schedpatch.operations.change import pipeline
 from schedpatch.operations.change.job import Change
+from schedpatch.operations.change.policy import REPAIR
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.wiring.protocol import Wiring
@@ -41,7 +42,7 @@ class Reconciler:
         self._problems, self._changed, self._drifted = [], False, True
         with self._noting_problems():
             wiring = self._detect()
-            self._recover(wiring)
+            self._recover()
             with self._noting_problems():  # A bad input is no reason to let the patches in force lapse.
                 self._take_up_input(wiring)
             if not (self._changed or self._session.stop.is_set()):
@@ -59,12 +60,12 @@ class Reconciler:
         finally:  # A manifest may be missing just because it is being replaced.
             wait_for_regenerators(self._session, self._node)
 
-    def _recover(self, wiring: Wiring) -> None:
-        """The pipeline would do this too, but without waiting for another node's restart to end."""
+    def _recover(self) -> None:
+        """Ahead of everything else, which would be judged against files that are half changed."""
         session = self._session
         if session.store.pending():
-            with lock.held(session.host), turn.alone(session, wiring):
-                self._log.findings(undo.recover(session, session.store))
+            with lock.held(session.host):
+                self._log.findings(pipeline.recover_in_turn(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
                     raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")
@@ -117,6 +118,7 @@ class Reconciler:
                 reason=request.command,
                 patches=[patch.name for patch in change.revision.state.patches],
                 verified=change.verified,
+                proofs=change.proofs,
                 unverified=change.gaps,
             )
         return change

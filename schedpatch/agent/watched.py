@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from schedpatch.agent.inputs import Input
-from schedpatch.model import Refused
+from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import RECORD, REVISIONS, folder_of
-from schedpatch.verify import extenders, in_force
-from schedpatch.verify.extenders import Extender
+from schedpatch.verify import extender_health
 from schedpatch.wiring.protocol import Wiring
 
 Fingerprint = dict[Path, tuple[int, ...]]
@@ -28,7 +27,6 @@ class WatchedFiles:
     _records: set[Path] = field(default_factory=set)
     """The newest revision's, which alone is worth a watch."""
     _wiring: Wiring | None = None
-    _extenders: list[Extender] = field(default_factory=list)
 
     def refresh(self) -> None:
         """Paths are only ever added: while a manifest is missing, those last seen are the ones to watch."""
@@ -45,7 +43,6 @@ class WatchedFiles:
                 for path in base.paths(wiring):
                     self._files.add(host.path(path))
             self._folders.update(host.path(posixpath.dirname(path)) for path in node.wiring_files)
-            self._extenders = in_force.extenders(wiring) if self.session.supervises else []
 
     def fingerprint(self) -> Fingerprint:
         marks: Fingerprint = {}
@@ -63,18 +60,16 @@ class WatchedFiles:
             wanted.update([folder.resolve() for folder in wanted])  # A watch does not follow a link.
         return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
 
-    def probe_extenders(self) -> dict[str, bool]:
-        """Whether each of the scheduler's extenders answers, by URL."""
-        if not (self._wiring and self._extenders):
+    def check_extenders(self) -> dict[str, Finding | None]:
+        """What is wrong with each of the scheduler's extenders, by URL."""
+        if not ((wiring := self._wiring) and self.session.supervises):
             return {}
         try:
-            node = self._wiring.node
-            connect = partial(self.session.api, node)
-            problems = extenders.probe(self._wiring, connect, self._extenders, node.cluster_dns)
+            connect = partial(self.session.api, wiring.node)
+            # Reading every namespace's events is more than the agent is allowed.
+            return extender_health.check(wiring, wiring.supervisor.instance(), connect, events=False)
         except Refused:
             return {}
-        silent = [extender for extender, _ in problems]
-        return {str(each.get("urlPrefix")): each not in silent for each in self._extenders}
 
     def _paths(self) -> set[Path]:
         paths = self._files | self._records

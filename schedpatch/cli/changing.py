@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output
-from schedpatch.cli.options import Force, Json, Method, OnNode, Patches, Timeout, grouped
+from schedpatch.cli.options import Canary, Force, Json, Method, OnNode, Patches, Timeout, grouped
 from schedpatch.cli.progress import Steps
 from schedpatch.host.clock import deferred_signals
 from schedpatch.model import Edit, Finding
@@ -17,6 +17,7 @@ from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+POD_PROOFS = {"rehearsal": "a rehearsal placed synthetic pods", "canary": "a canary pod was bound"}
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 
@@ -41,10 +42,12 @@ def plan(
         for edit in change.plan.edits:
             show_diff(edit)
         restarts = change.wiring.supervisor.restarts if change.plan.restart else "nothing"
+        _say_proofs(change)
         if not change.needed:
             output.say("Nothing to do.")
         elif change.plan.restart and node.offline:
-            output.say(f"Offline, nothing is restarted or probed. On the live node this restarts {restarts}.")
+            output.say("Offline, nothing is rehearsed, probed or restarted.")
+            output.say(f"On the live node this restarts {restarts}.")
         else:
             output.say(f"This would restart {restarts}.")
         if change.needed and change.plan.goal.needs:
@@ -58,6 +61,7 @@ def apply(
     method: Method = None,
     timeout: Timeout = None,
     force: Force = False,
+    canary: Canary = True,
     as_json: Json = False,
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
@@ -74,7 +78,7 @@ def apply(
     """
     with output.reporting(as_json, changes=True, patches=str(patches.options)):
         request = requests.apply_given(patches.options.read())
-        _run(node.session(method=method, timeout=timeout, force=force), request, as_json)
+        _run(node.session(method=method, timeout=timeout, force=force, canary=canary), request, as_json)
 
 
 @grouped
@@ -83,6 +87,7 @@ def rollback(
     revision: Annotated[int | None, typer.Argument(metavar="REVISION", help="From `history`.")] = None,
     timeout: Timeout = None,
     force: Force = False,
+    canary: Canary = True,
     as_json: Json = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
@@ -93,16 +98,17 @@ def rollback(
       sudo schedpatch rollback 3
     """
     with output.reporting(as_json, changes=True):
-        session = node.session(timeout=timeout, force=force)
+        session = node.session(timeout=timeout, force=force, canary=canary)
         _run(session, requests.rollback(lambda: history.chosen(session.store, revision)), as_json)
 
 
 @grouped
 def uninstall(
     node: OnNode,
-    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="From `status`.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="From `status`.")] = None,
     timeout: Timeout = None,
     force: Force = False,
+    canary: Canary = True,
     as_json: Json = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.
@@ -113,7 +119,11 @@ def uninstall(
       sudo schedpatch uninstall csi
     """
     with output.reporting(as_json, changes=True):
-        _run(node.session(timeout=timeout, force=force), requests.uninstall(names or []), as_json)
+        _run(
+            node.session(timeout=timeout, force=force, canary=canary),
+            requests.uninstall(names or []),
+            as_json,
+        )
 
 
 def _run(session: Session, request: Request, as_json: bool) -> None:
@@ -161,7 +171,13 @@ def _summarise(change: Change) -> None:
             output.say("The scheduler was restarted, but only partly verified:", colour="yellow")
         elif not change.plan.restart:
             output.say("No restart was needed.")
+    _say_proofs(change)
     for gap in change.gaps:
         output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
     if change.revision and goal.needs and change.state.needs is None:
         output.say(change.node.lasting)
+
+
+def _say_proofs(change: Change) -> None:
+    if had := [text for name, text in POD_PROOFS.items() if name in change.proofs]:
+        output.say(f"Proof of scheduling: {', and '.join(had)}.", colour="green")

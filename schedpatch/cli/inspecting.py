@@ -146,6 +146,7 @@ def _revision(revision: Revision) -> dict[str, Any]:
         "command": revision.command,
         "outcome": revision.outcome,
         "verified": revision.verified,
+        "proofs": list(revision.proofs),
         "patches": [patch.name for patch in revision.state.patches],
         "files": [edit.path for edit in revision.edits],
         "failure": revision.failure,

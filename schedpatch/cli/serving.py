@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output, progress
-from schedpatch.cli.options import Method, OnNode, Patches, Timeout, grouped
+from schedpatch.cli.options import Canary, Method, OnNode, Patches, Timeout, grouped
 from schedpatch.host.clock import deferred_signals
 from schedpatch.operations import prestart as before_start
 
@@ -29,6 +29,7 @@ def agent(
     cluster: Annotated[
         bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
     ] = True,
+    canary: Canary = True,
 ) -> None:
     """Apply these patches, and repair drift for every recorded patch, until stopped. Logs JSON.
 
@@ -46,7 +47,7 @@ def agent(
     log = AgentLog(progress.logger(as_json=True))
     with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
         session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
-        session.progress, session.stop = log.info, stop
+        session.progress, session.stop, session.canary = log.info, stop, canary
         source, monitor = Input(patches.options, patch_dir), Monitor()
         if listen:
             monitor.serve(listen)

@@ -1,10 +1,11 @@
-"""Every API call that schedpatch makes. It writes only its Lease, its reports and Events."""
+"""Every API call that schedpatch makes. It writes only its Lease, its reports, Events and the canary."""
 
 import contextlib
 import ssl
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
-from typing import TypeVar
+from itertools import islice
+from typing import Any, TypeVar
 
 import httpx2
 import lightkube
@@ -15,20 +16,24 @@ from lightkube.models.core_v1 import EventSource, ObjectReference
 from lightkube.models.meta_v1 import ObjectMeta
 from lightkube.operators import exists
 from lightkube.resources.authorization_v1 import SelfSubjectAccessReview, SelfSubjectRulesReview
+from lightkube.resources.batch_v1 import Job
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
+from lightkube.types import CascadeType
 
 from schedpatch.cluster.connect import Credentials
 from schedpatch.cluster.members import ApiError, Member, Report, holder_host, node_of
 from schedpatch.host import http
 from schedpatch.model import Rule
 
-Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Service)
+Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Pod, Service)
 NAMESPACE = "kube-system"
 REPORTS = "schedpatch-status"
 ROLLOUT_LEASE = "schedpatch-rollout"
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POD_LABELS = ("component", "k8s-app")
+KINDS: dict[str, Any] = {"Job": Job, "Pod": Pod}
+PAGE, FEW = 500, 10
 ANSWER_SECONDS = 10
 TIMEOUT = httpx2.Timeout(ANSWER_SECONDS, connect=3)
 """A server that is away is given up on soon. One that is only slow is not: the node would go alone."""
@@ -66,7 +71,7 @@ class Api:
 
     def service_address(self, name: str, namespace: str) -> str | None:
         found = self._find(Service, name, namespace)
-        return found.spec.clusterIP if found and found.spec else None
+        return (found.spec.clusterIP or "") if found and found.spec else None
 
     def granted(self) -> list[Rule]:
         """What RBAC lets this client do. A review is a question: the API server stores nothing."""
@@ -100,11 +105,59 @@ class Api:
             reply = http.request(url, timeout=ANSWER_SECONDS, tls=who.tls(), token=who.token)
         return any(each.get("name") == rule.resource for each in reply.json().get("resources") or ())
 
-    def leading_host(self) -> str | None:
+    def leading_host(self, lease: str = "kube-scheduler", namespace: str = NAMESPACE) -> str | None:
         """The host whose scheduler holds the Lease."""
         with _calling(403, 404):  # Before 1.17 a scheduler may not read Leases.
-            return holder_host(self._holder(self._client.get(Lease, "kube-scheduler")) or "") or None
+            return (
+                holder_host(self._holder(self._client.get(Lease, lease, namespace=namespace)) or "") or None
+            )
         return None
+
+    def nodes(self, most: int | None) -> list[dict[str, Any]]:
+        """Without what is bulky and has no bearing on whether a pod fits."""
+        nodes = []
+        with _calling():
+            for node in islice(self._client.list(Node, chunk_size=most or PAGE), most):
+                nodes.append(data := node.to_dict())
+                data["metadata"].pop("managedFields", None)
+                data.get("status", {}).pop("images", None)
+        return nodes
+
+    def scheduling_failures(self) -> list[str]:
+        """Why pods that still wait could not be placed, where an event blames a URL."""
+        with _calling():
+            events = self._client.list(
+                Event, namespace="*", fields={"reason": "FailedScheduling"}, chunk_size=PAGE
+            )
+            blamed = [
+                each.involvedObject for each in islice(events, 2 * PAGE) if "://" in (each.message or "")
+            ]
+        pods = (self._find(Pod, each.name or "", each.namespace or "") for each in blamed[-FEW:])
+        conditions = (pod.status.conditions or () for pod in pods if pod and pod.status)
+        return [
+            each.message
+            for listed in conditions
+            for each in listed
+            if each.type == "PodScheduled" and each.message
+        ]
+
+    def get(self, kind: str, name: str) -> dict[str, Any] | None:
+        with _calling(404):
+            found: dict[str, Any] = self._client.get(KINDS[kind], name).to_dict()
+            return found
+        return None
+
+    def put(self, kind: str, manifest: dict[str, Any]) -> dict[str, Any]:
+        """A server-side apply names its object, so RBAC can limit even its creation to that name."""
+        with _calling():
+            made: dict[str, Any] = self._client.apply(
+                KINDS[kind].from_dict(manifest), field_manager="schedpatch"
+            ).to_dict()
+        return made
+
+    def delete(self, kind: str, name: str) -> None:
+        with _calling(404):
+            self._client.delete(KINDS[kind], name, grace_period=0, cascade=CascadeType.BACKGROUND)
 
     def members(self) -> list[Member]:
         reports = self.configmap(REPORTS) or {}

@@ -1,4 +1,4 @@
-"""HTTP for probes and for the API client. It never uses a proxy."""
+"""HTTP for probes and for the API client. It uses no proxy unless it is handed one."""
 
 import contextlib
 import json
@@ -34,6 +34,18 @@ class Reply:
         return data if isinstance(data, dict) else {}
 
 
+@dataclass(frozen=True)
+class Route:
+    proxy: str | None = None
+    host: str | None = None
+    """For the Host header, where the URL has an address in its place."""
+    server_name: str | None = None
+    """What the server's certificate must name."""
+
+
+DIRECT = Route()
+
+
 class Transport(httpx2.HTTPTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         with trace.timed("request", method=request.method, url=str(request.url)) as outcome:
@@ -47,12 +59,16 @@ def bracketed(address: str) -> str:
     return f"[{address}]" if ":" in address else address
 
 
-def tls_context(ca: bytes | None = None, certificate: bytes | None = None) -> ssl.SSLContext:
+def tls_context(
+    ca: bytes | None = None, certificate: bytes | None = None, *, system_roots: bool = False
+) -> ssl.SSLContext:
     """Verify against `ca`, if any, and present `certificate`: a PEM chain and its key."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if ca:
             context.load_verify_locations(cadata=ca.decode("ascii", "ignore"))
+        elif system_roots:
+            context.load_default_certs()
         else:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
@@ -68,25 +84,29 @@ def request(
     url: str,
     *,
     timeout: float,
+    method: str = "GET",
+    route: Route = DIRECT,
     tls: ssl.SSLContext | None = None,
     body: Mapping[str, Any] | None = None,
     token: str | None = None,
     peer_check: Callable[[int], None] | None = None,
 ) -> Reply:
-    """GET, or POST `body`. `peer_check` is given our own port while the connection is still open."""
+    """`peer_check` is given our own port while the connection is still open."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    transport = Transport(verify=tls or tls_context())
+    headers |= {"Host": route.host} if route.host else {}
+    extensions = {"sni_hostname": route.server_name} if route.server_name and not route.proxy else {}
     try:
+        transport = Transport(verify=tls or tls_context(), proxy=route.proxy)
         with (
             httpx2.Client(transport=transport, timeout=timeout, trust_env=False, headers=headers) as client,
-            client.stream("GET" if body is None else "POST", url, json=body) as response,
+            client.stream(method, url, json=body, extensions=extensions) as response,
         ):
             if peer_check:
                 peer_check(response.extensions["network_stream"].get_extra_info("client_addr")[1])
             return Reply(response.status_code, next(response.iter_bytes(MAX_REPLY_BYTES), b""))
     except httpx2.TimeoutException as error:
         raise Unreachable(f"no answer within {timeout:g} s") from error
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
         raise Unreachable(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) from error
 
 

@@ -1,6 +1,7 @@
 """Finding processes, and tying a socket to one."""
 
 import contextlib
+import os
 import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,6 +45,26 @@ class Instance:
             return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
+
+    def environment(self) -> dict[str, str]:
+        try:
+            return self.process.environ()
+        except psutil.Error:
+            return {}
+
+    def read(self, path: str) -> bytes | None:
+        """A file as it sees it, which in a container is not as the node does."""
+        with contextlib.suppress(OSError):
+            return file.read_bytes() if (file := self._seen(path)).is_file() else None
+        return None
+
+    def inode(self, path: str) -> os.stat_result | None:
+        with contextlib.suppress(OSError):
+            return self._seen(path).lstat()
+        return None
+
+    def _seen(self, path: str) -> Path:
+        return Path(f"/proc/{self.pid}/root/{path}")
 
     def children(self) -> "list[Instance]":
         try:

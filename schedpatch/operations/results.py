@@ -32,6 +32,8 @@ class _Outcome:
     findings: list[Finding]
     changed: bool
     verified: bool
+    proofs: list[str]
+    """Those that were had, of rehearsal, health, access, configz, canary and stability."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,7 @@ def _outcome(change: Change) -> dict[str, Any]:
         "patches": [patch.name for patch in change.plan.goal.patches],
         "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
         "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
+        "proofs": change.proofs,
         "findings": list(dict.fromkeys(change.findings)),
     }
 

@@ -34,6 +34,7 @@ class Session:
     uses_cluster: bool = True
     progress: Callable[[str], None] = lambda step: None
     stop: threading.Event = field(default_factory=threading.Event)
+    canary: bool = True
 
     @property
     def supervises(self) -> bool:

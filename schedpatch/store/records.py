@@ -107,3 +107,4 @@ class Revision(Struct):
     failure: str = ""
     instance: str = ""
     checkpoint: Checkpoint | None = None
+    proofs: tuple[str, ...] = ()

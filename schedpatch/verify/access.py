@@ -18,11 +18,13 @@ _FORBIDDEN = re.compile(
 )
 
 
-def as_scheduler(wiring: Wiring, config: Source | None = None) -> closing[Api]:
-    """Raises `ApiError`, as its calls do. `config` is the one in force by default."""
+def as_scheduler(wiring: Wiring, config: Source | None = None, master: str | None = None) -> closing[Api]:
+    """Raises `ApiError`, as its calls do. `config` and `master` are those in force by default."""
     config = config or in_force.config(wiring)
     path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
     who = connect.first_usable(wiring.host, [on_host(wiring, path)] if path else [])
+    if who and (master := master or wiring.node.flags.get("master")):
+        who = replace(who, server=master.rstrip("/") if "://" in master else f"https://{master}")
     return closing(connect.client(who, "the scheduler's kubeconfig holds no usable credentials"))
 
 

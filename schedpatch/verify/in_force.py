@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from schedpatch.config.compose import compose
 from schedpatch.config.documents import references
-from schedpatch.model import Source
+from schedpatch.model import Base, Rendering, Source, Target
 from schedpatch.wiring.protocol import Wiring, on_host
 
 
@@ -13,8 +14,22 @@ def config(wiring: Wiring) -> Source | None:
 
 
 def extenders(wiring: Wiring) -> list[dict[str, Any]]:
-    node, source = wiring.node, config(wiring)
-    policy = references.policy_location(node.version, node.flags, source) if node.version else None
-    if policy and policy.path:
-        source = wiring.host.source(on_host(wiring, policy.path))
-    return references.extenders_in(source) if source else []
+    files = _read(wiring, wiring.node.flags)
+    return references.extenders_in(source) if (source := files.policy or files.config) else []
+
+
+def rendering(wiring: Wiring, flags: dict[str, str], image: str | None) -> Rendering:
+    """What a scheduler with these flags runs, as schedpatch would write it. Raises `Refused`."""
+    node = wiring.node
+    return compose(
+        Target(node.known_version(), node.config_dir, None, flags, image), _read(wiring, flags), ()
+    )
+
+
+def _read(wiring: Wiring, flags: dict[str, str]) -> Base:
+    def source(path: str | None) -> Source | None:
+        return wiring.host.source(on_host(wiring, path)) if path else None
+
+    found, version = source(flags.get("config")), wiring.node.version
+    policy = references.policy_location(version, flags, found) if version else None
+    return Base(found, source(policy.path if policy else None))

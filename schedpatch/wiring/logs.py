@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 
 TAIL_BYTES = 256 * 1024
 MAX_ERROR_LENGTH = 1000
 
 _CRI_RECORD = re.compile(r"\S+ (?:stdout|stderr) ([FP])\S*(?: (.*))?")
+_STAMP = re.compile(r'(?:^|"time":")(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.\d+)?(Z|[-+]\d\d:\d\d)')
 _FATAL = re.compile(r'"command failed"|\bError: |^F\d{4} |^panic: |scheduler exited|level=fatal')
 _ORDERLY = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
@@ -26,10 +28,12 @@ def tail(path: Path, start: int = 0) -> str:
         return ""
 
 
-def container_lines(text: str) -> list[str]:
+def container_lines(text: str, since: float = 0) -> list[str]:
     """What a container printed, from the CRI's or Docker's records of it."""
     printed = []
     for record in text.split("\n"):
+        if since and _time_of(record) < since:
+            continue
         if match := _CRI_RECORD.fullmatch(record):
             printed.append((match[2] or "") + ("\n" if match[1] == "F" else ""))
         elif record.startswith("{"):
@@ -38,6 +42,21 @@ def container_lines(text: str) -> list[str]:
             except (ValueError, KeyError, RecursionError):
                 continue
     return "".join(printed).splitlines()
+
+
+def recent(lines: Sequence[str], seconds: float) -> list[str]:
+    """Of lines with no time but klog's own, which is local and has no year."""
+    now = datetime.now()
+    first, last = (each.strftime("%m%d %H:%M:%S") for each in (now - timedelta(seconds=seconds), now))
+    return [line for line in lines if _KLOG_PREFIX.match(line) and first <= line[1:14] <= last]
+
+
+def _time_of(record: str) -> float:
+    stamp = _STAMP.search(record)
+    try:
+        return datetime.strptime(stamp[1] + stamp[2], "%Y-%m-%dT%H:%M:%S%z").timestamp() if stamp else 0
+    except ValueError:
+        return 0
 
 
 def ends_fatally(lines: Sequence[str]) -> bool:

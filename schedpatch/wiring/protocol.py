@@ -28,8 +28,8 @@ class Observer(Protocol):
 
     def runs_as_written(self, instance: Instance) -> bool: ...
 
-    def log(self) -> list[str]:
-        """The end of the current run's log, or of the last run's."""
+    def log(self, seconds: float | None = None) -> list[str]:
+        """The end of the current run's log, or of the last run's; or only its last `seconds`."""
 
 
 class Restarter(Protocol):

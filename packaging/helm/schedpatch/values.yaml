@@ -19,6 +19,7 @@ imagePullSecrets: []
 distro: ""         # only for nodes with signs of two
 method: ""         # on k3s: unit or drop-in
 timeoutSeconds: 0  # for the scheduler to come back; 0 is the distro's default
+canary: true       # prove each restart with a real pod, which never runs
 
 # /healthz, /readyz and /metrics, on the node's network. 0.0.0.0 or :: opens them to Prometheus.
 listen:

@@ -70,6 +70,14 @@ def kubeconfig_in(config: Source) -> str | None:
     return salvage(config).dig("clientConnection", "kubeconfig") or None
 
 
+def profiles_in(config: Source) -> dict[str, dict[str, Any]]:
+    """By name. A v1alpha1 config is its own profile."""
+    document = salvage(config)
+    only = {key: document[key] for key in schema.PROFILE if key in document}
+    profiles = document.get("profiles") or [only]
+    return {profile.get("schedulerName") or schema.DEFAULT_PROFILE: profile for profile in profiles}
+
+
 def files_named(config: Source) -> list[str]:
     """The kubeconfig, the Policy file and the extenders' TLS files."""
     document = salvage(config)

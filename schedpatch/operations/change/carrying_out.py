@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from schedpatch.host import ChangeFailed, Clock, Interrupted
-from schedpatch.model import Finding, Outcome, Refused, Revision, RolledBack, Stranded, refusal
+from schedpatch.model import Finding, Gap, Outcome, Refused, Revision, RolledBack, Stranded, refusal
 from schedpatch.operations.change import cleanup, turn, undo, undo_timer
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.replay import checkpoint_of
-from schedpatch.verify import after, health
+from schedpatch.verify import after, canary, health
 from schedpatch.verify.after.watch import Proof
 from schedpatch.wiring import steps
 
@@ -21,6 +21,15 @@ def take_turn(job: Job, change: Change) -> Change:
     if job.session.stop.is_set():
         raise refusal("interrupted", "interrupted before anything was changed")
     return change.noting(*warnings)
+
+
+def try_canary(job: Job, change: Change) -> Change:
+    """A canary that is not bound afterwards is the change's fault only if one is bound now."""
+    if not (job.session.canary and change.health and _restarts(change)):
+        return change
+    connect, clock = partial(job.session.api, change.node), Clock(canary.SETTLED_SECONDS)
+    bound = not change.health.problem and canary.is_bound(change.wiring, connect, clock.until)
+    return replace(change, canary_was_bound=bound)
 
 
 def open_journal(job: Job, change: Change) -> Change:
@@ -57,7 +66,7 @@ def run_steps(job: Job, change: Change) -> Change:
     executor.clock.check()
     if change.health and change.plan.restart:
         gap = "nothing was verified: nothing is running that would restart the scheduler"
-        return change.noting(gaps=[gap])
+        return change.noting(Gap(gap))
     return change
 
 
@@ -75,17 +84,18 @@ def prove(job: Job, change: Change) -> Change:
             guard=executor.guard,
             wiring=wiring,
             rendering=change.plan.rendering,
-            needs_access=job.request.policy.is_stopped_by("rbac-missing"),
+            connect=partial(job.session.api, wiring.node),
+            canary_was_bound=change.canary_was_bound,
+            is_stopped_by=job.request.policy.is_stopped_by,
         )
-        gaps = after.prove(after.PROOF, proof)
+        return change.noting(*after.prove(after.PROOF, proof))
     except (ChangeFailed, Refused) as error:
         if change.plan.goal.installed:
             raise
         # Putting the patches back would take away the user's way out.
         if not isinstance(error, Interrupted | Refused):
             return replace(change, failure=str(error))
-        gaps = [f"the new scheduler was not verified: {error}"]
-    return replace(change, verified=not (change.gaps or gaps)).noting(gaps=gaps)
+        return change.noting(Gap(f"the new scheduler was not verified: {error}"))
 
 
 def clean_up(job: Job, change: Change) -> Change:
@@ -97,7 +107,7 @@ def clean_up(job: Job, change: Change) -> Change:
 
 def commit(job: Job, change: Change) -> Change:
     assert change.executor
-    revision = change.executor.commit(verified=change.restarted and change.verified, failure=change.failure)
+    revision = change.executor.commit(change.failure, change.restarted and change.verified, change.proofs)
     if change.failure:
         raise Stranded(*change.findings, undo.left_down(change.wiring.supervisor, change.failure))
     return replace(change, revision=revision)

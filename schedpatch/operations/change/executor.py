@@ -45,9 +45,10 @@ class Executor:
         for path, content in self._written.items():
             self._expect(path, content)
 
-    def commit(self, *, verified: bool, failure: str) -> Revision:
+    def commit(self, failure: str, verified: bool = False, proofs: Sequence[str] = ()) -> Revision:
+        self.revision = replace(self.revision, verified=verified, proofs=tuple(proofs))
         try:
-            return self.close("kept", failure, verified=verified)
+            return self.close("kept", failure)
         except OSError as error:
             problem = f"cannot record it in {FOLDER}: {error.strerror}"
             if not self.revision.uninstalls:
@@ -56,8 +57,8 @@ class Executor:
             message = f"schedpatch's wiring is removed, but it {problem}"
             raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
 
-    def close(self, outcome: Outcome, failure: str, *, verified: bool = False) -> Revision:
-        closed = replace(self.revision, outcome=outcome, failure=failure, verified=verified)
+    def close(self, outcome: Outcome, failure: str) -> Revision:
+        closed = replace(self.revision, outcome=outcome, failure=failure)
         try:
             self.store.finish(closed)
         except OSError:

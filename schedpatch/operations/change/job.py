@@ -1,10 +1,9 @@
 """What a phase is given."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from schedpatch.model import Finding, Node, Plan, Revision, State
+from schedpatch.model import BOUND_A_POD, Finding, Gap, Node, Plan, Proven, Result, Revision, State
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
@@ -34,7 +33,8 @@ class Change:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     """What could not be proven."""
-    verified: bool = False
+    proofs: list[str] = field(default_factory=list)
+    canary_was_bound: bool | None = None
     failure: str = ""
     """What is wrong with the scheduler after an uninstall, which is kept all the same."""
     executor: Executor | None = None
@@ -49,5 +49,16 @@ class Change:
     def restarted(self) -> bool:
         return self.restart is not None
 
-    def noting(self, *findings: Finding, gaps: Iterable[str] = ()) -> "Change":
-        return replace(self, findings=[*self.findings, *findings], gaps=[*self.gaps, *gaps])
+    @property
+    def verified(self) -> bool:
+        return "health" in self.proofs and not (
+            self.gaps or self.failure or BOUND_A_POD.isdisjoint(self.proofs)
+        )
+
+    def noting(self, *results: Result) -> "Change":
+        return replace(
+            self,
+            findings=[*self.findings, *(each for each in results if isinstance(each, Finding))],
+            gaps=[*self.gaps, *(each.reason for each in results if isinstance(each, Gap))],
+            proofs=[*self.proofs, *(each.name for each in results if isinstance(each, Proven))],
+        )

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from schedpatch.host import trace
 from schedpatch.model import Finding, Refused
-from schedpatch.operations.change import carrying_out, preparing
+from schedpatch.operations.change import carrying_out, concluding, preparing, turn
 from schedpatch.operations.change.job import Change, Job
+from schedpatch.operations.change.policy import Queueing
 from schedpatch.operations.change.undo import recover, unfinished
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.store.revisions import Store
 
-OFFLINE = "nothing was verified: this was an offline run, which uses files only"
 Phase = Callable[[Job, Change], Change]
 
 PREPARE: tuple[Phase, ...] = (
@@ -23,12 +23,14 @@ PREPARE: tuple[Phase, ...] = (
 )
 CARRY_OUT: tuple[Phase, ...] = (
     carrying_out.take_turn,
+    carrying_out.try_canary,
     carrying_out.open_journal,  # From here on, a failure is undone.
     carrying_out.run_steps,
     carrying_out.prove,
     carrying_out.clean_up,
     carrying_out.commit,
 )
+CONCLUDE: tuple[Phase, ...] = (concluding.confirm, concluding.name_gaps)
 
 
 def preview(session: Session, request: Request) -> Change:
@@ -45,7 +47,7 @@ def run(
     """`warn` is told what the checks found, before anything is changed."""
     job = Job(session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state))
     with lock.held(session.host):
-        recovered = recover(session, job.store)
+        recovered = recover_in_turn(session, job.store, request.policy.queueing)
         try:
             change = through(PREPARE, job, preparing.detect(job))
             if change.needed:
@@ -54,8 +56,16 @@ def run(
                 change = through(CARRY_OUT, job, change)
         except Refused as refused:
             raise type(refused)(*recovered, *refused.findings) from None
-    change = replace(change, findings=recovered + change.findings)
-    return change if change.health else change.noting(gaps=[OFFLINE])
+        change = through(CONCLUDE, job, change)
+    return replace(change, findings=recovered + change.findings)
+
+
+def recover_in_turn(session: Session, store: Store, queueing: Queueing) -> list[Finding]:
+    """Closing a dead command's journal may restart the scheduler too. The lock must be held."""
+    if not store.pending():
+        return []
+    with turn.for_recovery(session, queueing) as warnings:
+        return warnings + recover(session, store)
 
 
 def through(phases: Sequence[Phase], job: Job, change: Change) -> Change:

@@ -24,13 +24,15 @@ class Policy:
     """The codes of the errors that stop it; any other is only a warning. None is all of them."""
     replaces_lost_base: bool = False
     """A scheduler that is down for want of its file loses nothing when patches take that file's place."""
+    confirms: bool = False
+    """With nothing to restart, it still shows that pods get scheduled. The agent looks too often for that."""
     skips_damaged_state: bool = False
 
     def is_stopped_by(self, code: str) -> bool:
         return self.stopped_by is None or code in self.stopped_by
 
 
-APPLY = Policy(Queueing(patience=60), replaces_lost_base=True)
+APPLY = Policy(Queueing(patience=60), replaces_lost_base=True, confirms=True)
 REPAIR = Policy(Queueing())
 # It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
 UNDO = Policy(

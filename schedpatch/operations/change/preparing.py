@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.model import Finding, Plan, Refused, State, errors_in
+from schedpatch.model import Finding, Gap, Plan, Proven, Refused, Result, State, errors_in
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import make_plan
@@ -35,10 +35,10 @@ def compare_with_running(job: Job, change: Change) -> Change:
     if plan.restart or not (plan.rendering and now) or (job.dry_run and job.session.version):
         return change
     if now.instance is None or now.problem:
-        return change.noting(gaps=[f"the scheduler is unhealthy: {now.problem}"])
+        return change.noting(Gap(f"the scheduler is unhealthy: {now.problem}"))
     loaded = health.loaded(change.wiring, now.instance, plan.rendering)
     if not loaded.differences:
-        return change.noting(gaps=[loaded.gap]) if loaded.gap else replace(change, verified=True)
+        return change.noting(Proven("health"), Gap(loaded.gap) if loaded.gap else Proven("configz"))
     message = f"the running scheduler is behind its files: {loaded.differences[0]}"
     change = change.noting(Finding("note", "not-loaded", message))
     return replace(change, plan=replace(plan, restart=True), needed=True)
@@ -53,14 +53,19 @@ def run_checks(job: Job, change: Change) -> Change:
         partial(session.api, change.node),
         session.version,
         job.dry_run,
+        job.request.policy.confirms,
         session.progress,
         session.stop,
     )
     for found in before.check(proposal):
-        change = change.noting(*(each if _stands(each, job, change) else each.waived() for each in found))
+        change = change.noting(*(_weighed(each, job, change) for each in found))
         if errors_in(change.findings):
             raise Refused(*change.findings)
     return change
+
+
+def _weighed(result: Result, job: Job, change: Change) -> Result:
+    return result.waived() if isinstance(result, Finding) and not _stands(result, job, change) else result
 
 
 def _stands(finding: Finding, job: Job, change: Change) -> bool:

@@ -2,19 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
-from schedpatch.cluster import rollout
-from schedpatch.cluster.connect import Api
+from schedpatch.cluster import canary, rollout
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, NotYet, Plan, Refused, SchedpatchError
 from schedpatch.operations import reports
+from schedpatch.operations.change.policy import Queueing
 from schedpatch.operations.requests import Request, repair
 from schedpatch.operations.session import Session
 from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
+
+Take = Callable[[rollout.Turn], contextlib.AbstractContextManager[None]]
 
 
 @contextlib.contextmanager
@@ -26,7 +29,8 @@ def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Ite
             if session.has_cluster:
                 api = stack.enter_context(session.api(node))
             if api and plan.restart:
-                warnings = _wait(session, api, wiring, request, stack)
+                wanted, take = _turn_for(session, wiring, request), partial(rollout.take, api)
+                warnings = _wait(session, take, wanted, request.policy.queueing, stack)
         except ApiError as error:
             if request.policy.queueing.needs_cluster:
                 raise _unreachable(error) from error
@@ -57,14 +61,27 @@ def ask_again(session: Session, wiring: Wiring, request: Request, earlier: Refus
 
 
 @contextlib.contextmanager
-def alone(session: Session, wiring: Wiring) -> Iterator[None]:
-    """For an undo, which only another node's restart may put off."""
+def for_recovery(session: Session, queueing: Queueing) -> Iterator[list[Finding]]:
+    """Only another node's restart may put an undo off, and a person's only for so long."""
+    api, warnings = None, []
     with ExitStack() as stack:
-        if session.has_cluster:
-            with contextlib.suppress(ApiError):
+        with contextlib.suppress(ApiError):
+            if wiring := _detected(session):
                 api = stack.enter_context(session.api(wiring.node))
-                stack.enter_context(rollout.lease(api, _turn_for(session, wiring, repair())))
-        yield
+                wanted = _turn_for(session, wiring, repair())
+                queueing = replace(queueing, overrides_objections=queueing.patience > 0)
+                warnings = _wait(session, partial(rollout.lease, api), wanted, queueing, stack)
+        yield warnings
+        if api and wiring:
+            with contextlib.suppress(ApiError, Refused):
+                canary.clear(api)
+                api.publish(session.name_of(wiring.node), reports.of(session, wiring.node))
+
+
+def _detected(session: Session) -> Wiring | None:
+    with contextlib.suppress(Refused):
+        return session.detect(session.store.state())
+    return None
 
 
 def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
@@ -79,14 +96,15 @@ def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Tur
     )
 
 
-def _wait(session: Session, api: Api, wiring: Wiring, request: Request, stack: ExitStack) -> list[Finding]:
+def _wait(
+    session: Session, take: Take, wanted: rollout.Turn, queueing: Queueing, stack: ExitStack
+) -> list[Finding]:
     """Take the turn onto `stack`. An undo by hand overrides objections, and they are returned as warnings."""
-    wanted, queueing = _turn_for(session, wiring, request), request.policy.queueing
     deadline = time.monotonic() + queueing.patience
     overridden: list[Finding] = []
     while True:
         try:
-            stack.enter_context(rollout.take(api, wanted))
+            stack.enter_context(take(wanted))
             return overridden
         except Refused as refused:
             busy = refused.findings[0].code == rollout.BUSY

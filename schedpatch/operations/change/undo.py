@@ -58,7 +58,7 @@ def _finish(session: Session, store: Store, revision: Revision) -> None:
     except (ChangeFailed, Refused) as error:
         raise Stranded(_stuck(revision, error)) from error
     failure = problem if replay.restarted and problem else ""
-    replay.executor.commit(verified=False, failure=failure)
+    replay.executor.commit(failure)
     if failure:
         raise Stranded(left_down(replay.supervisor(), failure))
 

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from dataclasses import replace
-from functools import partial
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import rules_for
@@ -11,7 +10,7 @@ from schedpatch.model import Finding, Node, Refused, State
 from schedpatch.operations.diagnose import status
 from schedpatch.operations.session import Session
 from schedpatch.store.format import Damaged
-from schedpatch.verify import access, extenders, faults, health, in_force
+from schedpatch.verify import access, faults, health, in_force
 from schedpatch.wiring import logs
 from schedpatch.wiring.protocol import Wiring
 
@@ -76,10 +75,7 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     if config and node.version and not node.wired:
         with contextlib.suppress(ApiError), access.as_scheduler(wiring) as api:  # `status` has said so.
             findings += access.findings(api, node.version, rules_for(config, node.version))
-    in_use = in_force.extenders(wiring)
-    probed = extenders.probe(wiring, partial(session.api, node), in_use, node.cluster_dns)
-    # Even an ignorable one is a fault here: the scheduler quietly does without it.
-    return findings + [replace(finding, severity="error") for _, finding in probed]
+    return findings
 
 
 def _logged(wiring: Wiring) -> list[Finding]:

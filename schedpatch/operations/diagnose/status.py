@@ -1,20 +1,19 @@
 """How a node stands: its patches, drift, health, and whether they are really in effect."""
 
-import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import mode
 from typing import Any
 
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.config.documents import parse_bool
 from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import undo
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.requests import STATE_LOST, DesiredState, digest_of
 from schedpatch.operations.session import Session
-from schedpatch.verify import access, health
+from schedpatch.verify import access, election, extender_health, health
 from schedpatch.wiring.protocol import Wiring
 
 APPLY = "Run `schedpatch apply`."
@@ -67,7 +66,8 @@ def of_cluster(session: Session) -> Status:
     if not (leader and wanted):
         return status
     stale = leader.name == session.name_of(status.wiring.node) and status.loaded is False
-    return replace(status, leader=leader.name, in_effect=not (stale or _shortfall(leader, wanted)))
+    failing = any(each.code.startswith("extender-") for each in errors_in(status.findings))
+    return replace(status, leader=leader.name, in_effect=not (stale or failing or _shortfall(leader, wanted)))
 
 
 def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
@@ -119,7 +119,13 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
     if rendering:
         status = _with_loaded(status, health.loaded(status.wiring, now.instance, rendering))
     status = _with_access(session, status, rendering)
-    return _with_effect(session, status) if status.state.installed and status.leader else status
+    if status.state.installed and status.leader:
+        status = _with_effect(session, status)
+    connect = partial(session.api, status.wiring.node)
+    faults = list(
+        filter(None, extender_health.check(status.wiring, now.instance, connect, events=True).values())
+    )
+    return status.noting(*faults, in_effect=status.in_effect and not faults)
 
 
 def _with_loaded(status: Status, loaded: health.Loaded) -> Status:
@@ -133,11 +139,10 @@ def _with_loaded(status: Status, loaded: health.Loaded) -> Status:
 def _with_access(session: Session, status: Status, rendering: Rendering | None) -> Status:
     wiring = status.wiring
     rules = [*(rendering.rules if rendering else ()), *access.forbidden_in(wiring.supervisor.log())]
-    elects = parse_bool(wiring.node.flags.get("leader-elect", "true")) is not False
     try:
         with access.as_scheduler(wiring) as api:
             found = access.findings(api, wiring.node.version, rules)
-            leader = api.leading_host() if elects else socket.gethostname().lower()
+            leader = election.of(wiring).leader(api)
     except ApiError as error:
         message = f"the scheduler cannot reach the API server: {error}"
         return status.noting(Finding("error", "api-unreachable", message))
@@ -146,7 +151,7 @@ def _with_access(session: Session, status: Status, rendering: Rendering | None) 
 
 def _with_effect(session: Session, status: Status) -> Status:
     """Only the leading scheduler places pods."""
-    if status.leader == socket.gethostname().lower():
+    if status.leader == election.this_host():
         return replace(status, in_effect=status.loaded)
     try:
         with session.api(status.wiring.node) as api:

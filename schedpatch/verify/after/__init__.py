@@ -1,19 +1,21 @@
-"""Proof that a restart worked. A step raises `ChangeFailed`, or returns what it could not show."""
+"""Proof that a restart worked. A step raises `ChangeFailed`, or returns what it could and could not show."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from schedpatch.host import trace
-from schedpatch.verify.after import api_access, configz, process
+from schedpatch.model import Result
+from schedpatch.verify.after import api_access, configz, process, scheduling
 from schedpatch.verify.after.watch import Proof, Watch
 
 W = TypeVar("W", bound=Watch)
 
-PROOF: tuple[Callable[[Proof], list[str]], ...] = (
+PROOF: tuple[Callable[[Proof], Sequence[Result]], ...] = (
     process.has_started,
     process.is_healthy,
     api_access.can_read_the_api,
     configz.shows_the_config,
+    scheduling.binds_a_canary,
     process.stays_up,
     api_access.logs_no_refusal,
 )
@@ -21,9 +23,9 @@ RECOVERY = (process.has_started, process.is_healthy, process.stays_up)
 """After an undo, which knows only the journal."""
 
 
-def prove(steps: Sequence[Callable[[W], list[str]]], subject: W) -> list[str]:
-    gaps = []
+def prove(steps: Sequence[Callable[[W], Sequence[Result]]], subject: W) -> Sequence[Result]:
+    results: list[Result] = []
     for step in steps:
         with trace.timed("proof", name=step.__name__.replace("_", " ")):
-            gaps += step(subject)
-    return gaps
+            results += step(subject)
+    return results

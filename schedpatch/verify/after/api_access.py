@@ -3,7 +3,7 @@
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import stock_rules
 from schedpatch.host import ChangeFailed
-from schedpatch.model import Rule
+from schedpatch.model import Gap, Proven, Result, Rule
 from schedpatch.verify import access, health
 from schedpatch.verify.after.watch import Proof
 
@@ -11,32 +11,32 @@ READYZ_SINCE = 31
 CACHE_SYNC_SECONDS = 20
 
 
-def can_read_the_api(proof: Proof) -> list[str]:
+def can_read_the_api(proof: Proof) -> list[Result]:
     proof.progress("Checking that it can read the API")
     version, instance = proof.wiring.node.version, proof.wait_for_instance()
     needed = [*(stock_rules(version) if version else ()), *(proof.rendering.rules if proof.rendering else ())]
     gaps = _require(proof, needed, "its API access was not verified: the API server could not be asked")
     if gaps or not version or version.minor < READYZ_SINCE:
-        return gaps
+        return gaps or [Proven("access")]
     ready = proof.until(
         lambda: not health.problem_with(proof.endpoint, instance, "/readyz"), CACHE_SYNC_SECONDS
     )
-    return [] if ready else ["/readyz does not say that its caches are filled"]
+    return [Proven("access") if ready else Gap("/readyz does not say that its caches are filled")]
 
 
-def logs_no_refusal(proof: Proof) -> list[str]:
+def logs_no_refusal(proof: Proof) -> list[Result]:
     """Catches the needs of plugins that schedpatch knows nothing about."""
     logged = access.forbidden_in(proof.wiring.supervisor.log())
     unasked = "it logs `forbidden`, and the API server could not be asked why"
     return _require(proof, logged, unasked) if logged else []
 
 
-def _require(proof: Proof, rules: list[Rule], unasked: str) -> list[str]:
+def _require(proof: Proof, rules: list[Rule], unasked: str) -> list[Result]:
     try:
         with access.as_scheduler(proof.wiring) as api:
             lacking = "; ".join(finding.message for finding in access.as_findings(access.missing(api, rules)))
     except ApiError as error:
-        return [f"{unasked} ({error})"]
-    if lacking and proof.needs_access:
+        return [Gap(f"{unasked} ({error})")]
+    if lacking and proof.is_stopped_by("rbac-missing"):
         raise ChangeFailed(lacking)
-    return [f"its API access is incomplete: {lacking}"] if lacking else []
+    return [Gap(f"its API access is incomplete: {lacking}")] if lacking else []

@@ -1,6 +1,7 @@
 """Proof that the new scheduler has loaded what was written."""
 
 from schedpatch.host import ChangeFailed
+from schedpatch.model import Gap, Proven, Result
 from schedpatch.verify import health
 from schedpatch.verify.after.watch import Proof
 
@@ -8,7 +9,7 @@ AUTHENTICATION_SECONDS = 3
 """A new scheduler learns which client certificates to trust a moment after it starts serving."""
 
 
-def shows_the_config(proof: Proof) -> list[str]:
+def shows_the_config(proof: Proof) -> list[Result]:
     if not (rendering := proof.rendering):
         return []
     proof.progress("Checking its /configz")
@@ -22,4 +23,4 @@ def shows_the_config(proof: Proof) -> list[str]:
     proof.until(readable, AUTHENTICATION_SECONDS)
     if result.differences:
         raise ChangeFailed(f"the new scheduler runs another config: {'; '.join(result.differences)}")
-    return [result.gap] if result.gap else []
+    return [Gap(result.gap) if result.gap else Proven("configz")]

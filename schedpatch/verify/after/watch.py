@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from schedpatch.cluster.connect import Connect
 from schedpatch.host import ChangeFailed, Clock, Instance
-from schedpatch.model import Rendering
+from schedpatch.model import Gap, Rendering
 from schedpatch.wiring.protocol import Restart, Wiring
 
 T = TypeVar("T")
@@ -44,5 +45,13 @@ class Proof(Watch):
     wiring: Wiring
     """As the change has left it."""
     rendering: Rendering | None
-    needs_access: bool
-    """Whether missing API access fails the change, or is only noted."""
+    connect: Connect
+    canary_was_bound: bool | None
+    """Before the change. None if there is to be no canary."""
+    is_stopped_by: Callable[[str], bool]
+
+    def fault(self, code: str, message: str) -> Gap:
+        """Fails the change, unless it is an undo, which nothing may keep from going back."""
+        if self.is_stopped_by(code):
+            raise ChangeFailed(message)
+        return Gap(message)

@@ -1,18 +1,18 @@
 """What is checked before a change. Nothing here touches the node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from schedpatch.host import trace
-from schedpatch.model import Finding
-from schedpatch.verify.before import dependencies, files, scheduler, trial_run
+from schedpatch.model import Result
+from schedpatch.verify.before import dependencies, files, rehearsal, scheduler, slow_faults, trial_run
 from schedpatch.verify.before.proposal import Proposal
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    run: Callable[[Proposal], list[Finding]]
+    run: Callable[[Proposal], Sequence[Result]]
     when: Callable[[Proposal], bool] = lambda proposal: True
 
 
@@ -21,19 +21,23 @@ CHECKS = (
     Check("files", files.can_be_written),
     Check("version", scheduler.has_the_given_version),
     Check("base", files.base_would_start, when=Proposal.removes),
+    Check("settings", slow_faults.settings_can_last, when=Proposal.configures),
     Check("supervisor", scheduler.can_be_restarted, when=Proposal.restarts),
     Check("health", scheduler.is_healthy, when=Proposal.reconfigures),
     Check("trial run", trial_run.accepts_the_config, when=Proposal.reconfigures),
-    Check("extenders", dependencies.extenders_answer, when=Proposal.reconfigures),
+    Check("port", slow_faults.port_is_free, when=Proposal.reconfigures),
+    Check("master", slow_faults.master_answers, when=Proposal.reconfigures),
+    Check("extenders", dependencies.extenders_answer, when=Proposal.needs_proof),
     Check("access", dependencies.access_is_granted, when=Proposal.reconfigures),
+    Check("rehearsal", rehearsal.places_pods, when=Proposal.needs_proof),
     Check("program", scheduler.program_is_ready, when=Proposal.restarts),
 )
 
 
-def check(proposal: Proposal) -> Iterator[list[Finding]]:
-    """Each check's findings. The next one runs only if the caller goes on."""
+def check(proposal: Proposal) -> Iterator[Sequence[Result]]:
+    """Each check's results. The next one runs only if the caller goes on."""
     for each in CHECKS:
         if each.when(proposal):
             with trace.timed("check", name=each.name):
-                findings = each.run(proposal)
-            yield findings
+                results = each.run(proposal)
+            yield results

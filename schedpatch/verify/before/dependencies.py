@@ -7,13 +7,14 @@ from schedpatch.verify.before.proposal import Proposal
 
 
 def extenders_answer(proposal: Proposal) -> list[Finding]:
-    wiring, rendering = proposal.wiring, proposal.rendering
-    blocking = filter(extenders.blocks_every_pod, in_force.extenders(wiring))
-    in_use = {each.get("urlPrefix") for each in blocking}
-    cluster_dns = rendering.needs.cluster_dns or wiring.node.cluster_dns
-    silent = extenders.probe(wiring, proposal.connect, rendering.extenders, cluster_dns)
-    # One that already stands in the way is not this change's doing.
-    return [finding.waived() if each.get("urlPrefix") in in_use else finding for each, finding in silent]
+    wanted = proposal.plan.rendering.extenders if proposal.plan.rendering else ()
+    if not wanted:
+        return []
+    in_use = in_force.extenders(proposal.wiring)
+    problems = zip(wanted, extenders.problems(proposal.client, wanted), strict=True)
+    found = ((each, extenders.as_finding(each, problem)) for each, problem in problems if problem)
+    # One that stands in the way already, just as it is, is not this change's doing.
+    return [finding.waived() if each in in_use else finding for each, finding in found]
 
 
 def access_is_granted(proposal: Proposal) -> list[Finding]:

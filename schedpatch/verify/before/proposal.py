@@ -3,11 +3,18 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import urlsplit
 
 from schedpatch.cluster.connect import Connect
 from schedpatch.model import KubeVersion, Plan, Rendering
+from schedpatch.trial.isolation import Trial
+from schedpatch.trial.placement import NotRun
+from schedpatch.verify import client
+from schedpatch.verify.client import Client
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.staticpod.program import running_version
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Proposal:
     connect: Connect
     given_version: KubeVersion | None
     dry_run: bool
+    confirms: bool
+    """Whether to look for proof even if nothing is to be restarted."""
     progress: Callable[[str], None]
     stop: threading.Event
 
@@ -28,6 +37,14 @@ class Proposal:
     def reconfigures(self) -> bool:
         return self.restarts() and self.plan.rendering is not None
 
+    def configures(self) -> bool:
+        return self.plan.restart and self.plan.rendering is not None
+
+    def needs_proof(self) -> bool:
+        return self.restarts() or (
+            self.confirms and self.health is not None and self.plan.rendering is not None
+        )
+
     def removes(self) -> bool:
         return self.plan.restart and self.plan.rendering is None
 
@@ -35,3 +52,41 @@ class Proposal:
     def rendering(self) -> Rendering:
         assert self.plan.rendering, "only a check that runs when the plan reconfigures may ask"
         return self.plan.rendering
+
+    @cached_property
+    def client(self) -> Client:
+        needs, instance = self.plan.goal.needs, self.health.instance if self.health else None
+        cluster_dns = self.wiring.node.cluster_dns or bool(needs and needs.cluster_dns)
+        return client.of(self.wiring, instance, self.connect, cluster_dns)
+
+    @cached_property
+    def binary(self) -> str:
+        """The scheduler that the plan would run. Raises `NotRun` unless that is the one running now."""
+        node, needs, program = self.wiring.node, self.plan.goal.needs, self.wiring.program
+        if (binary := program.binary()) is None:
+            is_embedded = self.wiring.supervisor.traits.restarts_api_server
+            raise NotRun(
+                f"{node.distro} has no scheduler binary to ask" if is_embedded else "none is running"
+            )
+        if (needs.image.ref if needs and needs.image else node.base_image) != node.image:
+            raise NotRun("the image changes")
+        if node.version is None:
+            raise NotRun("its version is not known")
+        if (running := running_version(program)) and running.minor != node.version.minor:
+            raise NotRun(f"the running one is {running}")
+        return binary
+
+    def trial(self, rendering: Rendering, flags: dict[str, str]) -> Trial:
+        binary, proxies = self.binary, dict(self.client.proxies)
+        extenders = [self.client.self_contained(each) for each in rendering.extenders]
+        # A name that is exempt from the proxy may have become an address.
+        pairs = zip(rendering.extenders, extenders, strict=True)
+        direct = (
+            urlsplit(new["urlPrefix"]).hostname or ""
+            for old, new in pairs
+            if new["urlPrefix"] != old.get("urlPrefix", "")
+        )
+        proxies["NO_PROXY"] = ",".join((proxies.get("NO_PROXY", ""), *direct))
+        return Trial(
+            binary, self.wiring.node.known_version(), rendering, flags, extenders, proxies, self.client.roots
+        )

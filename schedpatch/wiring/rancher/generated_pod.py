@@ -60,8 +60,18 @@ class GeneratedPod:
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         # This server is not restarted, so a fault in its files does not stand in the way.
         faults = (replace(fault, severity="warning", forceable=False) for fault in self._settings.faults())
-        findings = (*manifest.findings, *faults, *hook.findings)
+        findings = (*manifest.findings, *self._fixed_probes(manifest), *faults, *hook.findings)
         return replace(manifest, edits=(*lasting, *hook.edits, *manifest.edits), findings=findings)
+
+    def _fixed_probes(self, manifest: Rewiring) -> list[Finding]:
+        if not (manifest.edits and any("Probe." in name for name in manifest.displaced.fields)):
+            return []
+        message = (
+            f"{self._settings.program} points the scheduler's probes at localhost:10259 whenever it starts"
+        )
+        message += ", after which the kubelet would keep killing a scheduler that listens elsewhere"
+        remedy = "Keep the port, and a bind-address of 127.0.0.1 or 0.0.0.0."
+        return [Finding("error", "probes-fixed", message, remedy=remedy, forceable=True)]
 
     def _wired(self, needs: Needs) -> ServerSettings:
         program = self._settings.program

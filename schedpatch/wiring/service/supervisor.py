@@ -99,11 +99,12 @@ class Systemd(ServiceSupervisor):
         pid = int(state.get("MainPID") or 0)
         return Instance.of(pid) if pid and state["ActiveState"] != "deactivating" else None
 
-    def log(self) -> list[str]:
+    def log(self, seconds: float | None = None) -> list[str]:
         state = self._state()
         # In a crash loop, the run under way has not yet got as far as the error.
         run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
         scope = [f"_SYSTEMD_INVOCATION_ID={run}"] if run else ["-u", self._name]
+        scope += [f"--since=-{seconds:g}s"] if seconds else []
         return self._run("journalctl", "-q", "-o", "cat", "-n", "2000", *scope).output.splitlines()
 
     def stopped(self) -> bool:
@@ -140,8 +141,9 @@ class OpenRC(ServiceSupervisor):
         servers = (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0]))
         return next(servers, None)
 
-    def log(self) -> list[str]:
-        return logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
+    def log(self, seconds: float | None = None) -> list[str]:
+        lines = logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
+        return logs.recent(lines, seconds) if seconds else lines
 
     def absence(self) -> Finding | None:
         if self._host.root == Path("/"):

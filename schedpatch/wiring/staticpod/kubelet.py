@@ -3,12 +3,13 @@
 import posixpath
 import socket
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from schedpatch.config.tables import flags
 from schedpatch.host import Host, Instance
 from schedpatch.host.system import Live, System
+from schedpatch.model import ClusterDns
 from schedpatch.wiring.service import services
 
 USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
@@ -25,6 +26,7 @@ class Kubelet:
     pod_dirs: str
     runtime_endpoint: str | None
     node_name: str
+    dns: ClusterDns = field(default_factory=ClusterDns)
 
 
 def process(system: System | None = None) -> Instance | None:
@@ -38,15 +40,20 @@ def settings(host: Host) -> Kubelet:
     options = flags.effective((running.argv if running else unit.argv if unit else [])[1:])
 
     config: dict[str, Any] = {}
+    servers: list[Any] = []
     manifests, source = USUAL_MANIFESTS, None
     main = options.get("config", USUAL_CONFIG)
     for path in (main, *_drop_ins(host, options.get("config-dir"))):
-        values = {key: value for key, value in host.mapping(path).items() if value and isinstance(value, str)}
+        written = host.mapping(path)
+        servers = written["clusterDNS"] if isinstance(written.get("clusterDNS"), list) else servers
+        values = {key: value for key, value in written.items() if value and isinstance(value, str)}
         config |= values
         if "staticPodPath" in values:
             manifests, source = posixpath.join(posixpath.dirname(main), values["staticPodPath"]), path
     if options.get("pod-manifest-path"):
         manifests, source = options["pod-manifest-path"], "the kubelet's --pod-manifest-path"
+    servers = options["cluster-dns"].split(",") if options.get("cluster-dns") else servers
+    domain = options.get("cluster-domain") or config.get("clusterDomain", ClusterDns.domain)
     return Kubelet(
         manifests=posixpath.normpath(manifests),
         manifests_source=source,
@@ -54,6 +61,7 @@ def settings(host: Host) -> Kubelet:
         pod_dirs=posixpath.join(options.get("root-dir", "/var/lib/kubelet"), "pods"),
         runtime_endpoint=options.get("container-runtime-endpoint") or config.get("containerRuntimeEndpoint"),
         node_name=(options.get("hostname-override") or hostname(host)).lower(),
+        dns=ClusterDns(tuple(map(str, servers)), domain),
     )
 
 

@@ -16,6 +16,7 @@ import msgspec
 
 from schedpatch.config.tables import flags
 from schedpatch.model import CONFIG_FILES, Displaced, Needs, Swap, digest
+from schedpatch.wiring.staticpod import probes
 from schedpatch.wiring.staticpod.pod import Pod, source_of
 
 PREFIX = "schedpatch.io/"
@@ -39,7 +40,10 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
         mount_file(pod, path, VOLUME)
 
     # A preset uid would stop the kubelet from restarting.
-    fields: dict[str, str | int | None] = {"uid": None}
+    fields: dict[str, str | int | None] = {
+        "uid": None,
+        **probes.moves(unwired, needs.applied_to(unwired.flags)),
+    }
     if needs.cluster_dns:
         fields["dnsPolicy"] = CLUSTER_DNS
     if image := needs.image:
@@ -199,7 +203,7 @@ def _set_word(pod: Pod, index: int, word: str | None) -> None:
 def _field(pod: Pod, name: str) -> Any:
     if name == "binary":
         return pod.argv[pod.binary_index] if pod.binary_index >= 0 else None
-    return _holder(pod, name).get(name)
+    return _holder(pod, name).get(name.rpartition(".")[2])
 
 
 def _set_field(pod: Pod, name: str, value: str | int | None) -> None:
@@ -207,12 +211,14 @@ def _set_field(pod: Pod, name: str, value: str | int | None) -> None:
         _set_word(pod, pod.binary_index, str(value or posixpath.basename(pod.argv[pod.binary_index])))
         return
     holder = _holder(pod, name)
-    _put(holder, name, value)
+    _put(holder, name.rpartition(".")[2], value)
     if name == "runAsUser":
         _put(pod.container, "securityContext", holder or None)
 
 
 def _holder(pod: Pod, name: str) -> dict[str, Any]:
+    if "." in name:
+        return probes.holder(pod, name)
     security = pod.container.get("securityContext") or {}
     return {"image": pod.container, "dnsPolicy": pod.spec, "uid": pod.metadata}.get(name, security)
 

@@ -3,27 +3,30 @@
 import threading
 from dataclasses import dataclass
 
-from schedpatch.host import Host, commands
+from schedpatch.host import Host, sandbox
 from schedpatch.model import Finding, KubeVersion
-from schedpatch.wiring.protocol import Program, Supervisor
+from schedpatch.wiring.protocol import Program
+from schedpatch.wiring.staticpod.supervisor import PodSupervisor
 
 PULL_SECONDS = 600
 
 
 def running_version(program: Program) -> KubeVersion | None:
     binary = program.binary()
-    return KubeVersion.printed(commands.execute([binary, "--version"], 10).output) if binary else None
+    return sandbox.version_of(binary) if binary else None
 
 
 @dataclass(frozen=True)
 class PodProgram:
     host: Host
-    supervisor: Supervisor
+    supervisor: PodSupervisor
     tool_folders: tuple[str, ...]
 
     def binary(self) -> str | None:
         instance = self.supervisor.instance()
-        return f"/proc/{instance.pid}/exe" if instance and "hyperkube" not in instance.argv[0] else None
+        if instance is None or "hyperkube" in instance.argv[0]:
+            return None
+        return f"/proc/{instance.pid}/exe" if self.supervisor.traces.is_its_container(instance) else None
 
     def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
         if image is None:

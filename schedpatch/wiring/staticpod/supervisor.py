@@ -41,8 +41,8 @@ class PodSupervisor:
     def runs_as_written(self, instance: Instance) -> bool:
         return _runs(instance, self.pod)
 
-    def log(self) -> list[str]:
-        return _lines(_newest(self.traces.log_files()))
+    def log(self, seconds: float | None = None) -> list[str]:
+        return _lines(_newest(self.traces.log_files()), time.time() - seconds if seconds else 0)
 
     def absence(self) -> Finding | None:
         if kubelet.process(self.host.system):
@@ -61,7 +61,9 @@ class PodSupervisor:
 
     def candidates(self, pod: Pod) -> list[Instance]:
         named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
-        return list(self.host.system.processes(named, "kube-scheduler", "hyperkube"))
+        found = list(self.host.system.processes(named, "kube-scheduler", "hyperkube"))
+        # Any process can take the name and the flags.
+        return found if len(found) < 2 else sorted(found, key=self.traces.is_its_container, reverse=True)
 
     def _manifest_among(self, edits: Sequence[Edit]) -> tuple[Edit, list[Edit]]:
         """A restart writes the manifest even when it is to end up as it was."""
@@ -155,5 +157,5 @@ def _newest(files: set[Path]) -> Path | None:
     return max(files, key=modified, default=None)
 
 
-def _lines(file: Path | None) -> list[str]:
-    return logs.container_lines(logs.tail(file)) if file else []
+def _lines(file: Path | None, since: float = 0) -> list[str]:
+    return logs.container_lines(logs.tail(file), since) if file else []

@@ -1,6 +1,7 @@
 """What the kubelet leaves on disk for a static pod, and how that shows when it is done with one."""
 
 import contextlib
+import os
 import posixpath
 import re
 import time
@@ -40,6 +41,17 @@ class PodTraces:
         """The kubelet keeps one for as long as any of a pod's containers might run."""
         uids = map(_uid, self._log_folders())
         return {path for uid in uids if (path := self.host.path(f"{self.kubelet.pod_dirs}/{uid}")).is_dir()}
+
+    def is_its_container(self, instance: Instance) -> bool:
+        """The kubelet mounts a file from the pod's folder, which only root can enter, into the container."""
+        container = self.pod.container
+        mounted = instance.inode(container.get("terminationMessagePath") or "/dev/termination-log")
+        files = self.host.path(self.kubelet.pod_dirs).glob(
+            f"{'[0-9a-f]' * 32}/containers/{container['name']}/*"
+        )
+        with contextlib.suppress(OSError):  # A pod's folder may go at any moment.
+            return mounted is not None and any(os.path.samestat(mounted, file.stat()) for file in files)
+        return False
 
     def clear_dead_pods(self) -> None:
         """Lest one of their manifests be the one that is about to come back."""

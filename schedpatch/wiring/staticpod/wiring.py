@@ -10,7 +10,7 @@ from schedpatch.host import Host
 from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Refused, Supervision, refusal
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
-from schedpatch.wiring.staticpod import pod_checks, pod_edit
+from schedpatch.wiring.staticpod import pod_checks, pod_edit, probes
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.program import PodProgram, running_version
@@ -70,6 +70,7 @@ class StaticPod:
             regenerators=site.regenerators,
             settings_files=site.settings_files,
             settings_configmap=site.settings_configmap,
+            dns=kubelet.dns,
         )
 
     def host_path(self, path: str) -> str | None:
@@ -78,6 +79,7 @@ class StaticPod:
     def faults(self) -> list[Finding]:
         manifest = self._site.manifest
         findings = pod_checks.pod_faults(self.host, self._pod, manifest) + self._shadows()
+        findings += probes.strays(self._pod, manifest)
         return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:

@@ -56,6 +56,9 @@ spec:
             {{- with int .Values.timeoutSeconds }}
             - --timeout={{ . }}
             {{- end }}
+            {{- if eq (toString .Values.canary) "false" }}
+            - --no-canary
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -84,7 +87,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [CHOWN, DAC_OVERRIDE, FOWNER, SYS_CHROOT, SYS_PTRACE]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SYS_CHROOT, SYS_PTRACE]
             seccompProfile: {type: RuntimeDefault}
             seLinuxOptions: {type: spc_t}
             {{- if $hasAppArmorField }}

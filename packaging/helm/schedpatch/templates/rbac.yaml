@@ -54,6 +54,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  {{- if ne (toString .Values.canary) "false" }}
+  # The canary pod, and the Job that takes it away if the agent is killed.
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames: [schedpatch-canary]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    resourceNames: [schedpatch-canary]
+    verbs: [create, patch, delete]
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-scheduler]

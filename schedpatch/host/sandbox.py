@@ -1,0 +1,118 @@
+"""Running a scheduler binary that is not trusted: unprivileged, bounded, and dying with schedpatch."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import resource
+import shlex
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from schedpatch.host import commands, trace
+from schedpatch.model import KubeVersion
+
+USER = 65530
+"""Assigned by no distro, so no other process may inspect it. `nobody` is shared with daemons."""
+MEMORY_BYTES = 2 * 2**30
+OUTPUT_BYTES = 256 * 2**20
+KEPT_OUTPUT_BYTES = 256 * 1024
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+
+
+class Sandbox(contextlib.ExitStack):
+    """One process and its files. They are in memory, so a kill leaves nothing behind."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._inherited: list[int] = []
+        self._output = self._keep(os.memfd_create("output"))
+
+    def file(self, content: bytes) -> str:
+        """The path at which the process will find this content."""
+        descriptor = self._keep(os.memfd_create("file"))
+        Path(f"/proc/self/fd/{descriptor}").write_bytes(content)
+        return self._inherit(descriptor)
+
+    def start(
+        self,
+        binary: str,
+        arguments: Sequence[str],
+        environment: Mapping[str, str] | None = None,
+        memory_bytes: int = MEMORY_BYTES,
+    ) -> subprocess.Popen[bytes]:
+        """Raises `OSError`. The calling thread must outlive the process, whose life is tied to it."""
+        # Opened here, since the user that runs it may not follow the path.
+        executable = self._inherit(self._keep(os.open(binary, os.O_RDONLY)))
+        prctl, parent, is_root = ctypes.CDLL(None).prctl, os.getpid(), os.geteuid() == 0
+
+        def confine() -> None:
+            # After the change of user, which would clear the death signal.
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            # Go reserves far more address space than it uses, so it is the data that is limited.
+            limits = {
+                resource.RLIMIT_DATA: memory_bytes,
+                resource.RLIMIT_FSIZE: OUTPUT_BYTES,
+                resource.RLIMIT_CORE: 0,
+            }
+            for kind, most in limits.items():
+                with contextlib.suppress(ValueError):  # It is lower already.
+                    resource.setrlimit(kind, (most, most))
+            if os.getppid() != parent:
+                os._exit(1)
+
+        with trace.timed("sandbox", argv=shlex.join([binary, *arguments])):
+            process = subprocess.Popen(
+                [executable, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                cwd="/",
+                env=dict(environment or {}),
+                pass_fds=self._inherited,
+                user=USER if is_root else None,
+                group=USER if is_root else None,
+                extra_groups=[] if is_root else None,
+                start_new_session=True,
+                preexec_fn=confine,
+            )
+        self.callback(process.wait)
+        self.callback(process.kill)
+        with contextlib.suppress(OSError):  # If memory runs out, it goes before the control plane does.
+            Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
+        return process
+
+    def run(self, binary: str, arguments: Sequence[str], timeout: float) -> commands.Result:
+        try:
+            status = self.start(binary, arguments).wait(timeout)
+        except OSError as error:
+            return commands.Result(None, "", cannot_start(error))
+        except subprocess.TimeoutExpired:
+            return commands.Result(None, "", f"it did not finish in {timeout:g} s")
+        return commands.Result(status, self.output(), "")
+
+    def output(self) -> str:
+        """The end of what it has printed."""
+        start = max(0, os.fstat(self._output).st_size - KEPT_OUTPUT_BYTES)
+        return os.pread(self._output, KEPT_OUTPUT_BYTES, start).decode(errors="replace")
+
+    def _keep(self, descriptor: int) -> int:
+        self.callback(os.close, descriptor)
+        return descriptor
+
+    def _inherit(self, descriptor: int) -> str:
+        self._inherited.append(descriptor)
+        return f"/proc/self/fd/{descriptor}"
+
+
+def version_of(binary: str) -> KubeVersion | None:
+    with Sandbox() as box:
+        return KubeVersion.printed(box.run(binary, ["--version"], timeout=10).output)
+
+
+def cannot_start(error: OSError) -> str:
+    hint = "; that needs CAP_SETUID and CAP_SETGID" if error.errno == errno.EPERM else ""
+    return f"its binary cannot be run unprivileged ({error.strerror}){hint}"

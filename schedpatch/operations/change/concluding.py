@@ -1,0 +1,32 @@
+"""The phases that end every run, whether or not it changed anything."""
+
+from functools import partial
+
+from schedpatch.host import Clock
+from schedpatch.model import BOUND_A_POD, Gap
+from schedpatch.operations.change.job import Change, Job
+from schedpatch.verify import canary
+
+
+def confirm(job: Job, change: Change) -> Change:
+    """With no restart and no rehearsal, as on k3s, only a canary can show that pods get scheduled."""
+    wanted = job.request.policy.confirms and job.session.canary and not change.restarted
+    if not (wanted and _lacks_a_pod(change)):
+        return change
+    connect, clock = partial(job.session.api, change.node), Clock(canary.SETTLED_SECONDS)
+    outcome = canary.attempt(change.wiring, connect, clock.until, canary.SETTLED_SECONDS, tries=1)
+    return change.noting(
+        Gap(f"a canary pod was not bound: {outcome}") if isinstance(outcome, str) else outcome
+    )
+
+
+def name_gaps(job: Job, change: Change) -> Change:
+    if change.health is None:
+        return change.noting(Gap("nothing was verified: this was an offline run, which uses files only"))
+    if _lacks_a_pod(change):
+        return change.noting(Gap("no pod was seen to be scheduled, either in a rehearsal or as a canary"))
+    return change
+
+
+def _lacks_a_pod(change: Change) -> bool:
+    return "health" in change.proofs and BOUND_A_POD.isdisjoint(change.proofs)

@@ -1,0 +1,64 @@
+"""Having a scheduler binary place pods on a cluster in memory."""
+
+import re
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from schedpatch.host import sandbox
+from schedpatch.trial import isolation
+from schedpatch.trial.cluster import Cluster, serving
+from schedpatch.wiring import logs
+
+POLL_SECONDS = 0.05
+_NODES_SEEN = re.compile(r"no nodes available|\b0/(\d+) nodes are available")
+
+
+class NotRun(Exception):
+    """The trial says nothing about the config, for this reason."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    nodes: dict[str, str]
+    """By pod, for those that were placed."""
+    reasons: dict[str, str]
+    """By pod, for the rest."""
+
+
+def place(
+    trial: isolation.Trial, cluster: Cluster, pods: Collection[str], patience: float, stop: threading.Event
+) -> Placement:
+    """A scheduler that decides nothing for `patience` seconds is given up on. Raises `NotRun`."""
+    with serving(cluster) as server, sandbox.Sandbox() as box:
+        roots = {"SSL_CERT_FILE": box.file(trial.roots), "SSL_CERT_DIR": "/dev/null"} if trial.roots else {}
+        try:
+            process = box.start(
+                trial.binary, isolation.arguments(trial, box, server), {**trial.environment, **roots}
+            )
+        except OSError as error:
+            raise NotRun(sandbox.cannot_start(error)) from error
+        waiting, deadline = set(pods), time.monotonic() + patience
+        while waiting and time.monotonic() < deadline:
+            cluster.news.wait(POLL_SECONDS)
+            cluster.news.clear()
+            if stop.is_set():
+                raise NotRun("interrupted")
+            if process.poll() is not None:
+                raise NotRun(f"the trial scheduler exited: {logs.last_error(box.output().splitlines())}")
+            if decided := {pod for pod in waiting if pod in cluster.bound or _is_turned_down(cluster, pod)}:
+                waiting, deadline = waiting - decided, time.monotonic() + patience
+        if not cluster.listed.is_set():
+            raise NotRun(f"the trial scheduler did not start within {patience:g} s")
+    silence = f"the scheduler came to no decision within {patience:g} s"
+    reasons = {pod: cluster.reasons.get(pod, silence) for pod in pods if pod not in cluster.bound}
+    return Placement({pod: cluster.bound[pod] for pod in pods if pod in cluster.bound}, reasons)
+
+
+def _is_turned_down(cluster: Cluster, pod: str) -> bool:
+    """Before 1.28 a scheduler may try a pod while its cache is still filling. It then tries again."""
+    if pod not in cluster.reasons:
+        return False
+    seen = _NODES_SEEN.search(cluster.reasons[pod])
+    return not seen or int(seen[1] or 0) >= len(cluster.objects.get("nodes", ()))

@@ -1,0 +1,58 @@
+"""The pods that a rehearsal places. They request nothing, so no extender reserves anything for them."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from schedpatch.trial.cluster import Object
+
+NAMESPACE = "default"
+IMAGE = "schedpatch.invalid/never-run"
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    name: str
+    profile: str
+    replicated: bool
+    """Default spread constraints apply only to a pod that has an owner or a Service."""
+    tolerant: bool
+
+    @property
+    def key(self) -> str:
+        return f"{NAMESPACE}/{self.name}"
+
+    def __str__(self) -> str:
+        kind = "a Deployment's pod" if self.replicated else "a plain pod"
+        return f"{kind}{' that tolerates every taint' if self.tolerant else ''}"
+
+    def pod(self) -> Object:
+        owner = {
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "name": self.name,
+            "uid": self.name,
+            "controller": True,
+        }
+        spec = {
+            "schedulerName": self.profile,
+            "containers": [{"name": "none", "image": IMAGE}],
+            "tolerations": [{"operator": "Exists"}] if self.tolerant else [],
+        }
+        metadata = self._metadata() | {"ownerReferences": [owner] if self.replicated else []}
+        return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}
+
+    def replica_set(self) -> Object:
+        return {
+            "metadata": self._metadata(),
+            "spec": {"selector": {"matchLabels": self._metadata()["labels"]}},
+        }
+
+    def _metadata(self) -> Object:
+        labels = {"schedpatch.io/rehearsal": self.name}
+        return {"name": self.name, "namespace": NAMESPACE, "uid": self.name, "labels": labels}
+
+
+def for_profiles(profiles: list[str]) -> Iterator[Synthetic]:
+    for index, traits in enumerate(itertools.product(profiles, (False, True), (False, True))):
+        yield Synthetic(f"schedpatch-rehearsal-{index}", *traits)

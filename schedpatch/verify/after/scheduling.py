@@ -1,0 +1,24 @@
+"""Proof that the new scheduler binds a real pod."""
+
+from schedpatch.model import Result
+from schedpatch.verify import canary
+from schedpatch.verify.after.watch import Proof
+
+PATIENCE_SECONDS = 45
+"""A new scheduler may have a lease to wait out, and every older pending pod to try first."""
+TRIES = 3
+
+
+def binds_a_canary(proof: Proof) -> list[Result]:
+    if proof.canary_was_bound is None:
+        return [canary.unproven("--no-canary was given")]
+    proof.progress("Scheduling a canary pod")
+    tries = TRIES if proof.canary_was_bound else 1
+    outcome = canary.attempt(proof.wiring, proof.connect, proof.until, PATIENCE_SECONDS, tries)
+    if not isinstance(outcome, str):
+        return [outcome]
+    if not proof.canary_was_bound:
+        return [canary.unproven(f"it was not bound, and nor was one before the change ({outcome})")]
+    return [
+        proof.fault("unschedulable", f"a canary pod was bound before the change, but not after it: {outcome}")
+    ]

@@ -1,0 +1,83 @@
+"""Faults that a healthy start would hide: they show only later, or in what a rehearsal replaces."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from schedpatch.cluster.members import ApiError
+from schedpatch.config.documents import references
+from schedpatch.config.documents.scalars import SECOND, parse_duration
+from schedpatch.model import CONFIG_FILE, Finding, Source
+from schedpatch.verify import access, extenders, health, in_force
+from schedpatch.verify.before.proposal import Proposal
+
+LEAST_QPS = 1
+LEAST_RENEW_SECONDS = 2
+LONGEST_TIMEOUT_SECONDS = 120
+
+
+def settings_can_last(proposal: Proposal) -> list[Finding]:
+    """What is in force already is not this change's doing, and only warned of."""
+    current = in_force.config(proposal.wiring)
+    known = {*_doomed(current), *_stalling(in_force.extenders(proposal.wiring))}
+    config = Source("", proposal.rendering.files.get(CONFIG_FILE, ""))
+    found = (*_doomed(config), *_stalling(proposal.rendering.extenders))
+    return [finding.waived() if finding in known else finding for finding in found]
+
+
+def _doomed(source: Source | None) -> Iterator[Finding]:
+    config = references.salvage(source or Source("", ""))
+    if 0 < (qps := config.dig("clientConnection", "qps") or 0) < LEAST_QPS:
+        message = f"clientConnection.qps is {qps:g}, too little to bind pods and keep a lease"
+        yield Finding("error", "client-starved", message, remedy="The default is 50.", forceable=True)
+    election = config.get("leaderElection", {})
+    renew = parse_duration(election.get("renewDeadline", "0")) or 0
+    if election.get("leaderElect", True) and 0 < renew < LEAST_RENEW_SECONDS * SECOND:
+        message = (
+            f"renewDeadline is {election['renewDeadline']}, so one slow API request would end the scheduler"
+        )
+        yield Finding("error", "lease-fragile", message, remedy="The default is 10s.", forceable=True)
+
+
+def _stalling(wanted: Iterable[extenders.Extender]) -> Iterator[Finding]:
+    for each in wanted:
+        if (seconds := extenders.timeout_of(each)) > LONGEST_TIMEOUT_SECONDS:
+            message = (
+                f"the extender at {each.get('urlPrefix')} has an httpTimeout of {seconds:g} s. Pods are "
+                "placed one at a time, so if it hangs, each pod that it sees holds up the rest for that long"
+            )
+            remedy = f"Give it at most {LONGEST_TIMEOUT_SECONDS}s."
+            yield Finding("error", "extender-timeout", message, remedy=remedy, forceable=True)
+
+
+def master_answers(proposal: Proposal) -> list[Finding]:
+    master = proposal.rendering.needs.flags.get("master")
+    if not master or master == proposal.wiring.node.flags.get("master"):
+        return []
+    try:
+        with access.as_scheduler(proposal.wiring, master=master) as api:
+            api.granted()
+    except ApiError as error:
+        message = f"the scheduler could not use --master={master}: {error}"
+        return [Finding("error", "master-unreachable", message, remedy="Check the address.", forceable=True)]
+    return []
+
+
+def port_is_free(proposal: Proposal) -> list[Finding]:
+    node = proposal.wiring.node
+    future = replace(node, flags=proposal.rendering.needs.applied_to(node.base_flags))
+    (url, port), (old_url, old_port) = health.endpoint(future), health.endpoint(node)
+    if url == old_url:
+        return []
+    address = future.flags.get("bind-address") or "0.0.0.0"
+    try:
+        # The running scheduler holds its own port, so then only the address can be tried.
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        socket.create_server((address, 0 if port == old_port else port), family=family).close()
+    except PermissionError:  # A low port, which the pod may be allowed and the agent is not.
+        return []
+    except (OSError, OverflowError) as error:
+        message = f"the scheduler could not listen on port {port}: {getattr(error, 'strerror', error)}"
+        remedy = "See which addresses and ports the node has: ip address; ss -ltnp"
+        return [Finding("error", "cannot-listen", message, remedy=remedy, forceable=True)]
+    return []

@@ -1,0 +1,65 @@
+"""Asking this node's scheduler to bind a real pod."""
+
+from collections.abc import Callable
+
+from schedpatch.cluster import canary
+from schedpatch.cluster.canary import Verdict
+from schedpatch.cluster.connect import Connect
+from schedpatch.cluster.members import ApiError
+from schedpatch.config.documents import references
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
+from schedpatch.model import Finding, Proven
+from schedpatch.verify import access, election, in_force
+from schedpatch.wiring.protocol import Wiring
+
+SETTLED_SECONDS = 5
+"""Patience with a scheduler that has been running."""
+RETRY_SECONDS = 0.5
+SILENCE = Verdict(None, "the scheduler came to no decision in time")
+
+Wait = Callable[[Callable[[], Verdict | None], float], Verdict | None]
+
+
+def is_bound(wiring: Wiring, connect: Connect, wait: Wait) -> bool:
+    """By any scheduler: whether the cluster can take a canary at all."""
+    try:
+        return bool(_send(wiring, connect, wait, SETTLED_SECONDS).node)
+    except ApiError:
+        return False
+
+
+def attempt(
+    wiring: Wiring, connect: Connect, wait: Wait, patience: float, tries: int
+) -> Proven | Finding | str:
+    """The proof; or a note on why there can be none; or this scheduler's reason for not binding the pod."""
+    try:
+        if (leader := _leader(wiring)) not in (None, election.this_host()):
+            return unproven(f"{leader} leads, so this scheduler places no pods yet")
+        verdict = _send(wiring, connect, wait, patience)
+        # A pod that is turned down waits for the cluster to change, so a passing fault needs a fresh one.
+        for _ in range(tries - 1):
+            if not verdict.node and verdict is not SILENCE:
+                wait(lambda: None, RETRY_SECONDS)
+                verdict = _send(wiring, connect, wait, patience)
+        leader = _leader(wiring)
+    except ApiError as error:
+        return unproven(str(error))
+    if leader != election.this_host() and (verdict.node or leader):
+        return unproven(f"{leader or 'another scheduler'} leads, so this one places no pods yet")
+    return Proven("canary") if verdict.node else verdict.reason
+
+
+def unproven(reason: str) -> Finding:
+    return Finding("note", "canary-unproven", f"this scheduler is unproven by a canary pod: {reason}")
+
+
+def _send(wiring: Wiring, connect: Connect, wait: Wait, patience: float) -> Verdict:
+    profiles = references.profiles_in(config) if (config := in_force.config(wiring)) else {}
+    profile = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
+    with connect() as api, canary.released(api, profile) as pod:
+        return wait(pod.verdict, patience) or SILENCE
+
+
+def _leader(wiring: Wiring) -> str | None:
+    with access.as_scheduler(wiring) as api:
+        return election.of(wiring).leader(api)

@@ -1,0 +1,141 @@
+"""How the scheduler's own HTTP client sees the network: its files, proxies, resolver and trusted roots."""
+
+import base64
+import contextlib
+import ipaddress
+import socket
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from schedpatch.cluster.connect import Connect
+from schedpatch.cluster.members import ApiError
+from schedpatch.config import urls
+from schedpatch.host import Instance, http
+from schedpatch.model import ClusterDns
+from schedpatch.wiring.protocol import Wiring, on_host
+
+PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+# Where Go looks, in its order.
+ROOTS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
+DNS_SECONDS = 1.0
+DNS_DOTS = 5
+
+
+@dataclass(frozen=True)
+class Client:
+    read: Callable[[str], bytes | None]
+    """A file that an extender's `tlsConfig` names."""
+    resolve: Callable[[str], str]
+    """A host's address, or its name where the node's resolver would do. May raise `http.Unreachable`."""
+    proxies: Mapping[str, str] = field(default_factory=dict)
+    roots: bytes | None = None
+    """None is this machine's."""
+
+    def pem(self, tls: Mapping[str, Any], kind: str) -> bytes | None:
+        if inline := tls.get(f"{kind}Data"):
+            return base64.b64decode(inline)
+        return self.read(tls[f"{kind}File"]) if tls.get(f"{kind}File") else None
+
+    def proxy_for(self, url: SplitResult) -> str | None:
+        proxy, exempt = self.proxies.get(f"{url.scheme.upper()}_PROXY"), self.proxies.get("NO_PROXY", "")
+        if not proxy or url.hostname == "localhost" or proxy_bypass_environment(url.netloc, {"no": exempt}):
+            return None
+        for network in ("127.0.0.0/8", "::1", *exempt.split(",")):
+            with contextlib.suppress(ValueError):  # Not an address, or not a range.
+                if ipaddress.ip_address(url.hostname or "") in ipaddress.ip_network(network.strip(), False):
+                    return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def self_contained(self, extender: dict[str, Any]) -> dict[str, Any]:
+        """The same extender, for a scheduler that has neither the node's files nor the pod's resolver."""
+        prefix, tls = extender.get("urlPrefix", ""), extender.get("tlsConfig") or {}
+        inline = {f"{kind}Data": self.pem(tls, kind) for kind in ("ca", "cert", "key")}
+        tls = {key: value for key, value in tls.items() if not key.endswith("File")}
+        tls |= {key: base64.b64encode(pem).decode() for key, pem in inline.items() if pem}
+        with contextlib.suppress(http.Unreachable, ValueError):  # It then fails there too.
+            if (routed := self.routed(prefix)) != prefix:
+                tls["serverName"], prefix = tls.get("serverName") or urlsplit(prefix).hostname, routed
+        return extender | {"urlPrefix": prefix} | ({"tlsConfig": tls} if tls else {})
+
+    def routed(self, prefix: str) -> str:
+        """The URL with the address that the scheduler would connect to, unless a proxy is to find it."""
+        url = urlsplit(prefix)
+        if self.proxy_for(url) or (address := self.resolve(url.hostname or "")) == url.hostname:
+            return prefix
+        return url._replace(netloc=http.bracketed(address) + (f":{url.port}" if url.port else "")).geturl()
+
+
+def of(wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool) -> Client:
+    """The running scheduler, if there is one, shows what its successor's surroundings will be."""
+    environment = instance.environment() if instance else {}
+    proxies = {
+        n: value for n in PROXY_VARIABLES if (value := environment.get(n) or environment.get(n.lower()))
+    }
+    bundles = (environment.get("SSL_CERT_FILE"), *ROOTS)
+    roots = next((found for path in bundles if instance and path and (found := instance.read(path))), None)
+    hosts = (instance and instance.read("/etc/hosts")) or b""
+    resolve = partial(
+        _resolve, hosts.decode(errors="replace"), wiring.node.dns if cluster_dns else None, connect
+    )
+    return Client(lambda path: wiring.host.read(on_host(wiring, path)), _remembered(resolve), proxies, roots)
+
+
+def _remembered(resolve: Callable[[str], str]) -> Callable[[str], str]:
+    """Failures too, since each may have taken a timeout."""
+
+    @cache
+    def outcome(name: str) -> str | http.Unreachable:
+        try:
+            return resolve(name)
+        except http.Unreachable as error:
+            return error
+
+    def recall(name: str) -> str:
+        if isinstance(found := outcome(name), str):
+            return found
+        raise found
+
+    return recall
+
+
+def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) -> str:
+    for line in hosts.splitlines():
+        address, *names = line.partition("#")[0].split() or [""]
+        if name in names and name != "localhost":
+            return address
+    if dns is None or not urls.names_a_service(f"http://{name}"):
+        return name
+    service, namespace = (*name.split("."), "kube-system")[:2]
+    with contextlib.suppress(ApiError), connect() as api:  # It tells a missing Service from missing DNS.
+        if api.service_address(service, namespace) is None:
+            raise http.Unreachable(
+                f"{name} does not resolve: no Service {namespace}/{service} has a cluster IP"
+            )
+    return _ask_cluster_dns(dns, name)
+
+
+def _ask_cluster_dns(settings: ClusterDns, name: str) -> str:
+    import dns.exception  # Few schedulers use cluster DNS, and the library is slow to import.
+    import dns.name
+    import dns.resolver
+
+    if not settings.servers:
+        raise http.Unreachable(f"{name} does not resolve: the kubelet is given no cluster DNS")
+    resolver = dns.resolver.Resolver(configure=False)
+    resolver.nameservers, resolver.ndots = list(settings.servers), DNS_DOTS
+    resolver.search = [
+        dns.name.from_text(part + settings.domain) for part in ("kube-system.svc.", "svc.", "")
+    ]
+    try:
+        return next(
+            resolver.resolve_name(name, socket.AF_UNSPEC, search=True, lifetime=DNS_SECONDS).addresses()
+        )
+    except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer) as error:
+        raise http.Unreachable(f"{name} does not resolve: cluster DNS does not know it") from error
+    except dns.exception.DNSException as error:
+        where = ", ".join(settings.servers)
+        raise http.Unreachable(f"{name} does not resolve: cluster DNS at {where} does not answer") from error

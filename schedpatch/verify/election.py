@@ -1,0 +1,37 @@
+"""The scheduler's leader election: whether it holds one, and which host is winning it."""
+
+import socket
+from dataclasses import dataclass
+
+from schedpatch.cluster.connect import Api
+from schedpatch.config.documents import parse_bool, references
+from schedpatch.config.merging.carry import ELECTION_FLAGS_WIN
+from schedpatch.verify import in_force
+from schedpatch.wiring.protocol import Wiring
+
+
+@dataclass(frozen=True)
+class Election:
+    is_held: bool
+    namespace: str
+    lease: str
+
+    def leader(self, api: Api) -> str | None:
+        """The host whose scheduler places pods."""
+        return api.leading_host(self.lease, self.namespace) if self.is_held else this_host()
+
+
+def of(wiring: Wiring) -> Election:
+    node, source = wiring.node, in_force.config(wiring)
+    written = references.salvage(source).get("leaderElection", {}) if source else {}
+    flags = node.flags if not (source and node.version) or node.version.minor in ELECTION_FLAGS_WIN else {}
+    elects = parse_bool(flags.get("leader-elect", ""))
+    return Election(
+        written.get("leaderElect", True) if elects is None else elects,
+        flags.get("leader-elect-resource-namespace") or written.get("resourceNamespace") or "kube-system",
+        flags.get("leader-elect-resource-name") or written.get("resourceName") or "kube-scheduler",
+    )
+
+
+def this_host() -> str:
+    return socket.gethostname().lower()

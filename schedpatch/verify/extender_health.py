@@ -1,0 +1,90 @@
+"""Whether the running scheduler is getting what it needs from each of its extenders."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from schedpatch.cluster.connect import Connect
+from schedpatch.cluster.members import ApiError
+from schedpatch.config import urls
+from schedpatch.config.tables.schema import TLS_FILES
+from schedpatch.host import Instance
+from schedpatch.model import Finding
+from schedpatch.verify import client, extenders, health, in_force
+from schedpatch.verify.extenders import Extender
+from schedpatch.wiring.protocol import Wiring, on_host
+
+SKIPS_SECONDS = 300
+"""A skip is logged once for each pod, so it may be a while since the last."""
+FAILURES_SECONDS = 30
+"""A pod that fails is tried again at least every 10 s, so an older failure is over."""
+_SKIPPED = "Skipping extender"
+# Such a failure is over if the probe gets through now.
+_PASSING = re.compile(
+    r"connection refused|connection reset|no route to host|\bEOF\b|[Tt]imeout|deadline exceeded"
+)
+
+
+def check(
+    wiring: Wiring, instance: Instance | None, connect: Connect, *, events: bool
+) -> dict[str, Finding | None]:
+    """By URL. Even an ignorable extender's failure is an error: the scheduler quietly does without it."""
+    if not (in_use := in_force.extenders(wiring)):
+        return {}
+    view = client.of(wiring, instance, connect, wiring.node.cluster_dns)
+    complaints = [*_logged(wiring), *(_events(connect) if events else ())]
+    verdicts: dict[str, Finding | None] = {}
+    for extender, problem in zip(in_use, extenders.problems(view, in_use), strict=True):
+        fault = _stale_tls(wiring, instance, extender) if instance else None
+        if problem:
+            fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
+        fault = fault or _complained_of(extender, complaints)
+        url = extender.get("urlPrefix", "")
+        verdicts[url] = verdicts.get(url) or fault
+    return verdicts
+
+
+def _stale_tls(wiring: Wiring, instance: Instance, extender: Extender) -> Finding | None:
+    for path in filter(None, map((extender.get("tlsConfig") or {}).get, TLS_FILES)):
+        # A file that is mounted by itself stays as it was, in the pod, when another is moved into its place.
+        file, in_pod = on_host(wiring, path), instance.read(path)
+        if health.changed_since_start(wiring.host, file, instance) or in_pod not in (
+            None,
+            wiring.host.read(file),
+        ):
+            message = (
+                f"has changed since the scheduler read it for the extender at {extender.get('urlPrefix')}"
+            )
+            return Finding("error", "extender-tls-stale", message, file, "Restart the scheduler to load it.")
+    return None
+
+
+def _logged(wiring: Wiring) -> list[str]:
+    skips = [line for line in wiring.supervisor.log(SKIPS_SECONDS) if _SKIPPED in line]
+    return skips + [line for line in wiring.supervisor.log(FAILURES_SECONDS) if re.match(r"E\d{4} ", line)]
+
+
+def _events(connect: Connect) -> list[str]:
+    """They speak for whichever node leads."""
+    with contextlib.suppress(ApiError), connect() as api:
+        return api.scheduling_failures()
+    return []
+
+
+def _complained_of(extender: Extender, complaints: Sequence[str]) -> Finding | None:
+    url = urls.identity(extender.get("urlPrefix", ""))
+    about_it = re.compile(re.escape(url) + r"(?![\w.:-])")
+    for line in reversed(complaints):
+        if about_it.search(line) and not _PASSING.search(line):
+            code, verb = (
+                ("extender-skipped", "skips") if _SKIPPED in line else ("extender-failing", "fails on")
+            )
+            said = (
+                quoted[1].replace('\\"', '"')
+                if (quoted := re.search(r'err="((?:\\.|[^"\\])*)"', line))
+                else line
+            )
+            message = f"the scheduler {verb} the extender at {url}: {said[:500]}"
+            return Finding("error", code, message, remedy="Look at the extender's log and its certificate.")
+    return None
