@@ -7,7 +7,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from urllib.parse import parse_qs, urlsplit
 
-REPORTS, ROLLOUT = "schedpatch-status", "schedpatch-rollout"
+REPORTS, ROLLOUT, CANARY = "schedpatch-status", "schedpatch-rollout", "schedpatch-canary"
 _PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?")
 
 
@@ -20,9 +20,15 @@ class FakeApi:
         """Plurals that no client may touch."""
         self.denied = set()
         """Resources that an access review says the scheduler may not use."""
-        self.crds = set()
+        self.crds, self.leader = set(), None
         self.published = []
         """Every report that was sent, oldest first."""
+        self.canaries = []
+        """Every pod that was created, oldest first."""
+        self.admit = lambda pod: None
+        """May change a new pod, or return why it is refused."""
+        self.schedule = lambda pod: None
+        """Given a pod that has no node, whenever it is read."""
         self._events, self._serial = events, itertools.count(1)
 
     def answer(self, method, url, body):
@@ -43,7 +49,9 @@ class FakeApi:
 
     def _act(self, method, plural, name, body):
         stored = self.objects[plural].get(name)
-        if method == "PATCH":  # A server-side apply, which only reports use.
+        if method == "PATCH" and plural != "configmaps":  # Every patch is a server-side apply.
+            return self._create(plural, name, body)
+        if method == "PATCH":
             self.published += map(json.loads, body["data"].values())
             return 200, self.put(plural, name, data=(stored or {}).get("data", {}) | body["data"])
         if method == "POST":
@@ -53,13 +61,29 @@ class FakeApi:
         if method == "PUT":
             fresh = body["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]
             return (200, self.put(plural, name, **body)) if fresh else _failure(409, "has been modified")
+        if (method, plural) == ("GET", "pods") and not stored["spec"].get("nodeName"):
+            self.schedule(stored)
         return 200, self.objects[plural].pop(name) if method == "DELETE" else stored
+
+    def _create(self, plural, name, body):
+        if name in self.objects[plural]:
+            return _failure(422, "field is immutable")
+        if plural == "pods" and (refusal := self.admit(body)):
+            return _failure(403, refusal)
+        body["metadata"]["uid"] = f"uid-{next(self._serial)}"
+        made = self.put(plural, name, **body, status={})
+        self.canaries += [made] if plural == "pods" else []
+        return 201, made
 
     def _list(self, plural, query):
         key, _, value = query.get("labelSelector", [""])[0].partition("=")
         labelled = ((each, each["metadata"].get("labels", {})) for each in self.objects[plural].values())
+        field, _, wanted = query.get("fieldSelector", [""])[0].partition("=")
         return [
-            each for each, labels in labelled if not key or (key in labels and value in ("", labels[key]))
+            each
+            for each, labels in labelled
+            if not key or (key in labels and value in ("", labels[key]))
+            if not field or each.get(field) == wanted
         ]
 
     def _review(self, spec):
@@ -89,8 +113,10 @@ class FakeApi:
             labels = {"labels": {"component": "kube-scheduler"}}
             self.put("pods", f"kube-scheduler-{name}", labels, spec=spec, status=_readiness(pod_ready))
 
-    def elect(self, host):
-        self._lease("kube-scheduler", f"{host}_5f1c")
+    def elect(self, host, lease="kube-scheduler"):
+        """None lets the Lease lapse."""
+        self.leader = host
+        self._lease(lease, f"{host}_5f1c", expired=host is None)
 
     def hold_rollout(self, holder, *, expired=False):
         self._lease(ROLLOUT, holder, expired)

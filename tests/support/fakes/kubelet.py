@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 
 import yaml
 
@@ -58,9 +59,10 @@ class StaticPod:
         flags = dict(word.lstrip("-").partition("=")[::2] for word in argv[1:])
         log = self._logs / self._container["name"] / f"{self._runs}.log"
 
-        def write(line):
+        def write(line, when=None):
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(when))
             with log.open("a") as file:
-                file.write(f"2025-01-01T00:00:00.000000000Z stderr F {line}\n")
+                file.write(f"{stamp}.000000000Z stderr F {line}\n")
 
         wrapper, argv = (Process(*argv), argv[1:]) if argv[0] == "/go-runner" else (None, argv)
         scheduler = Scheduler(
@@ -69,9 +71,11 @@ class StaticPod:
         if not scheduler.behaviour.starts:
             self._due = self._node.clock.now + BACK_OFF_SECONDS
             return
-        self._folder.mkdir(parents=True, exist_ok=True)
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.touch()
+        last_words = self._folder / "containers" / self._container["name"] / str(self._runs)
+        for file in (last_words, log):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()
+        scheduler.files["/dev/termination-log"] = last_words
         self._scheduler, self._runs, scheduler.pod = scheduler, self._runs + 1, [scheduler, Process("/pause")]
         if wrapper:
             scheduler.pod.append(self._node.system.spawn(wrapper))

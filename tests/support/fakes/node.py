@@ -18,13 +18,14 @@ from schedpatch.operations.change import pipeline
 from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.operations.session import Session, parse_version
 from tests.support.fakes.api import FakeApi
+from tests.support.fakes.binary import FakeBinary, unschedulable
 from tests.support.fakes.clock import FakeClock, Stop
 from tests.support.fakes.events import Events, Killed
 from tests.support.fakes.kubelet import FakeKubelet
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.scheduler import Behaviour, Scheduler
 from tests.support.fakes.services import FakeOpenRC, FakeSystemd
-from tests.support.fakes.system import FakeSystem, failure, output
+from tests.support.fakes.system import FakeSystem
 from tests.support.samples import STATE, SampleNode
 
 KUBECONFIGS = {
@@ -54,7 +55,7 @@ class FakeNode(SampleNode):
         """What its binary says against any config in a trial run."""
         self.clock, self.events, self._behaviours = FakeClock(), Events(), []
         self.system, self.api, self.stop = FakeSystem(self.events), FakeApi(self.events), Stop(self.clock)
-        self.system.programs["exe"] = self._binary
+        self.binary, self.api.schedule = FakeBinary(self, monkeypatch), self._schedule
         self._replace_the_machine(monkeypatch)
         self._join(KUBECONFIGS[distro], stack.enter_context(serving(self.api.answer)))
         init = FakeOpenRC if variant == "openrc" else FakeSystemd
@@ -93,10 +94,15 @@ class FakeNode(SampleNode):
         self.api.member(self.name)
         self.api.elect(self.name)
 
-    def _binary(self, *args):
-        if args == ("--version",):
-            return output(f"Kubernetes v{self.version}")
-        return failure(f"Error: {self.rejection}") if self.rejection else output()
+    def _schedule(self, pod):
+        """Another node's scheduler, if it leads, places every pod."""
+        reason = None
+        if self.api.leader in (None, self.name):
+            reason = self.scheduler.behaviour.turns_down if self.scheduler else ""
+        if reason is None:
+            pod["spec"]["nodeName"] = self.name
+        elif reason:
+            pod["status"] = unschedulable(reason)
 
     # Setting the scene.
 

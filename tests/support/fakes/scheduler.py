@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -30,6 +31,8 @@ class Behaviour:
     shows: dict | None = None
     """What /configz shows in place of its config."""
     logs: str = "Starting Kubernetes Scheduler"
+    turns_down: str | None = None
+    """Its reason for placing no pod. With an empty one, it never decides."""
 
 
 class Scheduler(Process):
@@ -47,9 +50,16 @@ class Scheduler(Process):
         self._node.system.spawn(self)
         self._node.events.append("start scheduler")
         if self.behaviour.crash is None or self.behaviour.crash_after:
-            self._log(f"I0101 00:00:00.000000       1 server.go:1] {self.behaviour.logs}")
+            self.say(self.behaviour.logs)
         self._clock.on_tick(self._tick)
         self._tick()
+
+    def say(self, message, level="I", ago=0):
+        """Logs go by the wall clock."""
+        when = time.time() - ago
+        self._log(
+            f"{level}{time.strftime('%m%d %H:%M:%S', time.localtime(when))}.000000 1 x.go:1] {message}", when
+        )
 
     def end(self):
         if self.alive():
@@ -60,9 +70,7 @@ class Scheduler(Process):
         crash = self.behaviour.crash
         if self.alive() and crash is not None and self._age >= self.behaviour.crash_after:
             if crash:
-                self._log(
-                    f'E0101 00:00:00.000000       1 run.go:72] "command failed" err={json.dumps(crash)}'
-                )
+                self.say(f'"command failed" err={json.dumps(crash)}', "E")
             self.end()
 
     @property

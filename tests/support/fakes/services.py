@@ -1,6 +1,8 @@
 """A k3s server under systemd or OpenRC. Its API server is up only while it runs."""
 
+import math
 import re
+import time
 
 from tests.support.fakes.scheduler import Scheduler
 from tests.support.fakes.system import Process, failure, output
@@ -69,8 +71,8 @@ class FakeSystemd(FakeService):
     def _starting(self, server):
         self._invocation, self._began = str(server.pid), self._node.clock.now
 
-    def _log(self, line):
-        self._journal.append((self._invocation, line))
+    def _log(self, line, when):
+        self._journal.append((self._invocation, when, line))
 
     def _systemctl(self, verb, *args):
         if verb == "show":
@@ -95,8 +97,14 @@ class FakeSystemd(FakeService):
         }
 
     def _journalctl(self, *args):
-        wanted = args[-1].partition("_SYSTEMD_INVOCATION_ID=")[2]
-        return output("\n".join(line for run, line in self._journal if wanted in ("", run)))
+        options = dict(word.partition("=")[::2] for word in args)
+        wanted = options.get("_SYSTEMD_INVOCATION_ID")
+        since = (
+            time.time() + float(options["--since"].removesuffix("s")) if "--since" in options else -math.inf
+        )
+        return output(
+            "\n".join(line for run, when, line in self._journal if wanted in (None, run) and when >= since)
+        )
 
 
 class FakeOpenRC(FakeService):
@@ -109,7 +117,7 @@ class FakeOpenRC(FakeService):
     def _starting(self, server):
         self._daemon.offspring = [server]
 
-    def _log(self, line):
+    def _log(self, line, when):
         self._node.write("/var/log/k3s.log", f"{self._node.read('/var/log/k3s.log')}{line}\n")
 
     def _rc_service(self, name, verb):

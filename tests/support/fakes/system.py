@@ -24,12 +24,23 @@ class Process:
         self.argv, self.pid, self.started = argv, next(_PIDS), time.time()
         self.identity = f"{self.pid}@{self.started:.2f}"
         self.ended, self.offspring, self.pod = False, [], []
+        self.variables, self.files = {}, {}
+        """Its environment, and the file on this machine that it sees at each path."""
 
     def end(self):
         self.ended = True
 
     def alive(self):
         return not self.ended
+
+    def environment(self):
+        return self.variables
+
+    def read(self, path):
+        return self.files[path].read_bytes() if path in self.files else None
+
+    def inode(self, path):
+        return self.files[path].stat() if path in self.files else None
 
     def children(self):
         return [each for each in self.offspring if each.alive()]

@@ -3,6 +3,7 @@
 import pytest
 
 from schedpatch.model import Refused
+from tests.support.fakes.dns import cluster_dns
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.system import failure, output
 from tests.support.samples import MANIFEST
@@ -127,7 +128,7 @@ def test_without_the_api_server_the_change_goes_ahead_with_warnings(node):
 
     change = node.apply(PACK)
 
-    assert codes(change) == ["api-unreachable", "uncoordinated"]
+    assert codes(change) == ["api-unreachable", "not-rehearsed", "uncoordinated", "canary-unproven"]
     assert not change.verified and PACKS in node.scheduler.config
 
 
@@ -154,14 +155,17 @@ def test_a_dead_extender_that_would_block_every_pod_is_refused_unless_it_already
     assert finding(node.apply(PACK), "extender-blocks").severity == "warning"
 
 
-def test_an_extenders_service_is_looked_up_through_the_api(node):
-    with serving(lambda *request: (200, {})) as url:
+def test_an_extenders_service_is_looked_up_through_the_api_and_then_in_cluster_dns(node, monkeypatch):
+    with serving(lambda *request: (200, {})) as url, cluster_dns(node, monkeypatch) as records:
         port = url.rpartition(":")[2]
         option = f"--extender=csi=http://csi.storage.svc:{port}"
 
         assert "no Service storage/csi" in finding(node.plan(option), "extender-down").message
 
         node.api.put("services", "csi", spec={"clusterIP": "127.0.0.1"})
+        assert "cluster DNS does not know it" in finding(node.plan(option), "extender-down").message
+
+        records["csi.storage.svc.cluster.local"] = "127.0.0.1"
         assert "extender-down" not in codes(node.plan(option))
 
 

@@ -10,6 +10,7 @@ import pytest
 from schedpatch.host.processes import Instance
 from schedpatch.model import KubeVersion
 from schedpatch.verify import extenders, health
+from schedpatch.verify.client import Client
 
 SERVER = """
 import http.server
@@ -79,7 +80,7 @@ def test_extenders_that_answer_hang_refuse_or_have_no_such_path(serve):
         closed.bind(("127.0.0.1", 0))
         places = [port, f"{port}/wrong", silent.getsockname()[1], closed.getsockname()[1]]
         wanted = [{"urlPrefix": f"http://127.0.0.1:{place}/", "filterVerb": "filter"} for place in places]
-        problems = extenders.Prober(read=lambda path: None, resolve=lambda name: name).problems(wanted)
+        problems = extenders.problems(Client(read=lambda path: None, resolve=lambda name: name), wanted)
     assert problems == [None, "/filter answers 404", "no answer within 1 s", "Connection refused"]
 
 
