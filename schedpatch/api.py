@@ -24,7 +24,7 @@ from schedpatch.operations.change import pipeline
 from schedpatch.operations.diagnose.status import of_cluster, of_node
 from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.render import RenderResult
-from schedpatch.operations.session import open_session, parse_version
+from schedpatch.operations.session import Session, open_session, parse_version
 from schedpatch.operations.validate import ValidationResult
 
 P = ParamSpec("P")
@@ -49,9 +49,11 @@ class Patches:
         options = PatchOptions()
         for name, values in vars(options).items():
             given = getattr(self, name)
-            several = [given] if isinstance(given, str | os.PathLike) else given
+            several = [given] if isinstance(given, str | os.PathLike) else given or ()
             values += [os.fspath(each) for each in several]
-        texts = ((name, c if isinstance(c, str) else documents.dump(c)) for name, c in self.config.items())
+        texts = (
+            (name, c if isinstance(c, str) else documents.dump(c)) for name, c in (self.config or {}).items()
+        )
         return options.read(*(from_file(name, Source(f"config {name}", text)) for name, text in texts))
 
 
@@ -79,17 +81,25 @@ def _masked(operation: Callable[P, R]) -> Callable[P, R]:
         try:
             result: R = mask_all(operation(*args, **kwargs))
         except SchedpatchError as error:
-            raise type(error)(*mask_all(error.findings)) from None
-        return result
+            masked = type(error)(*mask_all(error.findings))
+        else:
+            return result
+        raise masked  # Out here, it does not keep the unmasked one as its context.
 
     return call
+
+
+def _session(options: Mapping[str, Any], known: type = ChangeOptions) -> Session:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return open_session(distros.ALL, **{name: value for name, value in options.items() if value is not None})
 
 
 @_masked
 def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> results.PlanResult:
     """Run every check, and say what `apply` would change. Writes nothing; raises `Refused` as it would."""
     request = requests.apply_given((patches or Patches()).read())
-    return results.of_plan(pipeline.preview(open_session(distros.ALL, **options), request))
+    return results.of_plan(pipeline.preview(_session(options), request))
 
 
 @_masked
@@ -100,13 +110,13 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> r
     `RolledBack` if the change failed and was undone; `Stranded` if the scheduler then did not recover.
     """
     request = requests.apply_given((patches or Patches()).read())
-    return results.of_change(pipeline.run(open_session(distros.ALL, **options), request))
+    return results.of_change(pipeline.run(_session(options), request))
 
 
 @_masked
 def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
-    session = open_session(distros.ALL, **options)
+    session = _session(options)
     request = requests.rollback(lambda: history.chosen(session.store, revision))
     return results.of_change(pipeline.run(session, request))
 
@@ -114,13 +124,13 @@ def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> r
 @_masked
 def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Remove the named patches, or all of them. Raises as `apply` does."""
-    return results.of_change(pipeline.run(open_session(distros.ALL, **options), requests.uninstall(names)))
+    return results.of_change(pipeline.run(_session(options), requests.uninstall(names)))
 
 
 @_masked
 def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> results.StatusResult:
     """How the node stands. A problem is a finding; `Refused` means that the node could not be read."""
-    return results.of_status((of_cluster if cluster else of_node)(open_session(distros.ALL, **options)))
+    return results.of_status((of_cluster if cluster else of_node)(_session(options, NodeOptions)))
 
 
 @_masked

@@ -70,6 +70,9 @@ class SchedpatchError(Exception):
         super().__init__("; ".join(map(str, errors_in(findings) or findings)))
         self.findings = findings
 
+    def __reduce__(self) -> tuple[type, tuple[Finding, ...]]:
+        return type(self), self.findings
+
 
 class Refused(SchedpatchError):
     """Nothing was changed."""

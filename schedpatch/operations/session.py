@@ -111,10 +111,11 @@ def open_session(
 
 
 def parse_version(text: str) -> KubeVersion:
-    if version := KubeVersion.parse(text):
+    # A program may pass a number, in which 1.30 has become 1.3.
+    if isinstance(text, str) and (version := KubeVersion.parse(text)):
         return version
     remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
-    message = f"{text!r} is not a Kubernetes version"
+    message = f"{text!r} is not a Kubernetes version{'' if isinstance(text, str) else ' given as text'}"
     raise refusal("bad-version", message, where="--kube-version", remedy=remedy)
 
 

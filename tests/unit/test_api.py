@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import json
 import logging
+import pickle
 import re
 import signal
 import threading
@@ -268,3 +269,27 @@ def test_the_manuals_example_runs(node):
 
 def quoted_in_the_manual():
     return re.findall(r"`([^`\n]+)`", PAGE.read_text())
+
+
+def test_none_counts_as_left_out(on):
+    patches = Patches(extender="csi", image=None, config=None)
+    assert schedpatch.apply(patches, **on, stop=None, progress=None, force=None).changed
+
+
+@pytest.mark.parametrize("call", [schedpatch.apply, schedpatch.status])
+def test_only_the_documented_options_are_taken(on, call):
+    with pytest.raises(TypeError, match="starting"):
+        call(**on, starting=True)
+
+
+def test_a_version_given_as_a_number_is_refused():
+    with pytest.raises(schedpatch.Refused, match="as text"):
+        schedpatch.render(CSI, kube_version=1.30)
+
+
+def test_an_error_can_cross_to_another_process_and_holds_nothing_unmasked(on):
+    with pytest.raises(schedpatch.Refused) as caught:
+        schedpatch.apply(Patches(scoring="https://user:hunter2@example.com"), **on)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), copy.findings) == (type(caught.value), caught.value.findings)
+    assert caught.value.__context__ is None
