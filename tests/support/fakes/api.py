@@ -7,6 +7,8 @@ from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from urllib.parse import parse_qs, urlsplit
 
+from tests.support.fakes.events import Killed
+
 REPORTS, ROLLOUT, CANARY = "schedpatch-status", "schedpatch-rollout", "schedpatch-canary"
 _PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?")
 
@@ -38,7 +40,10 @@ class FakeApi:
         if not (match := _PATH.fullmatch(url.path)):
             return 200, {"resources": [{"name": name} for name in self.crds]}
         plural, name = match[1], match[2] or body.get("metadata", {}).get("name", "")
-        self._events.note(f"api {method} {plural}/{name}")
+        try:
+            self._events.note(f"api {method} {plural}/{name}")
+        except Killed:
+            return None
         if plural in self.forbidden:
             return _failure(403, f"{plural} is forbidden")
         if plural.startswith("selfsubject"):

@@ -22,13 +22,14 @@ class Run:
     pods: list = ()
     status: int | None = None
     clock: object = None
+    pause: float = 0
 
     def wait(self, timeout):
         return self.status
 
     def poll(self):
-        if self.clock:
-            self.clock.sleep(POLL_SECONDS)
+        self.clock.sleep(self.pause)
+        self.pause = POLL_SECONDS  # Time passes only for one that keeps its caller waiting.
         return self.status
 
 
@@ -62,6 +63,7 @@ class FakeBinary:
             raise self.refusal
         flags = dict(word.lstrip("-").partition("=")[::2] for word in arguments)
         run = Run(flags, _load(flags["config"]) if "config" in flags else {}, dict(environment or {}))
+        run.clock = self._node.clock
         if "version" in flags:
             run.status, self._printed = 0, f"Kubernetes v{self._node.version}"
         elif "write-config-to" in flags:
@@ -76,7 +78,6 @@ class FakeBinary:
         if self.crash:
             run.status, self._printed = 1, f"Error: {self.crash}"
         if self.crash or self.hangs:
-            run.clock = self._node.clock
             return
         url = urlsplit(
             _load(run.config["clientConnection"]["kubeconfig"])["clusters"][0]["cluster"]["server"]
@@ -94,8 +95,6 @@ class FakeBinary:
                 call("POST", f"{path}/binding", {"target": run.nodes[-1]["metadata"]})
             elif reason:
                 call("PATCH", f"{path}/status", {"status": unschedulable(reason)})
-            else:
-                run.clock = self._node.clock  # Time passes only for one that is waited for.
         connection.close()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.node import FakeNode
-from tests.unit.live.support import PACK
+from tests.unit.live.support import HEAD, PACK
 
 
 @pytest.fixture
@@ -29,6 +29,21 @@ def patched(node):
 @pytest.fixture
 def k3s(live):
     return live("k3s")
+
+
+@pytest.fixture
+def patch_file(tmp_path):
+    def option(text):
+        (tmp_path / "mine.yaml").write_text(HEAD + text)
+        return f"--file={tmp_path}/mine.yaml"
+
+    return option
+
+
+@pytest.fixture
+def extender():
+    with serving(lambda *request: (200, {})) as url:
+        yield url
 
 
 @pytest.fixture

@@ -4,11 +4,13 @@ import errno
 
 import pytest
 
+from schedpatch.model import Refused
 from tests.support.fakes.node import request_for
 from tests.support.samples import STATE
 
 PACK, PACKS = "--scoring=most-allocated", "MostAllocated"
 SPREAD, SPREADS = "--scoring=least-allocated", "LeastAllocated"
+HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
 FORBIDDEN = (
     'User "system:kube-scheduler" cannot list resource "widgets" in API group "a.io" at the cluster scope'
@@ -21,6 +23,14 @@ def raised(kind, operation, *args, **choices):
         operation(*args, **choices)
     assert caught.type is kind, caught.value
     return caught.value
+
+
+def refused(node, *options, **choices):
+    """The error, once it is clear that nothing was touched."""
+    before, running = node.snapshot(state=True), node.scheduler
+    error = raised(Refused, node.apply, *options, **choices)
+    assert node.snapshot(state=True) == before and node.scheduler is running
+    return error
 
 
 def codes(outcome):

@@ -1,5 +1,7 @@
 """The agent's passes on a live node: the rollout's rules, failures, repairs and reports."""
 
+import errno
+
 import pytest
 import structlog
 
@@ -39,6 +41,9 @@ class Agent:
     def codes(self):
         return [entry["code"] for entry in self._capture.entries if "code" in entry]
 
+    def logged(self, field):
+        return [entry[field] for entry in self._capture.entries if field in entry]
+
     @property
     def report(self):
         return self._node.api.published[-1]
@@ -58,6 +63,27 @@ def test_an_input_is_applied_and_reported(node, agent):
 
     agent.ask()
     assert (agent.report["condition"], agent.report["agent_input"]) == ("unpatched", "")
+
+
+def test_it_logs_its_proofs_and_seeks_none_while_nothing_changes(node, agent):
+    agent.ask(PACK)
+    assert agent.logged("proofs") == [["rehearsal", "health", "access", "configz", "canary", "stability"]]
+    sent = len(node.api.canaries), len(node.binary.rehearsals)
+
+    agent.reconcile()
+
+    assert (len(node.api.canaries), len(node.binary.rehearsals)) == sent
+
+
+def test_it_says_which_access_and_capabilities_it_lacks_and_goes_on(node, agent):
+    node.api.forbidden.add("jobs")
+    node.binary.refusal = OSError(errno.EPERM, "Operation not permitted")
+
+    agent.ask(PACK)
+
+    said = " ".join(agent.logged("event"))
+    assert "needs CAP_SETUID and CAP_SETGID" in said and "jobs is forbidden" in said
+    assert agent.logged("verified") == [False] and PACKS in node.scheduler.config
 
 
 def test_a_failed_input_is_tried_once_and_halts_the_rollout_until_it_is_withdrawn(node, agent):

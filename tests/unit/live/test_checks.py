@@ -2,32 +2,13 @@
 
 import pytest
 
-from schedpatch.model import Refused
 from tests.support.fakes.dns import cluster_dns
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.system import failure, output
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, raised
+from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, refused
 
 IMAGE = "example.test/kube-scheduler:v1.34.1"
-HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
-
-
-def refused(node, *options, **choices):
-    """The error, once it is clear that nothing was touched."""
-    before, running = node.snapshot(state=True), node.scheduler
-    error = raised(Refused, node.apply, *options, **choices)
-    assert node.snapshot(state=True) == before and node.scheduler is running
-    return error
-
-
-@pytest.fixture
-def patch_file(tmp_path):
-    def option(text):
-        (tmp_path / "mine.yaml").write_text(HEAD + text)
-        return f"--file={tmp_path}/mine.yaml"
-
-    return option
 
 
 def test_a_plan_writes_nothing_and_takes_no_turn(node):

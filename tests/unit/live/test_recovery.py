@@ -5,6 +5,7 @@ import json
 import pytest
 
 from schedpatch.model import Refused, Stranded
+from tests.support.fakes.api import CANARY, REPORTS, ROLLOUT
 from tests.support.samples import CONFIG, MANIFEST, STATE
 from tests.unit.live.support import DISK_FULL, PACK, PACKS, SPREAD, SPREADS, codes, finding, raised, recording
 
@@ -113,6 +114,50 @@ def test_recovery_without_a_kubelet_puts_the_files_back(node):
     message = finding(node.apply(), "recovered").message
 
     assert message.endswith("undone, but no scheduler process is running") and node.files() == before
+
+
+def test_recovery_waits_for_another_nodes_restart_and_reports_under_the_lease(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+    assert node.api.conditions[-1] == "changing"
+    node.api.hold_rollout("cp-2")
+    node.clock.after(10, lambda: node.events.append("freed") or node.api.hold_rollout("cp-2", expired=True))
+
+    assert codes(node.apply()) == ["recovered"]
+
+    lease, report = f"api PUT leases/{ROLLOUT}", f"api PATCH configmaps/{REPORTS}"
+    node.events.assert_in_order(
+        "say Waiting: cp-2", "freed", lease, "write", "start scheduler", report, lease
+    )
+    assert node.events.like("freed", "write", "end")[0] == "freed"
+    assert node.api.conditions[-1] == "unpatched" and node.api.rollout == {}
+
+
+def test_a_persons_recovery_goes_ahead_after_a_minute(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+    node.api.hold_rollout("cp-2")
+    began, undone = node.clock.now, []
+    node.events.before("write", lambda: undone.append(node.clock.now))
+
+    change = node.apply()
+
+    assert finding(change, "rollout-busy").severity == "warning"
+    assert round(undone[0] - began) in (60, 61) and node.outcomes == ["interrupted"]
+    assert node.api.rollout["holderIdentity"] == "cp-2"
+
+
+def test_recovery_needs_no_api_server(node):
+    node.die(WATCHING, lambda: node.apply(PACK))
+    node.api.down = True
+
+    assert codes(node.apply()) == ["recovered"] and node.scheduler.config == ""
+
+
+def test_recovery_takes_away_a_dead_commands_canary(node):
+    node.die(f"api GET pods/{CANARY}", lambda: node.apply(PACK), skip=1)
+    assert CANARY in node.api.objects["pods"] and CANARY in node.api.objects["jobs"]
+
+    assert codes(node.apply()) == ["recovered"]
+    assert not node.api.objects["pods"] and not node.api.objects["jobs"]
 
 
 def test_a_plan_does_not_start_from_an_unfinished_change(node):

@@ -3,6 +3,7 @@
 import pytest
 
 from schedpatch.model import Stranded
+from tests.support.fakes.dns import KUBELET_CONFIG
 from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, finding, raised, recording
 
@@ -36,6 +37,16 @@ def test_a_signal_only_cuts_its_proof_short(patched, moment):
     change = patched.uninstall()
 
     assert change.gaps == ["the new scheduler was not verified: interrupted by a signal"]
+    assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
+
+
+def test_it_is_kept_if_the_node_cannot_be_detected_for_its_proof(patched):
+    patched.events.before(f"write {MANIFEST}", lambda: patched.write(KUBELET_CONFIG, "kind: ["))
+
+    change = patched.uninstall()
+
+    (gap,) = change.gaps
+    assert gap.startswith("the new scheduler was not verified: ") and not change.verified
     assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
 
 

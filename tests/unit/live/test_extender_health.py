@@ -1,0 +1,117 @@
+"""An extender that is in force, and is dead, skipped or failing."""
+
+import json
+import os
+import time
+
+import pytest
+
+from schedpatch.agent.inputs import Input
+from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.watched import WatchedFiles
+from schedpatch.operations.diagnose import doctor, status
+from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.wiring.service.supervisor import OpenRC, ServiceSupervisor
+from tests.support.fakes.binary import unschedulable
+from tests.support.fakes.loopback import serving
+from tests.unit.live.support import codes, finding
+
+CA = "/etc/extender/ca.crt"
+
+
+def of(node):
+    return status.of_node(node.session())
+
+
+def skip(url, error):
+    said = json.dumps(f'Post "{url}/filter": {error}')
+    return f'"Skipping extender as it returned error and has ignorable flag set" extender="{url}" err={said}'
+
+
+def gauges(node):
+    watched, monitor = WatchedFiles(node.session(), Input(PatchOptions(), None)), Monitor()
+    watched.refresh()
+    monitor.show_extenders(watched.check_extenders())
+    lines = monitor.answer("/metrics")[1].decode().splitlines()
+    return {line.partition("{")[0]: line[-3:] for line in lines if line.startswith("schedpatch_extender_")}
+
+
+@pytest.fixture
+def wired(node, extender):
+    node.apply(f"--extender=csi={extender}")
+    return node
+
+
+def test_a_dead_one_is_an_error_even_if_it_may_be_ignored(node):
+    replies = [(200, {})]
+    with serving(lambda *request: replies[-1]) as url:
+        node.apply(f"--extender=csi={url}")
+        assert of(node).in_effect and codes(of(node)) == []
+        assert gauges(node) == {"schedpatch_extender_reachable": "1.0", "schedpatch_extender_working": "1.0"}
+
+        replies.append(None)
+
+        for found in (of(node), status.of_cluster(node.session())):
+            assert found.in_effect is False and finding(found, "extender-down").severity == "error"
+        _, diagnosed = doctor.examine(node.session())
+        assert [(each.code, each.severity) for each in diagnosed] == [("extender-down", "error")]
+        assert gauges(node) == {"schedpatch_extender_reachable": "0.0", "schedpatch_extender_working": "0.0"}
+
+
+@pytest.mark.parametrize("name", ["kubeadm-1.34", "k3s", "k3s-openrc"])
+def test_a_skip_in_the_log_counts_for_five_minutes(live, extender, name, monkeypatch):
+    monkeypatch.setattr(OpenRC, "absence", ServiceSupervisor.absence)  # It is refused under any root but `/`.
+    node = live(name)
+    node.apply(f"--extender=csi={extender}")
+
+    node.scheduler.say(skip(extender, "x509: old"), ago=330)
+    assert of(node).in_effect and "extender-skipped" not in codes(of(node))
+
+    node.scheduler.say(skip(extender, "x509: expired"), ago=100)
+    assert finding(of(node), "extender-skipped").message == (
+        f'the scheduler skips the extender at {extender}: Post "{extender}/filter": x509: expired'
+    )
+    assert gauges(node) == {"schedpatch_extender_reachable": "1.0", "schedpatch_extender_working": "0.0"}
+
+
+def test_a_failure_in_the_log_counts_if_it_is_recent_lasting_and_this_extenders(wired, extender):
+    wired.scheduler.say(f"failed filter with extender at URL {extender}/filter, code 500", "E", ago=45)
+    wired.scheduler.say(f"failed filter with extender at URL {extender}0/filter, code 500", "E")
+    wired.scheduler.say(skip(extender, "connect: connection refused"))
+    wired.scheduler.say(f"Creating extender {extender}")
+    assert codes(of(wired)) == []
+
+    wired.scheduler.say(f"failed filter with extender at URL {extender}/filter, code 500", "E")
+    assert finding(of(wired), "extender-failing").message.endswith("/filter, code 500")
+
+
+def test_an_event_counts_while_its_pod_still_waits_and_is_not_read_by_the_agent(wired, extender):
+    reason = f"failed bind with extender at URL {extender}/bind, code 500"
+    pod = {"name": "web", "namespace": "default"}
+    wired.api.put("events", "web.1", reason="FailedScheduling", message=reason, involvedObject=pod)
+    assert codes(of(wired)) == []
+
+    wired.api.put("pods", "web", spec={"containers": []}, status=unschedulable(reason))
+    assert finding(of(wired), "extender-failing").message.endswith(reason)
+    assert gauges(wired)["schedpatch_extender_working"] == "1.0"
+
+    wired.api.forbidden.add("events")
+    assert codes(of(wired)) == []
+
+
+def test_a_tls_file_that_the_scheduler_has_not_read_is_noticed(node, patch_file, extender):
+    node.write(CA, "old")
+    node.age_files()
+    settings = f"urlPrefix: '{extender}', filterVerb: filter, tlsConfig: {{caFile: {CA}}}"
+    node.apply(patch_file(f"extenders: [{{{settings}}}]"))
+    node.scheduler.files[CA] = node.path(CA)
+    assert codes(of(node)) == []
+
+    os.utime(node.path(CA), (time.time() + 10,) * 2)
+    assert finding(of(node), "extender-tls-stale").where == CA
+
+    # Another file, however old, is moved into its place, and the pod keeps the one that was mounted.
+    node.scheduler.files[CA] = node.path(CA).rename(node.path("/mounted"))
+    node.write(CA, "new")
+    os.utime(node.path(CA), (0, 0))
+    assert finding(of(node), "extender-tls-stale").where == CA
