@@ -1,5 +1,6 @@
-"""The manual's links lead somewhere, and its tutorial does what it says."""
+"""The manual's links lead somewhere, its lists match the code, and its tutorial does what it says."""
 
+import ast
 import os
 import re
 import shlex
@@ -52,6 +53,30 @@ def test_links_and_anchors_resolve(page):
 def test_the_index_lists_every_page():
     index = CHECKOUT / "docs/README.md"
     assert {target(index, link) for link in links(index)} >= set(CHECKOUT.glob("docs/**/*.md")) - {index}
+
+
+def lists_in(source):
+    """Each tuple's items as they are written, by the tuple's name."""
+    return {
+        (each.targets[0] if isinstance(each, ast.Assign) else each.target).id: [
+            ast.unparse(item) for item in each.value.elts
+        ]
+        for each in ast.parse(source).body
+        if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, ast.Tuple)
+    }
+
+
+def test_the_architecture_shows_the_phases_checks_and_proof_as_they_are():
+    def in_code(file):
+        return lists_in((CHECKOUT / "schedpatch" / file).read_text())
+
+    blocks = [each for each in tokens(CHECKOUT / "docs/explanation/architecture.md") if each.info == "python"]
+    phases, checks, proof = (lists_in(block.content) for block in blocks)
+
+    pipeline = in_code("operations/change/pipeline.py")
+    assert phases == {name: [each.rpartition(".")[2] for each in items] for name, items in pipeline.items()}
+    assert checks == {"CHECKS": in_code("verify/before/__init__.py")["CHECKS"]}
+    assert proof == {"PROOF": in_code("verify/after/__init__.py")["PROOF"]}
 
 
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
