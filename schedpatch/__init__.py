@@ -9,11 +9,19 @@ from schedpatch import moved
 from schedpatch.api import Patches, apply, plan, render, rollback, status, uninstall, validate
 from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
 from schedpatch.operations.render import RenderResult
-from schedpatch.operations.results import ChangeResult, PlanResult, StatusResult
+from schedpatch.operations.results import (
+    ChangeResult,
+    FileChange,
+    NodeReport,
+    PlanResult,
+    RecordedPatch,
+    StatusResult,
+)
 from schedpatch.operations.validate import ValidationResult
 
 __all__ = ["Patches", "apply", "plan", "render", "rollback", "status", "uninstall", "validate"]
 __all__ += ["ChangeResult", "Finding", "PlanResult", "RenderResult", "StatusResult", "ValidationResult"]
+__all__ += ["FileChange", "NodeReport", "RecordedPatch"]
 __all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
 
 moved.install()

@@ -1,9 +1,10 @@
 """The Python API. Each function does what the command of its name does; see docs/reference/python-api.md.
 
-Every one raises `Refused` for bad input, with nothing changed. Secrets are masked in results and errors.
+Every one raises `Refused` for a bad value, with nothing changed. Secrets are masked in results and errors.
 """
 
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -45,12 +46,14 @@ class Patches:
     config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
     """Like `file`, for a caller that has none: text or data, by the patch's name."""
 
-    def read(self) -> Given:
-        options = PatchOptions()
-        for name, values in vars(options).items():
+    def __post_init__(self) -> None:
+        for name in vars(PatchOptions()):  # As tuples, since a generator could be read only once.
             given = getattr(self, name)
             several = [given] if isinstance(given, str | os.PathLike) else given or ()
-            values += [os.fspath(each) for each in several]
+            object.__setattr__(self, name, tuple(map(os.fspath, several)))
+
+    def read(self) -> Given:
+        options = PatchOptions(**{name: list(getattr(self, name)) for name in vars(PatchOptions())})
         texts = (
             (name, c if isinstance(c, str) else documents.dump(c)) for name, c in (self.config or {}).items()
         )
@@ -117,7 +120,8 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> r
 def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
     """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
     session = _session(options)
-    request = requests.rollback(lambda: history.chosen(session.store, revision))
+    number = None if revision is None else operator.index(revision)
+    request = requests.rollback(lambda: history.chosen(session.store, number))
     return results.of_change(pipeline.run(session, request))
 
 

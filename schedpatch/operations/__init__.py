@@ -1,1 +1,1 @@
-"""The road that every change takes, and the commands that only look."""
+"""The pipeline that every change goes through, and the commands that only look."""

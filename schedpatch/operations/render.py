@@ -25,6 +25,8 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 @dataclass(frozen=True)
 class RenderResult:
+    """A config, or a distro's form of it, and what there is to say about it."""
+
     text: str = field(metadata={"masked": False})
     """The file itself."""
     findings: list[Finding]

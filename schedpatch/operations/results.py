@@ -38,11 +38,15 @@ class _Outcome:
 
 @dataclass(frozen=True)
 class PlanResult(_Outcome):
+    """What `apply` would do."""
+
     would_change: bool
 
 
 @dataclass(frozen=True)
 class ChangeResult(_Outcome):
+    """What `apply`, `rollback` or `uninstall` did, and how far that was proven."""
+
     unverified: list[str]
     """What could not be proven, and why."""
     restarted: bool

@@ -10,6 +10,8 @@ from schedpatch.operations.patch_options import read_source
 
 @dataclass(frozen=True)
 class ValidationResult:
+    """Whether a scheduler would start with a file. The findings say why not."""
+
     valid: bool
     kube_version: str
     findings: list[Finding]

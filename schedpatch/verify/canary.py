@@ -33,8 +33,8 @@ def attempt(
 ) -> Proven | Finding | str:
     """The proof; or a note on why there can be none; or this scheduler's reason for not binding the pod."""
     try:
-        if (leader := _leader(wiring)) not in (None, election.this_host()):
-            return unproven(f"{leader} leads, so this scheduler places no pods yet")
+        if _leader(wiring) not in (None, election.this_host()):
+            patience = SETTLED_SECONDS
         verdict = _send(wiring, connect, wait, patience)
         # A pod that is turned down waits for the cluster to change, so a passing fault needs a fresh one.
         for _ in range(tries - 1):
@@ -44,9 +44,12 @@ def attempt(
         leader = _leader(wiring)
     except ApiError as error:
         return unproven(str(error))
-    if leader != election.this_host() and (verdict.node or leader):
-        return unproven(f"{leader or 'another scheduler'} leads, so this one places no pods yet")
-    return Proven("canary") if verdict.node else verdict.reason
+    if leader == election.this_host() or not (leader or verdict.node):
+        return Proven("canary") if verdict.node else verdict.reason
+    if verdict.node or verdict is SILENCE:  # The leader may not serve this profile yet.
+        return unproven(f"{leader or 'another node'} leads, so this scheduler places no pods yet")
+    # The restart may have handed the lead to a node that took the same change unproven.
+    return f"{leader}, which leads, says: {verdict.reason}"
 
 
 def unproven(reason: str) -> Finding:

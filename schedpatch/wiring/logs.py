@@ -48,7 +48,12 @@ def recent(lines: Sequence[str], seconds: float) -> list[str]:
     """Of lines with no time but klog's own, which is local and has no year."""
     now = datetime.now()
     first, last = (each.strftime("%m%d %H:%M:%S") for each in (now - timedelta(seconds=seconds), now))
-    return [line for line in lines if _KLOG_PREFIX.match(line) and first <= line[1:14] <= last]
+    within = all if first <= last else any  # The window may span New Year.
+    return [
+        line
+        for line in lines
+        if _KLOG_PREFIX.match(line) and within((first <= line[1:14], line[1:14] <= last))
+    ]
 
 
 def _time_of(record: str) -> float:

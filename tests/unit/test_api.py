@@ -293,3 +293,8 @@ def test_an_error_can_cross_to_another_process_and_holds_nothing_unmasked(on):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), copy.findings) == (type(caught.value), caught.value.findings)
     assert caught.value.__context__ is None
+
+
+def test_patches_made_from_a_generator_can_be_planned_and_then_applied(on):
+    patches = Patches(extender=(name for name in ["csi"]))
+    assert schedpatch.plan(patches, **on).patches == schedpatch.apply(patches, **on).patches == ["csi"]

@@ -73,8 +73,9 @@ def for_recovery(session: Session, queueing: Queueing) -> Iterator[list[Finding]
                 warnings = _wait(session, partial(rollout.lease, api), wanted, queueing, stack)
         yield warnings
         if api and wiring:
-            with contextlib.suppress(ApiError, Refused):
+            with contextlib.suppress(ApiError):
                 canary.clear(api)
+            with contextlib.suppress(ApiError, Refused):
                 api.publish(session.name_of(wiring.node), reports.of(session, wiring.node))
 
 

@@ -4,6 +4,7 @@ The node is detected only to keep an edit that somebody else has made since.
 """
 
 import contextlib
+from dataclasses import replace
 
 from schedpatch.host import ChangeFailed
 from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded
@@ -39,6 +40,7 @@ def unfinished(session: Session, pending: Revision) -> Finding:
 
 def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, failure: str) -> str | None:
     """Returns what is wrong with the scheduler afterwards. Raises `Stranded` if the files are not back."""
+    session = _unstoppable(session)
     session.progress("Rolling back")
     try:
         replay = Replay(session, store, revision, forwards=False)
@@ -51,6 +53,7 @@ def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, f
 
 
 def _finish(session: Session, store: Store, revision: Revision) -> None:
+    session = _unstoppable(session)
     session.progress("Finishing an earlier uninstall")
     try:
         replay = Replay(session, store, revision, forwards=True)
@@ -61,6 +64,16 @@ def _finish(session: Session, store: Store, revision: Revision) -> None:
     replay.executor.commit(failure)
     if failure:
         raise Stranded(left_down(replay.supervisor(), failure))
+
+
+def _unstoppable(session: Session) -> Session:
+    """A caller's `progress` may be the very thing that failed."""
+
+    def progress(step: str) -> None:
+        with contextlib.suppress(Exception):
+            session.progress(step)
+
+    return replace(session, progress=progress)
 
 
 def left_down(supervisor: Supervisor, failure: str) -> Finding:

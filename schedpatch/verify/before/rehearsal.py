@@ -141,5 +141,5 @@ def _refusals(lost: list[Synthetic], after: Placement, profiles: dict[str, Objec
             message += f". {min(custom)} may need more of the cluster than a rehearsal holds"
             yield Finding("warning", "unschedulable", message)
         else:
-            remedy = "Correct the patch, or the extender that it names."
+            remedy = "Correct the patch, or the extender that it names. With --force, add --no-canary."
             yield Finding("error", "unschedulable", message, remedy=remedy, forceable=True)

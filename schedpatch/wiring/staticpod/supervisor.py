@@ -101,7 +101,7 @@ class PodRestart:
         early = [Write(manifest, first)] if first else []
         rest = steps.without_restart(supervisor.host.system, others)
         self.steps: list[Step] = [
-            Action("remove dead pods' containers", lambda clock: supervisor.traces.clear_dead_pods()),
+            Action("remove the containers of dead pods", lambda clock: supervisor.traces.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),
             *([Action("wait for the old pod to end", old.wait)] if hand_over else []),
             Action("note the old processes and logs", self._note_old),

@@ -4,6 +4,7 @@ import pytest
 
 from schedpatch.model import RolledBack
 from tests.support.fakes.api import CANARY
+from tests.support.fakes.binary import unschedulable
 from tests.support.samples import MANIFEST
 from tests.unit.live.support import HEAD, PACK, PACKS, SPREAD, SPREADS, codes, finding, raised
 
@@ -123,8 +124,8 @@ def leading_once_sent(host):
     ("scene", "reason"),
     [
         (lambda node: node.api.elect("cp-2"), "cp-2 leads, so this scheduler places no pods yet"),
-        (leading_once_sent("cp-2"), "cp-2 leads, so this one places no pods yet"),
-        (leading_once_sent(None), "another scheduler leads, so this one places no pods yet"),
+        (leading_once_sent("cp-2"), "cp-2 leads, so this scheduler places no pods yet"),
+        (leading_once_sent(None), "another node leads, so this scheduler places no pods yet"),
         (lambda node: setattr(node.api, "admit", lambda pod: "denied by policy"), "denied by policy"),
         (
             lambda node: setattr(node.api, "admit", lambda pod: pod["spec"].update(nodeName="cp-1")),
@@ -192,3 +193,12 @@ def test_no_canary_sends_none_and_so_verifies_nothing_on_k3s(k3s):
     assert excuse(first) == "--no-canary was given" and "canary-unproven" not in codes(again)
     assert [(each.verified, each.gaps) for each in (first, again)] == [(False, [NO_POD])] * 2
     assert not [event for event in k3s.events if CANARY in event]
+
+
+def test_a_leader_elsewhere_that_turns_it_down_after_the_change_fails_the_change(node):
+    def hand_over():
+        node.api.elect("cp-2")
+        node.api.schedule = lambda pod: pod.update(status=unschedulable("the binder answered 500"))
+
+    node.events.before(SENDING, hand_over)
+    assert "cp-2, which leads, says: the binder answered 500" in str(raised(RolledBack, node.apply, PACK))

@@ -190,3 +190,10 @@ def test_a_dead_uninstall_that_cannot_write_stays_pending(patched):
 
     assert codes(raised(Stranded, patched.apply)) == ["undo-failed"]
     assert patched.outcomes == ["kept", "pending"]
+
+
+def test_recovery_is_reported_without_the_canarys_rbac(node):
+    node.api.forbidden.add("jobs")
+    node.die(WATCHING, lambda: node.apply(PACK, canary=False))
+    node.apply(canary=False)
+    assert node.api.conditions[-1] == "unpatched"

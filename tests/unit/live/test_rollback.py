@@ -229,3 +229,10 @@ def test_a_bug_after_the_record_undoes_nothing(node, monkeypatch):
     raised(KeyError, node.apply, PACK)
 
     assert node.outcomes == ["kept"] and PACKS in node.scheduler.config
+
+
+def test_a_progress_function_that_keeps_failing_does_not_prevent_the_rollback(node):
+    before = node.files()
+    node.events.before("say Waiting for it", lambda: node.events.fail("say", BrokenPipeError(), times=99))
+    raised(BrokenPipeError, node.apply, PACK)
+    assert node.files() == before and node.outcomes == ["interrupted"]

@@ -44,3 +44,11 @@ def test_plain_lines_go_by_klogs_time(monkeypatch):
     lines = [klog(days=360), klog(seconds=31), klog(seconds=30), "a line with no time", klog(seconds=0)]
 
     assert logs.recent(lines, 30) == [klog(seconds=30), klog(seconds=0)]
+
+
+def test_recent_lines_are_found_across_new_year(monkeypatch):
+    monkeypatch.setattr(logs, "datetime", SimpleNamespace(now=lambda: datetime(2026, 1, 1, 0, 0, 10)))
+    lines = [
+        f"E{stamp}.000000 1 x.go:1] failed" for stamp in ("1231 23:00:00", "1231 23:59:59", "0101 00:00:05")
+    ]
+    assert logs.recent(lines, 30) == lines[1:]
