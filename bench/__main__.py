@@ -3,14 +3,16 @@
 import argparse
 import statistics
 
-from bench import agent, commands, restarts, rollout
+from bench import agent, commands, restarts, rollout, simulate
 from tests.lab import LabCluster, LabNode
 
-PARTS = ("restarts", "commands", "agent", "rollout", "1.29", "1.25")
+PARTS = ("restarts", "commands", "agent", "rollout", "simulate", "1.29", "1.25")
 OLDER = {"1.29": "1.29.4", "1.25": "1.25.3"}
 
 
 def measure(part, runs):
+    if part == "simulate":
+        return simulate.measure(runs)
     if part == "rollout":
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)

@@ -6,7 +6,7 @@ The names here are the Python API. Everything in the package's modules is intern
 __version__ = "0.1.0"
 
 from schedpatch import moved
-from schedpatch.api import Patches, apply, plan, render, rollback, status, uninstall, validate
+from schedpatch.api import Patches, apply, plan, render, rollback, simulate, status, uninstall, validate
 from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.results import (
@@ -17,11 +17,13 @@ from schedpatch.operations.results import (
     RecordedPatch,
     StatusResult,
 )
+from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.operations.validate import ValidationResult
 
-__all__ = ["Patches", "apply", "plan", "render", "rollback", "status", "uninstall", "validate"]
+__all__ = ["Patches", "apply", "plan", "render", "rollback", "simulate", "status", "uninstall", "validate"]
 __all__ += ["ChangeResult", "Finding", "PlanResult", "RenderResult", "StatusResult", "ValidationResult"]
 __all__ += ["FileChange", "NodeReport", "RecordedPatch"]
+__all__ += ["LostSpread", "NodeLoad", "Outcome", "SimulationResult", "Unplaced"]
 __all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
 
 moved.install()

@@ -26,6 +26,7 @@ from schedpatch.operations.diagnose.status import of_cluster, of_node
 from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.session import Session, open_session, parse_version
+from schedpatch.operations.simulate.results import SimulationResult
 from schedpatch.operations.validate import ValidationResult
 
 P = ParamSpec("P")
@@ -135,6 +136,30 @@ def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> results.ChangeRe
 def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> results.StatusResult:
     """How the node stands. A problem is a finding; `Refused` means that the node could not be read."""
     return results.of_status((of_cluster if cluster else of_node)(_session(options, NodeOptions)))
+
+
+@_masked
+def simulate(
+    patches: Patches | None = None,
+    *,
+    snapshot: Value | None = None,
+    scheduler: Value | None = None,
+    workload: Value | Iterable[Value] = (),
+    stop: threading.Event | None = None,
+    **options: Unpack[NodeOptions],
+) -> SimulationResult:
+    """Where pods would go without the patches and with them. Pods that no longer fit are in `lost`."""
+    from schedpatch.operations.simulate import run  # Its parsers are slow to import.
+
+    several = [workload] if isinstance(workload, str | os.PathLike) else workload
+    inputs = run.Inputs(
+        None if snapshot is None else os.fspath(snapshot),
+        None if scheduler is None else os.fspath(scheduler),
+        [os.fspath(each) for each in several],
+    )
+    options["offline"] = options.get("offline", False) or snapshot is not None
+    session = open_session(distros.ALL, stop=stop or threading.Event(), **options)
+    return run.simulate(session, (patches or Patches()).read(), inputs)
 
 
 @_masked

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import changing, inspecting, render, serving, validate
+from schedpatch.cli import changing, inspecting, render, serving, simulate, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -47,6 +47,7 @@ def schedpatch(
 for command in (
     inspecting.detect,
     changing.plan,
+    simulate.simulate,
     changing.apply,
     inspecting.status,
     inspecting.doctor,

@@ -55,7 +55,7 @@ class Patches:
             "-f",
         ),
     ] = None
-    scoring: Annotated[Many, _option("STRATEGY", "most-allocated or least-allocated.")] = None
+    scoring: Annotated[Many, _option("STRATEGY", "pack, most-allocated or least-allocated.")] = None
     spread: Annotated[Many, _option("KEY[:MAXSKEW]", "Spread pods over this topology key by default.")] = None
     image: Annotated[Many, _option("REF", "Run another scheduler build.")] = None
     scheduler_arg: Annotated[Many, _option("FLAG=VALUE", "Give the scheduler an extra flag.")] = None

@@ -59,7 +59,11 @@ def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
 
 
 def document(found: Iterable[Finding] = (), **fields: Any) -> None:
-    data = {"schemaVersion": SCHEMA_VERSION, **secrets.mask_all(fields)}
+    _document(found, secrets.mask_all(fields))
+
+
+def _document(found: Iterable[Finding], masked: dict[str, Any]) -> None:
+    data = {"schemaVersion": SCHEMA_VERSION, **masked}
     data["findings"] = [secrets.mask_all(vars(finding)) for finding in dict.fromkeys(found)]
     write(json.dumps(data, indent=2))
 
@@ -70,7 +74,7 @@ def result(value: Any) -> None:
     def camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {re.sub("_(.)", lambda match: match[1].upper(), key): item for key, item in pairs}
 
-    document(value.findings, **asdict(replace(value, findings=[]), dict_factory=camel))
+    _document(value.findings, asdict(secrets.mask_all(replace(value, findings=[])), dict_factory=camel))
 
 
 def exit_on(found: Iterable[Finding]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import httpx2
 import lightkube
+import msgspec
 from lightkube.config.models import Cluster, User
 from lightkube.models import authorization_v1 as authorization
 from lightkube.models.coordination_v1 import LeaseSpec
@@ -49,6 +50,10 @@ def _calling(*tolerated: int) -> Iterator[None]:
             raise ApiError(error.status.message or str(error)) from error
     except (httpx2.HTTPError, http.Unreachable, ssl.SSLError, ValueError) as error:
         raise ApiError(f"the API server does not answer ({error})") from error
+
+
+class _Page(msgspec.Struct):
+    metadata: dict[str, Any]
 
 
 class Api:
@@ -122,6 +127,26 @@ class Api:
                 data["metadata"].pop("managedFields", None)
                 data.get("status", {}).pop("images", None)
         return nodes
+
+    def pages(self, path: str) -> Iterator[bytes]:
+        """A list as the server sends it, for one too large to turn into models. Nothing if there is none."""
+        who, query = self._credentials, {"limit": str(PAGE)}
+        headers = {"Authorization": f"Bearer {who.token}"} if who.token else {}
+        with (
+            _calling(),
+            httpx2.Client(
+                transport=http.Transport(verify=who.tls()), timeout=TIMEOUT, trust_env=False
+            ) as client,
+        ):
+            while (reply := client.get(who.server + path, params=query, headers=headers)).status_code != 404:
+                if not reply.is_success:
+                    raise ApiError(f"{path}: {reply.status_code} {reply.reason_phrase}")
+                yield reply.content
+                query["continue"] = msgspec.json.decode(reply.content, type=_Page).metadata.get(
+                    "continue", ""
+                )
+                if not query["continue"]:
+                    return
 
     def scheduling_failures(self) -> list[str]:
         """Why pods that still wait could not be placed, where an event blames a URL."""

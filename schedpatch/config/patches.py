@@ -14,7 +14,22 @@ from schedpatch.config.tables.versions import GROUP, KIND
 from schedpatch.model import Finding, Patch, Source, refusal
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-_STRATEGIES = {"most-allocated": "MostAllocated", "least-allocated": "LeastAllocated"}
+_STRATEGIES = {
+    "pack": "MostAllocated",
+    "most-allocated": "MostAllocated",
+    "least-allocated": "LeastAllocated",
+}
+_SCORING_NOTES = {
+    "--scoring pack": (
+        "gives up default spreading and the balance of CPU against memory, so one node or zone may hold "
+        "every replica of a workload",
+        "Workloads keep their own spread constraints and anti-affinity, and --spread sets a default again.",
+    ),
+    "--scoring most-allocated": (
+        "prefers fuller nodes, but default spreading outweighs that for a workload's replicas",
+        "--scoring pack packs those too, and `schedpatch simulate` shows where the pods would go.",
+    ),
+}
 _ONE_SHOT_FLAGS = ("write-config-to", "version", "help", "h")
 _IMAGE = re.compile(
     r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?/)?"
@@ -86,8 +101,23 @@ def from_scoring(value: str) -> Patch:
     if choice not in _STRATEGIES:
         message = f"{quote(value)} is not a scoring strategy"
         raise refusal("bad-value", message, where="--scoring", remedy=f"Use {' or '.join(_STRATEGIES)}.")
-    text = _arguments(FIT, scoringStrategy={"type": _STRATEGIES[choice]})
+    strategy = {"scoringStrategy": {"type": _STRATEGIES[choice]}}
+    text = _packing(strategy) if choice == "pack" else _arguments(FIT, **strategy)
     return Patch("scoring", f"--scoring {choice}", text)
+
+
+def _packing(strategy: dict[str, Any]) -> str:
+    """Both default spreading and the balance score favour an empty node, by more than the strategy can."""
+    no_defaults = {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}
+    plugins = {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}}
+    return _fragment(
+        profiles=[{"plugins": plugins, "pluginConfig": [{"name": FIT, "args": strategy}, no_defaults]}]
+    )
+
+
+def scoring_notes(patch: Patch) -> list[Finding]:
+    note = _SCORING_NOTES.get(patch.origin)
+    return [Finding("note", "packing", note[0], patch.origin, note[1])] if note else []
 
 
 def from_spread(spec: str) -> Patch:

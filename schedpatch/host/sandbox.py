@@ -8,6 +8,7 @@ import resource
 import shlex
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -111,6 +112,23 @@ class Sandbox(contextlib.ExitStack):
 def version_of(binary: str) -> KubeVersion | None:
     with Sandbox() as box:
         return KubeVersion.printed(box.run(binary, ["--version"], timeout=10).output)
+
+
+def is_idle(pid: int, seconds: float) -> bool:
+    """Whether it does no work for that long. A thread that a busy machine keeps waiting counts as working."""
+
+    def threads() -> list[tuple[str, str, str]]:
+        stats = (
+            each.read_text().rpartition(")")[2].split() for each in Path(f"/proc/{pid}/task").glob("*/stat")
+        )
+        return [(fields[0], fields[11], fields[12]) for fields in stats]  # State, user time and system time.
+
+    try:
+        before = threads()
+        time.sleep(seconds)
+        return threads() == before and all(state == "S" for state, _, _ in before)
+    except OSError:  # A thread has just ended.
+        return False
 
 
 def cannot_start(error: OSError) -> str:

@@ -70,8 +70,11 @@ def _patch(option: str, value: str, given: Given) -> Patch:
             name, path = "stdin" if value == STDIN else _stem(value), value
             given.by_stem.append(name)
         return patches.from_file(name, read_source(path))
+    if option == "scoring":
+        patch = patches.from_scoring(value)
+        given.findings += patches.scoring_notes(patch)
+        return patch
     builders = {
-        "scoring": patches.from_scoring,
         "spread": patches.from_spread,
         "image": patches.from_image,
         "scheduler_arg": patches.from_scheduler_arg,

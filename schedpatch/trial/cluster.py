@@ -5,6 +5,7 @@ import json
 import secrets
 import socket
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -16,11 +17,24 @@ from schedpatch.config.documents import dig
 
 Object = dict[str, Any]
 _POD_LIST = {"apiVersion": "v1", "kind": "PodList"}  # Up to 1.18, this one list must say what it is.
+_CHANGING = {
+    "pods": "Pod",
+    "persistentvolumes": "PersistentVolume",
+    "persistentvolumeclaims": "PersistentVolumeClaim",
+}
+_LISTED_AT = 1
+"""The resourceVersion of every list. Each change to a resource counts on from it."""
 _NOT_FOUND = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}
 
 
 def key_of(item: Object) -> str:
     return f"{item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
+
+
+def reason_in(update: Object) -> str:
+    """Why a pod was not placed, if this update of its status says so."""
+    conditions = dig(update, "status", "conditions") or ()
+    return next((each.get("message", "") for each in conditions if each.get("type") == "PodScheduled"), "")
 
 
 class Cluster:
@@ -35,17 +49,57 @@ class Cluster:
         self.listed = threading.Event()
         """Set once the scheduler has got as far as asking for the nodes."""
         self.news = threading.Event()
-        self.closed = threading.Event()
+        self.watching: dict[str, bool] = {}
+        """For each resource that the scheduler has listed, whether it has gone on to watch it."""
+        self._changes: dict[str, list[tuple[str, Object]]] = defaultdict(list)
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
 
-    def bind(self, pod: str, binding: Object) -> None:
+    def bind(self, pod: str, binding: Object) -> bool:
+        """Whether the binding is accepted."""
         self.bound[pod] = binding["target"]["name"]
         self.news.set()
+        return True
+
+    def update(self, resource: str, item: Object) -> Object | None:
+        """The object as stored, or None if it may not be changed."""
+        return None
 
     def report(self, pod: str, update: Object) -> None:
-        for condition in dig(update, "status", "conditions") or ():
-            if condition.get("type") == "PodScheduled" and condition.get("message"):
-                self.reasons[pod] = condition["message"]
-                self.news.set()
+        if reason := reason_in(update):
+            self.reasons[pod] = reason
+            self.news.set()
+
+    def publish(self, resource: str, event: str, item: Object) -> Object:
+        """Tell those who watch. Returns the object as they see it."""
+        with self._changed:
+            changes = self._changes[resource]
+            metadata = item["metadata"] | {"resourceVersion": str(_LISTED_AT + len(changes) + 1)}
+            item = item | {"apiVersion": "v1", "kind": _CHANGING[resource], "metadata": metadata}
+            changes.append((event, item))
+            self._changed.notify_all()
+        return item
+
+    def changes(self, resource: str, since: int) -> Iterator[bytes]:
+        """A watch's body, in batches, until the cluster is closed."""
+        self.watching[resource] = True
+        seen = max(0, since - _LISTED_AT)
+        if resource not in _CHANGING:
+            self._closed.wait()
+        while not self._closed.is_set():
+            with self._changed:
+                batch = self._changes[resource][seen:]
+                if not (batch or self._closed.is_set()):
+                    self._changed.wait()
+            seen += len(batch)
+            yield msgspec.json.Encoder().encode_lines(
+                {"type": event, "object": item} for event, item in batch
+            )
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed.set()
+            self._changed.notify_all()
 
 
 @contextlib.contextmanager
@@ -57,7 +111,7 @@ def serving(cluster: Cluster) -> Iterator[str]:
     try:
         yield f"http://127.0.0.1:{server.server_port}/{server.secret}"
     finally:
-        cluster.closed.set()
+        cluster.close()
         server.socket.shutdown(socket.SHUT_RDWR)  # Wakes the loop, which would otherwise poll.
         server.shutdown()
         server.server_close()
@@ -90,11 +144,15 @@ class _Handler(BaseHTTPRequestHandler):
         if "sendInitialEvents" in query:  # A client that is refused a streamed list asks for a plain one.
             self._reply(400, _NOT_FOUND | {"reason": "BadRequest", "code": 400})
         elif "watch" in query:
-            self._watch()
+            self._watch(resource, int(query.get("resourceVersion", ["0"])[0]))
         elif resource and not key:
             if resource == "nodes":
                 cluster.listed.set()
-            listing = {"metadata": {"resourceVersion": "1"}, "items": cluster.objects.get(resource, [])}
+            cluster.watching[resource] = False
+            listing = {
+                "metadata": {"resourceVersion": str(_LISTED_AT)},
+                "items": cluster.objects.get(resource, []),
+            }
             self._reply(200, listing | (_POD_LIST if resource == "pods" else {}))
         elif resource == "pods" and key in cluster.pods:
             self._reply(200, cluster.pods[key])
@@ -104,9 +162,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         resource, key, part = self._target()
         body, cluster = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.cluster
-        if resource == "pods" and key in cluster.pods and part in ("binding", "status"):
-            (cluster.bind if part == "binding" else cluster.report)(key, json.loads(body))
-            self._reply(200, {} if part == "binding" else cluster.pods[key])
+        is_pod = resource == "pods" and key in cluster.pods
+        if is_pod and part == "binding" and cluster.bind(key, json.loads(body)):
+            self._reply(200, {})
+        elif is_pod and part == "status":
+            cluster.report(key, json.loads(body))
+            self._reply(200, cluster.pods[key])
+        elif self.command == "PUT" and (stored := cluster.update(resource, json.loads(body))):
+            self._reply(200, stored)
         else:
             self._reply(*((201, {}) if resource == "events" else (404, _NOT_FOUND)))
 
@@ -123,12 +186,13 @@ class _Handler(BaseHTTPRequestHandler):
         resource, name, part = (*parts, "", "", "")[:3]
         return resource, name and f"{namespace}/{name}", part
 
-    def _watch(self) -> None:
+    def _watch(self, resource: str, since: int) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Connection", "close")
         self.end_headers()
-        self.server.cluster.closed.wait()
+        for batch in self.server.cluster.changes(resource, since):
+            self.wfile.write(batch)
 
     def _reply(self, status: int, data: Object) -> None:
         body = msgspec.json.encode(data)

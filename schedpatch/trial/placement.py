@@ -1,9 +1,11 @@
 """Having a scheduler binary place pods on a cluster in memory."""
 
+import contextlib
 import re
+import subprocess
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from schedpatch.host import sandbox
@@ -27,26 +29,45 @@ class Placement:
     """By pod, for the rest."""
 
 
+@dataclass(frozen=True)
+class Scheduler:
+    process: subprocess.Popen[bytes]
+    box: sandbox.Sandbox
+    stop: threading.Event
+
+    def check(self) -> None:
+        """Raises `NotRun` if there is no use in waiting for it."""
+        if self.stop.is_set():
+            raise NotRun("interrupted")
+        if self.process.poll() is not None:
+            raise NotRun(f"the trial scheduler exited: {logs.last_error(self.box.output().splitlines())}")
+
+
+@contextlib.contextmanager
+def running(
+    trial: isolation.Trial, cluster: Cluster, stop: threading.Event, memory_bytes: int = sandbox.MEMORY_BYTES
+) -> Iterator[Scheduler]:
+    """Raises `NotRun`."""
+    with serving(cluster) as server, sandbox.Sandbox() as box:
+        roots = {"SSL_CERT_FILE": box.file(trial.roots), "SSL_CERT_DIR": "/dev/null"} if trial.roots else {}
+        arguments = isolation.arguments(trial, box, server)
+        try:
+            process = box.start(trial.binary, arguments, {**trial.environment, **roots}, memory_bytes)
+        except OSError as error:
+            raise NotRun(sandbox.cannot_start(error)) from error
+        yield Scheduler(process, box, stop)
+
+
 def place(
     trial: isolation.Trial, cluster: Cluster, pods: Collection[str], patience: float, stop: threading.Event
 ) -> Placement:
     """A scheduler that decides nothing for `patience` seconds is given up on. Raises `NotRun`."""
-    with serving(cluster) as server, sandbox.Sandbox() as box:
-        roots = {"SSL_CERT_FILE": box.file(trial.roots), "SSL_CERT_DIR": "/dev/null"} if trial.roots else {}
-        try:
-            process = box.start(
-                trial.binary, isolation.arguments(trial, box, server), {**trial.environment, **roots}
-            )
-        except OSError as error:
-            raise NotRun(sandbox.cannot_start(error)) from error
+    with running(trial, cluster, stop) as scheduler:
         waiting, deadline = set(pods), time.monotonic() + patience
         while waiting and time.monotonic() < deadline:
             cluster.news.wait(POLL_SECONDS)
             cluster.news.clear()
-            if stop.is_set():
-                raise NotRun("interrupted")
-            if process.poll() is not None:
-                raise NotRun(f"the trial scheduler exited: {logs.last_error(box.output().splitlines())}")
+            scheduler.check()
             if decided := {pod for pod in waiting if pod in cluster.bound or _is_turned_down(cluster, pod)}:
                 waiting, deadline = waiting - decided, time.monotonic() + patience
         if not cluster.listed.is_set():

@@ -1,6 +1,6 @@
 # The patches. Each is the command-line option of the same name.
 extenders: []       # NAME or NAME=URL; `schedpatch presets` lists the names
-scoring: ""         # most-allocated or least-allocated
+scoring: ""         # pack, most-allocated or least-allocated
 spread: []          # KEY or KEY:MAXSKEW
 schedulerImage: ""  # --image: another scheduler build
 schedulerArgs: []   # FLAG=VALUE

@@ -67,6 +67,11 @@ def _covers(plugin: str, priority: Map) -> bool:
 
 def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
     strategy = take_strategy(profile, context)
+    spread = edits.arguments(profile, "PodTopologySpread")
+    if spread.get("defaultingType") == "List" and not spread.get("defaultConstraints"):
+        # An empty list turns default spreading off, which is a priority of its own here.
+        edits.add(profile, "score", "disabled", "SelectorSpread", spread.at("defaultingType"))
+        spread.discard("defaultingType", "defaultConstraints")
     enabled = edits.remove(profile, "score", "enabled", FIT, *_PRIORITY_FOR)
     disabled = edits.remove(profile, "score", "disabled", EVERY, FIT, *_PRIORITY_FOR)
     if not (strategy or enabled or disabled):

@@ -23,7 +23,7 @@ from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in
 from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
-__all__ += ["choose_from", "closest", "mappings_in", "quote"]
+__all__ += ["choose_from", "closest", "encoding_of", "mappings_in", "quote"]
 __all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
@@ -35,10 +35,14 @@ _ENCODINGS = (
 _AMBIGUOUS = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9].*|[-+]?[0-9][0-9_]*(:[0-9]+)+(\.[0-9_]*)?|=|<<|\?.*")
 
 
+def encoding_of(data: bytes) -> str:
+    return next((encoding for marks, encoding in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
+
+
 def decode(data: bytes, name: str) -> Source:
     if len(data) > MAX_BYTES:
         raise too_large(name)
-    encoding = next((encoding for marks, encoding in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
+    encoding = encoding_of(data)
     remedy = "Save it as UTF-8."
     try:
         text = data.decode(encoding)

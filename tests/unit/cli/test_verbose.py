@@ -29,6 +29,7 @@ WITHOUT_A_NODE = {
     "render": ["--extender", "csi", "--kube-version", "1.34"],
     "validate": [NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml", "--kube-version", "1.34"],
     "presets": [],
+    "simulate": ["--workload", NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml"],
 }
 RUN_UNTIL_STOPPED = ("agent", "await-retirement")
 FORMS = [

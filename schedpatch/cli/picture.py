@@ -1,0 +1,182 @@
+"""A simulation's two sides, drawn next to each other. Piped, it is the same picture in plain ASCII."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from schedpatch.cli import output
+from schedpatch.host import secrets
+from schedpatch.operations.simulate.results import NodeLoad, Outcome, SimulationResult, Unplaced
+
+MOST_NODES = 30
+"""More than these are drawn as a histogram."""
+MOST_ROWS = 10
+PIPED_WIDTH, WIDEST, NARROWEST = 100, 132, 60
+BANDS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
+CPU, MEMORY = "cyan", "magenta"
+
+
+@dataclass(frozen=True)
+class Canvas:
+    width: int
+    full: str
+    empty: str
+
+    def bar(self, share: float, cells: int, label: str, colour: str) -> Text:
+        filled = min(cells, max(round(share * cells), share > 0))
+        rest = self.empty * (cells - filled)
+        return Text.assemble(
+            (self.full * filled, colour), (rest, "bright_black"), (f" {label:>4}", "" if share else "dim")
+        )
+
+
+def show(result: SimulationResult) -> None:
+    terminal = Console()
+    is_drawn = sys.stdout.isatty() and terminal.encoding.startswith("utf")
+    width = max(NARROWEST, min(terminal.width, WIDEST)) if sys.stdout.isatty() else PIPED_WIDTH
+    canvas = Canvas(width, "■", "·") if is_drawn else Canvas(width, "#", ".")
+    console = Console(width=width, highlight=False, markup=False, emoji=False)
+    with console.capture() as captured:
+        for part in _parts(result, canvas):
+            console.print(part)
+    output.write("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]:
+    before, after = result.before, result.after
+    pods, nodes = _count(before.placed + before.unplaced, "pod"), _count(len(before.nodes), "node")
+    yield Text(f"{pods} on {nodes}, placed by kube-scheduler {result.kube_version}\n", "bold")
+    yield (_bars if len(before.nodes) <= MOST_NODES else _histogram)(before, after, canvas)
+    yield ""
+    yield _totals(before, after)
+    if (freed := before.nodes_used - after.nodes_used) > 0:
+        names = [name for name, load in after.nodes.items() if not load.pods and before.nodes[name].pods]
+        more = f", and {len(names) - MOST_ROWS:,} more" if len(names) > MOST_ROWS else ""
+        yield Text(f"\n{_count(freed, 'more node')} would be left empty", "bold green")
+        yield _indented(_text(", ".join(names[:MOST_ROWS]) + more))
+    if result.lost_spread:
+        yield from _lost_spread(result)
+    if result.lost:
+        yield from _unplaced(
+            f"{_count(len(result.lost), 'pod')} would no longer fit", "bold red", result.lost
+        )
+    lost = set(result.lost)
+    if stuck := [each for each in after.unplaced_pods if each not in lost]:
+        yield from _unplaced(f"{_count(len(stuck), 'pod')} would fit neither before nor after", "bold", stuck)
+    yield Text(
+        f"\nThe bars are requests, as a share of what each node can allocate.\n"
+        f"Left out: {' and '.join(result.left_out)}. Ties between nodes fall at random.",
+        "dim",
+    )
+
+
+def _frame(first: str, first_width: int, counted: str) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+    table.add_column(f"\n{first}", width=first_width, overflow="fold")
+    for side in ("BEFORE", "AFTER"):
+        table.add_column(width=1)
+        table.add_column(f"{side}\nCPU", no_wrap=True)
+        table.add_column("\nMemory", no_wrap=True)
+        if counted:
+            table.add_column(f"\n{counted}", justify="right")
+    return table
+
+
+def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
+    name_width = max(4, min(max(map(len, before.nodes)), canvas.width - 59))
+    cells = max(3, (canvas.width - name_width - 39) // 4)
+    table = _frame("Node", name_width, "Pods")
+    for name in before.nodes:
+        row: list[RenderableType] = [_text(name)]
+        for load in (before.nodes[name], after.nodes[name]):
+            shares = zip(_shares(load), (CPU, MEMORY), strict=True)
+            bars = (canvas.bar(share, cells, f"{share:.0%}", colour) for share, colour in shares)
+            row += ["", *bars, Text(str(load.pods), "" if load.pods else "dim")]
+        table.add_row(*row)
+    return table
+
+
+def _histogram(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
+    def band(load: NodeLoad, resource: int) -> str:
+        return BANDS[min(int(_shares(load)[resource] * len(BANDS)), len(BANDS) - 1)] if load.pods else "empty"
+
+    counts = [
+        Counter(band(load, each) for load in side.nodes.values())
+        for side in (before, after)
+        for each in (0, 1)
+    ]
+    tallest, cells = max(max(each.values()) for each in counts), (canvas.width - 42) // 4
+    table = _frame("Nodes at", 8, "")
+    for name in ("empty", *BANDS):
+        colours = zip(counts, (CPU, MEMORY) * 2, strict=True)
+        bars = [canvas.bar(each[name] / tallest, cells, str(each[name]), colour) for each, colour in colours]
+        table.add_row(name, "", *bars[:2], "", *bars[2:])
+    return table
+
+
+def _shares(load: NodeLoad) -> tuple[float, float]:
+    return (
+        load.cpu_requested / load.cpu_allocatable if load.cpu_allocatable else 0,
+        load.memory_requested / load.memory_allocatable if load.memory_allocatable else 0,
+    )
+
+
+def _totals(before: Outcome, after: Outcome) -> Table:
+    table = Table("", box=None, pad_edge=False, header_style="bold")
+    for side in ("Before", "After"):
+        table.add_column(side, justify="right")
+    rows = {
+        "Nodes used": (before.nodes_used, after.nodes_used),
+        "Nodes empty": (len(before.nodes) - before.nodes_used, len(after.nodes) - after.nodes_used),
+        "Pods placed": (before.placed, after.placed),
+        "Pods unplaced": (before.unplaced, after.unplaced),
+    }
+    for name, (was, now) in rows.items():
+        table.add_row(name, f"{was:,}", Text(f"{now:,}", "" if now == was else "bold"))
+    return table
+
+
+def _lost_spread(result: SimulationResult) -> Iterator[RenderableType]:
+    changes = defaultdict(list)
+    for each in result.lost_spread:
+        changes[each.workload, each.pods].append(each)
+    yield Text(f"\n{_count(len(changes), 'workload')} would be less spread out", "bold yellow")
+    for (workload, pods), found in list(changes.items())[:MOST_ROWS]:
+        spans = (
+            Text(f"from {each.before} {each.over} to {each.after}", "yellow" if each.after == 1 else "")
+            for each in sorted(found, key=lambda each: each.over)
+        )
+        yield _indented(Text.assemble(_text(workload), f" ({_count(pods, 'pod')}): ", Text(", ").join(spans)))
+    yield from _rest(len(changes))
+
+
+def _unplaced(title: str, style: str, pods: Sequence[Unplaced]) -> Iterator[RenderableType]:
+    counts, reasons = Counter(each.workload for each in pods), {each.workload: each.reason for each in pods}
+    yield Text(f"\n{title}", style)
+    for workload, count in counts.most_common(MOST_ROWS):
+        yield _indented(_text(f"{workload} ({_count(count, 'pod')})"))
+        yield _indented(_text(secrets.mask(reasons[workload])), 4)
+    yield from _rest(len(counts))
+
+
+def _rest(workloads: int) -> Iterator[RenderableType]:
+    if workloads > MOST_ROWS:
+        yield _indented(Text(f"and {workloads - MOST_ROWS:,} more, which --json lists", "dim"))
+
+
+def _indented(text: Text, depth: int = 2) -> Padding:
+    return Padding(text, (0, 0, 0, depth), expand=False)
+
+
+def _text(untrusted: str) -> Text:
+    return Text(output.printable(untrusted))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,89 @@
+"""`simulate`."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import typer
+
+from schedpatch.cli import output
+from schedpatch.cli.options import Json, OnNode, Patches, grouped
+from schedpatch.host import trace
+
+
+@grouped
+def simulate(
+    patches: Patches,
+    node: OnNode,
+    snapshot: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Use this output of `kubectl get -o json` or `yaml`, and no node."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="BINARY", help="The kube-scheduler to run, off a node and on k3s.")
+    ] = None,
+    workload: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="Keep today's pods, and add these Deployments, StatefulSets, Jobs or Pods."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where pods would go, before and after the patches. Changes nothing.
+
+    A real scheduler places the cluster's pods afresh, in memory. Exits 1 if some no longer fit.
+
+    \b
+    Examples:
+      sudo schedpatch simulate --scoring pack
+      sudo schedpatch simulate --scoring pack --workload web.yaml
+      kubectl get nodes,pods,replicasets,statefulsets,services,pvc,pv,storageclasses -A -o json >cluster.json
+      schedpatch simulate --scoring pack --snapshot cluster.json --scheduler ./kube-scheduler
+    """
+    # These are slow to import, and no other command needs them.
+    from schedpatch.cli import picture
+    from schedpatch.operations.simulate import run
+
+    with output.reporting(as_json, patches=str(patches.options)):
+        given = patches.options.read()
+        node.offline |= snapshot is not None
+        with _progress_bar() as progress:
+            result = run.simulate(
+                node.session(), given, run.Inputs(snapshot, scheduler, workload or []), progress
+            )
+        if as_json:
+            output.result(result)
+        else:
+            output.findings(result.findings)
+            picture.show(result)
+    if result.lost:
+        raise typer.Exit(1)
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
+
+    if not sys.stderr.isatty() or trace.LOGGER.handlers:
+        yield lambda step, done, total: None
+        return
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        TaskProgressColumn("{task.completed:,}/{task.total:,}"),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        steps: dict[str, TaskID] = {}
+
+        def update(step: str, done: int, total: int | None) -> None:
+            if step not in steps:
+                for earlier in steps.values():
+                    bar.update(earlier, visible=False)
+                steps[step] = bar.add_task(step, total=total)
+            bar.update(steps[step], completed=done)
+
+        yield update

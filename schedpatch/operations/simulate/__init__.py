@@ -1,0 +1,1 @@
+"""`simulate`: where pods would go, under the config in force and with the patches."""

@@ -1,0 +1,81 @@
+"""From two placements to what differs between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, Unplaced
+from schedpatch.trial import resources
+from schedpatch.trial.cluster import key_of
+from schedpatch.trial.placement import Placement
+from schedpatch.trial.scenario import Scenario, is_part_of_its_node, workload_of
+
+ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+
+
+class Comparison:
+    def __init__(self, scenario: Scenario) -> None:
+        staying = scenario.objects["pods"]
+        self._nodes = {node["metadata"]["name"]: node for node in scenario.objects["nodes"]}
+        self._staying = {key_of(pod): pod["spec"]["nodeName"] for pod in staying}
+        pods = {key_of(pod): pod for pod in (*staying, *scenario.pods)}
+        self._workloads = {key: workload_of(pod) for key, pod in pods.items() if not is_part_of_its_node(pod)}
+        self._requests = {
+            key: (resources.requested(pod, "cpu"), resources.requested(pod, "memory"))
+            for key, pod in pods.items()
+        }
+
+    def outcome(self, placement: Placement) -> Outcome:
+        pods, cpu, memory = Counter[str](), Counter[str](), Counter[str]()
+        for pod, node in (self._staying | placement.nodes).items():
+            pods[node] += pod in self._workloads
+            cpu[node] += self._requests[pod][0]
+            memory[node] += self._requests[pod][1]
+        nodes = {
+            name: NodeLoad(
+                pods[name],
+                cpu[name],
+                resources.amount(node["status"]["allocatable"], "cpu"),
+                memory[name],
+                resources.amount(node["status"]["allocatable"], "memory"),
+            )
+            for name, node in sorted(self._nodes.items())
+        }
+        unplaced = [
+            Unplaced(pod, self._workload(pod), reason) for pod, reason in sorted(placement.reasons.items())
+        ]
+        return Outcome(len(placement.nodes), len(unplaced), len(+pods), nodes, unplaced)
+
+    def lost_spread(self, before: Placement, after: Placement) -> list[LostSpread]:
+        """The worst first. Pods that are placed on only one side are not counted."""
+        members = defaultdict(list)
+        for pod in before.nodes.keys() & after.nodes.keys():
+            members[self._workload(pod)].append(pod)
+        found = []
+        for over, domains in self._domains():
+            for workload, pods in members.items():
+                was, now = (
+                    len({domains.get(side.nodes[pod]) for pod in pods} - {None}) for side in (before, after)
+                )
+                if now < was:
+                    found.append(LostSpread(workload, len(pods), over, was, now))
+        return sorted(found, key=lambda each: (each.after, -each.before, each.workload, each.over))
+
+    def _workload(self, pod: str) -> str:
+        return self._workloads.get(pod, f"Pod {pod}")
+
+    def _domains(self) -> Iterator[tuple[str, dict[str, str]]]:
+        yield "hosts", {name: name for name in self._nodes}
+        labels = ((name, node["metadata"].get("labels", {})) for name, node in self._nodes.items())
+        yield "zones", {name: has[key] for name, has in labels for key in reversed(ZONE_LABELS) if key in has}
+
+
+def lost(before: Outcome, after: Outcome) -> list[Unplaced]:
+    """Replicas are alike, so a workload has lost only as many as it has more unplaced."""
+    surplus = Counter(each.workload for each in after.unplaced_pods)
+    surplus.subtract(each.workload for each in before.unplaced_pods)
+    already, found = {each.pod for each in before.unplaced_pods}, []
+    for each in after.unplaced_pods:
+        if each.pod not in already and surplus[each.workload] > 0:
+            surplus[each.workload] -= 1
+            found.append(each)
+    return found

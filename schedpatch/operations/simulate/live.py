@@ -1,0 +1,46 @@
+"""A snapshot of the cluster that this node belongs to. It takes only reads."""
+
+from schedpatch.cluster.connect import Api
+from schedpatch.cluster.members import ApiError
+from schedpatch.model import Finding, KubeVersion, refusal
+from schedpatch.operations.session import Session
+from schedpatch.trial.snapshot.objects import Objects
+from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER
+from schedpatch.verify import access
+from schedpatch.wiring.protocol import Wiring
+
+FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges")
+"""The scheduler may not read these."""
+_V1_SINCE = {"csidrivers": 18, "runtimeclasses": 20, "csistoragecapacities": 24}
+
+
+def snapshot(session: Session, wiring: Wiring, *, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
+    """As the admin, or failing that as the scheduler."""
+    version = wiring.node.known_version()
+    try:
+        with session.api(wiring.node) as api:
+            return _read(api, version, for_new_pods)
+    except ApiError:
+        pass
+    try:
+        with access.as_scheduler(wiring) as api:
+            return _read(api, version, for_new_pods)
+    except ApiError as error:
+        remedy = "Try again when the API server answers, or give --snapshot."
+        raise refusal("no-cluster", f"the cluster cannot be read: {error}", remedy=remedy) from error
+
+
+def _read(api: Api, version: KubeVersion, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
+    objects, findings = Objects("the cluster", IN_A_CLUSTER), []
+    for kind in IN_A_CLUSTER.values():
+        if kind.resource in FOR_NEW_PODS and not for_new_pods:
+            continue
+        is_beta = version.minor < _V1_SINCE.get(kind.resource, 0)
+        try:
+            for page in api.pages(kind.path.replace("/v1/", "/v1beta1/") if is_beta else kind.path):
+                objects.add(page)
+        except ApiError as error:
+            if kind.resource not in (*FOR_NEW_PODS, "namespaces", *_V1_SINCE):
+                raise
+            findings.append(Finding("warning", "incomplete", f"{kind.resource} are left out: {error}"))
+    return objects, findings

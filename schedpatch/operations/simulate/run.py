@@ -1,0 +1,114 @@
+"""A simulation from start to end. It changes nothing, on the node or in the cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from schedpatch.host import trace
+from schedpatch.model import Finding, refusal
+from schedpatch.operations.patch_options import Given
+from schedpatch.operations.session import Session
+from schedpatch.operations.simulate import comparison, live, schedulers
+from schedpatch.operations.simulate.results import SimulationResult
+from schedpatch.trial import feeding, scenario, workloads
+from schedpatch.trial.cluster import key_of
+from schedpatch.trial.isolation import Trial
+from schedpatch.trial.placement import NotRun, Placement
+from schedpatch.trial.scenario import Scenario
+from schedpatch.trial.snapshot import files
+from schedpatch.trial.snapshot.objects import Objects, malformed
+from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+
+LEFT_OUT = ("extenders", "preemption")
+Progress = Callable[[str, int, int | None], None]
+"""Is told the step, and how much is done of how much, if that is known."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    snapshot: str | None
+    scheduler: str | None
+    workloads: Sequence[str]
+
+
+def simulate(
+    session: Session, given: Given, inputs: Inputs, progress: Progress = lambda step, done, total: None
+) -> SimulationResult:
+    progress("Reading", 0, None)
+    added = [files.read(path, IN_A_WORKLOAD) for path in inputs.workloads]
+    sides, cluster, findings = _gather(session, given, inputs)
+    if not cluster["nodes"]:
+        remedy = "Take a snapshot with `kubectl get nodes,pods,replicasets -A -o json`."
+        raise refusal("no-nodes", "has no nodes", where=cluster.source, remedy=remedy)
+    new: set[str] = set()
+    for workload in added:
+        keys, notes = workloads.add(workload, cluster)
+        new.update(keys)
+        findings += notes
+    profiles = schedulers.profiles_of(sides.before) | schedulers.profiles_of(sides.after)
+    scene = scenario.of(cluster, profiles, new if added else None)
+    if not scene.pods:
+        findings.append(
+            Finding("note", "nothing-placed", "there is no pod to place", remedy="Add some with --workload.")
+        )
+
+    try:
+        first = _place(session, sides.before, scene, "before", progress)
+        # Placing twice under one config would only show how the ties fell.
+        second = first if sides.are_alike else _place(session, sides.after, scene, "after", progress)
+    except feeding.Unreadable as error:
+        sources = " or ".join(each.source for each in (cluster, *added))
+        raise malformed(f"holds an object that the scheduler cannot read: {error}", sources) from error
+    compared = comparison.Comparison(scene)
+    before, after = compared.outcome(first), compared.outcome(second)
+    return SimulationResult(
+        str(sides.after.version),
+        before,
+        after,
+        comparison.lost(before, after),
+        compared.lost_spread(first, second),
+        list(LEFT_OUT),
+        list(dict.fromkeys([*given.findings, *sides.findings, *findings, *scene.findings])),
+    )
+
+
+def _gather(
+    session: Session, given: Given, inputs: Inputs
+) -> tuple[schedulers.Sides, Objects, list[Finding]]:
+    if inputs.snapshot is not None:
+        return (
+            schedulers.stock(session, given, inputs.scheduler),
+            files.read(inputs.snapshot, IN_A_CLUSTER),
+            [],
+        )
+    if not session.has_cluster:
+        remedy = "Give --snapshot FILE and --scheduler BINARY."
+        raise refusal("no-cluster", "an offline run cannot read the cluster", remedy=remedy)
+    wiring = session.detect(session.store.state())
+    sides = schedulers.of_node(session, wiring, given, inputs.scheduler)
+    return sides, *live.snapshot(session, wiring, for_new_pods=bool(inputs.workloads))
+
+
+def _place(session: Session, trial: Trial, scene: Scenario, side: str, progress: Progress) -> Placement:
+    profiles = schedulers.profiles_of(trial)
+    served = [pod for pod in scene.pods if pod["spec"]["schedulerName"] in profiles]
+    unserved = {
+        key_of(pod): f"no profile is called {name}"
+        for pod in scene.pods
+        if (name := pod["spec"]["schedulerName"]) not in profiles
+    }
+    try:
+        with trace.timed("place", side=side, pods=len(served)):
+            placement = feeding.place_in_order(
+                trial,
+                scene.objects,
+                served,
+                lambda done: progress(f"Placing pods, {side}", done, len(served)),
+                session.stop,
+            )
+    except feeding.Unreadable:
+        raise
+    except NotRun as error:
+        config = "the patched config" if side == "after" else "the config as it is"
+        remedy = "`schedpatch plan` checks a config against the node."
+        raise refusal("not-simulated", f"{config} could not be simulated: {error}", remedy=remedy) from error
+    return Placement(placement.nodes, placement.reasons | unserved)

@@ -1,0 +1,125 @@
+"""The two schedulers that a simulation compares: one binary, with the config before and after."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from schedpatch.config.compose import compose
+from schedpatch.config.documents import references
+from schedpatch.host import sandbox
+from schedpatch.model import (
+    CONFIG_FILE,
+    Base,
+    Finding,
+    KubeVersion,
+    Refused,
+    Rendering,
+    Source,
+    Target,
+    refusal,
+)
+from schedpatch.operations import requests
+from schedpatch.operations.change.planning import make_plan
+from schedpatch.operations.patch_options import Given
+from schedpatch.operations.session import Session
+from schedpatch.trial.isolation import Trial
+from schedpatch.verify import in_force
+from schedpatch.wiring.protocol import Wiring
+
+GIVE_ONE = "Give --scheduler a kube-scheduler binary of the cluster's Kubernetes version."
+HELP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Sides:
+    before: Trial
+    after: Trial
+    findings: list[Finding]
+
+    @property
+    def are_alike(self) -> bool:
+        def essence(trial: Trial) -> object:
+            flags = trial.rendering.needs.applied_to(trial.flags)
+            return trial.rendering.files, {name: flags[name] for name in flags if name != "config"}
+
+        return essence(self.before) == essence(self.after)
+
+
+def stock(session: Session, given: Given, scheduler: str | None) -> Sides:
+    if scheduler is None:
+        raise refusal("no-scheduler", "needs a scheduler to run", where="--snapshot", remedy=GIVE_ONE)
+    binary = _checked(scheduler)
+    version = _version(binary, session.version, "--kube-version says")
+    target = Target(version, "/etc/kubernetes/schedpatch", None)
+    before, after = compose(target, Base(), ()), compose(target, Base(), given.patches)
+    # With no node, there is no kubeconfig to miss.
+    findings = [each for each in after.findings if each not in before.findings]
+    return Sides(_trial(binary, version, before, {}), _trial(binary, version, after, {}), findings)
+
+
+def of_node(session: Session, wiring: Wiring, given: Given, scheduler: str | None) -> Sides:
+    node, state = wiring.node, session.store.state()
+    binary = wiring.program.binary() if scheduler is None else _checked(scheduler)
+    if binary is None:
+        message = f"this {node.distro} node runs no scheduler binary that could be borrowed"
+        raise refusal("no-scheduler", message, remedy=GIVE_ONE)
+    version = _version(binary, node.known_version(), "the config is for")
+    current = in_force.rendering(wiring, node.flags, node.image)
+    before = _trial(binary, version, current, node.flags)
+    desired = requests.apply_given(given).desire(wiring, state)
+    rendering = make_plan(session, wiring, state, desired).rendering if desired else None
+    if rendering is None:
+        return Sides(before, before, [])
+    findings = list(rendering.findings)
+    if scheduler is None and (image := rendering.needs.image) and image.ref != node.image:
+        message = f"the running scheduler is simulated, and not the one in {image.ref}"
+        findings.append(Finding("warning", "left-out", message, remedy="Give its binary with --scheduler."))
+    return Sides(before, _trial(binary, version, rendering, node.base_flags), findings)
+
+
+def profiles_of(trial: Trial) -> set[str]:
+    return set(references.profiles_in(Source(CONFIG_FILE, trial.rendering.files[CONFIG_FILE])))
+
+
+def _trial(binary: str, version: KubeVersion, rendering: Rendering, flags: dict[str, str]) -> Trial:
+    """An extender without verbs is never called, and its `ignoredByScheduler` resources still count."""
+    if CONFIG_FILE not in rendering.files:
+        message = f"the scheduler of Kubernetes {version} is too old to simulate"
+        raise refusal("no-scheduler", message, remedy="Use a later one.")
+    mute = [
+        {"urlPrefix": f"http://extender-{index}.invalid", "managedResources": each["managedResources"]}
+        for index, each in enumerate(rendering.extenders)
+        if each.get("managedResources")
+    ]
+    return Trial(binary, version, rendering, flags, mute)
+
+
+def _checked(given: str) -> str:
+    def refused(message: str, remedy: str = GIVE_ONE) -> Refused:
+        return refusal("bad-scheduler", message, where=given or "--scheduler", remedy=remedy)
+
+    path = given if os.path.lexists(given) else shutil.which(given)
+    if path is None or not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a folder it may not enter)
+        raise refused("is not a file" if path else "does not exist")
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise refused("is not executable", f"Run `chmod a+rx {Path(path).name}`.")
+    # Every Kubernetes program answers --version alike.
+    with sandbox.Sandbox() as box:
+        asked = box.run(path, ["--help"], HELP_SECONDS)
+    if asked.status is None:
+        raise refused(asked.errors, f"{GIVE_ONE} It must be built for this machine, and executable by all.")
+    if "kubernetes scheduler" not in asked.output.lower():
+        raise refused("is not a kube-scheduler")
+    return path
+
+
+def _version(binary: str, expected: KubeVersion | None, whose: str) -> KubeVersion:
+    version = sandbox.version_of(binary) or expected
+    if version is None:
+        message = "does not say which Kubernetes version it is for"
+        raise refusal("version-unknown", message, where=binary, remedy="Give that with --kube-version.")
+    if expected and expected.minor != version.minor:
+        message = f"the scheduler is {version}, but {whose} 1.{expected.minor}"
+        raise refusal("bad-scheduler", message, remedy="Make --scheduler and --kube-version agree.")
+    return version

@@ -1,0 +1,83 @@
+"""What the API server adds to a new pod or claim, as far as it bears on scheduling."""
+
+from collections.abc import Iterator
+
+from schedpatch.model import Finding
+from schedpatch.trial.cluster import Object
+from schedpatch.trial.snapshot.objects import Objects
+
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+
+
+def admit_pod(template: Object, namespace: str, cluster: Objects) -> list[Finding]:
+    spec = template["spec"]
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        resources = container.setdefault("resources", {})
+        stated = resources.get("limits", {}) | resources.get("requests", {})
+        resources["requests"] = _default_requests(namespace, cluster) | stated
+        for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
+            port.setdefault("hostPort", port.get("containerPort", 0))
+    if runtime := cluster["runtimeclasses"].get(f"/{spec.get('runtimeClassName')}"):
+        scheduling = runtime.get("scheduling", {})
+        spec["overhead"] = runtime.get("overhead", {}).get("podFixed", {})
+        spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
+        spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
+    for term in _terms(spec):
+        _merge_label_keys(term, template["metadata"].get("labels", {}))
+    name = spec.get("priorityClassName", "")
+    if (priority := _priority(name, cluster)) is not None:
+        spec.setdefault("priority", priority)
+    if "priority" in spec:
+        return []
+    message = f"the priority class {name} is not known, so its pods have priority 0"
+    return [Finding("warning", "incomplete", message, remedy="Add it to the workload or the snapshot.")]
+
+
+def admit_claim(claim: Object, cluster: Objects) -> None:
+    for each in cluster["storageclasses"].values():
+        if each["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true":
+            claim["spec"].setdefault("storageClassName", each["metadata"]["name"])
+    claim["spec"].setdefault("volumeMode", "Filesystem")
+    claim.setdefault("status", {"phase": "Pending"})
+
+
+def _default_requests(namespace: str, cluster: Objects) -> Object:
+    ranges = (each for each in cluster["limitranges"].values() if each["metadata"]["namespace"] == namespace)
+    limits = (
+        limit
+        for each in ranges
+        for limit in each["spec"].get("limits", ())
+        if limit.get("type") == "Container"
+    )
+    return {
+        name: value
+        for limit in limits
+        for key in ("default", "defaultRequest")
+        for name, value in limit.get(key, {}).items()
+    }
+
+
+def _priority(name: str, cluster: Objects) -> int | None:
+    classes = cluster["priorityclasses"]
+    if not name:
+        return min((each["value"] for each in classes.values() if each.get("globalDefault")), default=0)
+    if known := classes.get(f"/{name}"):
+        return int(known["value"])
+    users = (pod["spec"] for pod in cluster["pods"].values() if pod["spec"].get("priorityClassName") == name)
+    return next((spec["priority"] for spec in users if "priority" in spec), _SYSTEM_PRIORITIES.get(name))
+
+
+def _terms(spec: Object) -> Iterator[Object]:
+    yield from spec.get("topologySpreadConstraints", ())
+    for kind in ("podAffinity", "podAntiAffinity"):
+        for terms in spec.get("affinity", {}).get(kind, {}).values():
+            yield from (term.get("podAffinityTerm", term) for term in terms)
+
+
+def _merge_label_keys(term: Object, labels: Object) -> None:
+    for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+        for key in term.pop(field, ()):
+            if key in labels and "labelSelector" in term:
+                expression = {"key": key, "operator": operator, "values": [labels[key]]}
+                term["labelSelector"].setdefault("matchExpressions", []).append(expression)

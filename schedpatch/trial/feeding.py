@@ -1,0 +1,140 @@
+"""Having a scheduler place many pods, in order, with a result that does not depend on its timing.
+
+The pods are created only once its caches are full. Each binding is confirmed, or the scheduler would in
+time forget it. A pod that does not fit is withdrawn, and offered again after the rest.
+"""
+
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+
+from schedpatch.host import sandbox
+from schedpatch.trial import volumes
+from schedpatch.trial.cluster import Cluster, Object, key_of, reason_in
+from schedpatch.trial.isolation import Trial
+from schedpatch.trial.placement import POLL_SECONDS, NotRun, Placement, Scheduler, running
+
+WINDOW = 256
+"""Pods on offer at once: enough to keep the scheduler busy, yet it soon hears of each binding."""
+PATIENCE_SECONDS = 120
+IDLE_SECONDS = 0.03
+BYTES_PER_OBJECT = 64 * 1024
+_UNREADABLE = re.compile(
+    r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
+)
+_ASIDES = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
+
+
+class Unreadable(NotRun):
+    """The scheduler cannot decode one of the objects."""
+
+
+def place_in_order(
+    trial: Trial,
+    objects: Mapping[str, Sequence[Object]],
+    pods: Sequence[Object],
+    progress: Callable[[int], None],
+    stop: threading.Event,
+) -> Placement:
+    """Add `pods` to `objects`. `progress` is told how many have been decided. Raises `NotRun`."""
+    feed = _Feed(objects, pods)
+    memory_bytes = sandbox.MEMORY_BYTES + BYTES_PER_OBJECT * (len(pods) + sum(map(len, objects.values())))
+    waiting = [key_of(pod) for pod in pods]
+    with running(trial, feed, stop, memory_bytes) as scheduler:
+
+        def is_ready() -> bool:
+            has_lists = {"nodes", "pods"} <= feed.watching.keys() and all(list(feed.watching.values()))
+            return has_lists and sandbox.is_idle(scheduler.process.pid, IDLE_SECONDS)
+
+        # A pod may fit only once another is placed, so rounds go on for as long as they place any.
+        while waiting:
+            _wait(scheduler, feed, is_ready, progress)
+            feed.offer(waiting)
+            _wait(scheduler, feed, feed.is_drained, progress)
+            rest = [pod for pod in waiting if pod not in feed.bound]
+            waiting = rest if len(rest) < len(waiting) else []
+    return Placement(feed.bound, {pod: _ASIDES.sub("", reason) for pod, reason in feed.reasons.items()})
+
+
+def _wait(
+    scheduler: Scheduler, feed: "_Feed", is_done: Callable[[], bool], progress: Callable[[int], None]
+) -> None:
+    seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
+    while not is_done():
+        time.sleep(POLL_SECONDS)
+        scheduler.check()
+        progress(len(feed.bound) + len(feed.reasons))
+        if feed.decisions != seen:
+            seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
+        elif complaint := _UNREADABLE.search(scheduler.box.output()):
+            raise Unreadable(
+                re.split(r'\\?"(?:\)| logger=| reflector=|$)', complaint[1])[0].replace("\\", "")
+            )
+        elif time.monotonic() > deadline:
+            raise NotRun(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
+
+
+class _Feed(Cluster):
+    def __init__(self, objects: Mapping[str, Sequence[Object]], pods: Sequence[Object]) -> None:
+        super().__init__(objects)
+        self.pods |= {key_of(pod): pod for pod in pods}
+        self.decisions = 0
+        self._claims = {key_of(claim): claim for claim in objects.get(volumes.CLAIMS, ())}
+        self._drivers = {
+            each["metadata"]["name"]: each["provisioner"] for each in objects.get("storageclasses", ())
+        }
+        self._queue: deque[str] = deque()
+        self._offered: set[str] = set()
+        self._lock = threading.Lock()
+
+    def offer(self, pods: Sequence[str]) -> None:
+        with self._lock:
+            self._queue.extend(pods)
+            self._top_up()
+
+    def is_drained(self) -> bool:
+        with self._lock:
+            return not self._offered
+
+    def bind(self, pod: str, binding: Object) -> bool:
+        with self._lock:
+            if pod not in self._offered:
+                return False
+            super().bind(pod, binding)
+            self.reasons.pop(pod, None)
+            item = self.pods[pod]
+            self._decide(pod, "MODIFIED", item | {"spec": item["spec"] | {"nodeName": self.bound[pod]}})
+            return True
+
+    def report(self, pod: str, update: Object) -> None:
+        with self._lock:
+            if pod in self._offered and (reason := reason_in(update)):
+                self.reasons[pod] = reason
+                self._decide(pod, "DELETED", self.pods[pod])
+
+    def update(self, resource: str, item: Object) -> Object | None:
+        """The scheduler has chosen a volume for a claim, or a node to provision one on."""
+        if resource == volumes.VOLUMES:
+            reference = item["spec"]["claimRef"]
+            claim = self._claims[f"{reference['namespace']}/{reference['name']}"]
+            stored = self.publish(resource, "MODIFIED", item)
+            self.publish(volumes.CLAIMS, "MODIFIED", volumes.bound(claim, item))
+            return stored
+        if resource == volumes.CLAIMS:
+            volume = volumes.provisioned(item, self._drivers.get(item["spec"].get("storageClassName"), ""))
+            self.publish(volumes.VOLUMES, "ADDED", volume)
+            return self.publish(resource, "MODIFIED", volumes.bound(item, volume))
+        return None
+
+    def _decide(self, pod: str, event: str, item: Object) -> None:
+        self._offered.remove(pod)
+        self.decisions += 1
+        self.publish("pods", event, item)
+        self._top_up()
+
+    def _top_up(self) -> None:
+        while self._queue and len(self._offered) < WINDOW:
+            self._offered.add(pod := self._queue.popleft())
+            self.publish("pods", "ADDED", self.pods[pod])

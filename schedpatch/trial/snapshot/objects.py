@@ -1,0 +1,147 @@
+"""Checked objects by resource and key, from the JSON of single objects and of lists."""
+
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from schedpatch.config.documents import dig, quote
+from schedpatch.model import Refused, refusal
+from schedpatch.trial import resources
+from schedpatch.trial.cluster import Object, key_of
+from schedpatch.trial.snapshot.shapes import Controller, Kind
+
+MOST = {"nodes": 10_000, "pods": 300_000}
+"""Twice what Kubernetes supports."""
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class _Header(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+    kind: str = ""
+    items: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Objects:
+    def __init__(self, source: str, kinds: Mapping[str, Kind]) -> None:
+        self.source, self._kinds = source, kinds
+        self.by_resource: dict[str, dict[str, Object]] = defaultdict(dict)
+        self.ignored: Counter[str] = Counter()
+        """How many there were of each other kind."""
+
+    def __getitem__(self, resource: str) -> dict[str, Object]:
+        return self.by_resource[resource]
+
+    def add(self, document: bytes | msgspec.Raw) -> None:
+        """Raises `Refused`, or `msgspec.DecodeError` if it is not JSON."""
+        try:
+            found = list(self._flattened(document, _Header()))
+        except msgspec.ValidationError as error:
+            raise self._malformed(f"does not hold Kubernetes objects ({error})") from None
+        for resource, count in Counter(kind.resource for _, kind, _ in found).items():
+            check_count(resource, count, self.source)
+        for name, kind, raw in found:
+            try:
+                item = _completed(_decoded(raw, kind), kind, len(self[kind.resource]))
+            except ValueError as error:
+                raise self._malformed(f"{_describe(name, raw)} is not valid: {error}") from None
+            self[kind.resource][key_of(item)] = item
+            check_count(kind.resource, len(self[kind.resource]), self.source)
+
+    def _flattened(self, raw: bytes | msgspec.Raw, within: _Header) -> Iterator[tuple[str, Kind, Any]]:
+        header = msgspec.json.decode(raw, type=_Header | list[msgspec.Raw])
+        if isinstance(header, list):
+            for item in header:
+                yield from self._flattened(item, within)
+            return
+        # The items of a typed list, such as a NodeList, do not say what they are.
+        name = header.kind or within.kind.removesuffix("List")
+        api_version = header.api_version or (within.api_version if within.kind != "List" else "")
+        kind = self._kinds.get(name)
+        if not name:
+            raise self._malformed("holds an object with no kind; it may have been cut short")
+        if name.endswith("List"):
+            for item in msgspec.json.decode(header.items, type=list[msgspec.Raw] | None) or ():
+                yield from self._flattened(item, header)
+        elif kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
+            yield name, kind, raw
+        else:
+            self.ignored[name] += 1
+
+    def _malformed(self, message: str) -> Refused:
+        return malformed(message, self.source)
+
+
+def malformed(message: str, where: str) -> Refused:
+    remedy = "Give Kubernetes objects as `kubectl get -o json` or `-o yaml` prints them."
+    return refusal("bad-objects", message, where=where, remedy=remedy)
+
+
+def check_count(resource: str, count: int, where: str) -> None:
+    if count > MOST.get(resource, count):
+        message = f"has more than {MOST[resource]:,} {resource}, the most that can be simulated"
+        raise refusal("too-large", message, where=where, remedy="Simulate a part, such as one node pool.")
+
+
+def identify(metadata: Object, resource: str) -> None:
+    """The scheduler's caches go by uid, and compare versions as numbers."""
+    metadata["resourceVersion"] = "1"
+    if not metadata.get("uid"):
+        metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{key_of({'metadata': metadata})}"))
+
+
+def _decoded(raw: msgspec.Raw, kind: Kind) -> Any:
+    try:
+        return msgspec.json.decode(raw, type=kind.shape)
+    except msgspec.ValidationError:  # To Kubernetes, a field that is null is one that is left out.
+        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), kind.shape)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _completed(item: Object, kind: Kind, index: int) -> Object:
+    metadata = item["metadata"]
+    if "name" not in metadata:
+        if "generateName" not in metadata:
+            raise ValueError("it has no name")
+        metadata["name"] = f"{metadata['generateName']}{index}"
+    namespace = metadata.pop("namespace", "") or "default"
+    metadata |= {"namespace": namespace} if kind.namespaced else {}
+    if "/" in metadata["name"] + namespace:
+        raise ValueError("a name cannot hold a /")
+    metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
+    identify(metadata, kind.resource)
+    if kind.resource == "nodes":
+        status = item.setdefault("status", {})
+        status.setdefault("allocatable", status.get("capacity", {}))
+    for quantities in _quantities_in(item, kind):
+        for value in quantities.values():
+            resources.quantity(value)
+    return item
+
+
+def _quantities_in(item: Object, kind: Kind) -> Iterator[Object]:
+    spec = item.get("spec", {})
+    if kind.resource == "nodes":
+        yield item["status"]["allocatable"]
+    elif kind.resource == "limitranges":
+        yield from (
+            limit.get(key, {}) for limit in spec.get("limits", ()) for key in ("default", "defaultRequest")
+        )
+    elif kind.resource == "runtimeclasses":
+        yield item.get("overhead", {}).get("podFixed", {})
+    elif kind.resource == "pods" or (kind.shape is Controller and (spec := spec["template"]["spec"])):
+        yield spec.get("overhead", {})
+        for holder in (spec, *spec["containers"], *spec.get("initContainers", ())):
+            yield from holder.get("resources", {}).values()
+
+
+def _describe(kind: str, raw: msgspec.Raw) -> str:
+    name = dig(msgspec.json.decode(raw), "metadata", "name")
+    return f"the {kind} {quote(name)}" if isinstance(name, str) else f"a {kind}"

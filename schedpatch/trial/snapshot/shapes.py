@@ -1,0 +1,307 @@
+"""The kinds that bear on scheduling, and the fields of each that do. Decoding drops every other field."""
+
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta
+from typing_extensions import Required, TypedDict
+
+Name = Annotated[str, Meta(min_length=1, max_length=253)]
+Count = Annotated[int, Meta(ge=0)]
+Labels = dict[str, str]
+Quantities = dict[str, str | int | float]
+Opaque = dict[str, Any]
+"""Only the scheduler looks inside."""
+
+
+class Owner(TypedDict, total=False):
+    apiVersion: str
+    kind: Required[str]
+    name: Required[str]
+    uid: str
+    controller: bool
+
+
+class Metadata(TypedDict, total=False):
+    name: Name
+    generateName: str
+    namespace: str
+    uid: str
+    labels: Labels
+    annotations: Labels
+    ownerReferences: list[Owner]
+    creationTimestamp: str
+    deletionTimestamp: str
+
+
+class Item(TypedDict):
+    metadata: Metadata
+
+
+class Resources(TypedDict, total=False):
+    requests: Quantities
+    limits: Quantities
+
+
+class Port(TypedDict, total=False):
+    containerPort: int
+    hostPort: int
+    hostIP: str
+    protocol: str
+
+
+class Container(TypedDict, total=False):
+    name: str
+    image: str
+    resources: Resources
+    ports: list[Port]
+    restartPolicy: str
+
+
+class Selector(TypedDict, total=False):
+    matchLabels: Labels
+    matchExpressions: list[Opaque]
+
+
+class Term(TypedDict, total=False):
+    """A spread constraint, or a term of a pod's affinity."""
+
+    topologyKey: str
+    labelSelector: Selector
+    matchLabelKeys: list[str]
+    mismatchLabelKeys: list[str]
+    namespaces: list[str]
+    namespaceSelector: Selector
+    maxSkew: int
+    minDomains: int
+    whenUnsatisfiable: str
+    nodeAffinityPolicy: str
+    nodeTaintsPolicy: str
+
+
+class WeightedTerm(TypedDict):
+    weight: int
+    podAffinityTerm: Term
+
+
+class PodAffinity(TypedDict, total=False):
+    requiredDuringSchedulingIgnoredDuringExecution: list[Term]
+    preferredDuringSchedulingIgnoredDuringExecution: list[WeightedTerm]
+
+
+class Affinity(TypedDict, total=False):
+    nodeAffinity: Opaque
+    podAffinity: PodAffinity
+    podAntiAffinity: PodAffinity
+
+
+class Taint(TypedDict, total=False):
+    """Or a toleration."""
+
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+
+class ClaimSpec(TypedDict, total=False):
+    accessModes: list[str]
+    resources: Resources
+    selector: Selector
+    storageClassName: str
+    volumeMode: str
+    volumeName: str
+
+
+class Phase(TypedDict, total=False):
+    phase: str
+
+
+class ClaimTemplate(TypedDict, total=False):
+    metadata: Metadata
+    spec: Required[ClaimSpec]
+
+
+class Claim(Item, total=False):
+    spec: Required[ClaimSpec]
+    status: Phase
+
+
+class ClaimSource(TypedDict):
+    claimName: str
+
+
+class Ephemeral(TypedDict):
+    volumeClaimTemplate: ClaimTemplate
+
+
+class Volume(TypedDict, total=False):
+    name: Required[str]
+    persistentVolumeClaim: ClaimSource
+    ephemeral: Ephemeral
+    awsElasticBlockStore: Opaque
+    azureDisk: Opaque
+    cinder: Opaque
+    gcePersistentDisk: Opaque
+    iscsi: Opaque
+    rbd: Opaque
+
+
+class PodSpec(TypedDict, total=False):
+    containers: Required[list[Container]]
+    initContainers: list[Container]
+    resources: Resources
+    overhead: Quantities
+    nodeName: str
+    nodeSelector: Labels
+    affinity: Affinity
+    tolerations: list[Taint]
+    topologySpreadConstraints: list[Term]
+    volumes: list[Volume]
+    hostNetwork: bool
+    priority: int
+    priorityClassName: str
+    runtimeClassName: str
+    schedulerName: str
+    schedulingGates: list[Opaque]
+    resourceClaims: list[Opaque]
+
+
+class Pod(Item, total=False):
+    spec: Required[PodSpec]
+    status: Phase
+
+
+class NodeSpec(TypedDict, total=False):
+    taints: list[Taint]
+    unschedulable: bool
+
+
+class NodeStatus(TypedDict, total=False):
+    allocatable: Quantities
+    capacity: Quantities
+    images: list[Opaque]
+
+
+class Node(Item, total=False):
+    spec: NodeSpec
+    status: NodeStatus
+
+
+class Selecting(TypedDict, total=False):
+    selector: Opaque
+
+
+class Selects(Item, total=False):
+    """All that default spreading asks of a Service or a controller."""
+
+    spec: Selecting
+
+
+class PodTemplate(TypedDict, total=False):
+    metadata: Metadata
+    spec: Required[PodSpec]
+
+
+class ControllerSpec(TypedDict, total=False):
+    template: Required[PodTemplate]
+    selector: Selector
+    replicas: Count
+    parallelism: Count
+    completions: Count
+    suspend: bool
+    volumeClaimTemplates: list[ClaimTemplate]
+
+
+class Controller(Item):
+    spec: ControllerSpec
+
+
+class Specified(Item, total=False):
+    spec: Required[Opaque]
+    status: Opaque
+
+
+class StorageClass(Item, total=False):
+    provisioner: Required[str]
+    parameters: Labels
+    volumeBindingMode: str
+    allowedTopologies: list[Opaque]
+
+
+class StorageCapacity(Item, total=False):
+    storageClassName: str
+    nodeTopology: Selector
+    capacity: str | int
+    maximumVolumeSize: str | int
+
+
+class PriorityClass(Item, total=False):
+    value: Required[int]
+    globalDefault: bool
+
+
+class Overhead(TypedDict, total=False):
+    podFixed: Quantities
+
+
+class RuntimeScheduling(TypedDict, total=False):
+    nodeSelector: Labels
+    tolerations: list[Taint]
+
+
+class RuntimeClass(Item, total=False):
+    overhead: Overhead
+    scheduling: RuntimeScheduling
+
+
+class Limit(TypedDict, total=False):
+    type: str
+    default: Quantities
+    defaultRequest: Quantities
+
+
+class Limits(TypedDict, total=False):
+    limits: list[Limit]
+
+
+class LimitRange(Item):
+    spec: Limits
+
+
+class Kind(NamedTuple):
+    resource: str
+    group: str
+    shape: type
+    namespaced: bool = True
+
+    @property
+    def path(self) -> str:
+        return f"/apis/{self.group}/v1/{self.resource}" if self.group else f"/api/v1/{self.resource}"
+
+
+_STORAGE = "storage.k8s.io"
+IN_A_CLUSTER = {
+    "Node": Kind("nodes", "", Node, namespaced=False),
+    "Pod": Kind("pods", "", Pod),
+    "Namespace": Kind("namespaces", "", Item, namespaced=False),
+    "Service": Kind("services", "", Selects),
+    "ReplicationController": Kind("replicationcontrollers", "", Selects),
+    "ReplicaSet": Kind("replicasets", "apps", Selects),
+    "StatefulSet": Kind("statefulsets", "apps", Selects),
+    "PersistentVolumeClaim": Kind("persistentvolumeclaims", "", Claim),
+    "PersistentVolume": Kind("persistentvolumes", "", Specified, namespaced=False),
+    "StorageClass": Kind("storageclasses", _STORAGE, StorageClass, namespaced=False),
+    "CSINode": Kind("csinodes", _STORAGE, Specified, namespaced=False),
+    "CSIDriver": Kind("csidrivers", _STORAGE, Specified, namespaced=False),
+    "CSIStorageCapacity": Kind("csistoragecapacities", _STORAGE, StorageCapacity),
+    "PriorityClass": Kind("priorityclasses", "scheduling.k8s.io", PriorityClass, namespaced=False),
+    "RuntimeClass": Kind("runtimeclasses", "node.k8s.io", RuntimeClass, namespaced=False),
+    "LimitRange": Kind("limitranges", "", LimitRange),
+}
+CONTROLLERS = {
+    "Deployment": Kind("deployments", "apps", Controller),
+    "ReplicaSet": Kind("replicasets", "apps", Controller),
+    "StatefulSet": Kind("statefulsets", "apps", Controller),
+    "Job": Kind("jobs", "batch", Controller),
+}
+IN_A_WORKLOAD = IN_A_CLUSTER | CONTROLLERS

@@ -1,0 +1,144 @@
+"""What the controllers would make of Deployments, StatefulSets, Jobs and Pods that are yet to be created."""
+
+from collections.abc import Iterator
+
+from schedpatch.model import Finding, refusal
+from schedpatch.trial import admission, volumes
+from schedpatch.trial.cluster import Object, key_of
+from schedpatch.trial.snapshot.objects import Objects, check_count, identify
+from schedpatch.trial.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
+
+TEMPLATE_HASH = "pod-template-hash"
+_HASH = "simulated"
+_OTHER_CONTROLLERS = ("CronJob", "DaemonSet")
+
+
+def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
+    """Put the workload into the cluster. Returns the keys of its pods."""
+    controllers = [
+        (name, each) for name, kind in CONTROLLERS.items() for each in workload[kind.resource].values()
+    ]
+    if not (controllers or workload["pods"]):
+        message = "has no Deployment, StatefulSet, Job or Pod"
+        raise refusal(
+            "no-workload", message, where=workload.source, remedy="Check that this is the right file."
+        )
+    wanted = len(workload["pods"]) + sum(_replicas(name, each["spec"]) for name, each in controllers)
+    check_count("pods", len(cluster["pods"]) + wanted, f"{workload.source}, with the cluster")
+    for name, kind in IN_A_CLUSTER.items():
+        if name not in ("Pod", "PersistentVolumeClaim", *CONTROLLERS):
+            cluster[kind.resource].update(workload[kind.resource])
+    for claim in workload[volumes.CLAIMS].values():
+        _add_claim(claim, cluster)
+
+    findings = [
+        Finding("warning", "left-out", f"a {name} is not simulated", workload.source)
+        for name in _OTHER_CONTROLLERS
+        if workload.ignored[name]
+    ]
+    pods = list(workload["pods"].values())
+    for pod in pods:
+        pod.pop("status", None)
+        findings += admission.admit_pod(pod, pod["metadata"]["namespace"], cluster)
+    for name, controller in controllers:
+        owner = _owner(name, controller, cluster)
+        findings += admission.admit_pod(
+            controller["spec"]["template"], controller["metadata"]["namespace"], cluster
+        )
+        pods += _pods(controller, owner, _replicas(name, controller["spec"]), cluster)
+    for pod in pods:
+        _add_pod(pod, cluster, workload.source)
+    return [key_of(pod) for pod in pods], findings
+
+
+def _replicas(kind: str, spec: Object) -> int:
+    if kind != "Job":
+        return int(spec.get("replicas", 1))
+    parallelism: int = spec.get("parallelism", 1)
+    completions: int = spec.get("completions", parallelism)
+    return 0 if spec.get("suspend") else min(parallelism, completions)
+
+
+def _owner(kind: str, controller: Object, cluster: Objects) -> Object:
+    """A reference to what owns its pods. Default spreading looks that up, and uses its selector."""
+    metadata, spec = dict(controller["metadata"]), controller["spec"]
+    labels = spec["template"].setdefault("metadata", {}).setdefault("labels", {})
+    selector = spec.get("selector") or {"matchLabels": dict(labels)}
+    if kind == "Deployment":
+        kind, metadata["name"], labels[TEMPLATE_HASH] = "ReplicaSet", f"{metadata['name']}-{_HASH}", _HASH
+        selector = selector | {"matchLabels": selector.get("matchLabels", {}) | {TEMPLATE_HASH: _HASH}}
+    if kind == "Job":
+        labels |= dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), metadata["name"])
+    else:
+        owner = {"metadata": metadata, "spec": {"selector": selector}}
+        cluster[CONTROLLERS[kind].resource][key_of(owner)] = owner
+    return _reference(f"{CONTROLLERS[kind].group}/v1", kind, metadata)
+
+
+def _reference(api_version: str, kind: str, metadata: Object) -> Object:
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+        "controller": True,
+    }
+
+
+def _pods(controller: Object, owner: Object, count: int, cluster: Objects) -> Iterator[Object]:
+    template, namespace = controller["spec"]["template"], controller["metadata"]["namespace"]
+    stem = owner["name"] if owner["kind"] != "Job" else f"{owner['name']}-job"
+    for index in range(count):
+        name, spec = f"{stem}-{index}", dict(template["spec"])
+        metadata = template["metadata"] | {
+            "name": name,
+            "namespace": namespace,
+            "uid": "",
+            "ownerReferences": [owner],
+        }
+        for claim in controller["spec"].get("volumeClaimTemplates", ()):
+            volume = claim.get("metadata", {}).get("name", "")
+            source = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
+            spec["volumes"] = [*(each for each in spec.get("volumes", ()) if each["name"] != volume), source]
+            _add_claim(
+                {
+                    "metadata": {"name": f"{volume}-{name}", "namespace": namespace},
+                    "spec": dict(claim["spec"]),
+                },
+                cluster,
+            )
+        yield {"metadata": metadata, "spec": spec}
+
+
+def _add_pod(pod: Object, cluster: Objects, source: str) -> None:
+    metadata = pod["metadata"]
+    if key_of(pod) in cluster["pods"]:
+        message = f"would add the pod {key_of(pod)}, which already exists"
+        raise refusal("name-taken", message, where=source, remedy="Give the workload another name.")
+    metadata["uid"] = ""  # It may be a copy of a pod that runs.
+    identify(metadata, "pods")
+    cluster["pods"][key_of(pod)] = pod
+    for volume in pod["spec"].get("volumes", ()):
+        if "ephemeral" in volume:
+            own = {
+                "name": f"{metadata['name']}-{volume['name']}",
+                "namespace": metadata["namespace"],
+                "ownerReferences": [_reference("v1", "Pod", metadata)],
+            }
+            _add_claim(
+                {"metadata": own, "spec": dict(volume["ephemeral"]["volumeClaimTemplate"]["spec"])}, cluster
+            )
+
+
+def _add_claim(claim: Object, cluster: Objects) -> None:
+    """One that exists is used as it is. A class that does not wait for the pod provisions at once."""
+    if key_of(claim) in cluster[volumes.CLAIMS]:
+        return
+    identify(claim["metadata"], volumes.CLAIMS)
+    admission.admit_claim(claim, cluster)
+    storage_class = cluster["storageclasses"].get(f"/{claim['spec'].get('storageClassName')}")
+    volume = cluster[volumes.VOLUMES].get(f"/{claim['spec'].get('volumeName')}")
+    if not volume and storage_class and storage_class.get("volumeBindingMode", "Immediate") == "Immediate":
+        volume = volumes.provisioned(claim, storage_class["provisioner"])
+        cluster[volumes.VOLUMES][key_of(volume)] = volume
+    cluster[volumes.CLAIMS][key_of(claim)] = volumes.bound(claim, volume) if volume else claim

@@ -1,0 +1,65 @@
+"""Kubernetes objects to simulate with."""
+
+import json
+
+ZONE = "topology.kubernetes.io/zone"
+HOST = "kubernetes.io/hostname"
+
+
+def item(kind, name, api="v1", namespace=None, labels=None, **fields):
+    metadata = {"name": name, "labels": labels or {}} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
+
+
+def node(name, cpu="8", memory="32Gi", labels=None, **spec):
+    room = {"cpu": cpu, "memory": memory, "pods": "110"}
+    status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    return item("Node", name, labels={HOST: name, **(labels or {})}, spec=spec, status=status)
+
+
+def nodes(count, zones=0):
+    return [node(f"worker-{i}", labels={ZONE: f"zone-{i % zones}"} if zones else {}) for i in range(count)]
+
+
+def pod_spec(cpu="500m", memory="2Gi", **spec):
+    requests = {name: value for name, value in (("cpu", cpu), ("memory", memory)) if value}
+    return {
+        "containers": [{"name": "main", "image": "example.test/app", "resources": {"requests": requests}}],
+        **spec,
+    }
+
+
+def pod(name, on=None, owner=None, phase="Running", labels=None, **spec):
+    made = item(
+        "Pod", name, namespace="default", labels=labels, spec=pod_spec(**spec), status={"phase": phase}
+    )
+    made["spec"] |= {"nodeName": on} if on else {}
+    if owner:
+        kind, owner_name = owner.split("/")
+        reference = {
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "name": owner_name,
+            "uid": owner,
+            "controller": True,
+        }
+        made["metadata"]["ownerReferences"] = [reference]
+        made["metadata"]["labels"] |= {"app": owner_name}
+    return made
+
+
+def deployment(name, replicas, kind="Deployment", **spec):
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec(**spec)}
+    selector = {"matchLabels": {"app": name}}
+    return item(
+        kind, name, "apps/v1", spec={"replicas": replicas, "selector": selector, "template": template}
+    )
+
+
+def listing(items):
+    return {"apiVersion": "v1", "items": list(items), "kind": "List", "metadata": {"resourceVersion": ""}}
+
+
+def saved(path, items):
+    path.write_text(json.dumps(listing(items)))
+    return path
