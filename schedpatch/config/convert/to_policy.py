@@ -15,6 +15,7 @@ _RATIO_ARGUMENT = "requestedToCapacityRatioArguments"
 _PRIORITY_FOR = {known.plugins[0]: name for name, known in reversed(PRIORITIES.items()) if known.plugins}
 _PRIORITY_FOR["DefaultPodTopologySpread"] = _PRIORITY_FOR["SelectorSpread"]
 _PLUGINS_BESIDE_POLICY = between(15, 17)
+_FIRST_WITH_PROFILES = 18
 _STOCK = Place("the default Policy")
 
 
@@ -68,7 +69,8 @@ def _covers(plugin: str, priority: Map) -> bool:
 def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
     strategy = take_strategy(profile, context)
     spread = edits.arguments(profile, "PodTopologySpread")
-    if spread.get("defaultingType") == "List" and not spread.get("defaultConstraints"):
+    has_profiles = context.dialect.api == "v1alpha1" and context.minor == _FIRST_WITH_PROFILES
+    if not has_profiles and spread.get("defaultingType") == "List" and not spread.get("defaultConstraints"):
         # An empty list turns default spreading off, which is a priority of its own here.
         edits.add(profile, "score", "disabled", "SelectorSpread", spread.at("defaultingType"))
         spread.discard("defaultingType", "defaultConstraints")

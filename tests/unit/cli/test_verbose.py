@@ -17,6 +17,7 @@ COMMANDS = sorted(get_command(app).commands)
 ON_A_NODE = {
     "detect": "",
     "plan": "--extender gpushare",
+    "simulate": f"--workload {NODES}/kubeadm-1.34{MANIFEST}",
     "apply": "--extender gpushare",
     "status": "",
     "doctor": "",
@@ -29,7 +30,6 @@ WITHOUT_A_NODE = {
     "render": ["--extender", "csi", "--kube-version", "1.34"],
     "validate": [NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml", "--kube-version", "1.34"],
     "presets": [],
-    "simulate": ["--workload", NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml"],
 }
 RUN_UNTIL_STOPPED = ("agent", "await-retirement")
 FORMS = [

@@ -1,0 +1,133 @@
+"""Which pods a simulation places, and what they look like."""
+
+import json
+
+import pytest
+
+from schedpatch.model import Refused
+from schedpatch.trial import resources, scenario, workloads
+from schedpatch.trial.snapshot.objects import Objects
+from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+from tests.support.clusters import deployment, item, listing, nodes, pod, pod_spec
+
+
+def parsed(items, kinds):
+    found = Objects("file", kinds)
+    found.add(json.dumps(listing(items)).encode())
+    return found
+
+
+def scene(*today, workload=None):
+    cluster = parsed([*nodes(1), *today], IN_A_CLUSTER)
+    added, findings = workloads.add(parsed(workload, IN_A_WORKLOAD), cluster) if workload else (None, [])
+    made = scenario.of(cluster, ["default-scheduler"], added)
+    made.findings += findings
+    return made
+
+
+def names(pods):
+    return [each["metadata"]["name"] for each in pods]
+
+
+def job(**spec):
+    return item("Job", "crunch", "batch/v1", spec={"template": {"spec": pod_spec()}, **spec})
+
+
+def priority_class(name, value, **fields):
+    return item("PriorityClass", name, "scheduling.k8s.io/v1", value=value, **fields)
+
+
+def test_a_deployments_pods_are_owned_by_a_replica_set_that_selects_them():
+    made = scene(pod("old", "worker-0"), pod("waiting", phase="Pending"), workload=[deployment("web", 2)])
+    [replica_set], first = made.objects["replicasets"], made.pods[0]["metadata"]
+    assert names(made.objects["pods"]) == ["old"]
+    assert [scenario.workload_of(each) for each in made.pods] == ["Deployment default/web"] * 2
+    assert first["ownerReferences"][0]["name"] == replica_set["metadata"]["name"]
+    assert replica_set["spec"]["selector"]["matchLabels"] == first["labels"]
+    assert first["uid"] != made.pods[1]["metadata"]["uid"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "count"),
+    [
+        (job(), 1),
+        (job(parallelism=5), 5),
+        (job(parallelism=5, completions=2), 2),
+        (job(suspend=True), 0),
+        (deployment("db", None, "StatefulSet"), 1),
+        (deployment("web", 0), 0),
+        (pod("one"), 1),
+        (pod("pinned", "worker-0"), 0),
+    ],
+)
+def test_how_many_pods_are_placed(workload, count):
+    assert len(scene(workload=[workload]).pods) == count
+
+
+def test_requests_come_from_limits_and_then_from_the_namespace():
+    limits = item(
+        "LimitRange", "l", spec={"limits": [{"type": "Container", "default": {"cpu": 3, "memory": "1Ki"}}]}
+    )
+    bare = item("Pod", "p", spec={"containers": [{"resources": {"limits": {"cpu": "1.5"}}}]})
+    [made] = scene(limits, workload=[bare]).pods
+    assert (resources.requested(made, "cpu"), resources.requested(made, "memory")) == (1500, 1024)
+    assert (made["metadata"]["namespace"], made["spec"]["schedulerName"]) == ("default", "default-scheduler")
+
+
+def test_init_containers_sidecars_and_overhead_count_as_the_scheduler_counts_them():
+    def container(cpu, **more):
+        return {"resources": {"requests": {"cpu": cpu}}, **more}
+
+    runtime = item("RuntimeClass", "kata", "node.k8s.io/v1", overhead={"podFixed": {"cpu": "10m"}})
+    starters = [container("100m", restartPolicy="Always"), container("2")]
+    workload = [pod(cpu, cpu=cpu, initContainers=starters, runtimeClassName="kata") for cpu in ("1", "3")]
+    assert [resources.requested(each, "cpu") for each in scene(runtime, workload=workload).pods] == [
+        2110,
+        3110,
+    ]
+
+
+def test_priority_classes_set_the_order():
+    today = [priority_class("usual", 5, globalDefault=True), pod("old", priorityClassName="seen", priority=7)]
+    classes = ("unknown", "", "seen", "high", "system-node-critical")
+    workload = [
+        priority_class("high", 9),
+        *(pod(name or "plain", priorityClassName=name) for name in classes),
+    ]
+    made = scene(*today, workload=workload)
+    assert names(made.pods) == ["system-node-critical", "high", "seen", "plain", "unknown"]
+    assert ["class unknown is not known" in each.message for each in made.findings] == [True]
+
+
+def test_host_ports_and_label_keys_are_filled_in():
+    spread = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["app"]}
+    workload = deployment("web", 1, hostNetwork=True, topologySpreadConstraints=[spread])
+    workload["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80}]
+    spec = scene(workload=[workload]).pods[0]["spec"]
+    assert spec["containers"][0]["ports"][0]["hostPort"] == 80
+    selector = spec["topologySpreadConstraints"][0]["labelSelector"]
+    assert selector == {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+
+
+def test_what_a_snapshot_lacks_is_inferred_or_said():
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}
+    made = scene(
+        pod("waiting"), pod("web", "worker-0", "ReplicaSet/web"), pod("db", "worker-0", volumes=[claim])
+    )
+    assert (names(made.pods), names(made.objects["pods"])) == (["web", "waiting"], ["db"])
+    assert made.objects["replicasets"][0]["spec"]["selector"] == {"matchLabels": {"app": "web"}}
+    assert [(each.severity, "default/db" in each.message) for each in made.findings] == [("warning", True)]
+
+
+@pytest.mark.parametrize(
+    ("workload", "said"),
+    [
+        (item("ConfigMap", "c"), "has no Deployment"),
+        (deployment("web", 10**9), "more than 300,000 pods"),
+        (deployment("web", -1), "replicas"),
+        (deployment("db", 1, "StatefulSet"), "default/db-0, which already exists"),
+    ],
+)
+def test_a_workload_that_cannot_be_added_is_refused(workload, said):
+    with pytest.raises(Refused, match=said):
+        scene(pod("db-0", "worker-0"), workload=[workload])
