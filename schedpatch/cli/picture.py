@@ -56,10 +56,11 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
     yield ""
     yield _totals(before, after)
     if (freed := before.nodes_used - after.nodes_used) > 0:
+        short = _short_names(before)
         names = [name for name, load in after.nodes.items() if not load.pods and before.nodes[name].pods]
-        more = f", and {len(names) - MOST_ROWS:,} more" if len(names) > MOST_ROWS else ""
+        more = f", and {freed - MOST_ROWS:,} more" if freed > MOST_ROWS else ""
         yield Text(f"\n{_count(freed, 'more node')} would be left empty", "bold green")
-        yield _indented(_text(", ".join(names[:MOST_ROWS]) + more))
+        yield _indented(_text(", ".join(short[name] for name in names[: min(freed, MOST_ROWS)]) + more))
     if result.lost_spread:
         yield from _lost_spread(result)
     if result.lost:
@@ -76,6 +77,13 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
     )
 
 
+def _short_names(side: Outcome) -> dict[str, str]:
+    """Without their domains, unless those are needed to tell them apart."""
+    short = {name: name.partition(".")[0] for name in side.nodes}
+    are_clear = len(set(short.values())) == len(short) and not any(map(str.isdigit, short.values()))
+    return short if are_clear else {name: name for name in short}
+
+
 def _frame(first: str, first_width: int, counted: str) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     table.add_column(f"\n{first}", width=first_width, overflow="fold")
@@ -89,11 +97,12 @@ def _frame(first: str, first_width: int, counted: str) -> Table:
 
 
 def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
-    name_width = max(4, min(max(map(len, before.nodes)), canvas.width - 59))
+    short = _short_names(before)
+    name_width = max(4, min(max(map(len, short.values())), canvas.width - 59))
     cells = max(3, (canvas.width - name_width - 39) // 4)
     table = _frame("Node", name_width, "Pods")
     for name in before.nodes:
-        row: list[RenderableType] = [_text(name)]
+        row: list[RenderableType] = [_text(short[name])]
         for load in (before.nodes[name], after.nodes[name]):
             shares = zip(_shares(load), (CPU, MEMORY), strict=True)
             bars = (canvas.bar(share, cells, f"{share:.0%}", colour) for share, colour in shares)
@@ -112,7 +121,7 @@ def _histogram(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
         for each in (0, 1)
     ]
     tallest, cells = max(max(each.values()) for each in counts), (canvas.width - 42) // 4
-    table = _frame("Nodes at", 8, "")
+    table = _frame("How full", 8, "")
     for name in ("empty", *BANDS):
         colours = zip(counts, (CPU, MEMORY) * 2, strict=True)
         bars = [canvas.bar(each[name] / tallest, cells, str(each[name]), colour) for each, colour in colours]

@@ -10,6 +10,8 @@ from schedpatch.trial.placement import Placement
 from schedpatch.trial.scenario import Scenario, is_part_of_its_node, workload_of
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+KEPT_SPREAD = 0.75
+"""A workload that keeps more of its hosts or zones than this may only have lost a tie."""
 
 
 class Comparison:
@@ -56,7 +58,7 @@ class Comparison:
                 was, now = (
                     len({domains.get(side.nodes[pod]) for pod in pods} - {None}) for side in (before, after)
                 )
-                if now < was:
+                if now < was and now <= KEPT_SPREAD * was:
                     found.append(LostSpread(workload, len(pods), over, was, now))
         return sorted(found, key=lambda each: (each.after, -each.before, each.workload, each.over))
 

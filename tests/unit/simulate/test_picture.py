@@ -36,6 +36,12 @@ def test_both_sides_of_each_node_and_what_is_lost(capsys):
     assert shown.isascii() and "\x1b" not in shown
 
 
+def test_names_lose_their_domain_unless_they_need_it(capsys):
+    for names, shown in ((["a.test", "b.test"], ["a", "b"]), (["a.x", "a.y"], ["a.x", "a.y"])):
+        picture.show(result(*[outcome(dict.fromkeys(names, 1))] * 2))
+        assert [line.split()[0] for line in capsys.readouterr().out.splitlines() if "#" in line] == shown
+
+
 def test_many_nodes_are_a_histogram(capsys):
     names = [f"n{index}" for index in range(100)]
     picture.show(
