@@ -57,7 +57,7 @@ class FakeBinary:
 
         self.objection = objection
 
-    def _start(self, binary, arguments, environment=None):
+    def _start(self, binary, arguments, environment=None, memory_bytes=None):
         self._node.events.note(f"run {binary} {' '.join(arguments)}")
         if self.refusal:
             raise self.refusal

@@ -33,6 +33,10 @@ def test_spread_is_the_only_default_beside_it():
     assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == [("rack", 2)]
 
 
+def test_the_note_reaches_the_user(sample):
+    assert "packing" in sample("kubeadm-1.34").run("plan", "--scoring", "most-allocated", "--json").codes
+
+
 def test_each_strategy_says_what_it_does_not_do():
     def said(strategy):
         return " ".join(f"{each} {each.remedy}" for each in PatchOptions(scoring=[strategy]).read().findings)

@@ -120,7 +120,7 @@ def test_the_leader_goes_after_its_followers(node, agent):
     node.api.member("cp-2")
 
     agent.ask(PACK)
-    assert agent.codes == ["standbys-first"] and node.outcomes == []
+    assert agent.codes == ["packing", "standbys-first"] and node.outcomes == []
 
     node.api.member("cp-2", report={"condition": "in-sync", "agent_input": input_of(PACK)})
     agent.reconcile()
@@ -164,7 +164,7 @@ def test_retiring_keeps_to_the_rollouts_rules(node, agent):
     node.api.member("cp-2", report={"condition": "stranded"}, pod_ready=False)
 
     agent.ask()
-    assert agent.codes == ["peer-down"] and PACKS in node.scheduler.config
+    assert agent.codes == ["packing", "peer-down"] and PACKS in node.scheduler.config
 
     node.api.member("cp-2", pod_ready=True)
     agent.reconcile()
