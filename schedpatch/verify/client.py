@@ -107,15 +107,27 @@ def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) ->
         address, *names = line.partition("#")[0].split() or [""]
         if name in names and name != "localhost":
             return address
-    if dns is None or not urls.names_a_service(f"http://{name}"):
+    if dns is None or name == "localhost" or _is_address(name):
         return name
+    if urls.names_a_service(f"http://{name}"):
+        _require_service(connect, name)
+    return _ask_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
+
+
+def _is_address(name: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(ipaddress.ip_address(name))
+    return False
+
+
+def _require_service(connect: Connect, name: str) -> None:
+    """It tells a missing Service from missing DNS."""
     service, namespace = (*name.split("."), "kube-system")[:2]
-    with contextlib.suppress(ApiError), connect() as api:  # It tells a missing Service from missing DNS.
+    with contextlib.suppress(ApiError), connect() as api:
         if api.service_address(service, namespace) is None:
             raise http.Unreachable(
                 f"{name} does not resolve: no Service {namespace}/{service} has a cluster IP"
             )
-    return _ask_cluster_dns(dns, name)
 
 
 def _ask_cluster_dns(settings: ClusterDns, name: str) -> str:

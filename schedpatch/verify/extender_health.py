@@ -20,9 +20,11 @@ SKIPS_SECONDS = 300
 FAILURES_SECONDS = 30
 """A pod that fails is tried again at least every 10 s, so an older failure is over."""
 _SKIPPED = "Skipping extender"
-# Such a failure is over if the probe gets through now.
+# The probe connects as the scheduler does, so such a failure is over if the probe gets through now.
+# Not so a slow or bad answer, which may be kept for real pods.
 _PASSING = re.compile(
-    r"connection refused|connection reset|no route to host|\bEOF\b|[Tt]imeout|deadline exceeded"
+    r"\bdial (tcp|udp)|connection (refused|reset)|\bEOF\b|handshake timeout|while waiting for connection"
+    r"|x509: (certificate is (not )?valid for|cannot validate certificate for|certificate has expired)"
 )
 
 
@@ -86,5 +88,9 @@ def _complained_of(extender: Extender, complaints: Sequence[str]) -> Finding | N
                 else line
             )
             message = f"the scheduler {verb} the extender at {url}: {said[:500]}"
-            return Finding("error", code, message, remedy="Look at the extender's log and its certificate.")
+            remedy = (
+                "Look at the extender's log and its certificate. "
+                f"This is reported for up to {SKIPS_SECONDS // 60} minutes after the last failure."
+            )
+            return Finding("error", code, message, remedy=remedy)
     return None

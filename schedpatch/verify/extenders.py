@@ -56,7 +56,15 @@ def _problem(client: Client, extender: Extender) -> str | None:
 
     def ask(method: str, verb: str, body: dict[str, Any] | None = None) -> http.Reply:
         target = f"{client.routed(prefix)}/{verb}"
-        return http.request(target, method=method, timeout=TIMEOUT_SECONDS, tls=tls, body=body, route=route)
+        try:
+            return http.request(
+                target, method=method, timeout=TIMEOUT_SECONDS, tls=tls, body=body, route=route
+            )
+        except http.Unreachable as error:
+            if not route.proxy:
+                raise
+            proxy = urlsplit(route.proxy).netloc.rpartition("@")[2]
+            raise http.Unreachable(f"{error}, through the scheduler's proxy at {proxy}") from error
 
     if not (verb := extender.get("filterVerb") or extender.get("prioritizeVerb")):
         ask("OPTIONS", "")  # Binding and preempting have effects, so such an extender is only knocked on.

@@ -77,7 +77,7 @@ def test_the_pods_hosts_file_comes_first_and_the_nodes_resolver_last():
 
     assert pod.routed("http://csi:80/x") == "http://10.0.0.2:80/x"
     assert pod.routed("https://six/x") == "https://[fd00::3]/x"
-    assert [pod.resolve(name) for name in ("localhost", "example.com")] == ["localhost", "example.com"]
+    assert [pod.resolve(name) for name in ("localhost", "10.0.0.9")] == ["localhost", "10.0.0.9"]
     assert view().resolve("csi.storage.svc") == "csi.storage.svc"
 
 
@@ -87,6 +87,9 @@ def test_cluster_dns_is_searched_as_from_kube_system(records):
 
     assert [view(dns=DNS).resolve(name) for name in names] == ["10.96.0.1", *["10.96.0.2"] * 3]
     assert view(dns=DNS, services=None).resolve("csi") == "10.96.0.1"
+
+    records["example.com"] = "10.0.0.7"
+    assert view(dns=DNS).resolve("example.com") == "10.0.0.7"
 
 
 @pytest.mark.parametrize(
