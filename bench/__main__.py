@@ -3,10 +3,10 @@
 import argparse
 import statistics
 
-from bench import agent, commands, restarts, rollout, simulate
+from bench import agent, commands, rehearsal, restarts, rollout, simulate
 from tests.lab import LabCluster, LabNode
 
-PARTS = ("restarts", "commands", "agent", "rollout", "simulate", "1.29", "1.25")
+PARTS = ("restarts", "commands", "rehearsal", "agent", "rollout", "simulate", "1.29", "1.25")
 OLDER = {"1.29": "1.29.4", "1.25": "1.25.3"}
 
 
@@ -22,7 +22,8 @@ def measure(part, runs):
         node.start_extender()
         if part in OLDER:
             return restarts.measure(node, runs, crashes=False)
-        return {"restarts": restarts, "commands": commands, "agent": agent}[part].measure(node, runs)
+        modules = {"restarts": restarts, "commands": commands, "rehearsal": rehearsal, "agent": agent}
+        return modules[part].measure(node, runs)
 
 
 def main():
