@@ -43,6 +43,27 @@ def test_its_input_takes_effect_and_shows_in_the_metrics(node, agent):
     assert schedpatch(node, "status", "--cluster", "--json").json["nodes"][0]["state"] == "in-sync"
 
 
+def test_its_metrics_tell_an_extender_that_is_down_from_one_that_the_scheduler_skips(node, agent):
+    def shows(reachable, working):
+        agent.ask("--extender csi")  # The same again. Left alone, it looks every two minutes.
+        values = {"reachable": reachable, "working": working}
+        lines = {f'schedpatch_extender_{n}{{url="http://127.0.0.1:8889"}} {v}.0' for n, v in values.items()}
+        return wait_until(lambda: lines <= set(agent.get("/metrics").splitlines()), f"the metrics {values}")
+
+    assert shows(reachable=1, working=1)
+    try:
+        node.stop_extender()
+        node.bind_pod()
+        assert shows(reachable=0, working=0)
+        node.start_extender()
+        assert shows(reachable=1, working=1)
+        node.start_extender(mode="500", only="probe-")
+        node.bind_pod()
+        assert shows(reachable=1, working=0)
+    finally:
+        node.start_extender()
+
+
 def test_it_waits_for_kubeadm_then_restores_the_patch_and_keeps_kubeadms_change(node, agent):
     settings = node.read(KUBEADM_CONFIG)
     changed = settings.replace("apiServer:", 'scheduler: {extraArgs: {v: "3"}}\napiServer:')

@@ -1,5 +1,6 @@
 """The deb, installed on a node with no network, and its unit under real systemd."""
 
+import json
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -49,15 +50,16 @@ def agent_log(node):
 
 
 def give_agent(node, options):
-    """Returns once the agent has made the change, and verified it."""
+    """Returns its proofs, once the agent has made the change and verified it."""
 
     def verified_changes():
-        return agent_log(node).count('"verified": true')
+        return [line for line in agent_log(node).splitlines() if '"verified": true' in line]
 
-    before = verified_changes()
+    before = len(verified_changes())
     node.write(INPUT, options)
     node.run("systemctl enable --now schedpatch")
-    wait_until(lambda: verified_changes() > before, "the agent's change", timeout=PATIENCE, interval=1)
+    [kept] = wait_until(lambda: verified_changes()[before:], "the agent's change", PATIENCE, interval=1)
+    return set(json.loads(kept)["proofs"])
 
 
 def test_it_installs_a_compiled_command_with_completions_and_starts_nothing(node):
@@ -81,7 +83,7 @@ def test_systemd_has_no_complaint_about_the_unit(node):
 
 def test_the_unit_patches_a_kubeadm_node_and_removing_the_package_leaves_it_patched(node):
     original = node.read_bytes(SCHEDULER_MANIFEST)
-    give_agent(node, "--extender csi\n")
+    assert {"rehearsal", "canary"} <= give_agent(node, "--extender csi\n")
     assert extender_is_called(node)
     # The sandbox lets the scheduler's binary judge the config, though a busy machine may not.
     assert all("did not finish" in line for line in agent_log(node).splitlines() if "not-judged" in line)
@@ -106,7 +108,7 @@ def test_the_unit_patches_a_k3s_node_which_still_starts_without_the_package(node
     """Last on this node, which stays k3s."""
     node.run("systemctl stop schedpatch && rm -rf /var/lib/schedpatch")
     become_k3s(node)
-    give_agent(node, "--extender csi\n")
+    assert "canary" in give_agent(node, "--extender csi\n")
     assert "schedpatch/config.yaml" in node.read(UNIT_PATH)
     assert "/usr/bin/schedpatch prestart" in node.run("systemctl cat k3s").stdout
     assert "no timer would have undone" not in agent_log(node)

@@ -95,7 +95,10 @@ def test_a_release_from_install_to_uninstall(node, original):
     ]
     gaps = [entry["event"] for entry in log if entry["level"] != "info" or entry.get("code") == "not-judged"]
     assert [gap for gap in gaps if not SLOW_MACHINE.search(gap)] == []
-    assert [entry["verified"] for entry in log if entry["event"] == "change kept"] == [True]
+    [kept] = (entry for entry in log if entry["event"] == "change kept")
+    assert kept["verified"]
+    assert {"rehearsal", "canary"} <= set(kept["proofs"])
+    assert "canary" not in node.kubectl("get", "pods,jobs", "--namespace=kube-system").stdout
     assert "SchedulerPatched" in node.kubectl("get", "events", "--namespace=default").stdout
     status = ("schedpatch", "status", "--root=/host", "--cluster")
     assert node.name in node.kubectl("exec", NAMESPACE, "daemonset/schedpatch", "--", *status).stdout

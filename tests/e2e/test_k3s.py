@@ -97,11 +97,25 @@ def test_a_server_that_loops_on_its_users_config_is_diagnosed_and_brought_back(n
 
 def test_apply_reaches_the_extender_and_a_repeat_restarts_nothing(node):
     patches = ("--extender", "csi", "--scheduler-arg", "logtostderr=true")
-    assert schedpatch(node, "apply", *patches, "--json").json["verified"]
+    run = schedpatch(node, "apply", *patches, "--json")
+    assert run.json["verified"]
+    assert ("canary" in run.json["proofs"], "not-rehearsed" in run.codes) == (True, True)
     assert extender_is_called(node)
     pid = node.scheduler_pid()
-    assert not schedpatch(node, "apply", *patches, "--json").json["changed"]
+    again = schedpatch(node, "apply", *patches, "--json").json
+    assert (again["changed"], again["verified"], "canary" in again["proofs"]) == (False, True, True)
     assert node.scheduler_pid() == pid
+
+
+def test_a_config_that_places_nothing_is_rolled_back_by_the_canary(node):
+    config = node.read(CONFIG)
+    node.start_extender(8890, "no-nodes")
+    node.write("/root/picky.yaml", 'extenders: [{urlPrefix: "http://127.0.0.1:8890", filterVerb: filter}]')
+    said = schedpatch(node, "apply", "-f", "/root/picky.yaml", status=3).stderr
+    assert "a canary pod was bound before the change, but not after it: 0/1 nodes are available" in said
+    assert node.read(CONFIG) == config
+    assert "canary" not in node.kubectl("get", "pods,jobs", "--namespace=kube-system").stdout
+    assert extender_is_called(node)
 
 
 def test_the_distro_that_runs_outranks_anothers_leftovers(node):

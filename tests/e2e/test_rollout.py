@@ -82,8 +82,11 @@ def outages(cluster):
 def test_a_patched_standby_is_not_in_effect_and_status_says_why(cluster):
     leader = cluster.leader()
     standby = next(node for node in cluster.nodes if node is not leader)
-    schedpatch(standby, "apply", "--scoring", "most-allocated")
+    run = schedpatch(standby, "apply", "--scoring", "most-allocated", "--json")
     try:
+        assert f"unproven by a canary pod: {leader.name} leads" in run.stdout
+        assert ("rehearsal" in run.json["proofs"], "canary" in run.json["proofs"]) == (True, False)
+
         alone = schedpatch(standby, "status", status=1).stdout
         assert f"not in effect: {leader.name} holds the scheduler's lease, and its scheduler is not" in alone
         table = schedpatch(standby, "status", "--cluster", status=1).stdout

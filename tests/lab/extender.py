@@ -7,7 +7,7 @@ from typing import Literal
 from tests.lab.errors import LabError, wait_until
 from tests.lab.shell import Shell
 
-Mode = Literal["answers", "hangs"]
+Mode = Literal["answers", "hangs", "500", "html", "no-nodes", "empty"]
 TLS_FOLDER = "/etc/lab-extender"
 
 
@@ -21,13 +21,15 @@ class Extender:
     key_file: str = f"{TLS_FOLDER}/client.key"
 
 
-def start(node: Shell, port: int, mode: Mode, tls: bool, client_certificate: bool) -> Extender:
+def start(node: Shell, port: int, mode: Mode, only: str, tls: bool, client_certificate: bool) -> Extender:
     stop(node, port)
     node.write(_log(port), "")
     command = ["python3", "/opt/lab/extender.py", f"--port={port}", f"--mode={mode}", f"--log={_log(port)}"]
+    command.append(f"--only={only}")
     tls = tls or client_certificate
     if tls:
-        _issue_certificates(node)
+        if not node.exists(TLS_FOLDER):
+            issue_certificates(node, new_ca=True)
         command.append(f"--tls-folder={TLS_FOLDER}")
     if client_certificate:
         command.append("--require-client-certificate")
@@ -53,15 +55,17 @@ def _listening(node: Shell, port: int) -> bool:
     return f"pid={pid}," in node.run(["ss", "-Hltnp", f"sport = :{port}"]).stdout
 
 
-def _issue_certificates(node: Shell) -> None:
-    if not node.exists(TLS_FOLDER):
-        node.run(f"""set -e
-            mkdir {TLS_FOLDER} && cd {TLS_FOLDER}
+def issue_certificates(
+    node: Shell, names: str = "IP:127.0.0.1,DNS:localhost", *, new_ca: bool = False
+) -> None:
+    """For extenders that start from now on. Files are overwritten in place."""
+    if new_ca:
+        node.run(f"""mkdir -p {TLS_FOLDER} && cd {TLS_FOLDER} &&
             openssl req -x509 -days 365 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
-                -subj /CN=extender-ca -addext keyUsage=critical,keyCertSign -keyout ca.key -out ca.crt
-            sh /opt/lab/issue_certificate.sh ca server /CN=extender IP:127.0.0.1,DNS:localhost
+                -subj /CN=extender-ca -addext keyUsage=critical,keyCertSign -keyout ca.key -out ca.crt &&
             sh /opt/lab/issue_certificate.sh ca client /CN=scheduler
         """)
+    node.run(f"cd {TLS_FOLDER} && sh /opt/lab/issue_certificate.sh ca server /CN=extender {names}")
 
 
 def _unit(port: int) -> str:

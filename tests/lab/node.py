@@ -126,11 +126,15 @@ class LabNode(Shell):
         port: int = 8889,
         mode: extender.Mode = "answers",
         *,
+        only: str = "",
         tls: bool = False,
         client_certificate: bool = False,
     ) -> extender.Extender:
-        """Replaces any earlier extender on that port, and forgets its calls."""
-        return extender.start(self, port, mode, tls, client_certificate)
+        """Replaces any earlier extender on that port, and forgets its calls.
+
+        With `only`, the mode is for pods whose names start so, and the rest are answered.
+        """
+        return extender.start(self, port, mode, only, tls, client_certificate)
 
     def stop_extender(self, port: int = 8889) -> None:
         extender.stop(self, port)
