@@ -7,7 +7,7 @@ import time
 from bench.waits import PodWaits
 from tests.lab import SCHEDULER_MANIFEST, wait_until
 
-CRASHING = "schedpatch apply --extender csi --scheduler-arg tls-cert-file=/nope"
+CRASHING = "schedpatch apply --extender csi --scheduler-arg secure-port=10257 --force"
 # Times a command on the node itself, so that entering the node is not counted.
 STOPWATCH = """
 import subprocess, sys, time
@@ -70,9 +70,10 @@ def measure(node, runs, *, crashes=True):
         figures.setdefault(f"{name}: longest wait (s)", []).append(result[0])
         figures.setdefault(f"{name}: start to end (s)", []).append(result[1])
 
-    for _ in range(runs):
-        record("apply", disturbed(node, "schedpatch apply --extender csi"))
-        record("uninstall", disturbed(node, "schedpatch uninstall"))
-    for _ in range(runs if crashes else 0):
-        record("crash and rollback", disturbed(node, CRASHING, status=3))
+    for way in ("", " --standby"):
+        for _ in range(runs):
+            record(f"apply{way}", disturbed(node, f"schedpatch apply --extender csi{way}"))
+            record(f"uninstall{way}", disturbed(node, f"schedpatch uninstall{way}"))
+        for _ in range(runs if crashes else 0):
+            record(f"crash and rollback{way}", disturbed(node, CRASHING + way, status=3))
     return figures

@@ -73,6 +73,7 @@ class ChangeOptions(NodeOptions, total=False):
     timeout: float | None
     force: bool
     canary: bool
+    standby: bool
     progress: Callable[[str], None]
     """Called with a line of text as each step begins."""
     stop: threading.Event

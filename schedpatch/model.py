@@ -42,7 +42,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Proven:
-    name: Literal["rehearsal", "health", "access", "configz", "canary", "stability"]
+    name: Literal["rehearsal", "standby", "health", "access", "configz", "canary", "stability"]
 
 
 @dataclass(frozen=True)
@@ -378,6 +378,8 @@ class Supervision:
     pod_dirs: str = ""
     runtime_endpoint: str | None = None
     version: KubeVersion | None = None
+    standby: tuple[str, ...] = ()
+    """The files of a standby, where there can be one: its manifest and its config."""
 
 
 @dataclass(frozen=True)

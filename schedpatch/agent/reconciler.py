@@ -12,7 +12,7 @@ from schedpatch.agent.pending_input import PendingInput
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, Node, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
 from schedpatch.operations import reports, requests
-from schedpatch.operations.change import pipeline
+from schedpatch.operations.change import handover, pipeline
 from schedpatch.operations.change.job import Change
 from schedpatch.operations.change.policy import REPAIR
 from schedpatch.operations.session import Session
@@ -46,7 +46,7 @@ class Reconciler:
             with self._noting_problems():  # A bad input is no reason to let the patches in force lapse.
                 self._take_up_input(wiring)
             if not (self._changed or self._session.stop.is_set()):
-                self._repair()
+                self._repair(wiring)
             self._drifted = False
         self._show_standing()
         reported = self._report()
@@ -87,11 +87,12 @@ class Reconciler:
             self._pending.note(error)
             raise
 
-    def _repair(self) -> None:
+    def _repair(self, wiring: Wiring) -> None:
         if self._session.store.state().needs is None:
             if self._node and self._node.wired:
                 raise Refused(requests.STATE_LOST)
-            return
+            if not handover.left_behind(wiring.host, wiring.supervisor.supervision):
+                return
         self._backoff.check()
         try:
             change = self._run(requests.repair())

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output
-from schedpatch.cli.options import Canary, Force, Json, Method, OnNode, Patches, Timeout, grouped
+from schedpatch.cli.options import Canary, Force, Json, Method, OnNode, Patches, Standby, Timeout, grouped
 from schedpatch.cli.progress import Steps
 from schedpatch.host.clock import deferred_signals
 from schedpatch.model import Edit, Finding
@@ -62,6 +62,7 @@ def apply(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
+    standby: Standby = False,
     as_json: Json = False,
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
@@ -78,7 +79,11 @@ def apply(
     """
     with output.reporting(as_json, changes=True, patches=str(patches.options)):
         request = requests.apply_given(patches.options.read())
-        _run(node.session(method=method, timeout=timeout, force=force, canary=canary), request, as_json)
+        _run(
+            node.session(method=method, timeout=timeout, force=force, canary=canary, standby=standby),
+            request,
+            as_json,
+        )
 
 
 @grouped
@@ -88,6 +93,7 @@ def rollback(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
+    standby: Standby = False,
     as_json: Json = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
@@ -98,7 +104,7 @@ def rollback(
       sudo schedpatch rollback 3
     """
     with output.reporting(as_json, changes=True):
-        session = node.session(timeout=timeout, force=force, canary=canary)
+        session = node.session(timeout=timeout, force=force, canary=canary, standby=standby)
         _run(session, requests.rollback(lambda: history.chosen(session.store, revision)), as_json)
 
 
@@ -109,6 +115,7 @@ def uninstall(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
+    standby: Standby = False,
     as_json: Json = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.
@@ -120,7 +127,7 @@ def uninstall(
     """
     with output.reporting(as_json, changes=True):
         _run(
-            node.session(timeout=timeout, force=force, canary=canary),
+            node.session(timeout=timeout, force=force, canary=canary, standby=standby),
             requests.uninstall(names or []),
             as_json,
         )

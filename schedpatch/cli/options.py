@@ -33,6 +33,7 @@ Method = Annotated[str | None, _option("unit|drop-in", "How to wire k3s. Recorde
 Force = Annotated[
     bool, typer.Option("--force", help="Go ahead despite the refusals that say they can be forced.")
 ]
+Standby = Annotated[bool, typer.Option(help="Have a second scheduler place pods during the restart.")]
 Canary = Annotated[bool, typer.Option(help="Prove the restarted scheduler with a real pod that never runs.")]
 Timeout = Annotated[
     float | None, _option("SECONDS", "How long the scheduler may take to come back: 60, or 180 on k3s.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output, progress
-from schedpatch.cli.options import Canary, Method, OnNode, Patches, Timeout, grouped
+from schedpatch.cli.options import Canary, Method, OnNode, Patches, Standby, Timeout, grouped
 from schedpatch.host.clock import deferred_signals
 from schedpatch.operations import prestart as before_start
 
@@ -30,6 +30,7 @@ def agent(
         bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
     ] = True,
     canary: Canary = True,
+    standby: Standby = False,
 ) -> None:
     """Apply these patches, and repair drift for every recorded patch, until stopped. Logs JSON.
 
@@ -47,7 +48,8 @@ def agent(
     log = AgentLog(progress.logger(as_json=True))
     with output.reporting(patches=str(patches.options)), deferred_signals() as stop:
         session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
-        session.progress, session.stop, session.canary = log.info, stop, canary
+        session.progress, session.stop = log.info, stop
+        session.canary, session.standby = canary, standby
         source, monitor = Input(patches.options, patch_dir), Monitor()
         if listen:
             monitor.serve(listen)

@@ -1,4 +1,6 @@
-"""Every API call that schedpatch makes. It writes only its Lease, its reports, Events and the canary."""
+"""Every API call that schedpatch makes. It writes only its Lease, its reports, Events, the canary,
+and the schedulers' lease when its holder is dead.
+"""
 
 import contextlib
 import ssl
@@ -112,11 +114,20 @@ class Api:
 
     def leading_host(self, lease: str = "kube-scheduler", namespace: str = NAMESPACE) -> str | None:
         """The host whose scheduler holds the Lease."""
+        return holder_host(self.lease_holder(lease, namespace) or "") or None
+
+    def lease_holder(self, name: str, namespace: str) -> str | None:
         with _calling(403, 404):  # Before 1.17 a scheduler may not read Leases.
-            return (
-                holder_host(self._holder(self._client.get(Lease, lease, namespace=namespace)) or "") or None
-            )
+            return self._holder(self._client.get(Lease, name, namespace=namespace))
         return None
+
+    def free_lease(self, name: str, namespace: str, holder: str) -> None:
+        """As its holder would have. The resourceVersion keeps this from touching any later holder's."""
+        lease = self._find(Lease, name, namespace)
+        if lease and lease.spec and lease.spec.holderIdentity == holder:
+            lease.spec.holderIdentity, lease.spec.leaseDurationSeconds = "", 1
+            with _calling(409):
+                self._client.replace(lease)
 
     def nodes(self, most: int | None) -> list[dict[str, Any]]:
         """Without what is bulky and has no bearing on whether a pod fits."""

@@ -30,6 +30,7 @@ class Clock:
     wake: threading.Event = field(default_factory=threading.Event)
     """Set by a file event, to end a pause early."""
     started: float = field(default_factory=lambda: time.monotonic())
+    poll: float = POLL_SECONDS
 
     def check(self) -> None:
         if self.stop.is_set():
@@ -51,7 +52,9 @@ class Clock:
                 if now >= deadline:
                     return None
                 # A costly condition is asked less often: the scheduler needs the CPU more than we do.
-                self.pause(min(max(POLL_SECONDS, 3 * (now - began)), 0.5, deadline - now))
+                self.pause(
+                    min(max(self.poll, 3 * (now - began) * self.poll / POLL_SECONDS), 0.5, deadline - now)
+                )
 
     def pause(self, seconds: float) -> None:
         self.wake.wait(seconds)

@@ -66,6 +66,17 @@ class Instance:
     def _seen(self, path: str) -> Path:
         return Path(f"/proc/{self.pid}/root/{path}")
 
+    def bytes_read(self) -> int:
+        """From sockets too. Where the kernel does not count them, none."""
+        try:
+            return self.process.io_counters().read_chars
+        except (psutil.Error, AttributeError):
+            return 0
+
+    def terminate(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            self.process.terminate()
+
     def children(self) -> "list[Instance]":
         try:
             return [child for each in self.process.children() if (child := Instance.of(each.pid))]

@@ -33,7 +33,7 @@ class _Outcome:
     changed: bool
     verified: bool
     proofs: list[str]
-    """Those that were had, of rehearsal, health, access, configz, canary and stability."""
+    """Those that were had, of rehearsal, standby, health, access, configz, canary and stability."""
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ class Supervision(Struct):
     pod_dirs: str
     runtime_endpoint: str | None
     version: Version | None
+    standby: tuple[str, ...] = ()
 
 
 class Checkpoint(Struct):

@@ -21,6 +21,8 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
         private = secrets.found_in(edit.after or b"")
         owner = user if private and edit.is_config else 0
         lines.append(shlex.join(["put_back", edit.path, "600" if private else "644", str(owner), *digests]))
+    standby = revision.checkpoint.supervision.standby if revision.checkpoint else ()
+    lines += [f'rm -f "$root"{shlex.quote(path)}' for path in standby]
     commands = [restart] if restart and revision.restart else []
     commands[:0] = [steps.RELOAD_UNITS] if steps.edits_units(revision.edits) else []
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]

@@ -9,6 +9,7 @@ from schedpatch.cluster import connect
 from schedpatch.cluster.connect import Api
 from schedpatch.config.documents import references
 from schedpatch.config.tables.access import stock_rules
+from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Rule, Source
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring, on_host
@@ -22,10 +23,15 @@ def as_scheduler(wiring: Wiring, config: Source | None = None, master: str | Non
     """Raises `ApiError`, as its calls do. `config` and `master` are those in force by default."""
     config = config or in_force.config(wiring)
     path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
-    who = connect.first_usable(wiring.host, [on_host(wiring, path)] if path else [])
-    if who and (master := master or wiring.node.flags.get("master")):
+    master = master or wiring.node.flags.get("master")
+    return closing(with_kubeconfig(wiring.host, on_host(wiring, path) if path else None, master))
+
+
+def with_kubeconfig(host: Host, path: str | None, master: str | None) -> Api:
+    who = connect.first_usable(host, [path] if path else [])
+    if who and master:
         who = replace(who, server=master.rstrip("/") if "://" in master else f"https://{master}")
-    return closing(connect.client(who, "the scheduler's kubeconfig holds no usable credentials"))
+    return connect.client(who, "the scheduler's kubeconfig holds no usable credentials")
 
 
 def findings(api: Api, version: KubeVersion | None, rules: Sequence[Rule]) -> list[Finding]:

@@ -1,11 +1,13 @@
 """The scheduler's leader election: whether it holds one, and which host is winning it."""
 
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from schedpatch.cluster.connect import Api
 from schedpatch.config.documents import parse_bool, references
 from schedpatch.config.merging.carry import ELECTION_FLAGS_WIN
+from schedpatch.model import KubeVersion, Source
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring
 
@@ -22,9 +24,12 @@ class Election:
 
 
 def of(wiring: Wiring) -> Election:
-    node, source = wiring.node, in_force.config(wiring)
-    written = references.salvage(source).get("leaderElection", {}) if source else {}
-    flags = node.flags if not (source and node.version) or node.version.minor in ELECTION_FLAGS_WIN else {}
+    return given(wiring.node.flags, in_force.config(wiring), wiring.node.version)
+
+
+def given(flags: Mapping[str, str], config: Source | None, version: KubeVersion | None) -> Election:
+    written = references.salvage(config).get("leaderElection", {}) if config else {}
+    flags = flags if not (config and version) or version.minor in ELECTION_FLAGS_WIN else {}
     elects = parse_bool(flags.get("leader-elect", ""))
     return Election(
         written.get("leaderElect", True) if elects is None else elects,

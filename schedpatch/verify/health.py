@@ -7,7 +7,7 @@ from schedpatch.cluster import connect
 from schedpatch.config import configz
 from schedpatch.host import Host, Instance, http
 from schedpatch.model import Node, Rendering
-from schedpatch.wiring.protocol import Observer, Wiring
+from schedpatch.wiring.protocol import Launch, Observer, Wiring
 
 TIMEOUT_SECONDS = 2
 SERVES_HTTPS_SINCE = 13
@@ -28,7 +28,7 @@ class Loaded:
     read: bool = True
 
 
-def endpoint(node: Node) -> tuple[str, int]:
+def endpoint(node: Node | Launch) -> tuple[str, int]:
     """The scheduler's own base URL, and its port."""
     flags = node.flags
     plain = flags.get("secure-port") == "0" or (node.version and node.version.minor < SERVES_HTTPS_SINCE)

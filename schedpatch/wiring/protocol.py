@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from schedpatch.host import Host, Instance
-from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Supervision, Target
+from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Source, Supervision, Target
 from schedpatch.wiring.formats import Format
 from schedpatch.wiring.steps import Step
 
@@ -21,6 +21,28 @@ class Restart(Protocol):
 
     def crash(self) -> str | None:
         """The scheduler's own error, if it started and died."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a scheduler pod is started with."""
+
+    flags: dict[str, str]
+    version: KubeVersion | None
+    config: Source | None
+    kubeconfig: str | None
+
+
+class Standby(Restart, Protocol):
+    """A second scheduler, and the steps that start it."""
+
+    launch: Launch
+
+    def log(self) -> list[str]: ...
+
+
+class NoStandby(Exception):
+    """There can be none, for this reason."""
 
 
 class Observer(Protocol):
@@ -39,7 +61,19 @@ class Restarter(Protocol):
     def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         """`edits` with every other file and interim form that a restart, or its undo, would write."""
 
-    def restart(self, edits: Sequence[Edit]) -> Restart: ...
+    def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = ...) -> Restart:
+        """`on_exit` is called as soon as the old process is seen to have gone."""
+
+
+class StandbySource(Protocol):
+    def launch(self) -> Launch | None:
+        """The real scheduler's, if it is a pod."""
+
+    def standby(self, edits: Sequence[Edit]) -> Standby:
+        """One that runs the scheduler as `edits` will leave it. Raises `NoStandby`."""
+
+    def left_standby(self) -> Standby | None:
+        """One whose manifest is there already."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +86,7 @@ class Traits:
     """For a person or a timer to run, where writing the files is not enough."""
 
 
-class Supervisor(Observer, Restarter, Protocol):
+class Supervisor(Observer, Restarter, StandbySource, Protocol):
     """Whatever keeps the scheduler running."""
 
     supervision: Supervision

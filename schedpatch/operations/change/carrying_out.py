@@ -1,19 +1,36 @@
 """The phases that change the node."""
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from schedpatch.host import ChangeFailed, Clock, Interrupted
-from schedpatch.model import Finding, Gap, Outcome, Refused, Revision, RolledBack, Stranded, refusal
+from schedpatch.model import (
+    Finding,
+    Gap,
+    Outcome,
+    Proven,
+    Refused,
+    Result,
+    Revision,
+    RolledBack,
+    Stranded,
+    refusal,
+)
 from schedpatch.operations.change import cleanup, turn, undo, undo_timer
 from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.change.handover import Handover
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.replay import checkpoint_of
 from schedpatch.verify import after, canary, health
 from schedpatch.verify.after.watch import Proof
 from schedpatch.wiring import steps
+from schedpatch.wiring.protocol import NoStandby
+
+SETTLE_AFTER_STANDBY = 1
+"""Seconds. The same config has been up for longer than the usual period by then."""
 
 
 def take_turn(job: Job, change: Change) -> Change:
@@ -45,7 +62,7 @@ def open_journal(job: Job, change: Change) -> Change:
     clock = Clock(job.session.timeout or supervisor.traits.timeout)
     if not revision.uninstalls:  # That one is seen through.
         clock.stop = job.session.stop
-    executor = Executor(host, job.store, revision, clock, change.node.user)
+    executor = Executor(host, clock, change.node.user, job.store, revision)
     executor.journal(supervisor.traits.restart_command)
     change = replace(change, executor=executor)
     if _restarts(change) and supervisor.traits.restarts_api_server and not revision.uninstalls:
@@ -54,12 +71,48 @@ def open_journal(job: Job, change: Change) -> Change:
     return change
 
 
+def start_standby(job: Job, change: Change) -> Change:
+    """Whatever cannot start fails here, before the real scheduler is touched."""
+    if not (change.executor and _restarts(change)):
+        return change
+    handover = job.held.enter_context(
+        Handover(
+            change.executor,
+            change.wiring.supervisor,
+            change.node.admin_kubeconfigs,
+            uses_api=job.session.has_cluster,
+        )
+    )
+    clock, change = change.executor.clock, replace(change, handover=handover)
+    if not job.session.standby:
+        return change
+    try:
+        handover.start(change.plan.edits, clock, job.session.progress)
+    except NoStandby as reason:
+        return change.noting(
+            Finding("note", "no-standby", f"pods wait during the restart, with no standby: {reason}")
+        )
+    except Interrupted:
+        raise
+    except ChangeFailed as error:
+        crashed = change.plan.goal.installed and handover.standby and handover.standby.crash()
+        if crashed or job.request.policy.is_stopped_by("standby-failed"):
+            raise ChangeFailed(f"in a standby, before the real scheduler was touched, {error}") from error
+        handover.discard()
+        return change.noting(
+            Finding("warning", "standby-failed", f"going on with no standby, in which {error}")
+        )
+    finally:
+        clock.started = time.monotonic()  # The real one is owed the whole timeout.
+    return change.noting(Proven("standby"))
+
+
 def run_steps(job: Job, change: Change) -> Change:
     assert change.executor
     executor, supervisor = change.executor, change.wiring.supervisor
-    if _restarts(change):
+    if change.handover:
         job.session.progress(f"Restarting {supervisor.restarts}")
-        restart = supervisor.restart(change.plan.edits)
+        restart = supervisor.restart(change.plan.edits, change.handover.before_restart())
         executor.run(restart.steps)
         return replace(change, restart=restart)
     executor.run(steps.without_restart(job.session.host.system, change.plan.edits))
@@ -70,32 +123,15 @@ def run_steps(job: Job, change: Change) -> Change:
     return change
 
 
-def prove(job: Job, change: Change) -> Change:
-    if not (change.restart and change.executor):
+def release_standby(job: Job, change: Change) -> Change:
+    if not (change.handover and change.handover.standby and change.executor):
         return change
-    try:
-        executor, wiring = change.executor, job.session.detect(change.plan.goal)
-        proof = Proof(
-            restart=change.restart,
-            endpoint=health.endpoint(wiring.node)[0],
-            settle_seconds=wiring.supervisor.traits.settle_seconds,
-            clock=replace(executor.clock, stop=job.session.stop),
-            progress=job.session.progress,
-            guard=executor.guard,
-            wiring=wiring,
-            rendering=change.plan.rendering,
-            connect=partial(job.session.api, wiring.node),
-            canary_was_bound=change.canary_was_bound,
-            is_stopped_by=job.request.policy.is_stopped_by,
-        )
-        return change.noting(*after.prove(after.PROOF, proof))
-    except (ChangeFailed, Refused) as error:
-        if change.plan.goal.installed:
-            raise
-        # Putting the patches back would take away the user's way out.
-        if not isinstance(error, Interrupted | Refused):
-            return replace(change, failure=str(error))
-        return change.noting(Gap(f"the new scheduler was not verified: {error}"))
+    handover, clock = change.handover, change.executor.clock  # An uninstall's is deaf to signals.
+    return _watching(job, change, lambda proof: handover.release(replace(proof, clock=clock)))
+
+
+def prove(job: Job, change: Change) -> Change:
+    return change if change.failure else _watching(job, change, partial(after.prove, after.PROOF))
 
 
 def clean_up(job: Job, change: Change) -> Change:
@@ -111,6 +147,36 @@ def commit(job: Job, change: Change) -> Change:
     if change.failure:
         raise Stranded(*change.findings, undo.left_down(change.wiring.supervisor, change.failure))
     return replace(change, revision=revision)
+
+
+def _watching(job: Job, change: Change, look: Callable[[Proof], Sequence[Result] | None]) -> Change:
+    if not (change.restart and change.executor):
+        return change
+    try:
+        executor, wiring = change.executor, job.session.detect(change.plan.goal)
+        proof = Proof(
+            restart=change.restart,
+            endpoint=health.endpoint(wiring.node)[0],
+            settle_seconds=SETTLE_AFTER_STANDBY
+            if "standby" in change.proofs
+            else wiring.supervisor.traits.settle_seconds,
+            clock=replace(executor.clock, stop=job.session.stop),
+            progress=job.session.progress,
+            guard=executor.guard,
+            wiring=wiring,
+            rendering=change.plan.rendering,
+            connect=partial(job.session.api, wiring.node),
+            canary_was_bound=change.canary_was_bound,
+            is_stopped_by=job.request.policy.is_stopped_by,
+        )
+        return change.noting(*(look(proof) or ()))
+    except (ChangeFailed, Refused) as error:
+        if change.plan.goal.installed:
+            raise
+        # Putting the patches back would take away the user's way out.
+        if not isinstance(error, Interrupted | Refused):
+            return replace(change, failure=str(error))
+        return change.noting(Gap(f"the new scheduler was not verified: {error}"))
 
 
 def _restarts(change: Change) -> bool:

@@ -2,10 +2,30 @@
 
 from functools import partial
 
-from schedpatch.host import Clock
-from schedpatch.model import BOUND_A_POD, Gap
+from schedpatch.host import ChangeFailed, Clock
+from schedpatch.model import BOUND_A_POD, Finding, Gap
+from schedpatch.operations.change.executor import Writer
+from schedpatch.operations.change.handover import Handover, left_behind, standby_removal
 from schedpatch.operations.change.job import Change, Job
-from schedpatch.verify import canary
+from schedpatch.verify import canary, health
+
+
+def clear_stray_standby(job: Job, change: Change) -> Change:
+    """One that no journal speaks of, as when it was left running because the real scheduler was down."""
+    host, supervisor = job.session.host, change.wiring.supervisor
+    if not standby_removal(host, supervisor.supervision):
+        return change
+    writer, admin = Writer(host, Clock(0), change.node.user), change.node.admin_kubeconfigs
+    with Handover(writer, supervisor, admin, uses_api=job.session.has_cluster) as handover:
+        if job.session.supervises and handover.adopt() and health.of(change.wiring).problem:
+            return change.noting(*(each.waived() for each in left_behind(host, supervisor.supervision)))
+        try:
+            handover.discard()
+        except ChangeFailed as error:
+            return change.noting(Finding("warning", "standby-left", f"a standby scheduler is left: {error}"))
+    return change.noting(
+        Finding("warning", "standby-cleared", "a standby scheduler had been left, and was removed")
+    )
 
 
 def confirm(job: Job, change: Change) -> Change:

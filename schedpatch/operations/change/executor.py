@@ -16,22 +16,13 @@ from schedpatch.wiring.steps import Step, Write
 
 
 @dataclass
-class Executor:
+class Writer:
+    """Runs steps, and notices if anything else touches the files that they write."""
+
     host: Host
-    store: Store
-    revision: Revision
     clock: Clock
     user: int  # The scheduler's, who must be able to read the config.
-    _written: dict[str, bytes | None] = field(default_factory=dict)
-
-    def journal(self, restart_command: Sequence[str]) -> None:
-        script = undo_script.render(self.revision, restart_command, self.user)
-        try:
-            self.store.begin(self.revision, {undo_script.NAME: script})
-        except OSError as error:
-            message = f"cannot hold the backups: {error.strerror}"
-            remedy = writable_remedy(FOLDER)
-            raise refusal("state-unwritable", message, where=FOLDER, remedy=remedy) from error
+    _written: dict[str, bytes | None] = field(default_factory=dict, init=False)
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -44,29 +35,6 @@ class Executor:
     def guard(self) -> None:
         for path, content in self._written.items():
             self._expect(path, content)
-
-    def commit(self, failure: str, verified: bool = False, proofs: Sequence[str] = ()) -> Revision:
-        self.revision = replace(self.revision, verified=verified, proofs=tuple(proofs))
-        try:
-            return self.close("kept", failure)
-        except OSError as error:
-            problem = f"cannot record it in {FOLDER}: {error.strerror}"
-            if not self.revision.uninstalls:
-                raise ChangeFailed(problem) from error
-            remedy = "Mend that, then run `schedpatch uninstall` again."
-            message = f"schedpatch's wiring is removed, but it {problem}"
-            raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
-
-    def close(self, outcome: Outcome, failure: str) -> Revision:
-        closed = replace(self.revision, outcome=outcome, failure=failure)
-        try:
-            self.store.finish(closed)
-        except OSError:
-            if self.store.pending():  # Otherwise only the final sync failed, and the record stands.
-                raise
-        with contextlib.suppress(OSError):
-            self.store.prune()
-        return closed
 
     def _write(self, edit: Edit, content: bytes | None) -> None:
         """Only over what the edit was planned against."""
@@ -97,3 +65,41 @@ class Executor:
     def _expect(self, path: str, content: bytes | None) -> None:
         if self.host.read(path) != content:
             raise Interrupted(f"something else changed {path} in the meantime")
+
+
+@dataclass
+class Executor(Writer):
+    store: Store
+    revision: Revision
+
+    def journal(self, restart_command: Sequence[str]) -> None:
+        script = undo_script.render(self.revision, restart_command, self.user)
+        try:
+            self.store.begin(self.revision, {undo_script.NAME: script})
+        except OSError as error:
+            message = f"cannot hold the backups: {error.strerror}"
+            remedy = writable_remedy(FOLDER)
+            raise refusal("state-unwritable", message, where=FOLDER, remedy=remedy) from error
+
+    def commit(self, failure: str, verified: bool = False, proofs: Sequence[str] = ()) -> Revision:
+        self.revision = replace(self.revision, verified=verified, proofs=tuple(proofs))
+        try:
+            return self.close("kept", failure)
+        except OSError as error:
+            problem = f"cannot record it in {FOLDER}: {error.strerror}"
+            if not self.revision.uninstalls:
+                raise ChangeFailed(problem) from error
+            remedy = "Mend that, then run `schedpatch uninstall` again."
+            message = f"schedpatch's wiring is removed, but it {problem}"
+            raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
+
+    def close(self, outcome: Outcome, failure: str) -> Revision:
+        closed = replace(self.revision, outcome=outcome, failure=failure)
+        try:
+            self.store.finish(closed)
+        except OSError:
+            if self.store.pending():  # Otherwise only the final sync failed, and the record stands.
+                raise
+        with contextlib.suppress(OSError):
+            self.store.prune()
+        return closed

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from schedpatch.model import BOUND_A_POD, Finding, Gap, Node, Plan, Proven, Result, Revision, State
 from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.change.handover import Handover
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
@@ -38,6 +39,7 @@ class Change:
     failure: str = ""
     """What is wrong with the scheduler after an uninstall, which is kept all the same."""
     executor: Executor | None = None
+    handover: Handover | None = None
     restart: Restart | None = None
     revision: Revision | None = None
 

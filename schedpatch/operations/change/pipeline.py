@@ -25,12 +25,14 @@ CARRY_OUT: tuple[Phase, ...] = (
     carrying_out.take_turn,
     carrying_out.try_canary,
     carrying_out.open_journal,  # From here on, a failure is undone.
+    carrying_out.start_standby,
     carrying_out.run_steps,
+    carrying_out.release_standby,
     carrying_out.prove,
     carrying_out.clean_up,
     carrying_out.commit,
 )
-CONCLUDE: tuple[Phase, ...] = (concluding.confirm, concluding.name_gaps)
+CONCLUDE: tuple[Phase, ...] = (concluding.clear_stray_standby, concluding.confirm, concluding.name_gaps)
 
 
 def preview(session: Session, request: Request) -> Change:

@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,12 +11,13 @@ from schedpatch.host import ChangeFailed, Clock
 from schedpatch.model import Checkpoint, Edit, Refused, Revision, digest
 from schedpatch.operations.change import cleanup, undo_timer
 from schedpatch.operations.change.executor import Executor
+from schedpatch.operations.change.handover import Handover, standby_removal
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify import after, health
 from schedpatch.verify.after.watch import Watch
 from schedpatch.wiring import steps
-from schedpatch.wiring.protocol import Supervisor, Wiring
+from schedpatch.wiring.protocol import NoStandby, Supervisor, Wiring
 from schedpatch.wiring.service.supervisor import INIT_SYSTEMS
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.supervisor import PodSupervisor
@@ -37,7 +39,7 @@ class Replay:
             edits = wiring.supervisor.foresee(revision.edits) if revision.restart else revision.edits
             revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
         self._revision = revision
-        self.executor = Executor(self._host, store, revision, Clock(0), self._checkpoint.user)
+        self.executor = Executor(self._host, Clock(0), self._checkpoint.user, store, revision)
 
     def run(self) -> str | None:
         """Returns what is wrong with the scheduler afterwards, if there is one to ask."""
@@ -50,12 +52,12 @@ class Replay:
                 configs = [each for one in wanted if one.is_config for each in self._remainder(one)]
                 self.executor.run(steps.writes(configs))
                 raise
-        supervised = self._session.supervises
-        if supervised and self._needs_restart(edits):
-            problem = self._restart(edits)
+        if self._session.supervises:
+            problem = self._supervised(edits)
         else:
             self.executor.run(steps.without_restart(self._host.system, edits))
-            problem = health.check(self.supervisor(), self._endpoint()).problem if supervised else None
+            self.executor.run(standby_removal(self._host, self._checkpoint.supervision))
+            problem = None
         self._clean_up(wanted)
         return problem
 
@@ -78,6 +80,18 @@ class Replay:
             rewiring = wiring.rewire(self._goal.needs if wired else None, config_changed=True)
             yield from (each for each in rewiring.edits if each.path == edit.path)
 
+    def _supervised(self, edits: Sequence[Edit]) -> str | None:
+        admin, uses_api = self._admin_kubeconfigs(), self._session.has_cluster
+        with Handover(self.executor, self.supervisor(), admin, uses_api=uses_api) as handover:
+            if self._needs_restart(edits):
+                problem = self._restart(edits, handover)
+            else:
+                self.executor.run(steps.without_restart(self._host.system, edits))
+                problem = health.check(self.supervisor(), self._endpoint()).problem
+            if not (problem and handover.adopt()):  # Otherwise it is the only scheduler that there is.
+                handover.discard()
+        return problem
+
     def _needs_restart(self, edits: Sequence[Edit]) -> bool:
         supervisor, revision = self.supervisor(), self._revision
         changed = {edit.path for edit in steps.in_order(edits) if edit.before != edit.after}
@@ -90,11 +104,17 @@ class Replay:
             return True
         return (running.identity == revision.instance) == self._forwards
 
-    def _restart(self, edits: Sequence[Edit]) -> str | None:
+    def _restart(self, edits: Sequence[Edit], handover: Handover) -> str | None:
         supervisor, self.restarted = self.supervisor(), True
         # Deaf to signals: this is the way out.
         clock = self.executor.clock = Clock(self._session.timeout or supervisor.traits.timeout)
-        restart = supervisor.restart(edits)
+        if not handover.adopt() and self._session.standby and supervisor.instance():
+            try:
+                handover.start(edits, replace(clock), self._session.progress)
+            except (NoStandby, ChangeFailed):
+                handover.discard()
+            clock.started = time.monotonic()
+        restart = supervisor.restart(edits, handover.before_restart())
         self.executor.run(restart.steps)
         watch = Watch(
             restart=restart,
@@ -104,6 +124,7 @@ class Replay:
             progress=self._session.progress,
         )
         try:
+            handover.release(watch)
             after.prove(after.RECOVERY, watch)
         except ChangeFailed as error:
             # The old process may never have been stopped, if the kubelet is not doing its work.
@@ -114,6 +135,11 @@ class Replay:
 
     def _detect(self) -> Wiring:
         return self._session.detect(self._detected_with)
+
+    def _admin_kubeconfigs(self) -> Sequence[str]:
+        with contextlib.suppress(Refused):
+            return self._detect().node.admin_kubeconfigs
+        return ()
 
     def _endpoint(self) -> str:
         """An uninstall, or somebody's edit, may have moved it from where the journal says."""

@@ -9,10 +9,11 @@ from typing import Any
 from schedpatch.cluster.members import ApiError, Member
 from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, refusal
 from schedpatch.operations import reports
-from schedpatch.operations.change import undo
+from schedpatch.operations.change import handover, undo
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.requests import STATE_LOST, DesiredState, digest_of
 from schedpatch.operations.session import Session
+from schedpatch.store import lock
 from schedpatch.verify import access, election, extender_health, health
 from schedpatch.wiring.protocol import Wiring
 
@@ -43,6 +44,8 @@ def of_node(session: Session) -> Status:
     revision = next(session.store.kept(), None)
     state = revision.state if revision else State()
     status = Status(session.detect(state), state, revision, list(_on_record(session, state)))
+    if not lock.is_held(session.host):
+        status = status.noting(*handover.left_behind(session.host, status.wiring.supervisor.supervision))
     status, rendering = _with_files(session, status)
     return _with_process(session, status, rendering) if session.supervises else status
 

@@ -3,13 +3,13 @@
 import abc
 import posixpath
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from schedpatch.host import ChangeFailed, Clock, Host, Instance
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
-from schedpatch.wiring.protocol import Supervisor, Traits
+from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
 from schedpatch.wiring.steps import Action, Step
 
 
@@ -47,8 +47,17 @@ class ServiceSupervisor(Supervisor):
     def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         return edits
 
-    def restart(self, edits: Sequence[Edit]) -> "ServiceRestart":
+    def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = lambda: None) -> "ServiceRestart":
         return ServiceRestart(self, edits)
+
+    def launch(self) -> None:
+        return None
+
+    def standby(self, edits: Sequence[Edit]) -> Standby:
+        raise NoStandby(f"the scheduler runs inside {self._name}")
+
+    def left_standby(self) -> Standby | None:
+        return None
 
     def _must(self, *argv: str) -> None:
         result = self._run(*argv, timeout=120)

@@ -59,7 +59,7 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
 
     flag_swaps = {}
     for name, value in needs.flags.items():
-        change = _set_flag(pod, name, value)
+        change = set_flag(pod, name, value)
         # Our own path needs no record: it is recognised wherever it stands.
         if change and (change.theirs is not None or name not in PATH_FLAGS):
             flag_swaps[name] = change
@@ -153,7 +153,7 @@ def _occurrences(pod: Pod, name: str) -> list[flags.Flag]:
     return [flag for flag in flags.scan(pod.scheduler_args) if flag.name == name]
 
 
-def _set_flag(pod: Pod, name: str, value: str | None) -> Swap | None:
+def set_flag(pod: Pod, name: str, value: str | None) -> Swap | None:
     if pod.flags.get(name) == value:
         return None
     present = _occurrences(pod, name)

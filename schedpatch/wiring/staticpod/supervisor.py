@@ -5,18 +5,21 @@ twin of the new manifest is written first: it ends the old pod and is itself put
 follows once the old pod has ended, and starts at once. Either is complete, so a crash between is harmless.
 """
 
+import contextlib
 import posixpath
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from schedpatch.config import documents
+from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.host import Clock, Host, Instance
-from schedpatch.model import Edit, Finding, KubeVersion, Supervision, digest
+from schedpatch.model import Edit, Finding, KubeVersion, Refused, Source, Supervision, digest
 from schedpatch.wiring import logs, steps, yaml_edit
-from schedpatch.wiring.protocol import Traits
-from schedpatch.wiring.staticpod import kubelet, pod_edit
+from schedpatch.wiring.protocol import Launch, NoStandby, Traits
+from schedpatch.wiring.staticpod import kubelet, pod_edit, standby
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.traces import PodEnd, PodTraces, modified
 from schedpatch.wiring.steps import Action, Step, Write
@@ -56,8 +59,34 @@ class PodSupervisor:
         forms = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
         return *others, replace(manifest, interim=tuple(map(digest, forms)))
 
-    def restart(self, edits: Sequence[Edit]) -> "PodRestart":
-        return PodRestart(self, *self._manifest_among(edits))
+    def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = lambda: None) -> "PodRestart":
+        return PodRestart(self, *self._manifest_among(edits), on_exit)
+
+    def launch(self, config: Source | None = None) -> Launch:
+        pod = self.pod
+        if not config and (path := pod.flags.get("config")) and (path := pod.host_path(path)):
+            with contextlib.suppress(Refused):
+                config = self.host.source(path)
+        named = (config and references.kubeconfig_in(config)) or pod.flags.get("kubeconfig")
+        return Launch(pod.flags, self.supervision.version, config, pod.host_path(named) if named else None)
+
+    def standby(self, edits: Sequence[Edit]) -> "PodStandby":
+        if not self.supervision.standby:
+            raise NoStandby("the kubelet is given one manifest, not a folder")
+        if (self.supervision.version or standby.SINCE) < standby.SINCE:
+            raise NoStandby(f"that needs Kubernetes 1.{standby.SINCE.minor}")
+        manifest, others = self._manifest_among(edits)
+        real = Pod.parse(manifest.after, manifest.path)
+        if not (port := standby.free_port(real.flags.get("secure-port"))):
+            raise NoStandby(f"no port from {standby.PORTS[0]} to {standby.PORTS[-1]} is free")
+        *copies, own = standby.edits(self.host, self.supervision.standby, real, others, port)
+        return PodStandby(self, own, copies)
+
+    def left_standby(self) -> "PodStandby | None":
+        for path in self.supervision.standby[:1]:
+            with contextlib.suppress(Refused):  # It is not there, or is no pod that could be running.
+                return PodStandby(self, Edit(path, "manifest", None, self.host.read(path)), ())
+        return None
 
     def candidates(self, pod: Pod) -> list[Instance]:
         named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
@@ -82,7 +111,9 @@ def interim_form(manifest: Edit) -> bytes:
 
 
 class PodRestart:
-    def __init__(self, supervisor: PodSupervisor, manifest: Edit, others: Sequence[Edit]) -> None:
+    def __init__(
+        self, supervisor: PodSupervisor, manifest: Edit, others: Sequence[Edit], on_exit: Callable[[], None]
+    ) -> None:
         running, version = supervisor.instance(), supervisor.supervision.version
         queues = version is None or version >= WAITS_FOR_NAMESAKE_SINCE
         self._supervisor = supervisor
@@ -100,10 +131,15 @@ class PodRestart:
         first = interim_form(manifest) if hand_over else manifest.bridge
         early = [Write(manifest, first)] if first else []
         rest = steps.without_restart(supervisor.host.system, others)
+        ending = [
+            Action("wait for the old scheduler to exit", old.wait_for_exit),
+            Action("free its lease", lambda clock: on_exit()),
+            Action("wait for the old pod to end", old.wait),
+        ]
         self.steps: list[Step] = [
             Action("remove the containers of dead pods", lambda clock: supervisor.traces.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),
-            *([Action("wait for the old pod to end", old.wait)] if hand_over else []),
+            *(ending if hand_over else []),
             Action("note the old processes and logs", self._note_old),
             Write(manifest, manifest.after),
         ]
@@ -144,6 +180,24 @@ class PodRestart:
             return False
         wrappers = self._supervisor.host.system.processes(posixpath.basename(self._pod.argv[0]))
         return any(each.argv[1:] == tuple(self._pod.argv[1:]) for each in wrappers)
+
+
+class PodStandby(PodRestart):
+    def __init__(self, real: PodSupervisor, manifest: Edit, copies: Sequence[Edit]) -> None:
+        pod, host = Pod.parse(manifest.after, manifest.path), real.host
+        super().__init__(
+            PodSupervisor(host, replace(real.supervision, target=manifest.path), pod),
+            manifest,
+            copies,
+            lambda: None,
+        )
+        self._sole_newcomer = True  # No earlier pod has had its name.
+        self.steps = steps.writes([*copies, manifest])
+        written = (documents.decode(each.after, each.path) for each in copies if each.after)
+        self.launch = self._supervisor.launch(next(written, None))
+
+    def log(self) -> list[str]:
+        return self._supervisor.log()
 
 
 def _runs(instance: Instance, pod: Pod) -> bool:

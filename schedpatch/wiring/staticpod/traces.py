@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schedpatch.host import Clock, Host, Instance
@@ -84,7 +84,7 @@ class PodEnd:
     """The end of the pod that runs now. Made before its manifest is replaced."""
 
     def __init__(self, traces: PodTraces, instance: Instance | None) -> None:
-        self._dirs = traces.pod_dirs()
+        self._scheduler, self._dirs = instance, traces.pod_dirs()
         uids = {path.name for path in self._dirs}
         logs = sorted((file for file in traces.log_files() if _uid(file.parents[1]) in uids), key=modified)
         self._log_folders = {file.parent for file in logs}
@@ -96,6 +96,10 @@ class PodEnd:
     @property
     def is_awaited(self) -> bool:
         return bool(self._dirs or self._processes)
+
+    def wait_for_exit(self, clock: Clock) -> None:
+        if scheduler := self._scheduler:
+            replace(clock, poll=0.01).until(lambda: not scheduler.alive(), GRACE_SECONDS)
 
     def wait(self, clock: Clock) -> None:
         """Until the kubelet would start a namesake at once.

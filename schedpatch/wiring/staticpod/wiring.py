@@ -10,7 +10,7 @@ from schedpatch.host import Host
 from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Refused, Supervision, refusal
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
-from schedpatch.wiring.staticpod import pod_checks, pod_edit, probes
+from schedpatch.wiring.staticpod import pod_checks, pod_edit, probes, standby
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.program import PodProgram, running_version
@@ -50,7 +50,10 @@ class StaticPod:
         )
         self.program: Program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
         version, source = (hints.version, "--kube-version") if hints.version else self._find_version()
-        self.supervisor: Supervisor = PodSupervisor(host, replace(facts, version=version), self._pod)
+        spare = () if kubelet.manifests == site.manifest else standby.files(site.manifest, site.config_dir)
+        self.supervisor: Supervisor = PodSupervisor(
+            host, replace(facts, version=version, standby=spare), self._pod
+        )
         self.node = Node(
             name=kubelet.node_name,
             distro=site.distro,

@@ -121,12 +121,12 @@ class FakeApi:
     def elect(self, host, lease="kube-scheduler"):
         """None lets the Lease lapse."""
         self.leader = host
-        self._lease(lease, f"{host}_5f1c", expired=host is None)
+        self.lease(lease, f"{host}_5f1c", expired=host is None)
 
     def hold_rollout(self, holder, *, expired=False):
-        self._lease(ROLLOUT, holder, expired)
+        self.lease(ROLLOUT, holder, expired)
 
-    def _lease(self, name, holder, expired=False):
+    def lease(self, name, holder, expired=False):
         # Expiry goes by the wall clock, so a Lease lasts until the test says otherwise.
         renewed = datetime.now(timezone.utc) - timedelta(days=2 if expired else 0)
         spec = {"holderIdentity": holder, "leaseDurationSeconds": 86400}

@@ -51,6 +51,8 @@ class FakeNode(SampleNode):
         distro, _, variant = sample.partition("-")
         self.version = f"{variant}.0" if distro == "kubeadm" else "1.33.5"
         """What its binary says."""
+        self.election = None
+        """Without a `FakeElection`, the lease stays where it is put."""
         self.rejection = None
         """What its binary says against any config in a trial run."""
         self.clock, self.events, self._behaviours = FakeClock(), Events(), []

@@ -26,6 +26,8 @@ class Behaviour:
     healthy_from: float = 0
     healthy_until: float = math.inf
     ready: bool = True
+    fills_seconds: float = 0.5
+    """How long its caches take, after which it tries for the lease."""
     configz_from: float = 0
     """Until then, /configz answers 401."""
     shows: dict | None = None
@@ -44,7 +46,7 @@ class Scheduler(Process):
         self.behaviour = node.behaviour_of(" ".join(argv) + self.config)
         if config_path and not found:
             self.behaviour = Behaviour(crash=f"open {config_path}: no such file or directory")
-        self._node = node
+        self._node, self.is_campaigning = node, False
 
     def start(self):
         self._node.system.spawn(self)
@@ -64,7 +66,14 @@ class Scheduler(Process):
     def end(self):
         if self.alive():
             self._node.events.append("end scheduler")
+            if self._node.election:
+                self._node.election.stopped(self)
         super().end()
+
+    terminate = end
+
+    def bytes_read(self):
+        return 1000 * min(1, self._age / self.behaviour.fills_seconds)
 
     def _tick(self):
         crash = self.behaviour.crash
@@ -72,6 +81,10 @@ class Scheduler(Process):
             if crash:
                 self.say(f'"command failed" err={json.dumps(crash)}', "E")
             self.end()
+        full = self._node.election and self._age >= self.behaviour.fills_seconds
+        if full and self.alive() and not self.is_campaigning:
+            self.is_campaigning = True
+            self.say("attempting to acquire leader lease kube-system/kube-scheduler...")
 
     @property
     def _age(self):
@@ -87,6 +100,8 @@ class Scheduler(Process):
         if told.hangs:
             self._clock.sleep(timeout)
             raise Unreachable(f"no answer within {timeout:g} s")
+        if url.path == "/metrics":
+            return self._node.election.metrics(self) if self._node.election else Reply(200, b"")
         if url.path == "/configz":
             return self._configz() if self._age >= told.configz_from else Reply(401, b"Unauthorized")
         healthy = told.healthy_from <= self._age < told.healthy_until

@@ -59,6 +59,9 @@ spec:
             {{- if eq (toString .Values.canary) "false" }}
             - --no-canary
             {{- end }}
+            {{- if .Values.standby }}
+            - --standby
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:

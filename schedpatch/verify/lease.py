@@ -1,0 +1,46 @@
+"""The schedulers' lease, used with their own credentials: whose it is, and freeing it of a dead holder."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from schedpatch.cluster import connect
+from schedpatch.cluster.members import ApiError, holder_host
+from schedpatch.host import Host, Instance, http
+from schedpatch.verify import access, election, health
+from schedpatch.wiring.protocol import Launch
+
+_LEADS = re.compile(rb"^leader_election_master_status\{[^}]*\} 1$", re.MULTILINE)
+
+
+def election_of(launch: Launch) -> election.Election:
+    return election.given(launch.flags, launch.config, launch.version)
+
+
+class SchedulerLease(contextlib.ExitStack):
+    def __init__(self, host: Host, launch: Launch, admin_kubeconfigs: Sequence[str]) -> None:
+        """The lease that a scheduler so launched competes for. Raises `ApiError`."""
+        super().__init__()
+        self._election, self._endpoint = election_of(launch), health.endpoint(launch)[0]
+        self._admin = connect.first_usable(host, admin_kubeconfigs)
+        self._api = access.with_kubeconfig(host, launch.kubeconfig, launch.flags.get("master"))
+        self.callback(self._api.close)
+
+    def holder(self) -> str | None:
+        return self._api.lease_holder(self._election.lease, self._election.namespace)
+
+    def identity_of(self, instance: Instance) -> str | None:
+        """The name under which this very process holds the lease, if it is known to."""
+        with contextlib.suppress(ApiError, http.Unreachable):
+            holder = self.holder()
+            if holder and holder_host(holder) == election.this_host():
+                # Asked second: a scheduler that loses the lease exits, so no earlier holder can be alive.
+                tls = http.tls_context(certificate=self._admin.certificate if self._admin else None)
+                metrics = instance.get(f"{self._endpoint}/metrics", health.TIMEOUT_SECONDS, tls)
+                return holder if _LEADS.search(metrics.body) else None
+        return None
+
+    def free(self, identity: str) -> None:
+        """Best effort: the lease runs out by itself."""
+        with contextlib.suppress(ApiError):
+            self._api.free_lease(self._election.lease, self._election.namespace, identity)

@@ -1,0 +1,74 @@
+"""The standby: a second static pod that runs the new manifest, and schedules while the real one restarts."""
+
+import copy
+import posixpath
+import secrets
+import socket
+from collections.abc import Sequence
+
+from schedpatch.config import documents
+from schedpatch.host import Host
+from schedpatch.model import CONFIG_FILE, Edit, KubeVersion
+from schedpatch.wiring.staticpod import pod_edit, probes
+from schedpatch.wiring.staticpod.pod import Pod
+
+NAME = "schedpatch-standby"
+PORTS = range(10270, 10280)
+RETRY_PERIOD = "100ms"
+SINCE = KubeVersion(23)
+"""Before it, a scheduler with a config also takes a plain HTTP port, which a second one could not."""
+HEADER = "# Written by schedpatch for the length of a change. The next command removes one that is left.\n"
+
+
+def files(manifest: str, config_dir: str) -> tuple[str, str]:
+    """Its manifest, and its copy of the config: the real one stays as it is until this one is proven."""
+    return f"{posixpath.dirname(manifest)}/{NAME}.yaml", f"{config_dir}/standby.yaml"
+
+
+def free_port(taken: str | None) -> int | None:
+    for port in PORTS:
+        try:
+            socket.create_server(("", port)).close()
+        except OSError:
+            continue
+        if str(port) != taken:
+            return port
+    return None
+
+
+def edits(host: Host, paths: Sequence[str], real: Pod, changes: Sequence[Edit], port: int) -> list[Edit]:
+    """Those that start a standby for `real`, as it will be once `changes` are made. Its manifest is last."""
+    manifest, config = paths
+    ours = f"{posixpath.dirname(config)}/{CONFIG_FILE}"
+    content = next((edit.after for edit in changes if edit.path == ours), host.read(ours))
+    copies = [Edit(config, "config", host.read(config), content)] if real.flags.get("config") == ours else []
+    pod = _pod(real, port, config if copies else None)
+    return [
+        *copies,
+        Edit(manifest, "manifest", host.read(manifest), (HEADER + documents.dump(pod.data)).encode()),
+    ]
+
+
+def _pod(real: Pod, port: int, config: str | None) -> Pod:
+    pod = Pod(copy.deepcopy(real.data))
+    # A name of its own each time, since a pod is put off while its namesake is still terminating.
+    name, container = f"{NAME}-{secrets.token_hex(3)}", pod.container
+    # Nothing that selects, scrapes or waits for the scheduler may find this pod.
+    pod.data["metadata"] = {
+        "name": name,
+        "namespace": real.identity[0],
+        "labels": {"app.kubernetes.io/name": NAME},
+    }
+    pod.spec["containers"] = [container]
+    # With requests, the kubelet might evict another pod to make room.
+    for key in (*probes.PROBES, "ports", "resources"):
+        container.pop(key, None)
+    flags = {"secure-port": str(port), "leader-elect-retry-period": RETRY_PERIOD}
+    if config:
+        flags["config"] = config
+        if pod.host_path(config) != config:
+            pod_edit.mount_file(pod, config, pod_edit.VOLUME)
+    for flag, value in flags.items():
+        pod_edit.set_flag(pod, flag, value)
+    container["name"] = "standby"
+    return pod

@@ -1,0 +1,126 @@
+"""The standby on a real node: kills at every step, and that two schedulers never act at once."""
+
+import itertools
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from bench.waits import PodWaits
+from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.support.live import schedpatch
+
+MANIFESTS, STANDBY = "/etc/kubernetes/manifests", "/etc/kubernetes/manifests/schedpatch-standby.yaml"
+GOOD = ["schedpatch", "apply", "--standby", "--scoring", "most-allocated"]
+CRASHING = ["schedpatch", "apply", "--standby", "--scheduler-arg", "secure-port=10257", "--force"]
+# What --verbose says at each point after which the node is in a new state.
+STANDBY_WRITTEN, INTERIM = f"step name='write {STANDBY}", "in an interim form"
+REAL_WRITTEN, STANDBY_REMOVED = f"step name='write {SCHEDULER_MANIFEST}'", f"step name='remove {STANDBY}"
+
+
+@pytest.fixture(scope="module")
+def booted():
+    with LabNode("1.29.4") as node:
+        node.install_schedpatch()
+        node.stock = manifests(node)
+        yield node
+
+
+@pytest.fixture
+def node(booted):
+    yield booted
+    schedpatch(booted, "uninstall", "--standby")
+    assert manifests(booted) == booted.stock and not booted.exists("/etc/kubernetes/schedpatch")
+    wait_until(lambda: len(booted.run("pgrep -x kube-scheduler").stdout.split()) == 1, "one scheduler")
+    wait_until(lambda: "standby" not in booted.kubectl("get", "pods", "-A").stdout, "no mirror pod")
+
+
+def manifests(node):
+    return node.run(f"cd {MANIFESTS} && sha256sum $(ls -A)").stdout
+
+
+def kill_after(node, command, *lines):
+    """SIGKILL it once it has logged each of these in turn."""
+    process = node.popen(f"echo $$ >&2; exec {' '.join(command)} --verbose")
+    pid = process.stderr.readline().strip()
+    for wanted in lines:
+        assert any(wanted in line for line in process.stderr), f"never reached: {wanted}"
+    node.run(["kill", "-KILL", pid])
+    assert process.wait() in (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("command", "lines"),
+    [
+        (GOOD, [STANDBY_WRITTEN]),
+        (GOOD, [INTERIM]),
+        (GOOD, [REAL_WRITTEN]),
+        (GOOD, [STANDBY_REMOVED]),
+        (CRASHING, [INTERIM]),
+        (CRASHING, [REAL_WRITTEN]),
+        (CRASHING, ["Rolling back"]),
+        (CRASHING, ["Rolling back", REAL_WRITTEN]),
+    ],
+)
+def test_after_a_kill_pods_are_bound_with_nobodys_help(node, command, lines):
+    kill_after(node, command, *lines)
+    node.bind_pod(timeout=30)
+    for verb in ("status", "doctor"):
+        assert ("standby-left" in schedpatch(node, verb, "--json", status=1).codes) == node.exists(STANDBY)
+
+
+def test_a_left_standby_survives_a_restart_of_everything_and_a_rewritten_manifest(node):
+    stock = node.read(SCHEDULER_MANIFEST)
+    kill_after(node, GOOD, REAL_WRITTEN)
+    node.write(SCHEDULER_MANIFEST, stock)  # As an upgrade does.
+    node.run("systemctl stop kubelet; pkill -KILL -x kube-scheduler; systemctl start kubelet")
+    node.bind_pod()
+
+
+def test_what_cannot_start_never_reaches_the_real_scheduler(node):
+    pid = node.scheduler_pid()
+    run = schedpatch(node, "apply", "--standby", "--scheduler-arg", "tls-cert-file=/nope", status=3)
+    assert "before the real scheduler was touched" in run.stderr
+    assert node.scheduler_pid() == pid
+
+
+def test_two_schedulers_never_act_at_once(node):
+    schedpatch(node, "apply", "--standby", "--scheduler-arg", "v=2")
+    node.write("/root/watch.py", Path(__file__).parents[1].joinpath("support/watch_leaders.py").read_text())
+    watcher = node.popen(["python3", "/root/watch.py"], stdin=subprocess.PIPE)
+    with PodWaits(node):
+        for scoring in ("most-allocated", "least-allocated") * 2:
+            assert "standby" in schedpatch(node, *GOOD[1:-1], scoring, "--json").json["proofs"]
+        schedpatch(node, *CRASHING[1:], status=3)
+    seen = json.loads(watcher.communicate("")[0])
+    for kind in ("holders", "binders"):
+        turns = [who for who, _ in itertools.groupby(seen[kind])]
+        assert len(turns) == len(set(turns)) == 11, f"{kind} took turns as {turns}"
+
+
+def test_with_election_off_there_is_no_standby_and_the_output_says_so(node):
+    stock = node.read(SCHEDULER_MANIFEST)
+    node.write(SCHEDULER_MANIFEST, stock.replace("leader-elect=true", "leader-elect=false"))
+    try:
+        wait_until(lambda: node.run("pgrep -f leader-elect=fals[e]", check=False).stdout, "the new pod")
+        node.bind_pod()
+        assert "with no standby: leader election is off" in schedpatch(node, *GOOD[1:]).stderr
+        schedpatch(node, "uninstall")
+    finally:
+        node.write(SCHEDULER_MANIFEST, stock)
+    wait_until(
+        lambda: node.run("pgrep -f 'kube-scheduler .*leader-elect=tru[e]'", check=False).stdout, "stock"
+    )
+    node.bind_pod()
+
+
+def test_with_no_free_port_there_is_no_standby_and_the_output_says_so(node):
+    hold = "import socket, sys; held = [socket.create_server(('', p)) for p in range(10270, 10280)]"
+    holder = node.popen(["python3", "-uc", f"{hold}; print(); sys.stdin.read()"], stdin=subprocess.PIPE)
+    try:
+        holder.stdout.readline()
+        assert "no port from 10270 to 10279 is free" in schedpatch(node, *GOOD[1:]).stderr
+    finally:
+        holder.communicate("")

@@ -1,0 +1,51 @@
+"""Leader election among a fake node's schedulers, with client-go's timing."""
+
+from schedpatch.host.http import Reply
+from tests.support.fakes.scheduler import Scheduler
+
+LEASE_SECONDS = 15
+
+
+class FakeElection:
+    def __init__(self, node):
+        self.releases = True
+        """Whether a scheduler that is told to stop gives its lease up."""
+        self.longest_gap = 0
+        """For how long, at most, no living scheduler has held the lease."""
+        self._node, self._next_try, self._led_at = node, {}, node.clock.now
+        node.election = self
+        self._give(node.scheduler)
+        node.clock.on_tick(self._tick)
+
+    @property
+    def holder(self):
+        return self._node.api.objects["leases"]["kube-scheduler"]["spec"]["holderIdentity"]
+
+    def metrics(self, scheduler):
+        leads = self.holder == self._identity(scheduler)
+        return Reply(200, b'leader_election_master_status{name="kube-scheduler"} %d\n' % leads)
+
+    def stopped(self, scheduler):
+        if self.releases and self.holder == self._identity(scheduler):
+            self._give(None)
+
+    def _tick(self):
+        now = self._node.clock.now
+        running = [
+            each for each in self._node.system.processes("kube-scheduler") if isinstance(each, Scheduler)
+        ]
+        if not any(self.holder == self._identity(each) for each in running):
+            self.longest_gap = max(self.longest_gap, now - self._led_at)
+        for each in running:
+            if each.is_campaigning and now >= self._next_try.get(each, 0):
+                self._next_try[each] = now + (0.1 if "--leader-elect-retry-period=100ms" in each.argv else 4)
+                if not self.holder or now - self._led_at > LEASE_SECONDS:
+                    self._give(each)
+            if self.holder == self._identity(each):
+                self._led_at = now
+
+    def _give(self, scheduler):
+        self._node.api.lease("kube-scheduler", self._identity(scheduler) if scheduler else "", expired=False)
+
+    def _identity(self, scheduler):
+        return f"{self._node.name}_{scheduler.pid}"

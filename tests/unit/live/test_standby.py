@@ -1,0 +1,184 @@
+"""A second scheduler that places pods while the real one restarts."""
+
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from schedpatch.model import RolledBack, Stranded
+from schedpatch.operations.diagnose import status
+from schedpatch.wiring.staticpod import standby
+from tests.support.fakes.election import FakeElection
+from tests.support.samples import CONFIG, MANIFEST, STATE
+from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, raised
+from tests.unit.live.test_agent import Agent
+
+STANDBY, COPY = "/etc/kubernetes/manifests/schedpatch-standby.yaml", "/etc/kubernetes/schedpatch/standby.yaml"
+IS_STANDBY = "retry-period=100ms"
+BRIEF = 1
+"""Seconds. The fake clock moves in steps of half of that."""
+
+
+@pytest.fixture(autouse=True)
+def free_port(monkeypatch):
+    monkeypatch.setattr(standby, "free_port", lambda taken: 10270)
+
+
+@pytest.fixture
+def election(node):
+    return FakeElection(node)
+
+
+def is_alone(node):
+    node.clock.sleep(1)
+    left = [path for path in (STANDBY, COPY) if node.path(path).exists()]
+    return not left and len(list(node.system.processes("kube-scheduler"))) == 1
+
+
+@pytest.mark.parametrize("releases", [True, False])
+def test_a_scheduler_leads_throughout_whether_or_not_each_gives_up_its_lease(node, election, releases):
+    before, election.releases = node.files(), releases
+    node.schedulers(fills_seconds=1)
+    assert "standby" in node.apply(PACK, standby=True).proofs
+    assert PACKS in node.scheduler.config and is_alone(node)
+    assert "standby" in node.uninstall(standby=True).proofs
+    assert election.longest_gap <= 1 + BRIEF
+    assert node.files() == before and is_alone(node)
+
+
+@pytest.mark.parametrize("may_free", [True, False])
+def test_without_a_standby_an_unreleased_lease_is_freed_too(node, election, may_free):
+    election.releases = False
+    if not may_free:
+        node.events.before("api PUT leases/kube-scheduler", lambda: node.api.forbidden.add("leases"))
+    node.apply(PACK, standby=False, canary=False)
+    node.clock.sleep(20)
+    assert (election.longest_gap < 5) == may_free
+
+
+def test_on_a_large_cluster_the_standby_stays_until_the_caches_are_nearly_full(node, election):
+    node.schedulers(fills_seconds=10)
+    node.apply(PACK, standby=True)
+    node.clock.sleep(5)
+    assert election.longest_gap <= 1 + BRIEF and election.holder.endswith(str(node.scheduler.pid))
+
+
+def test_another_nodes_lease_is_left_alone(node, election):
+    node.api.elect("cp-2")
+    node.apply(PACK, standby=True)
+    assert not node.events.like("api PUT leases/kube-scheduler")
+
+
+def test_the_standby_cannot_be_taken_for_the_scheduler(node, election):
+    node.die(f"write {MANIFEST}", lambda: node.apply(PACK, standby=True))
+    pod = yaml.safe_load(node.read(STANDBY))
+    (container,) = pod["spec"]["containers"]
+    assert "kube-scheduler" not in (str(pod["metadata"]) + container["name"])
+    assert not {"resources", "livenessProbe", "ports"} & container.keys()
+    assert f"--config={COPY}" in container["command"] and PACKS in node.read(COPY)
+
+
+def test_what_cannot_start_fails_before_the_real_scheduler_is_touched(node, election):
+    before, scheduler = node.files(), node.scheduler
+    node.schedulers(PACKS, crash="no such plugin")
+    error = raised(RolledBack, node.apply, PACK, standby=True, force=True)
+    assert "before the real scheduler was touched" in str(error) and "no such plugin" in str(error)
+    assert not node.events.like(f"write {MANIFEST}", f"write {CONFIG}")
+    assert scheduler.alive() and node.files() == before and election.longest_gap == 0
+
+
+def test_the_standby_leads_while_a_crash_is_rolled_back(node, election):
+    before = node.files()
+    node.schedulers(PACKS, lacking=IS_STANDBY, crash="address already in use")
+    assert "already in use" in str(raised(RolledBack, node.apply, PACK, standby=True))
+    assert election.longest_gap <= BRIEF
+    assert node.files() == before and is_alone(node)
+
+
+def test_an_undo_after_the_handover_has_a_standby_of_its_own(node, election):
+    node.schedulers(PACKS, lacking=IS_STANDBY, shows={})
+    raised(RolledBack, node.apply, PACK, standby=True)
+    assert len(node.events.like(f"write {STANDBY}")) == 2
+    assert election.longest_gap <= BRIEF and is_alone(node)
+
+
+def test_an_uninstall_goes_on_when_its_standby_fails(node, election):
+    node.apply(PACK, standby=True)
+    node.schedulers(IS_STANDBY, crash="out of memory")
+    assert "out of memory" in finding(node.uninstall(standby=True), "standby-failed").message
+    assert node.scheduler.config == "" and is_alone(node)
+
+
+def test_a_standby_stays_for_as_long_as_it_is_the_only_scheduler(node, election):
+    node.schedulers(lacking=IS_STANDBY, times=4, crash="address already in use")
+    raised(Stranded, node.apply, PACK, standby=True)
+    assert "standby-left" in codes(status.of_node(node.session()))
+    node.clock.sleep(60)
+    assert "standby-cleared" in codes(node.apply())
+    assert election.longest_gap <= 4 + BRIEF and is_alone(node)
+
+
+def test_the_agent_clears_one_that_no_journal_speaks_of(node, election, tmp_path):
+    node.die(f"write {CONFIG}", lambda: node.apply(PACK, standby=True))
+    shutil.rmtree(node.path(STATE))
+    agent = Agent(node, tmp_path / "input")
+    agent.reconcile()
+    assert "standby-cleared" in agent.codes and is_alone(node)
+
+
+def test_the_undo_script_removes_it(node, election):
+    node.die(f"write {MANIFEST}", lambda: node.apply(PACK, standby=True))
+    subprocess.run(["sh", node.path(f"{STATE}/revisions/1/undo.sh"), node.root], check=True)
+    assert is_alone(node)
+
+
+MOMENTS = [
+    (f"write {STANDBY}", 0),
+    (f"write {CONFIG}", 0),
+    (f"write {MANIFEST}", 0),
+    (f"write {MANIFEST}", 1),
+    (f"remove {STANDBY}", 0),
+    (f"remove {COPY}", 0),
+]
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+@pytest.mark.parametrize(("moment", "skip"), MOMENTS)
+def test_after_a_kill_a_scheduler_leads_and_the_next_command_clears_up(node, election, moment, skip, crashes):
+    node.apply(SPREAD, standby=True)
+    before = node.files()
+    if crashes:
+        node.schedulers(PACKS, lacking=IS_STANDBY, crash="address already in use")
+    node.die(moment, lambda: node.apply(PACK, standby=True), skip=skip)
+    node.clock.sleep(30)
+    assert election.longest_gap <= 4 + BRIEF
+    assert ("standby-left" in codes(status.of_node(node.session()))) == node.path(STANDBY).exists()
+    assert "recovered" in codes(node.apply(standby=True))
+    assert node.files() == before and is_alone(node)
+
+
+def goes_without(node):
+    change = node.apply(PACK, standby=True, force=True)
+    assert change.restarted and not node.events.like(f"write {STANDBY}")
+    return finding(change, "no-standby").message
+
+
+def test_there_is_none_with_election_off(node):
+    node.write(MANIFEST, node.read(MANIFEST).replace("leader-elect=true", "leader-elect=false"))
+    node.clock.sleep(20)
+    assert "election is off" in goes_without(node)
+
+
+def test_there_is_none_beside_a_scheduler_that_holds_no_lease(node):
+    node.api.elect(None)
+    assert "holds no lease" in goes_without(node)
+
+
+def test_there_is_none_without_a_free_port(node, monkeypatch):
+    monkeypatch.setattr(standby, "free_port", lambda taken: None)
+    assert "no port from 10270 to 10279 is free" in goes_without(node)
+
+
+def test_there_is_none_on_k3s(k3s):
+    assert "runs inside" in goes_without(k3s)
