@@ -76,7 +76,8 @@ def _events(connect: Connect) -> list[str]:
 
 def _complained_of(extender: Extender, complaints: Sequence[str]) -> Finding | None:
     url = urls.identity(extender.get("urlPrefix", ""))
-    about_it = re.compile(re.escape(url) + r"(?![\w.:-])")
+    verbs = "|".join(re.escape(f"/{verb}") for key, verb in extender.items() if key.endswith("Verb"))
+    about_it = re.compile(rf"{re.escape(url)}/?({verbs})?(?![\w./-]|:\d)")  # Another's URL may begin with it.
     for line in reversed(complaints):
         if about_it.search(line) and not _PASSING.search(line):
             code, verb = (

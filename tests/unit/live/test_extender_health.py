@@ -115,3 +115,9 @@ def test_a_tls_file_that_the_scheduler_has_not_read_is_noticed(node, patch_file,
     node.write(CA, "new")
     os.utime(node.path(CA), (0, 0))
     assert finding(of(node), "extender-tls-stale").where == CA
+
+
+def test_only_the_extender_that_failed_is_blamed(node, extender):
+    node.apply(f"--extender=a={extender}", f"--extender=b={extender}/b")
+    node.scheduler.say(skip(f"{extender}/b", "x509: expired"))
+    assert codes(of(node)) == ["extender-skipped"]
