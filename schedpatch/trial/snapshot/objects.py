@@ -1,5 +1,7 @@
 """Checked objects by resource and key, from the JSON of single objects and of lists."""
 
+import re
+import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,6 +17,7 @@ from schedpatch.trial.snapshot.shapes import Controller, Kind
 
 MOST = {"nodes": 10_000, "pods": 300_000}
 """Twice what Kubernetes supports."""
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]*")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -27,6 +30,7 @@ class _Header(msgspec.Struct, rename="camel"):
 class Objects:
     def __init__(self, source: str, kinds: Mapping[str, Kind]) -> None:
         self.source, self._kinds = source, kinds
+        self._by_letters = {_letters(name): name for name in kinds}
         self.by_resource: dict[str, dict[str, Object]] = defaultdict(dict)
         self.ignored: Counter[str] = Counter()
         """How many there were of each other kind."""
@@ -67,6 +71,8 @@ class Objects:
                 yield from self._flattened(item, header)
         elif kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
             yield name, kind, raw
+        elif not kind and (meant := self._by_letters.get(_letters(name))):
+            raise self._malformed(f"has the kind {quote(name)}, which must be written {meant}")
         else:
             self.ignored[name] += 1
 
@@ -92,6 +98,10 @@ def identify(metadata: Object, resource: str) -> None:
         metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{key_of({'metadata': metadata})}"))
 
 
+def _letters(kind: str) -> str:
+    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", kind).lower())
+
+
 def _decoded(raw: msgspec.Raw, kind: Kind) -> Any:
     try:
         return msgspec.json.decode(raw, type=kind.shape)
@@ -113,8 +123,9 @@ def _completed(item: Object, kind: Kind, index: int) -> Object:
         metadata["name"] = f"{metadata['generateName']}{index}"
     namespace = metadata.pop("namespace", "") or "default"
     metadata |= {"namespace": namespace} if kind.namespaced else {}
-    if "/" in metadata["name"] + namespace:
-        raise ValueError("a name cannot hold a /")
+    for name in (metadata["name"], namespace):
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"{quote(name)} is not a Kubernetes name")
     metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
     identify(metadata, kind.resource)
     if kind.resource == "nodes":

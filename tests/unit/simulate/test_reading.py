@@ -90,6 +90,8 @@ def test_anchors_merges_and_bare_numbers(read):
         (json.dumps(pod("a", cpu="1e999999999")), "is not a quantity"),
         (json.dumps(pod("a", tolerations="all")), "$.spec.tolerations"),
         ('{"kind": "Node", "metadata": {}}', "it has no name"),
+        (json.dumps(pod("my café")), "is not a Kubernetes name"),
+        (JSON.replace('"Pod"', '"pod "'), "must be written Pod"),
         (JSON.encode("utf-16-le"), "is not text"),
         (b"\x1f\x8b\x08", "is not text"),
         ("a: \x07", "cannot be parsed"),
