@@ -41,7 +41,7 @@ def check(
         fault = _stale_tls(wiring, instance, extender) if instance else None
         if problem:
             fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
-        fault = fault or _complained_of(extender, complaints)
+        fault = fault or _complained_of(extender, in_use, complaints)
         url = extender.get("urlPrefix", "")
         verdicts[url] = verdicts.get(url) or fault
     return verdicts
@@ -74,10 +74,13 @@ def _events(connect: Connect) -> list[str]:
     return []
 
 
-def _complained_of(extender: Extender, complaints: Sequence[str]) -> Finding | None:
+def _complained_of(
+    extender: Extender, in_use: Sequence[Extender], complaints: Sequence[str]
+) -> Finding | None:
     url = urls.identity(extender.get("urlPrefix", ""))
-    verbs = "|".join(re.escape(f"/{verb}") for key, verb in extender.items() if key.endswith("Verb"))
-    about_it = re.compile(rf"{re.escape(url)}/?({verbs})?(?![\w./-]|:\d)")  # Another's URL may begin with it.
+    others = (urls.identity(each.get("urlPrefix", "")) for each in in_use)
+    longer = "".join(rf"(?!{re.escape(each)}(?![\w.:-]))" for each in others if len(each) > len(url))
+    about_it = re.compile(rf"{longer}{re.escape(url)}(?![\w.:-])")  # Another's URL may begin with this one.
     for line in reversed(complaints):
         if about_it.search(line) and not _PASSING.search(line):
             code, verb = (
