@@ -5,7 +5,7 @@ deadline, and Kubernetes deletes both. The names are fixed, so that RBAC can be 
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from schedpatch.cluster.members import ApiError
 
 NAME = "schedpatch-canary"
 LIFETIME_SECONDS = 60
+_LABELS = {"app.kubernetes.io/name": NAME}
 
 # It meets the `restricted` Pod Security Standard. The image cannot exist, and is never asked for.
 _SPEC = {
@@ -68,13 +69,15 @@ class Canary:
 
 
 @contextlib.contextmanager
-def released(api: Api, profile: str) -> Iterator[Canary]:
+def released(api: Api, profile: str, spread: Sequence[dict[str, Any]] = ()) -> Iterator[Canary]:
     """Raises `ApiError` if the cluster will not have it."""
+    constraints = [each | {"labelSelector": {"matchLabels": _LABELS}} for each in spread]
+    spec = _SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
     clear(api)
     try:
         job = api.put("Job", _manifest(_OWNER))
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": job["metadata"]["uid"]}
-        pod = api.put("Pod", _manifest(_SPEC | {"schedulerName": profile}, ownerReferences=[owner]))
+        pod = api.put("Pod", _manifest(spec, ownerReferences=[owner]))
         if pod["spec"].get("nodeName"):
             raise ApiError("admission gave it a node, so no scheduler saw it")
         yield Canary(api, pod["metadata"]["uid"])
@@ -89,4 +92,4 @@ def clear(api: Api) -> None:
 
 
 def _manifest(spec: dict[str, Any], **metadata: object) -> dict[str, Any]:
-    return {"metadata": {"name": NAME, "labels": {"app.kubernetes.io/name": NAME}, **metadata}, "spec": spec}
+    return {"metadata": {"name": NAME, "labels": _LABELS, **metadata}, "spec": spec}

@@ -1,12 +1,13 @@
 """Asking this node's scheduler to bind a real pod."""
 
 from collections.abc import Callable
+from typing import Any
 
 from schedpatch.cluster import canary
 from schedpatch.cluster.canary import Verdict
 from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.members import ApiError
-from schedpatch.config.documents import references
+from schedpatch.config.documents import dig, mappings_in, references
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding, Proven
 from schedpatch.verify import access, election, in_force
@@ -59,8 +60,19 @@ def unproven(reason: str) -> Finding:
 def _send(wiring: Wiring, connect: Connect, wait: Wait, patience: float) -> Verdict:
     profiles = references.profiles_in(config) if (config := in_force.config(wiring)) else {}
     profile = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
-    with connect() as api, canary.released(api, profile) as pod:
+    with connect() as api, canary.released(api, profile, _hard_spread(profiles.get(profile, {}))) as pod:
         return wait(pod.verdict, patience) or SILENCE
+
+
+def _hard_spread(profile: dict[str, Any]) -> list[dict[str, Any]]:
+    """The scheduler gives these to a Deployment's pod but not to a Job's, so the canary asks for them."""
+    return [
+        {key: constraint.get(key) for key in ("maxSkew", "topologyKey", "whenUnsatisfiable")}
+        for entry in mappings_in(profile.get("pluginConfig"))
+        if entry.get("name") == "PodTopologySpread"
+        for constraint in mappings_in(dig(entry, "args", "defaultConstraints"))
+        if constraint.get("whenUnsatisfiable") == "DoNotSchedule"
+    ]
 
 
 def _leader(wiring: Wiring) -> str | None:

@@ -118,6 +118,14 @@ def test_a_config_that_places_nothing_is_rolled_back_by_the_canary(node):
     assert extender_is_called(node)
 
 
+def test_a_hard_spread_over_a_missing_label_is_rolled_back_by_the_canary(node):
+    constraint = "{maxSkew: 1, topologyKey: example.test/no, whenUnsatisfiable: DoNotSchedule}"
+    entry = f"{{name: PodTopologySpread, args: {{defaultingType: List, defaultConstraints: [{constraint}]}}}}"
+    node.write("/root/hard.yaml", f"profiles: [{{pluginConfig: [{entry}]}}]")
+    assert "missing required label" in schedpatch(node, "apply", "-f", "/root/hard.yaml", status=3).stderr
+    assert extender_is_called(node)
+
+
 def test_the_distro_that_runs_outranks_anothers_leftovers(node):
     leftover = "/etc/kubernetes/manifests/kube-scheduler.yaml"
     node.put(NODES / "kubeadm-1.34" / leftover.lstrip("/"), leftover)

@@ -1,7 +1,7 @@
 """Proof that the new scheduler binds a real pod."""
 
-from schedpatch.model import Result
-from schedpatch.verify import canary
+from schedpatch.model import Gap, Proven, Result
+from schedpatch.verify import canary, in_force
 from schedpatch.verify.after.watch import Proof
 
 PATIENCE_SECONDS = 45
@@ -10,6 +10,20 @@ TRIES = 3
 
 
 def binds_a_canary(proof: Proof) -> list[Result]:
+    results = _send(proof)
+    binders = (
+        each
+        for each in in_force.extenders(proof.wiring)
+        if each.get("bindVerb") and not each.get("managedResources")
+    )
+    if Proven("canary") not in results and (binder := next(binders, None)):
+        results.append(
+            Gap(f"the extender at {binder.get('urlPrefix')} binds every pod, which only a canary can prove")
+        )
+    return results
+
+
+def _send(proof: Proof) -> list[Result]:
     if proof.canary_was_bound is None:
         return [canary.unproven("--no-canary was given")]
     proof.progress("Scheduling a canary pod")

@@ -54,7 +54,16 @@ def _compare(proposal: Proposal) -> list[Result]:
                 "note", "nothing-placed", f"a rehearsal placed no pod, nor does the config in force: {reason}"
             )
         ]
-    return [Proven("rehearsal")]
+    # A taint explains any other pod that neither config places.
+    stuck = [
+        f"{pod} is not placed, today or with this change: {after.reasons[pod.key]}"
+        for pod in unplaced
+        if pod.tolerant
+    ]
+    return [
+        Proven("rehearsal"),
+        *(Finding("warning", "partly-placed", f"in a rehearsal, {each}") for each in stuck[:1]),
+    ]
 
 
 def _profiles(rendering: Rendering) -> dict[str, Object]:
@@ -103,8 +112,9 @@ def _place(
 ) -> Placement:
     trial = proposal.trial(rendering, flags)
     harmless = [_without_effects(extender) for extender in trial.extenders]
-    needed = [extenders.timeout_of(each) for each in harmless if extenders.blocks_every_pod(each)]
-    optional = 2 * (len(harmless) - len(needed))  # A second each to filter and to prioritize.
+    optional = 2 * sum(
+        not extenders.blocks_every_pod(each) for each in harmless
+    )  # To filter and to prioritize.
     objects = {
         "nodes": nodes,
         "namespaces": [{"metadata": {"name": synthetic.NAMESPACE}}],
@@ -141,5 +151,5 @@ def _refusals(lost: list[Synthetic], after: Placement, profiles: dict[str, Objec
             message += f". {min(custom)} may need more of the cluster than a rehearsal holds"
             yield Finding("warning", "unschedulable", message)
         else:
-            remedy = "Correct the patch, or the extender that it names. With --force, add --no-canary."
+            remedy = "Correct the patch, or any extender that the reason names."
             yield Finding("error", "unschedulable", message, remedy=remedy, forceable=True)

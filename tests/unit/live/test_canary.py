@@ -1,5 +1,7 @@
 """The real pod that proves a restart, and what `verified` needs."""
 
+import json
+
 import pytest
 
 from schedpatch.model import RolledBack
@@ -202,3 +204,29 @@ def test_a_leader_elsewhere_that_turns_it_down_after_the_change_fails_the_change
 
     node.events.before(SENDING, hand_over)
     assert "cp-2, which leads, says: the binder answered 500" in str(raised(RolledBack, node.apply, PACK))
+
+
+def test_it_asks_for_the_hard_spread_that_a_deployments_pod_would_be_given(node, tmp_path):
+    hard, soft = (
+        {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": how}
+        for key, how in (("rack", "DoNotSchedule"), ("zone", "ScheduleAnyway"))
+    )
+    entry = {
+        "name": "PodTopologySpread",
+        "args": {"defaultingType": "List", "defaultConstraints": [hard, soft]},
+    }
+    (tmp_path / "spread.json").write_text(json.dumps({"profiles": [{"pluginConfig": [entry]}]}))
+    node.apply(f"--file={tmp_path}/spread.json")
+    before, after = node.api.canaries
+    assert not before["spec"].get("topologySpreadConstraints")
+    selector = {"matchLabels": after["metadata"]["labels"]}
+    assert after["spec"]["topologySpreadConstraints"] == [hard | {"labelSelector": selector}]
+
+
+@pytest.mark.parametrize("canary", [True, False])
+def test_an_extender_that_binds_every_pod_is_not_verified_without_one(node, tmp_path, extender, canary):
+    (tmp_path / "binder.json").write_text(
+        json.dumps({"extenders": [{"urlPrefix": extender, "bindVerb": "bind"}]})
+    )
+    change = node.apply(f"--file={tmp_path}/binder.json", canary=canary)
+    assert "rehearsal" in change.proofs and change.verified == canary

@@ -262,3 +262,10 @@ def test_a_version_that_takes_only_a_policy_is_not_rehearsed(live, extender):
 
     assert excuse(change) == "this version takes only a Policy"
     assert finding(change, "not-judged").message.endswith("cannot check a Policy without running it")
+
+
+def test_a_pod_that_neither_config_places_is_a_warning_unless_a_taint_may_be_why(node):
+    node.binary.objection = lambda run, pod: None if pod["spec"]["tolerations"] else "untolerated taint"
+    assert codes(node.plan(PACK)) == []
+    node.binary.objection = lambda run, pod: "missing label" if pod["metadata"]["ownerReferences"] else None
+    assert finding(node.plan(PACK), "partly-placed").message.endswith("with this change: missing label")
