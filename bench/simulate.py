@@ -1,6 +1,6 @@
 """`simulate` against the least that it must do: two runs of a scheduler that is handed every pod at once.
 
-It needs no node.
+It needs no node. The larger size takes tens of minutes on two cores, so it is run once.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ SAMPLE_SECONDS = 0.05
 
 
 def cluster_of(size):
-    """By resource. Every pod waits, so that both are given the same work."""
+    """By resource, with a namespace for each app. Every pod waits, so both are given the same work."""
     apps = [f"app-{index}" for index in range(size * PODS_PER_NODE // REPLICAS)]
     objects = {
         "nodes": clusters.nodes(size, zones=3),
@@ -42,7 +42,8 @@ def cluster_of(size):
         ],
     }
     for item in (*objects["replicasets"], *objects["pods"]):
-        item["metadata"] |= {"namespace": "default", "uid": item["metadata"]["name"]}
+        metadata = item["metadata"]
+        metadata |= {"namespace": metadata["labels"].get("app", metadata["name"]), "uid": metadata["name"]}
     return objects
 
 
