@@ -9,23 +9,23 @@ from schedpatch.wiring.staticpod.pod import Pod
 
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 DEFAULT_PORT = 10259
-_NUMBERS = ("containerPort", "hostPort")
 _WILDCARDS = ("", "0.0.0.0", "::")
 
 
 def moves(old: Pod, flags: dict[str, str]) -> dict[str, str | int | None]:
-    """The fields of `old` that must change for a scheduler with `flags`, by their paths in the container."""
+    """The fields of `old` that must change for a scheduler with `flags`, by their paths in the container.
+
+    Declared ports stay. The kubelet drops a pod that declares another's port, and no log says why.
+    """
     before, after, address = _port(old.flags), _port(flags), flags.get("bind-address", "")
     moved = address not in (*_WILDCARDS, old.flags.get("bind-address"))
     changes: dict[str, str | int | None] = {}
     for name, kind in itertools.product(PROBES, ("httpGet", "tcpSocket")):
         asked, host = (dig(old.container, name, kind, key) for key in ("port", "host"))
-        if asked == before:
+        if after != before and asked in _spellings(old, before):
             changes[f"{name}.{kind}.port"] = after
         if moved and asked in _spellings(old, before) and (host, address) != ("localhost", "127.0.0.1"):
             changes[f"{name}.{kind}.host"] = address
-    for index, entry in enumerate(mappings_in(old.container.get("ports"))):
-        changes |= {f"ports.{index}.{key}": after for key in _NUMBERS if entry.get(key) == before}
     return changes if after else {}
 
 
@@ -44,7 +44,7 @@ def holder(pod: Pod, path: str) -> dict[str, Any]:
     found: Any = pod.container
     try:
         for key in path.split(".")[:-1]:
-            found = found[int(key) if key.isdecimal() else key]
+            found = found[key]
     except (LookupError, TypeError):
         return {}
     return found if isinstance(found, dict) else {}

@@ -38,7 +38,9 @@ def test_they_move_there_and_back(sample, name, state_is_lost):
     node.run("apply", PORT, ADDRESS, "--force")
 
     assert targets(node, MANIFESTS[name]) == {("192.0.2.7", 10359)}
-    assert "10259" not in yaml.safe_dump(yaml.safe_load(node.read(MANIFESTS[name]))["spec"])
+    was, now = (yaml.safe_load(text)["spec"] for text in (manifest, node.read(MANIFESTS[name])))
+    assert now["containers"][0].pop("ports", None) == was["containers"][0].get("ports")
+    assert "10259" not in yaml.safe_dump(now)
     if state_is_lost:
         shutil.rmtree(node.path(STATE))
     node.run("uninstall")
