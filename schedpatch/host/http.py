@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx2
 
-from schedpatch.host import trace
+from schedpatch.host import memory_file, trace
 
 MAX_REPLY_BYTES = 16 * 2**20
 
@@ -113,7 +113,7 @@ def request(
 @contextlib.contextmanager
 def _in_memory(content: bytes) -> Iterator[str]:
     """A path for OpenSSL to read a key from, which never touches a disk."""
-    with os.fdopen(os.memfd_create("key"), "wb") as file:
+    with os.fdopen(memory_file.create("key"), "wb") as file:
         file.write(content)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}"

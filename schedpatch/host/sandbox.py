@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from schedpatch.host import commands, trace
+from schedpatch.host import commands, memory_file, trace
 from schedpatch.model import KubeVersion
 
 USER = 65530
@@ -29,11 +29,11 @@ class Sandbox(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._inherited: list[int] = []
-        self._output = self._keep(os.memfd_create("output"))
+        self._output = self._keep(memory_file.create("output"))
 
     def file(self, content: bytes) -> str:
         """The path at which the process will find this content."""
-        descriptor = self._keep(os.memfd_create("file"))
+        descriptor = self._keep(memory_file.create("file"))
         Path(f"/proc/self/fd/{descriptor}").write_bytes(content)
         return self._inherit(descriptor)
 
