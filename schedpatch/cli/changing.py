@@ -62,7 +62,7 @@ def apply(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
-    standby: Standby = False,
+    standby: Standby = True,
     as_json: Json = False,
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
@@ -93,7 +93,7 @@ def rollback(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
-    standby: Standby = False,
+    standby: Standby = True,
     as_json: Json = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
@@ -115,7 +115,7 @@ def uninstall(
     timeout: Timeout = None,
     force: Force = False,
     canary: Canary = True,
-    standby: Standby = False,
+    standby: Standby = True,
     as_json: Json = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.

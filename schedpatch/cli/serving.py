@@ -30,7 +30,7 @@ def agent(
         bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
     ] = True,
     canary: Canary = True,
-    standby: Standby = False,
+    standby: Standby = True,
 ) -> None:
     """Apply these patches, and repair drift for every recorded patch, until stopped. Logs JSON.
 

@@ -13,6 +13,7 @@ from schedpatch.host import trace
 T = TypeVar("T")
 
 POLL_SECONDS = 0.05
+EAGER_POLL_SECONDS = 0.005
 
 
 class ChangeFailed(Exception):
@@ -30,14 +31,18 @@ class Clock:
     wake: threading.Event = field(default_factory=threading.Event)
     """Set by a file event, to end a pause early."""
     started: float = field(default_factory=lambda: time.monotonic())
-    poll: float = POLL_SECONDS
 
     def check(self) -> None:
         if self.stop.is_set():
             raise Interrupted("interrupted by a signal")
 
-    def until(self, condition: Callable[[], T | None], limit: float | None = None) -> T | None:
-        """The condition's first true result, or None once `limit` seconds or the deadline have passed."""
+    def until(
+        self, condition: Callable[[], T | None], limit: float | None = None, *, eager: bool = False
+    ) -> T | None:
+        """The condition's first true result, or None once `limit` seconds or the deadline have passed.
+
+        `eager` is for a short wait during which no pod is placed, or after which every moment counts.
+        """
         deadline = self.started + self.timeout
         if limit is not None:
             deadline = min(deadline, time.monotonic() + limit)
@@ -52,9 +57,8 @@ class Clock:
                 if now >= deadline:
                     return None
                 # A costly condition is asked less often: the scheduler needs the CPU more than we do.
-                self.pause(
-                    min(max(self.poll, 3 * (now - began) * self.poll / POLL_SECONDS), 0.5, deadline - now)
-                )
+                rest = EAGER_POLL_SECONDS if eager else min(max(POLL_SECONDS, 3 * (now - began)), 0.5)
+                self.pause(min(rest, deadline - now))
 
     def pause(self, seconds: float) -> None:
         self.wake.wait(seconds)

@@ -96,6 +96,9 @@ class Instance:
     def listens_on(self, port: int) -> bool:
         return (port, None) in self._sockets()
 
+    def is_listening(self) -> bool:
+        return any(peer is None for _, peer in self._sockets())
+
     def get(self, url: str, timeout: float, tls: ssl.SSLContext | None = None) -> http.Reply:
         """An answer counts only if this process, or a child of it, holds the other end of the connection."""
         port = urlsplit(url).port

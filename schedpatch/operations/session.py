@@ -35,7 +35,7 @@ class Session:
     progress: Callable[[str], None] = lambda step: None
     stop: threading.Event = field(default_factory=threading.Event)
     canary: bool = True
-    standby: bool = False
+    standby: bool = True
 
     @property
     def supervises(self) -> bool:

@@ -10,7 +10,7 @@ from schedpatch.host import Host, Instance, http
 from schedpatch.verify import access, election, health
 from schedpatch.wiring.protocol import Launch
 
-_LEADS = re.compile(rb"^leader_election_master_status\{[^}]*\} 1$", re.MULTILINE)
+_STATUS = re.compile(rb"^leader_election_master_status\{[^}]*\} ([01])$", re.MULTILINE)
 
 
 def election_of(launch: Launch) -> election.Election:
@@ -23,24 +23,33 @@ class SchedulerLease(contextlib.ExitStack):
         super().__init__()
         self._election, self._endpoint = election_of(launch), health.endpoint(launch)[0]
         self._admin = connect.first_usable(host, admin_kubeconfigs)
-        self._api = access.with_kubeconfig(host, launch.kubeconfig, launch.flags.get("master"))
-        self.callback(self._api.close)
+        self.api = access.with_kubeconfig(host, launch.kubeconfig, launch.flags.get("master"))
+        self.callback(self.api.close)
 
     def holder(self) -> str | None:
-        return self._api.lease_holder(self._election.lease, self._election.namespace)
+        return self.api.lease_holder(self._election.lease, self._election.namespace)
+
+    def is_held_by(self, instance: Instance) -> bool | None:
+        """None if the process does not say: it does so only from its first try for the lease."""
+        tls = http.tls_context(certificate=self._admin.certificate if self._admin else None)
+        try:
+            status = _STATUS.search(
+                instance.get(f"{self._endpoint}/metrics", health.TIMEOUT_SECONDS, tls).body
+            )
+        except http.Unreachable:
+            return None
+        return status[1] == b"1" if status else None
 
     def identity_of(self, instance: Instance) -> str | None:
         """The name under which this very process holds the lease, if it is known to."""
-        with contextlib.suppress(ApiError, http.Unreachable):
+        with contextlib.suppress(ApiError):
             holder = self.holder()
-            if holder and holder_host(holder) == election.this_host():
-                # Asked second: a scheduler that loses the lease exits, so no earlier holder can be alive.
-                tls = http.tls_context(certificate=self._admin.certificate if self._admin else None)
-                metrics = instance.get(f"{self._endpoint}/metrics", health.TIMEOUT_SECONDS, tls)
-                return holder if _LEADS.search(metrics.body) else None
+            # Asked second: a scheduler that loses the lease exits, so no earlier holder can be alive.
+            if holder and holder_host(holder) == election.this_host() and self.is_held_by(instance):
+                return holder
         return None
 
     def free(self, identity: str) -> None:
         """Best effort: the lease runs out by itself."""
         with contextlib.suppress(ApiError):
-            self._api.free_lease(self._election.lease, self._election.namespace, identity)
+            self.api.free_lease(self._election.lease, self._election.namespace, identity)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from schedpatch.host import Host, Instance
+from schedpatch.host import Clock, Host, Instance
 from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Source, Supervision, Target
 from schedpatch.wiring.formats import Format
 from schedpatch.wiring.steps import Step
@@ -39,6 +39,9 @@ class Standby(Restart, Protocol):
     launch: Launch
 
     def log(self) -> list[str]: ...
+
+    def end(self) -> Callable[[Clock], None]:
+        """Asked before its manifest is removed. Returns a wait for nothing more to be started from that."""
 
 
 class NoStandby(Exception):

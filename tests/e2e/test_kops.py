@@ -35,7 +35,7 @@ def node():
 def test_apply_builds_on_the_kops_config_and_uninstall_restores_the_manifest(node):
     stock = node.read(MANIFEST), node.read(BASE)
     applied = schedpatch(node, "apply", "--extender", "csi")
-    assert "Verified" in applied.stdout
+    assert "Verified" in applied.stdout and "no standby" not in applied.stderr
     assert "A boot undoes this edit unless the agent runs" in applied.stdout
     assert extender_is_called(node)
     assert documents.load(Source(CONFIG, node.read(CONFIG)))["clientConnection"]["qps"] == 75
@@ -46,7 +46,8 @@ def test_apply_builds_on_the_kops_config_and_uninstall_restores_the_manifest(nod
     assert "crashed" in schedpatch(node, "apply", "--scheduler-arg", crashing, status=3).stderr
     assert node.read(MANIFEST) == patched
 
-    assert schedpatch(node, "uninstall", "--json").json["verified"]
+    undone = schedpatch(node, "uninstall", "--json").json
+    assert undone["verified"] and "standby" in undone["proofs"]
     assert (node.read(MANIFEST), node.read(BASE)) == stock
 
 

@@ -126,7 +126,7 @@ def test_a_stopped_kubelet_refuses_an_apply_and_does_not_block_an_uninstall(node
 
 
 def test_a_scheduler_that_cannot_come_back_ends_with_exit_4_and_what_to_do(node):
-    process = started_at(node, "Restarting", [*APPLY, "--timeout", "8"])
+    process = started_at(node, "Restarting", [*APPLY, "--timeout", "8", "--no-standby"])
     wait_until(lambda: not node.scheduler_pid(), "the old scheduler to stop", interval=0.02)
     with kubelet_stopped(node):
         if pid := node.scheduler_pid():  # The kubelet got as far as the new pod.

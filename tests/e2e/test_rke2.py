@@ -61,7 +61,8 @@ def assert_only_ranchers_items_are_left(node):
 
 def test_apply_restarts_only_the_scheduler_and_uninstall_restores_the_manifest(node):
     stock, server = node.read(MANIFEST), server_pid(node)
-    assert schedpatch(node, "apply", "--extender", "csi", "--json").json["verified"]
+    applied = schedpatch(node, "apply", "--extender", "csi", "--json").json
+    assert applied["verified"] and "standby" in applied["proofs"]
     assert extender_is_called(node)
 
     assert schedpatch(node, "uninstall", "--json").json["verified"]

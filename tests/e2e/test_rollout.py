@@ -79,25 +79,25 @@ def outages(cluster):
         seen.discard(frozenset())
 
 
-def test_a_patched_standby_is_not_in_effect_and_status_says_why(cluster):
+def test_a_patched_follower_is_not_in_effect_and_status_says_why(cluster):
     leader = cluster.leader()
-    standby = next(node for node in cluster.nodes if node is not leader)
-    run = schedpatch(standby, "apply", "--scoring", "most-allocated", "--json")
+    follower = next(node for node in cluster.nodes if node is not leader)
+    run = schedpatch(follower, "apply", "--scoring", "most-allocated", "--json")
     try:
         assert f"unproven by a canary pod: {leader.name} leads" in run.stdout
         assert ("rehearsal" in run.json["proofs"], "canary" in run.json["proofs"]) == (True, False)
 
-        alone = schedpatch(standby, "status", status=1).stdout
+        alone = schedpatch(follower, "status", status=1).stdout
         assert f"not in effect: {leader.name} holds the scheduler's lease, and its scheduler is not" in alone
-        table = schedpatch(standby, "status", "--cluster", status=1).stdout
+        table = schedpatch(follower, "status", "--cluster", status=1).stdout
         assert f"{leader.name}: its scheduler is not patched; it leads, so the patches are not in" in table
 
         from_afar = schedpatch(leader, "status", "--cluster", "--json", status=1).json
         assert (from_afar["inEffect"], from_afar["leader"]) == (False, leader.name)
-        assert [each["name"] for each in from_afar["nodes"] if each["patches"]] == [standby.name]
+        assert [each["name"] for each in from_afar["nodes"] if each["patches"]] == [follower.name]
     finally:
-        schedpatch(standby, "uninstall")
-    assert events(cluster, "SchedulerUnpatched") == [standby.name]
+        schedpatch(follower, "uninstall")
+    assert events(cluster, "SchedulerUnpatched") == [follower.name]
 
 
 def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster, agents):
@@ -112,13 +112,13 @@ def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster,
 
     assert down == {frozenset([name]) for name in names}
     assert max(kept, key=lambda name: kept[name]["timestamp"]) == leader.name
-    assert all(entry["verified"] for entry in kept.values())
+    assert all(entry["verified"] and "standby" in entry["proofs"] for entry in kept.values())
     assert set(events(cluster, "SchedulerPatched")) == names
     assert cluster_status(cluster).json["inEffect"]
     assert cluster.bind_pod() in cluster.leader().extender_calls()
 
 
-def test_a_crashing_input_touches_one_node_only(cluster, agents):
+def test_a_crashing_input_is_tried_on_one_node_only(cluster, agents):
     leader = cluster.leader()
     with outages(cluster) as down:
         ask(agents, CSI, "--scheduler-arg tls-cert-file=/nope")
@@ -131,7 +131,7 @@ def test_a_crashing_input_touches_one_node_only(cluster, agents):
         for agent in agents:
             agent.wait_for("in sync")
 
-    assert down == {frozenset([tried.node.name])}
+    assert not down  # It failed in the standby.
     assert tried.node is not leader
     assert events(cluster, "SchedulerChangeFailed") == [tried.node.name]
     assert "rollout-halted" in halted.codes

@@ -11,13 +11,34 @@ import pytest
 from bench.waits import PodWaits
 from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
 from tests.support.live import schedpatch
+from tests.support.samples import CONFIG
 
 MANIFESTS, STANDBY = "/etc/kubernetes/manifests", "/etc/kubernetes/manifests/schedpatch-standby.yaml"
-GOOD = ["schedpatch", "apply", "--standby", "--scoring", "most-allocated"]
-CRASHING = ["schedpatch", "apply", "--standby", "--scheduler-arg", "secure-port=10257", "--force"]
-# What --verbose says at each point after which the node is in a new state.
-STANDBY_WRITTEN, INTERIM = f"step name='write {STANDBY}", "in an interim form"
-REAL_WRITTEN, STANDBY_REMOVED = f"step name='write {SCHEDULER_MANIFEST}'", f"step name='remove {STANDBY}"
+COPY = "/etc/kubernetes/schedpatch/standby.yaml"
+GOOD = ["schedpatch", "apply", "--scoring", "most-allocated"]
+CRASHING = ["schedpatch", "apply", "--scheduler-arg", "secure-port=10257", "--force"]
+# What --verbose says after each step that leaves the node in a new state, in order.
+UP_TO_THE_RESTART = [
+    "phase name='open journal'",
+    f"step name='write {COPY}",
+    f"step name='write {STANDBY}",
+    f"step name='write {CONFIG}",
+    INTERIM := "in an interim form",
+    REAL_WRITTEN := f"step name='write {SCHEDULER_MANIFEST}'",
+]
+RELEASE = [f"step name='remove {STANDBY}", "step name='end the standby", f"step name='remove {COPY}"]
+GOOD_STEPS = [*UP_TO_THE_RESTART, *RELEASE, "Scheduling a canary pod"]
+CRASHING_STEPS = [*UP_TO_THE_RESTART, "Rolling back", INTERIM, REAL_WRITTEN, *RELEASE]
+# On the node itself, so that the signal follows the line at once.
+KILL_AFTER = """
+import json, subprocess, sys
+command, lines = json.loads(sys.argv[1])
+process = subprocess.Popen([*command, "--verbose"], stderr=subprocess.PIPE, text=True)
+for wanted in lines:
+    assert any(wanted in line for line in process.stderr), f"never reached: {wanted}"
+process.kill()
+print(process.wait())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +52,7 @@ def booted():
 @pytest.fixture
 def node(booted):
     yield booted
-    schedpatch(booted, "uninstall", "--standby")
+    schedpatch(booted, "uninstall")
     assert manifests(booted) == booted.stock and not booted.exists("/etc/kubernetes/schedpatch")
     wait_until(lambda: len(booted.run("pgrep -x kube-scheduler").stdout.split()) == 1, "one scheduler")
     wait_until(lambda: "standby" not in booted.kubectl("get", "pods", "-A").stdout, "no mirror pod")
@@ -41,53 +62,52 @@ def manifests(node):
     return node.run(f"cd {MANIFESTS} && sha256sum $(ls -A)").stdout
 
 
-def kill_after(node, command, *lines):
+def kill_after(node, command, lines):
     """SIGKILL it once it has logged each of these in turn."""
-    process = node.popen(f"echo $$ >&2; exec {' '.join(command)} --verbose")
-    pid = process.stderr.readline().strip()
-    for wanted in lines:
-        assert any(wanted in line for line in process.stderr), f"never reached: {wanted}"
-    node.run(["kill", "-KILL", pid])
-    assert process.wait() in (-signal.SIGKILL, 128 + signal.SIGKILL)
+    assert (
+        int(node.run(["python3", "-c", KILL_AFTER, json.dumps([command, lines])]).stdout) == -signal.SIGKILL
+    )
+
+
+def each_step(name, command, steps):
+    return [pytest.param(command, steps[:n], id=f"{name}-{n}") for n in range(1, len(steps) + 1)]
 
 
 @pytest.mark.parametrize(
     ("command", "lines"),
-    [
-        (GOOD, [STANDBY_WRITTEN]),
-        (GOOD, [INTERIM]),
-        (GOOD, [REAL_WRITTEN]),
-        (GOOD, [STANDBY_REMOVED]),
-        (CRASHING, [INTERIM]),
-        (CRASHING, [REAL_WRITTEN]),
-        (CRASHING, ["Rolling back"]),
-        (CRASHING, ["Rolling back", REAL_WRITTEN]),
-    ],
+    each_step("good", GOOD, GOOD_STEPS) + each_step("crashing", CRASHING, CRASHING_STEPS),
 )
 def test_after_a_kill_pods_are_bound_with_nobodys_help(node, command, lines):
-    kill_after(node, command, *lines)
+    kill_after(node, command, lines)
     node.bind_pod(timeout=30)
     for verb in ("status", "doctor"):
         assert ("standby-left" in schedpatch(node, verb, "--json", status=1).codes) == node.exists(STANDBY)
 
 
-def test_a_left_standby_survives_a_restart_of_everything_and_a_rewritten_manifest(node):
-    stock = node.read(SCHEDULER_MANIFEST)
-    kill_after(node, GOOD, REAL_WRITTEN)
-    node.write(SCHEDULER_MANIFEST, stock)  # As an upgrade does.
-    node.run("systemctl stop kubelet; pkill -KILL -x kube-scheduler; systemctl start kubelet")
+def test_a_left_standby_places_pods_after_a_reboot_when_the_real_scheduler_cannot(node):
+    kill_after(node, CRASHING, UP_TO_THE_RESTART)
+    node.reboot()
+    node.bind_pod()
+
+
+def test_a_left_standby_does_no_harm_to_a_kubeadm_upgrade(node):
+    kill_after(node, GOOD, UP_TO_THE_RESTART)
+    node.bind_pod()
+    said = node.run("kubeadm upgrade node phase control-plane --certificate-renewal=false").stdout
+    assert 'Component "kube-scheduler" upgraded successfully' in said
+    assert node.exists(STANDBY) and "schedpatch" not in node.read(SCHEDULER_MANIFEST)
     node.bind_pod()
 
 
 def test_what_cannot_start_never_reaches_the_real_scheduler(node):
     pid = node.scheduler_pid()
-    run = schedpatch(node, "apply", "--standby", "--scheduler-arg", "tls-cert-file=/nope", status=3)
+    run = schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/nope", status=3)
     assert "before the real scheduler was touched" in run.stderr
     assert node.scheduler_pid() == pid
 
 
 def test_two_schedulers_never_act_at_once(node):
-    schedpatch(node, "apply", "--standby", "--scheduler-arg", "v=2")
+    schedpatch(node, "apply", "--scheduler-arg", "v=2")
     node.write("/root/watch.py", Path(__file__).parents[1].joinpath("support/watch_leaders.py").read_text())
     watcher = node.popen(["python3", "/root/watch.py"], stdin=subprocess.PIPE)
     with PodWaits(node):

@@ -13,6 +13,7 @@ from tests.lab.shell import Shell
 
 NODE_VERSIONS = ("1.25.3", "1.29.4", "1.34.3")
 DEFAULT_SYNC_FREQUENCY = "1m"  # the kubelet's own default
+STANDBY_FLAG = "--leader-elect-retry-period=100ms"
 
 
 def unique_name(prefix: str) -> str:
@@ -89,9 +90,17 @@ class LabNode(Shell):
         return self.run(["helm", f"--kubeconfig={kubeadm.LAB_KUBECONFIG}", *arguments], **options)
 
     def scheduler_pid(self) -> int | None:
-        """The node's pid for its newest scheduler process, or None while there is none."""
-        found = self.run(["pgrep", "--newest", "--exact", "(kube|k3s)-scheduler"], check=False).stdout
-        return int(found) if found else None
+        """The node's pid for its newest scheduler process, a standby aside, or None while there is none."""
+        found = self.run(["pgrep", "--list-full", "--exact", "(kube|k3s)-scheduler"], check=False).stdout
+        pids = [int(line.split()[0]) for line in found.splitlines() if STANDBY_FLAG not in line]
+        return max(pids, default=None)
+
+    def reboot(self) -> None:
+        """As far as Kubernetes can tell: all of it is killed, loses what it kept in /run, and starts anew."""
+        self.run(["sh", "/opt/lab/reboot.sh"])
+        wait_until(
+            lambda: self.kubectl("get", "--raw=/readyz", check=False).returncode == 0, "the API server"
+        )
 
     def bind_pod(self, timeout: float = 90, spec: Mapping[str, Any] | None = None) -> str:
         """Create a pod, wait until it has a node, delete it, and return its name.

@@ -20,7 +20,7 @@ distro: ""         # only for nodes with signs of two
 method: ""         # on k3s: unit or drop-in
 timeoutSeconds: 0  # for the scheduler to come back; 0 is the distro's default
 canary: true       # prove each restart with a real pod, which never runs
-standby: false     # have a second scheduler place pods during each restart
+standby: true      # have a second scheduler place pods during each restart
 
 # /healthz, /readyz and /metrics, on the node's network. 0.0.0.0 or :: opens them to Prometheus.
 listen:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,6 @@ from schedpatch.model import (
     Outcome,
     Proven,
     Refused,
-    Result,
     Revision,
     RolledBack,
     Stranded,
@@ -28,9 +27,6 @@ from schedpatch.verify import after, canary, health
 from schedpatch.verify.after.watch import Proof
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import NoStandby
-
-SETTLE_AFTER_STANDBY = 1
-"""Seconds. The same config has been up for longer than the usual period by then."""
 
 
 def take_turn(job: Job, change: Change) -> Change:
@@ -75,19 +71,10 @@ def start_standby(job: Job, change: Change) -> Change:
     """Whatever cannot start fails here, before the real scheduler is touched."""
     if not (change.executor and _restarts(change)):
         return change
-    handover = job.held.enter_context(
-        Handover(
-            change.executor,
-            change.wiring.supervisor,
-            change.node.admin_kubeconfigs,
-            uses_api=job.session.has_cluster,
-        )
-    )
-    clock, change = change.executor.clock, replace(change, handover=handover)
-    if not job.session.standby:
-        return change
+    handover = Handover(job.session, change.executor, change.wiring.supervisor, change.node.admin_kubeconfigs)
+    clock, change = change.executor.clock, replace(change, handover=job.held.enter_context(handover))
     try:
-        handover.start(change.plan.edits, clock, job.session.progress)
+        handover.start(change.plan.edits, clock)
     except NoStandby as reason:
         return change.noting(
             Finding("note", "no-standby", f"pods wait during the restart, with no standby: {reason}")
@@ -124,14 +111,36 @@ def run_steps(job: Job, change: Change) -> Change:
 
 
 def release_standby(job: Job, change: Change) -> Change:
-    if not (change.handover and change.handover.standby and change.executor):
+    if not (change.restart and change.executor and change.handover and change.handover.standby):
         return change
-    handover, clock = change.handover, change.executor.clock  # An uninstall's is deaf to signals.
-    return _watching(job, change, lambda proof: handover.release(replace(proof, clock=clock)))
+    try:
+        change.handover.release(change.restart, change.executor.clock)  # An uninstall's is deaf to signals.
+    except ChangeFailed as error:
+        return _despite(error, change)
+    return change
 
 
 def prove(job: Job, change: Change) -> Change:
-    return change if change.failure else _watching(job, change, partial(after.prove, after.PROOF))
+    if change.failure or not (change.restart and change.executor and change.handover):
+        return change
+    try:
+        wiring = job.session.detect(change.plan.goal)
+        proof = Proof(
+            restart=change.restart,
+            endpoint=health.endpoint(wiring.node)[0],
+            settle_seconds=change.handover.settle_seconds,
+            clock=replace(change.executor.clock, stop=job.session.stop),
+            progress=job.session.progress,
+            guard=change.executor.guard,
+            wiring=wiring,
+            rendering=change.plan.rendering,
+            connect=partial(job.session.api, wiring.node),
+            canary_was_bound=change.canary_was_bound,
+            is_stopped_by=job.request.policy.is_stopped_by,
+        )
+        return change.noting(*after.prove(after.PROOF, proof))
+    except (ChangeFailed, Refused) as error:
+        return _despite(error, change)
 
 
 def clean_up(job: Job, change: Change) -> Change:
@@ -149,34 +158,13 @@ def commit(job: Job, change: Change) -> Change:
     return replace(change, revision=revision)
 
 
-def _watching(job: Job, change: Change, look: Callable[[Proof], Sequence[Result] | None]) -> Change:
-    if not (change.restart and change.executor):
-        return change
-    try:
-        executor, wiring = change.executor, job.session.detect(change.plan.goal)
-        proof = Proof(
-            restart=change.restart,
-            endpoint=health.endpoint(wiring.node)[0],
-            settle_seconds=SETTLE_AFTER_STANDBY
-            if "standby" in change.proofs
-            else wiring.supervisor.traits.settle_seconds,
-            clock=replace(executor.clock, stop=job.session.stop),
-            progress=job.session.progress,
-            guard=executor.guard,
-            wiring=wiring,
-            rendering=change.plan.rendering,
-            connect=partial(job.session.api, wiring.node),
-            canary_was_bound=change.canary_was_bound,
-            is_stopped_by=job.request.policy.is_stopped_by,
-        )
-        return change.noting(*(look(proof) or ()))
-    except (ChangeFailed, Refused) as error:
-        if change.plan.goal.installed:
-            raise
-        # Putting the patches back would take away the user's way out.
-        if not isinstance(error, Interrupted | Refused):
-            return replace(change, failure=str(error))
+def _despite(error: ChangeFailed | Refused, change: Change) -> Change:
+    """Only an uninstall goes on: putting the patches back would take away the user's way out."""
+    if change.plan.goal.installed:
+        raise error
+    if isinstance(error, Interrupted | Refused):
         return change.noting(Gap(f"the new scheduler was not verified: {error}"))
+    return replace(change, failure=str(error))
 
 
 def _restarts(change: Change) -> bool:

@@ -15,8 +15,8 @@ def clear_stray_standby(job: Job, change: Change) -> Change:
     host, supervisor = job.session.host, change.wiring.supervisor
     if not standby_removal(host, supervisor.supervision):
         return change
-    writer, admin = Writer(host, Clock(0), change.node.user), change.node.admin_kubeconfigs
-    with Handover(writer, supervisor, admin, uses_api=job.session.has_cluster) as handover:
+    writer = Writer(host, Clock(0), change.node.user)
+    with Handover(job.session, writer, supervisor, change.node.admin_kubeconfigs) as handover:
         if job.session.supervises and handover.adopt() and health.of(change.wiring).problem:
             return change.noting(*(each.waived() for each in left_behind(host, supervisor.supervision)))
         try:

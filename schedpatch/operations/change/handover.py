@@ -4,59 +4,59 @@ Only the lease decides which of them acts, so two never do.
 """
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from urllib.parse import urlsplit
 
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
 from schedpatch.host import ChangeFailed, Clock, Host, Instance
-from schedpatch.model import Edit, Finding, Supervision
+from schedpatch.model import Edit, Finding, Rule, Supervision
 from schedpatch.operations.change.executor import Writer
+from schedpatch.operations.session import Session
 from schedpatch.verify import access, after, health
 from schedpatch.verify.after.watch import Watch
 from schedpatch.verify.lease import SchedulerLease, election_of
-from schedpatch.wiring.protocol import Launch, NoStandby, Standby, Supervisor
-from schedpatch.wiring.steps import Action, Write
+from schedpatch.wiring.protocol import Launch, NoStandby, Restart, Standby, Supervisor
+from schedpatch.wiring.steps import Action, Step, Write
 
 CAMPAIGNING = "attempting to acquire leader lease"
 """What a scheduler logs once its caches are full."""
-QUICK_POLL_SECONDS = 0.005
 EXIT_SECONDS = 5
 SECOND_TRY_SECONDS = 5
 """A scheduler that has only just started may leave the lease free for this long."""
 SLOW_FILL_SECONDS = 1
 """Caches that fill faster than this are as good as full when the port opens."""
 NEARLY_FULL = 0.9
+SHORT_SETTLE_SECONDS = 1
 
 
 class Handover(contextlib.ExitStack):
     def __init__(
-        self, writer: Writer, supervisor: Supervisor, admin: Sequence[str], *, uses_api: bool
+        self, session: Session, writer: Writer, supervisor: Supervisor, admin: Sequence[str]
     ) -> None:
         """`admin` is the node's admin kubeconfigs, with which a scheduler's metrics are read."""
         super().__init__()
-        self._writer, self._supervisor, self._admin, self._uses_api = writer, supervisor, admin, uses_api
-        self._cache_bytes = 0
+        self._session, self._writer, self._supervisor, self._admin = session, writer, supervisor, admin
+        self._cache_bytes, self._started_at = 0, math.inf
         self.standby: Standby | None = None
+        self.settle_seconds = supervisor.traits.settle_seconds
+        """For how long to watch the new scheduler: less if the standby has lasted that long on its config."""
 
-    def start(self, edits: Sequence[Edit], clock: Clock, progress: Callable[[str], None]) -> None:
+    def start(self, edits: Sequence[Edit], clock: Clock) -> None:
         """Have one ready to lead. Raises `NoStandby` if there can be none, `ChangeFailed` if it fails."""
+        if not self._session.standby:
+            raise NoStandby("--no-standby was given")
         standby = self._supervisor.standby(edits)
-        self._require_one_lease(standby.launch, clock)
-        progress("Starting a standby scheduler")
+        lease = self._shared_lease(standby.launch, clock)
+        self._session.progress("Starting a standby scheduler")
         self.standby = standby
         self._writer.run(standby.steps)
-        watch = Watch(
-            restart=standby,
-            endpoint=health.endpoint(standby.launch)[0],
-            settle_seconds=0,
-            clock=clock,
-            progress=lambda step: None,
-            guard=self._writer.guard,
-        )
+        watch = self._watch(standby, clock, health.endpoint(standby.launch)[0])
+        watch.wait_for_instance()
+        self._started_at = time.monotonic()
         after.prove(after.STANDBY, watch)
-        self._await_caches(standby, watch)
+        self._await_caches(standby, lease, watch)
 
     def adopt(self) -> bool:
         """Take on the standby of the change that is being undone, if it is running."""
@@ -69,62 +69,71 @@ class Handover(contextlib.ExitStack):
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
         return self._freeing(self._supervisor.instance(), self._supervisor.launch())
 
-    def release(self, watch: Watch) -> None:
+    def release(self, restart: Restart, clock: Clock) -> None:
         """Just ahead of the new scheduler's first try for the lease. Its second is 2 to 4 s later."""
         if not (self.standby and (standby := self.standby.instance())):
             self.discard()
             return
-        free_lease = self._freeing(standby, self.standby.launch)
-        watch.progress("Handing over from the standby")
-        new, port = watch.wait_for_instance(), urlsplit(watch.endpoint).port or 0
+        removal = self._removal(self.standby)
+        is_healthy = not health.problem_with(health.endpoint(self.standby.launch)[0], standby)
+        self._session.progress("Handing over from the standby")
+        watch = self._watch(restart, clock)
+        new = watch.wait_for_instance()
 
         def is_about_to_try() -> bool:
-            return new.listens_on(port) and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
+            return new.is_listening() and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
 
         # Looking for a crash is slow, so that is done only once the process has gone.
-        quick = replace(watch.clock, poll=QUICK_POLL_SECONDS)
-        quick.until(lambda: is_about_to_try() or not new.alive() or self._is_campaigning())
-        if not watch.until(lambda: new.listens_on(port)):
-            raise ChangeFailed(f"the new scheduler did not listen on port {port} within {quick.timeout:g} s")
-        self._stop(standby, free_lease)
+        clock.until(lambda: is_about_to_try() or not new.alive() or self._is_campaigning(), eager=True)
+        if not (new.is_listening() or watch.until(new.is_listening)):
+            raise ChangeFailed(f"the new scheduler did not open its port within {clock.timeout:g} s")
+        if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
+            self.settle_seconds = SHORT_SETTLE_SECONDS
+        self._writer.run(removal)
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
-        left, self.standby = self._supervisor.left_standby(), None
-        process = left.instance() if left else None
-        self._stop(process, self._freeing(process, left.launch if left else None))
+        self.standby = None
+        self._writer.run(self._removal(self._supervisor.left_standby()))
 
-    def _require_one_lease(self, new: Launch, clock: Clock) -> None:
+    def _watch(self, restart: Restart, clock: Clock, endpoint: str = "") -> Watch:
+        return Watch(restart=restart, endpoint=endpoint, clock=clock, guard=self._writer.guard)
+
+    def _shared_lease(self, new: Launch, clock: Clock) -> SchedulerLease:
         old = self._supervisor.launch() or new
         if not (election_of(old).is_held and election_of(new).is_held):
             raise NoStandby("leader election is off, so two schedulers would both place pods")
         if election_of(old) != election_of(new):
             raise NoStandby("the lease changes, so two schedulers would both place pods")
         try:
-            with self._lease(old) as lease:
-                # The process may be older than its files, and not wait for the lease at all.
-                if self._supervisor.instance() and not clock.until(lease.holder, SECOND_TRY_SECONDS):
-                    raise NoStandby("the running scheduler holds no lease")
+            lease = self._lease(new)
+            # The process may be older than its files, and not wait for the lease at all.
+            if self._supervisor.instance() and not clock.until(lease.holder, SECOND_TRY_SECONDS):
+                raise NoStandby("the running scheduler holds no lease")
         except ApiError as error:
             raise NoStandby(f"the scheduler's lease cannot be read ({error})") from error
+        return lease
 
     def _lease(self, launch: Launch) -> SchedulerLease:
-        if not self._uses_api:
+        if not self._session.has_cluster:
             raise ApiError("--no-cluster was given")
-        return SchedulerLease(self._writer.host, launch, self._admin)
+        return self.enter_context(SchedulerLease(self._writer.host, launch, self._admin))
 
-    def _await_caches(self, standby: Standby, watch: Watch) -> None:
+    def _await_caches(self, standby: Standby, lease: SchedulerLease, watch: Watch) -> None:
+        process = watch.wait_for_instance()
+
         def is_campaigning() -> bool:
-            log = standby.log()
-            if refused := access.as_findings(access.forbidden_in(log)):
-                raise ChangeFailed("; ".join(finding.message for finding in refused))
-            return _campaigns(log)
+            # It may log to a file instead, and its metrics may be closed to us. Either is enough.
+            if _campaigns(log := standby.log()) or lease.is_held_by(process) is not None:
+                return True
+            _require_access(lease.api, access.forbidden_in(log))
+            return False
 
         if not watch.until(is_campaigning):
             raise ChangeFailed(f"its caches were not full within {watch.clock.timeout:g} s")
         if time.monotonic() - watch.healthy_at > SLOW_FILL_SECONDS:
             # The new scheduler will read as much, which shows how far along it is at any speed.
-            self._cache_bytes = watch.wait_for_instance().bytes_read()
+            self._cache_bytes = process.bytes_read()
 
     def _is_campaigning(self) -> bool:
         return self._cache_bytes > 0 and _campaigns(self._supervisor.log())
@@ -133,22 +142,28 @@ class Handover(contextlib.ExitStack):
         """A scheduler sometimes exits without releasing its lease, which would cost 15 s."""
         with contextlib.suppress(ApiError):
             if process and launch:
-                lease = self.enter_context(self._lease(launch))
+                lease = self._lease(launch)
                 if identity := lease.identity_of(process):
                     return lambda: None if process.alive() else lease.free(identity)
         return lambda: None
 
-    def _stop(self, standby: Instance | None, free_lease: Callable[[], None]) -> None:
-        removals = standby_removal(self._writer.host, self._supervisor.supervision)
+    def _removal(self, standby: Standby | None) -> Sequence[Step]:
+        """The manifest goes first, or the kubelet would start it again."""
+        files = standby_removal(self._writer.host, self._supervisor.supervision)
+        if standby is None:
+            return files
+        process, wait_for_end = standby.instance(), standby.end()
+        free_lease = self._freeing(process, standby.launch)
 
         def end(_: Clock) -> None:
-            if standby:
-                standby.terminate()  # The kubelet would too, but too late.
-                Clock(EXIT_SECONDS, poll=QUICK_POLL_SECONDS).until(lambda: not standby.alive())
+            if process:
+                process.terminate()  # The kubelet would too, but too late.
+                Clock(EXIT_SECONDS).until(lambda: not process.alive(), eager=True)
                 free_lease()
+            else:  # It may be about to start, and the runtime would make its config's folder again.
+                wait_for_end(Clock(EXIT_SECONDS))
 
-        # The manifest goes first, or the kubelet would start it again.
-        self._writer.run([*removals[:1], Action("end the standby", end), *removals[1:]] if removals else [])
+        return [*files[:1], Action("end the standby", end), *files[1:]]
 
 
 def standby_removal(host: Host, supervision: Supervision) -> list[Write]:
@@ -161,6 +176,13 @@ def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
     remedy = "Run `schedpatch apply`, which removes it once the real scheduler is healthy."
     manifests = filter(host.exists, supervision.standby[:1])
     return [Finding("error", "standby-left", message, path, remedy) for path in manifests]
+
+
+def _require_access(api: Api, refused: list[Rule]) -> None:
+    """Its caches would never fill. But a refusal may pass, as when the API server has only just started."""
+    with contextlib.suppress(ApiError):
+        if refused and (lacking := access.as_findings(access.missing(api, refused))):
+            raise ChangeFailed("; ".join(finding.message for finding in lacking))
 
 
 def _campaigns(log: Sequence[str]) -> bool:

@@ -81,8 +81,7 @@ class Replay:
             yield from (each for each in rewiring.edits if each.path == edit.path)
 
     def _supervised(self, edits: Sequence[Edit]) -> str | None:
-        admin, uses_api = self._admin_kubeconfigs(), self._session.has_cluster
-        with Handover(self.executor, self.supervisor(), admin, uses_api=uses_api) as handover:
+        with Handover(self._session, self.executor, self.supervisor(), self._admin_kubeconfigs()) as handover:
             if self._needs_restart(edits):
                 problem = self._restart(edits, handover)
             else:
@@ -108,9 +107,9 @@ class Replay:
         supervisor, self.restarted = self.supervisor(), True
         # Deaf to signals: this is the way out.
         clock = self.executor.clock = Clock(self._session.timeout or supervisor.traits.timeout)
-        if not handover.adopt() and self._session.standby and supervisor.instance():
+        if not handover.adopt() and supervisor.instance():
             try:
-                handover.start(edits, replace(clock), self._session.progress)
+                handover.start(edits, replace(clock))
             except (NoStandby, ChangeFailed):
                 handover.discard()
             clock.started = time.monotonic()
@@ -124,7 +123,7 @@ class Replay:
             progress=self._session.progress,
         )
         try:
-            handover.release(watch)
+            handover.release(restart, clock)
             after.prove(after.RECOVERY, watch)
         except ChangeFailed as error:
             # The old process may never have been stopped, if the kubelet is not doing its work.

@@ -19,7 +19,7 @@ PROOF: tuple[Callable[[Proof], Sequence[Result]], ...] = (
     process.stays_up,
     api_access.logs_no_refusal,
 )
-STANDBY = (process.has_started, process.is_healthy)
+STANDBY = (process.is_healthy,)
 RECOVERY = (process.has_started, process.is_healthy, process.stays_up)
 """After an undo, which knows only the journal."""
 

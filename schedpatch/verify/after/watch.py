@@ -18,9 +18,9 @@ class Watch:
 
     restart: Restart
     endpoint: str
-    settle_seconds: float
     clock: Clock
-    progress: Callable[[str], None]
+    settle_seconds: float = 0
+    progress: Callable[[str], None] = lambda step: None
     guard: Callable[[], None] = lambda: None
     """Raises if somebody else has changed the files."""
     healthy_at: float = 0

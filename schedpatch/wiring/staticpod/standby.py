@@ -68,10 +68,6 @@ def _pod(real: Pod, port: int, config: str | None) -> Pod:
         flags["config"] = config
         if pod.host_path(config) != config:
             pod_edit.mount_file(pod, config, pod_edit.VOLUME)
-        for volume in pod.spec.get("volumes", ()):
-            # Otherwise the kubelet, restarting a crashed standby, may make the folder again after an undo.
-            if documents.dig(volume, "hostPath", "path") == posixpath.dirname(config):
-                volume["hostPath"]["type"] = "Directory"
     for flag, value in flags.items():
         pod_edit.set_flag(pod, flag, value)
     container["name"] = "standby"

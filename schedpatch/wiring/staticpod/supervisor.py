@@ -199,6 +199,9 @@ class PodStandby(PodRestart):
     def log(self) -> list[str]:
         return self._supervisor.log()
 
+    def end(self) -> Callable[[Clock], None]:
+        return PodEnd(self._supervisor.traces, self.instance()).wait
+
 
 def _runs(instance: Instance, pod: Pod) -> bool:
     actual, wanted = flags.effective(instance.argv[1:]), pod.flags

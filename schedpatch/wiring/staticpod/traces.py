@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from schedpatch.host import Clock, Host, Instance
@@ -99,7 +99,7 @@ class PodEnd:
 
     def wait_for_exit(self, clock: Clock) -> None:
         if scheduler := self._scheduler:
-            replace(clock, poll=0.01).until(lambda: not scheduler.alive(), GRACE_SECONDS)
+            clock.until(lambda: not scheduler.alive(), GRACE_SECONDS, eager=True)
 
     def wait(self, clock: Clock) -> None:
         """Until the kubelet would start a namesake at once.

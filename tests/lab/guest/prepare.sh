@@ -21,6 +21,10 @@ mkdir -p /etc/systemd/system/containerd.service.d /etc/cni/net.d
 printf '[Service]\nExecStartPre=\nOOMScoreAdjust=0\n' >/etc/systemd/system/containerd.service.d/lab.conf
 # Only hostNetwork pods run here; this file just lets the node report Ready.
 echo '{"cniVersion":"0.4.0","name":"lab","plugins":[{"type":"loopback"}]}' >/etc/cni/net.d/10-lab.conflist
+# Any other pod fails to get a network. Without a plugin to take that down, the kubelet would try for ever.
+mkdir -p /opt/cni/bin
+printf '#!/bin/sh\n[ "$CNI_COMMAND" = DEL ]\n' >/opt/cni/bin/loopback
+chmod +x /opt/cni/bin/loopback
 
 # The data is thrown away, and a lone member has nobody to send heartbeats to.
 echo 'DAEMON_ARGS=--unsafe-no-fsync --heartbeat-interval=500 --election-timeout=2500' >/etc/default/etcd

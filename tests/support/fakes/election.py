@@ -13,7 +13,6 @@ class FakeElection:
         self.longest_gap = 0
         """For how long, at most, no living scheduler has held the lease."""
         self._node, self._next_try, self._led_at = node, {}, node.clock.now
-        node.election = self
         self._give(node.scheduler)
         node.clock.on_tick(self._tick)
 
@@ -21,7 +20,14 @@ class FakeElection:
     def holder(self):
         return self._node.api.objects["leases"]["kube-scheduler"]["spec"]["holderIdentity"]
 
+    @property
+    def leader(self):
+        """The living scheduler of this node that holds the lease."""
+        return next((each for each in self._running() if self.holder == self._identity(each)), None)
+
     def metrics(self, scheduler):
+        if not scheduler.is_campaigning:
+            return Reply(200, b"")
         leads = self.holder == self._identity(scheduler)
         return Reply(200, b'leader_election_master_status{name="kube-scheduler"} %d\n' % leads)
 
@@ -31,21 +37,23 @@ class FakeElection:
 
     def _tick(self):
         now = self._node.clock.now
-        running = [
-            each for each in self._node.system.processes("kube-scheduler") if isinstance(each, Scheduler)
-        ]
-        if not any(self.holder == self._identity(each) for each in running):
+        if not self.leader:
             self.longest_gap = max(self.longest_gap, now - self._led_at)
-        for each in running:
+        if self.holder and not self.holder.startswith(f"{self._node.name}_"):
+            return  # The test has given it to another node, or let it lapse.
+        for each in self._running():
             if each.is_campaigning and now >= self._next_try.get(each, 0):
-                self._next_try[each] = now + (0.1 if "--leader-elect-retry-period=100ms" in each.argv else 4)
+                self._next_try[each] = now + (0.1 if each.is_standby else 4)
                 if not self.holder or now - self._led_at > LEASE_SECONDS:
                     self._give(each)
             if self.holder == self._identity(each):
                 self._led_at = now
 
+    def _running(self):
+        return [each for each in self._node.system.processes("kube-scheduler") if isinstance(each, Scheduler)]
+
     def _give(self, scheduler):
-        self._node.api.lease("kube-scheduler", self._identity(scheduler) if scheduler else "", expired=False)
+        self._node.api.lease("kube-scheduler", self._identity(scheduler) if scheduler else "")
 
     def _identity(self, scheduler):
         return f"{self._node.name}_{scheduler.pid}"

@@ -17,9 +17,11 @@ from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.operations.session import Session, parse_version
+from schedpatch.wiring.staticpod import standby
 from tests.support.fakes.api import FakeApi
 from tests.support.fakes.binary import FakeBinary, unschedulable
 from tests.support.fakes.clock import FakeClock, Stop
+from tests.support.fakes.election import FakeElection
 from tests.support.fakes.events import Events, Killed
 from tests.support.fakes.kubelet import FakeKubelet
 from tests.support.fakes.loopback import serving
@@ -51,8 +53,8 @@ class FakeNode(SampleNode):
         distro, _, variant = sample.partition("-")
         self.version = f"{variant}.0" if distro == "kubeadm" else "1.33.5"
         """What its binary says."""
-        self.election = None
-        """Without a `FakeElection`, the lease stays where it is put."""
+        self.election, self.choices = None, {}
+        """The choices are for every session, unless an operation is given its own."""
         self.rejection = None
         """What its binary says against any config in a trial run."""
         self.clock, self.events, self._behaviours = FakeClock(), Events(), []
@@ -64,12 +66,15 @@ class FakeNode(SampleNode):
         self.supervisor = FakeKubelet(self) if distro == "kubeadm" else init(self)
         self.age_files()
         self.clock.sleep(1)
+        self.election = FakeElection(self) if distro == "kubeadm" else None
+        """On k3s the lease stays where it is put."""
         self.events.forget()
 
     def _replace_the_machine(self, monkeypatch):
         """Wherever schedpatch reaches it other than through `Host.system`."""
         self.clock.install(monkeypatch)
         monkeypatch.setattr(commands, "execute", lambda argv, *_: self.system.run(*argv))
+        monkeypatch.setattr(standby, "free_port", lambda taken: 10270)
         monkeypatch.setattr(Instance, "of", self.system.process)
         monkeypatch.setattr(socket, "gethostname", lambda: self.name)
         monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
@@ -100,7 +105,8 @@ class FakeNode(SampleNode):
         """Another node's scheduler, if it leads, places every pod."""
         reason = None
         if self.api.leader in (None, self.name):
-            reason = self.scheduler.behaviour.turns_down if self.scheduler else ""
+            acting = self.election.leader if self.election and self.api.leader else self.scheduler
+            reason = acting.behaviour.turns_down if acting else ""
         if reason is None:
             pod["spec"]["nodeName"] = self.name
         elif reason:
@@ -141,7 +147,7 @@ class FakeNode(SampleNode):
             version=version and parse_version(version),
             progress=lambda step: self.events.note(f"say {step}"),
             stop=self.stop,
-            **choices,
+            **self.choices | choices,
         )
 
     def plan(self, *options, **choices):
@@ -162,9 +168,9 @@ class FakeNode(SampleNode):
 
     @property
     def scheduler(self):
-        """The one that runs now, if any."""
+        """The real one that runs now, if any."""
         running = self.system.processes("kube-scheduler", "k3s")
-        return next((each for each in running if isinstance(each, Scheduler)), None)
+        return next((each for each in running if isinstance(each, Scheduler) and not each.is_standby), None)
 
     def record(self, number):
         return json.loads(self.read(f"{STATE}/revisions/{number}/revision.json"))

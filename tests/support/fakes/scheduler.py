@@ -11,6 +11,8 @@ import yaml
 from schedpatch.host.http import Reply, Unreachable
 from tests.support.fakes.system import Process
 
+IS_STANDBY = "--leader-elect-retry-period=100ms"
+
 
 @dataclass
 class Behaviour:
@@ -46,11 +48,11 @@ class Scheduler(Process):
         self.behaviour = node.behaviour_of(" ".join(argv) + self.config)
         if config_path and not found:
             self.behaviour = Behaviour(crash=f"open {config_path}: no such file or directory")
-        self._node, self.is_campaigning = node, False
+        self._node, self.is_campaigning, self.is_standby = node, False, IS_STANDBY in argv
 
     def start(self):
         self._node.system.spawn(self)
-        self._node.events.append("start scheduler")
+        self._node.events.append(f"start {self._role}")
         if self.behaviour.crash is None or self.behaviour.crash_after:
             self.say(self.behaviour.logs)
         self._clock.on_tick(self._tick)
@@ -65,7 +67,7 @@ class Scheduler(Process):
 
     def end(self):
         if self.alive():
-            self._node.events.append("end scheduler")
+            self._node.events.append(f"end {self._role}")
             if self._node.election:
                 self._node.election.stopped(self)
         super().end()
@@ -81,10 +83,13 @@ class Scheduler(Process):
             if crash:
                 self.say(f'"command failed" err={json.dumps(crash)}', "E")
             self.end()
-        full = self._node.election and self._age >= self.behaviour.fills_seconds
-        if full and self.alive() and not self.is_campaigning:
+        if self._age >= self.behaviour.fills_seconds and self.alive() and not self.is_campaigning:
             self.is_campaigning = True
             self.say("attempting to acquire leader lease kube-system/kube-scheduler...")
+
+    @property
+    def _role(self):
+        return "standby" if self.is_standby else "scheduler"
 
     @property
     def _age(self):
@@ -92,6 +97,9 @@ class Scheduler(Process):
 
     def listens_on(self, port):
         return port == self._port
+
+    def is_listening(self):
+        return self.alive()
 
     def get(self, url, timeout, tls=None):
         url, told = urlsplit(url), self.behaviour

@@ -15,8 +15,18 @@ def live(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def node(live):
-    return live("kubeadm-1.34")
+def sample_name():
+    return "kubeadm-1.34"
+
+
+@pytest.fixture
+def node(live, sample_name):
+    return live(sample_name)
+
+
+@pytest.fixture(params=[True, False], ids=["standby", "no-standby"])
+def either_way(request, node):
+    node.choices["standby"] = request.param
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from tests.support.samples import STATE
 PACK, PACKS = "--scoring=most-allocated", "MostAllocated"
 SPREAD, SPREADS = "--scoring=least-allocated", "LeastAllocated"
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+IN_STANDBY = "in a standby, before the real scheduler was touched, "
 DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
 FORBIDDEN = (
     'User "system:kube-scheduler" cannot list resource "widgets" in API group "a.io" at the cluster scope'
@@ -35,6 +36,11 @@ def refused(node, *options, **choices):
 
 def codes(outcome):
     return [finding.code for finding in outcome.findings]
+
+
+def remarks(outcome):
+    """The codes, less the one that only says which way the restart took."""
+    return [code for code in codes(outcome) if code != "no-standby"]
 
 
 def finding(outcome, code):

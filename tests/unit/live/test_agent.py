@@ -13,7 +13,7 @@ from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.store import lock
 from tests.support.fakes.system import Process
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import DISK_FULL, PACK, PACKS, SPREAD, SPREADS, input_of, recording
+from tests.unit.live.support import DISK_FULL, IN_STANDBY, PACK, PACKS, SPREAD, SPREADS, input_of, recording
 
 
 class Agent:
@@ -67,7 +67,9 @@ def test_an_input_is_applied_and_reported(node, agent):
 
 def test_it_logs_its_proofs_and_seeks_none_while_nothing_changes(node, agent):
     agent.ask(PACK)
-    assert agent.logged("proofs") == [["rehearsal", "health", "access", "configz", "canary", "stability"]]
+    assert agent.logged("proofs") == [
+        ["rehearsal", "standby", "health", "access", "configz", "canary", "stability"]
+    ]
     sent = len(node.api.canaries), len(node.binary.rehearsals)
 
     agent.reconcile()
@@ -94,7 +96,7 @@ def test_a_failed_input_is_tried_once_and_halts_the_rollout_until_it_is_withdraw
 
     assert node.outcomes == ["rolled-back"] and "input-failed" in agent.codes
     assert agent.report["halted"] and agent.report["failed_input"] == input_of(PACK)
-    assert agent.report["message"] == "the scheduler crashed: bad"
+    assert agent.report["message"] == f"{IN_STANDBY}the scheduler crashed: bad"
 
     agent.ask()
     assert not agent.report["halted"] and agent.report["failed_input"] == ""

@@ -28,7 +28,7 @@ def left_behind(node):
 def test_one_is_bound_before_the_restart_and_one_after_it_and_neither_stays(node):
     change = node.apply(PACK)
 
-    assert change.proofs == ["rehearsal", "health", "access", "configz", "canary", "stability"]
+    assert change.proofs == ["rehearsal", "standby", "health", "access", "configz", "canary", "stability"]
     assert change.verified and node.record(1)["verified"] and node.record(1)["proofs"] == change.proofs
     made, gone = f"api PATCH pods/{CANARY}", f"api DELETE pods/{CANARY}"
     node.events.assert_in_order(made, gone, "write", "start scheduler", SENDING, made, gone)

@@ -109,7 +109,13 @@ def test_without_the_api_server_the_change_goes_ahead_with_warnings(node):
 
     change = node.apply(PACK)
 
-    assert codes(change) == ["api-unreachable", "not-rehearsed", "uncoordinated", "canary-unproven"]
+    assert codes(change) == [
+        "api-unreachable",
+        "not-rehearsed",
+        "uncoordinated",
+        "no-standby",
+        "canary-unproven",
+    ]
     assert not change.verified and PACKS in node.scheduler.config
 
 

@@ -4,13 +4,15 @@ import pytest
 
 from schedpatch.model import RolledBack
 from tests.support.samples import CONFIG, MANIFEST
-from tests.unit.live.support import FORBIDDEN, PACK, PACKS, codes, finding, raised, recording
+from tests.unit.live.support import FORBIDDEN, PACK, PACKS, codes, finding, raised, recording, remarks
+
+pytestmark = pytest.mark.usefixtures("either_way")
 
 
 def test_a_change_is_journalled_then_made_then_proven_then_recorded(node):
     change = node.apply(PACK)
 
-    assert (change.restarted, change.verified, change.gaps, codes(change)) == (True, True, [], [])
+    assert (change.restarted, change.verified, change.gaps, remarks(change)) == (True, True, [], [])
     assert PACKS in node.scheduler.config
     assert node.outcomes == ["kept"] and node.record(1)["verified"]
     node.events.assert_in_order(
@@ -76,7 +78,7 @@ def test_a_slow_scheduler_gets_the_timeout_that_was_given(node):
 def test_it_is_watched_for_the_whole_settling_period_past_the_timeout(node):
     node.schedulers(PACKS, healthy_from=8, crash="late", crash_after=10.5)
 
-    assert "crashed: late" in str(raised(RolledBack, node.apply, PACK, timeout=10))
+    assert "crashed: late" in str(raised(RolledBack, node.apply, PACK, timeout=10, standby=False))
 
 
 def test_a_crash_during_the_last_health_check_is_reported_in_its_own_words(node):
@@ -113,8 +115,8 @@ def test_what_cannot_be_shown_is_kept_as_unverified(node, behaviour, gap):
     assert node.outcomes == ["kept"] and not node.record(1)["verified"]
 
 
-def test_readyz_is_not_asked_of_a_version_without_it(live):
-    node = live("kubeadm-1.29")
+@pytest.mark.parametrize("sample_name", ["kubeadm-1.29"])
+def test_readyz_is_not_asked_of_a_version_without_it(node):
     node.schedulers(PACKS, ready=False)
 
     assert node.apply(PACK).verified
@@ -172,7 +174,7 @@ def test_a_process_that_is_behind_its_files_is_restarted(patched):
     assert codes(patched.plan(PACK)) == ["not-loaded"]
     change = patched.apply(PACK)
 
-    assert change.verified and codes(change) == ["not-loaded"]
+    assert change.verified and remarks(change) == ["not-loaded"]
     assert patched.scheduler not in (None, old) and patched.files() == before
 
 

@@ -6,8 +6,23 @@ import pytest
 
 from schedpatch.model import Refused, Stranded
 from tests.support.fakes.api import CANARY, REPORTS, ROLLOUT
+from tests.support.fakes.scheduler import IS_STANDBY
 from tests.support.samples import CONFIG, MANIFEST, STATE
-from tests.unit.live.support import DISK_FULL, PACK, PACKS, SPREAD, SPREADS, codes, finding, raised, recording
+from tests.unit.live.support import (
+    DISK_FULL,
+    PACK,
+    PACKS,
+    SPREAD,
+    SPREADS,
+    codes,
+    finding,
+    raised,
+    recording,
+    remarks,
+)
+
+pytestmark = pytest.mark.usefixtures("either_way")
+
 
 WATCHING = "say Watching that it stays up"
 # Each is an event, and how many of its kind go by first.
@@ -73,7 +88,7 @@ def test_a_scheduler_that_has_since_started_on_the_dead_changes_config_is_restar
 
 def test_a_dead_rollback_is_taken_up_again(node):
     before = node.files()
-    node.schedulers(PACKS, crash="bad")
+    node.schedulers(PACKS, lacking=IS_STANDBY, crash="bad")
     node.die(f"write {MANIFEST}", lambda: node.apply(PACK), skip=3)
 
     assert codes(node.apply()) == ["recovered"]
@@ -85,7 +100,7 @@ def test_the_command_goes_on_after_recovering(node):
 
     change = node.apply(SPREAD)
 
-    assert change.verified and codes(change) == ["recovered"]
+    assert change.verified and remarks(change) == ["recovered"]
     assert node.outcomes == ["interrupted", "kept"] and SPREADS in node.scheduler.config
 
 

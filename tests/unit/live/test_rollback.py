@@ -6,6 +6,7 @@ import pytest
 
 from schedpatch.host import atomic
 from schedpatch.model import Refused, RolledBack, Stranded
+from tests.support.fakes.scheduler import IS_STANDBY
 from tests.support.samples import CONFIG, MANIFEST, STATE
 from tests.unit.live.support import (
     DISK_FULL,
@@ -18,6 +19,9 @@ from tests.unit.live.support import (
     raised,
     recording,
 )
+
+pytestmark = pytest.mark.usefixtures("either_way")
+
 
 KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"
 WATCHING = "say Watching that it stays up"
@@ -107,7 +111,7 @@ def test_a_rollback_needs_only_the_journal(node):
 
 def test_a_rollback_needs_no_api_server(node):
     before = node.files()
-    node.schedulers(PACKS, crash="bad")
+    node.schedulers(PACKS, lacking=IS_STANDBY, crash="bad")
     node.events.before("say Restarting", lambda: setattr(node.api, "down", True))
 
     raised(RolledBack, node.apply, PACK)
@@ -120,15 +124,18 @@ def test_a_rollback_needs_no_api_server(node):
 )
 def test_a_scheduler_that_does_not_come_back_is_stranded(node, behaviour):
     before = node.files()
-    node.schedulers(**behaviour)
+    node.schedulers(lacking=IS_STANDBY, **behaviour)
 
     error = raised(Stranded, node.apply, PACK)
 
     assert codes(error) == ["change-failed", "not-recovered"]
     assert "tail /var/log/pods/kube-system_kube-scheduler-" in finding(error, "not-recovered").remedy
-    assert node.files() == before and node.outcomes == ["rolled-back"]
+    assert node.files()[MANIFEST] == before[MANIFEST] and not node.path(CONFIG).exists()
+    assert node.outcomes == ["rolled-back"]
     assert node.api.conditions == ["changing", "stranded"]
     assert node.api.announced == [("Warning", "SchedulerStranded")]
+    if not node.choices["standby"]:  # Otherwise that may stay, as the only scheduler.
+        assert node.files() == before
 
 
 def test_a_scheduler_that_was_down_before_is_not_stranded(node):
@@ -201,7 +208,7 @@ def test_a_change_that_cannot_be_recorded_is_rolled_back_and_closed_later(node):
 
 def test_files_that_cannot_be_put_back_are_put_back_by_the_next_command(node):
     before = node.files()
-    node.schedulers(PACKS, crash="bad")
+    node.schedulers(PACKS, lacking=IS_STANDBY, crash="bad")
     node.events.fail(f"write {MANIFEST}", DISK_FULL, skip=2)
 
     error = raised(Stranded, node.apply, PACK)

@@ -9,25 +9,19 @@ import yaml
 from schedpatch.model import RolledBack, Stranded
 from schedpatch.operations.diagnose import status
 from schedpatch.wiring.staticpod import standby
-from tests.support.fakes.election import FakeElection
+from tests.support.fakes.scheduler import IS_STANDBY, Scheduler
 from tests.support.samples import CONFIG, MANIFEST, STATE
-from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, raised
+from tests.unit.live.support import HEAD, IN_STANDBY, PACK, PACKS, SPREAD, codes, finding, raised
 from tests.unit.live.test_agent import Agent
 
 STANDBY, COPY = "/etc/kubernetes/manifests/schedpatch-standby.yaml", "/etc/kubernetes/schedpatch/standby.yaml"
-IS_STANDBY = "retry-period=100ms"
 BRIEF = 1
 """Seconds. The fake clock moves in steps of half of that."""
 
 
-@pytest.fixture(autouse=True)
-def free_port(monkeypatch):
-    monkeypatch.setattr(standby, "free_port", lambda taken: 10270)
-
-
 @pytest.fixture
 def election(node):
-    return FakeElection(node)
+    return node.election
 
 
 def is_alone(node):
@@ -40,9 +34,9 @@ def is_alone(node):
 def test_a_scheduler_leads_throughout_whether_or_not_each_gives_up_its_lease(node, election, releases):
     before, election.releases = node.files(), releases
     node.schedulers(fills_seconds=1)
-    assert "standby" in node.apply(PACK, standby=True).proofs
+    assert "standby" in node.apply(PACK).proofs
     assert PACKS in node.scheduler.config and is_alone(node)
-    assert "standby" in node.uninstall(standby=True).proofs
+    assert "standby" in node.uninstall().proofs
     assert election.longest_gap <= 1 + BRIEF
     assert node.files() == before and is_alone(node)
 
@@ -59,19 +53,19 @@ def test_without_a_standby_an_unreleased_lease_is_freed_too(node, election, may_
 
 def test_on_a_large_cluster_the_standby_stays_until_the_caches_are_nearly_full(node, election):
     node.schedulers(fills_seconds=10)
-    node.apply(PACK, standby=True)
+    node.apply(PACK)
     node.clock.sleep(5)
     assert election.longest_gap <= 1 + BRIEF and election.holder.endswith(str(node.scheduler.pid))
 
 
 def test_another_nodes_lease_is_left_alone(node, election):
     node.api.elect("cp-2")
-    node.apply(PACK, standby=True)
+    node.apply(PACK)
     assert not node.events.like("api PUT leases/kube-scheduler")
 
 
 def test_the_standby_cannot_be_taken_for_the_scheduler(node, election):
-    node.die(f"write {MANIFEST}", lambda: node.apply(PACK, standby=True))
+    node.die(f"write {MANIFEST}", lambda: node.apply(PACK))
     pod = yaml.safe_load(node.read(STANDBY))
     (container,) = pod["spec"]["containers"]
     assert "kube-scheduler" not in (str(pod["metadata"]) + container["name"])
@@ -82,37 +76,71 @@ def test_the_standby_cannot_be_taken_for_the_scheduler(node, election):
 def test_what_cannot_start_fails_before_the_real_scheduler_is_touched(node, election):
     before, scheduler = node.files(), node.scheduler
     node.schedulers(PACKS, crash="no such plugin")
-    error = raised(RolledBack, node.apply, PACK, standby=True, force=True)
+    error = raised(RolledBack, node.apply, PACK, force=True)
     assert "before the real scheduler was touched" in str(error) and "no such plugin" in str(error)
     assert not node.events.like(f"write {MANIFEST}", f"write {CONFIG}")
     assert scheduler.alive() and node.files() == before and election.longest_gap == 0
 
 
+@pytest.mark.parametrize(("fills_seconds", "watched"), [(0.5, 3), (4, 1)])
+def test_the_new_scheduler_is_watched_for_less_only_if_the_standby_has_lasted(node, fills_seconds, watched):
+    node.schedulers(fills_seconds=fills_seconds)
+    node.apply(PACK)
+    assert node.events.like("say Watching") == [f"say Watching that it stays up for {watched} s"]
+
+
+def test_a_standby_that_has_died_vouches_for_nothing(node):
+    node.schedulers(IS_STANDBY, fills_seconds=4, crash="out of memory", crash_after=5)
+    node.apply(PACK)
+    assert node.events.like("say Watching") == ["say Watching that it stays up for 3 s"] and is_alone(node)
+
+
+def test_a_standby_that_logs_elsewhere_is_followed_by_its_metrics(node, monkeypatch):
+    monkeypatch.setattr(Scheduler, "say", lambda *args: None)
+    assert "standby" in node.apply(PACK).proofs
+
+
+def test_a_standby_whose_caches_never_fill_fails_the_change(node):
+    scheduler = node.scheduler
+    node.schedulers(PACKS, fills_seconds=999)
+    assert str(raised(RolledBack, node.apply, PACK)) == f"{IN_STANDBY}its caches were not full within 60 s"
+    assert scheduler.alive() and is_alone(node)
+
+
+def test_the_config_folder_outlasts_a_crashed_standbys_pod(node):
+    """The runtime makes whatever folder a container mounts, and the kubelet restarts one at once."""
+    node.schedulers(PACKS, crash="no such plugin")
+    pods = []
+    node.events.before(f"remove {COPY}", lambda: pods.extend(node.supervisor.pods))
+    raised(RolledBack, node.apply, PACK)
+    assert pods == ["kube-scheduler.yaml"]
+
+
 def test_the_standby_leads_while_a_crash_is_rolled_back(node, election):
     before = node.files()
     node.schedulers(PACKS, lacking=IS_STANDBY, crash="address already in use")
-    assert "already in use" in str(raised(RolledBack, node.apply, PACK, standby=True))
+    assert "already in use" in str(raised(RolledBack, node.apply, PACK))
     assert election.longest_gap <= BRIEF
     assert node.files() == before and is_alone(node)
 
 
 def test_an_undo_after_the_handover_has_a_standby_of_its_own(node, election):
     node.schedulers(PACKS, lacking=IS_STANDBY, shows={})
-    raised(RolledBack, node.apply, PACK, standby=True)
+    raised(RolledBack, node.apply, PACK)
     assert len(node.events.like(f"write {STANDBY}")) == 2
     assert election.longest_gap <= BRIEF and is_alone(node)
 
 
 def test_an_uninstall_goes_on_when_its_standby_fails(node, election):
-    node.apply(PACK, standby=True)
+    node.apply(PACK)
     node.schedulers(IS_STANDBY, crash="out of memory")
-    assert "out of memory" in finding(node.uninstall(standby=True), "standby-failed").message
+    assert "out of memory" in finding(node.uninstall(), "standby-failed").message
     assert node.scheduler.config == "" and is_alone(node)
 
 
 def test_a_standby_stays_for_as_long_as_it_is_the_only_scheduler(node, election):
     node.schedulers(lacking=IS_STANDBY, times=4, crash="address already in use")
-    raised(Stranded, node.apply, PACK, standby=True)
+    raised(Stranded, node.apply, PACK)
     assert "standby-left" in codes(status.of_node(node.session()))
     node.clock.sleep(60)
     assert "standby-cleared" in codes(node.apply())
@@ -120,7 +148,7 @@ def test_a_standby_stays_for_as_long_as_it_is_the_only_scheduler(node, election)
 
 
 def test_the_agent_clears_one_that_no_journal_speaks_of(node, election, tmp_path):
-    node.die(f"write {CONFIG}", lambda: node.apply(PACK, standby=True))
+    node.die(f"write {CONFIG}", lambda: node.apply(PACK))
     shutil.rmtree(node.path(STATE))
     agent = Agent(node, tmp_path / "input")
     agent.reconcile()
@@ -128,7 +156,7 @@ def test_the_agent_clears_one_that_no_journal_speaks_of(node, election, tmp_path
 
 
 def test_the_undo_script_removes_it(node, election):
-    node.die(f"write {MANIFEST}", lambda: node.apply(PACK, standby=True))
+    node.die(f"write {MANIFEST}", lambda: node.apply(PACK))
     subprocess.run(["sh", node.path(f"{STATE}/revisions/1/undo.sh"), node.root], check=True)
     assert is_alone(node)
 
@@ -146,20 +174,20 @@ MOMENTS = [
 @pytest.mark.parametrize("crashes", [False, True])
 @pytest.mark.parametrize(("moment", "skip"), MOMENTS)
 def test_after_a_kill_a_scheduler_leads_and_the_next_command_clears_up(node, election, moment, skip, crashes):
-    node.apply(SPREAD, standby=True)
+    node.apply(SPREAD)
     before = node.files()
     if crashes:
         node.schedulers(PACKS, lacking=IS_STANDBY, crash="address already in use")
-    node.die(moment, lambda: node.apply(PACK, standby=True), skip=skip)
+    node.die(moment, lambda: node.apply(PACK), skip=skip)
     node.clock.sleep(30)
     assert election.longest_gap <= 4 + BRIEF
     assert ("standby-left" in codes(status.of_node(node.session()))) == node.path(STANDBY).exists()
-    assert "recovered" in codes(node.apply(standby=True))
+    assert "recovered" in codes(node.apply())
     assert node.files() == before and is_alone(node)
 
 
 def goes_without(node):
-    change = node.apply(PACK, standby=True, force=True)
+    change = node.apply(PACK, force=True)
     assert change.restarted and not node.events.like(f"write {STANDBY}")
     return finding(change, "no-standby").message
 
@@ -168,6 +196,26 @@ def test_there_is_none_with_election_off(node):
     node.write(MANIFEST, node.read(MANIFEST).replace("leader-elect=true", "leader-elect=false"))
     node.clock.sleep(20)
     assert "election is off" in goes_without(node)
+
+
+def test_there_is_none_when_an_edit_to_the_base_moves_it_to_another_lease(node):
+    base, mount = "/etc/kubernetes/base.yaml", "    - --leader-elect=true\n"
+    node.write(base, HEAD)
+    node.replace(MANIFEST, mount, f"{mount}    - --config={base}\n")
+    node.replace(
+        MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{mountPath: {base}, name: b}}\n"
+    )
+    node.replace(MANIFEST, "  volumes:\n", f"  volumes:\n  - {{hostPath: {{path: {base}}}, name: b}}\n")
+    node.clock.sleep(20)
+    node.apply(SPREAD)
+    node.events.forget()
+    node.write(base, f"{HEAD}leaderElection: {{resourceName: other}}\n")
+    assert "the lease changes" in goes_without(node)
+
+
+def test_there_is_none_if_the_user_says_so(node):
+    node.choices["standby"] = False
+    assert "--no-standby was given" in goes_without(node)
 
 
 def test_there_is_none_beside_a_scheduler_that_holds_no_lease(node):

@@ -7,6 +7,8 @@ from tests.support.fakes.dns import KUBELET_CONFIG
 from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, finding, raised, recording
 
+pytestmark = pytest.mark.usefixtures("either_way")
+
 
 def test_the_config_goes_only_once_the_scheduler_runs_without_it(node):
     before = node.files()

@@ -59,8 +59,8 @@ spec:
             {{- if eq (toString .Values.canary) "false" }}
             - --no-canary
             {{- end }}
-            {{- if .Values.standby }}
-            - --standby
+            {{- if eq (toString .Values.standby) "false" }}
+            - --no-standby
             {{- end }}
           env:
             - name: NODE_NAME
