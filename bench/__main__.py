@@ -3,11 +3,17 @@
 import argparse
 import statistics
 
-from bench import agent, commands, rehearsal, restarts, rollout, simulate
+from bench import agent, commands, large, rehearsal, restarts, rollout, simulate
 from tests.lab import LabCluster, LabNode
+from tests.lab.node import NODE_VERSIONS
 
-PARTS = ("restarts", "commands", "rehearsal", "agent", "rollout", "simulate", "1.29", "1.25")
-OLDER = {"1.29": "1.29.4", "1.25": "1.25.3"}
+# Each part, and how many runs it has by default.
+PARTS = {
+    **dict.fromkeys(("1.34", "1.29", "1.25"), 20),
+    **dict.fromkeys(("rollout", "commands", "agent"), 10),
+    **dict.fromkeys(("large", "rehearsal", "simulate"), 5),
+}
+VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
 
 
 def measure(part, runs):
@@ -17,25 +23,23 @@ def measure(part, runs):
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)
             return rollout.measure(cluster, runs)
-    with LabNode(OLDER.get(part, "1.34.3")) as node:
+    with LabNode(VERSIONS.get(part, VERSIONS["1.34"])) as node:
         node.install_schedpatch()
         node.start_extender()
-        if part in OLDER:
-            return restarts.measure(node, runs, crashes=False)
-        modules = {"restarts": restarts, "commands": commands, "rehearsal": rehearsal, "agent": agent}
-        return modules[part].measure(node, runs)
+        modules = {"commands": commands, "agent": agent, "large": large, "rehearsal": rehearsal}
+        return modules.get(part, restarts).measure(node, runs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, help="in place of each part's own number")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     for part in arguments.parts or PARTS:
         print(f"\n{part:60} {'median':>8} {'worst':>8}  runs", flush=True)
-        for name, values in measure(part, arguments.runs).items():
+        for name, values in measure(part, arguments.runs or PARTS[part]).items():
             print(
                 f"  {name:58} {statistics.median(values):8.3g} {max(values):8.3g}  {len(values)}", flush=True
             )

@@ -1,7 +1,7 @@
 """The outage and duration of a change, beside a plain swap of the manifest."""
 
-import json
 import random
+import statistics
 import time
 
 from bench.waits import PodWaits
@@ -34,46 +34,41 @@ def disturbed(node, command, status=0):
 
 
 def plain_swap(node, manifest, mark):
-    """The longest wait for a pod, and the time until the mirror pod is Ready."""
-
-    def is_ready():
-        found = node.kubectl(
-            "get", "--raw", f"/api/v1/namespaces/kube-system/pods/kube-scheduler-{node.name}", check=False
-        )
-        pod = json.loads(found.stdout or "{}")
-        ready = {"type": "Ready", "status": "True"}.items()
-        conditions = pod.get("status", {}).get("conditions", ())
-        return pod.get("metadata", {}).get("annotations", {}).get("swap") == mark and any(
-            ready <= each.items() for each in conditions
-        )
-
+    """The longest wait for a pod."""
+    old = node.scheduler_pid()
     with PodWaits(node) as waits:
-        began = time.monotonic()
+        time.sleep(random.random())
         node.write(
             SCHEDULER_MANIFEST,
             manifest.replace("metadata:\n", f"metadata:\n  annotations: {{swap: {mark}}}\n", 1),
         )
-        wait_until(is_ready, "the mirror pod", timeout=180, interval=0.5)
-        return waits, time.monotonic() - began
+        wait_until(lambda: node.scheduler_pid() not in (None, old), "the new pod", timeout=180, interval=0.5)
+    return waits.longest
 
 
-def measure(node, runs, *, crashes=True):
+def changes(node, runs, options=""):
+    """The longest waits of `runs` applies and as many uninstalls, and how long each apply took."""
+    waits, seconds = [], []
+    for _ in range(runs):
+        wait, took = disturbed(node, f"schedpatch apply --extender csi {options}")
+        waits += [wait, disturbed(node, f"schedpatch uninstall {options}")[0]]
+        seconds.append(took)
+    return waits, seconds
+
+
+def measure(node, runs):
     """Leaves an annotation on the manifest."""
-    stock = node.read(SCHEDULER_MANIFEST)
+    stock, few = node.read(SCHEDULER_MANIFEST), max(1, runs // 4)
     swaps = [plain_swap(node, stock, f"run{run}") for run in range(runs)]
-    figures = {
-        "plain swap: longest wait (s)": [waits.longest for waits, _ in swaps],
-        "plain swap: until the mirror pod is Ready (s)": [seconds for _, seconds in swaps],
+    waits, seconds = changes(node, runs)
+    crashes = [disturbed(node, CRASHING, status=3)[0] for _ in range(2 * few)]
+    swap = statistics.median(swaps)
+    return {
+        "plain swap: longest wait (s)": swaps,
+        "apply or uninstall: longest wait (s)": waits,
+        "apply or uninstall: times the median plain swap": [wait / swap for wait in waits],
+        "crash and rollback: longest wait (s)": crashes,
+        "crash and rollback: times the median plain swap": [wait / swap for wait in crashes],
+        "--no-standby: longest wait (s)": changes(node, few, "--no-standby")[0],
+        "apply: start to verified (s)": seconds,
     }
-
-    def record(name, result):
-        figures.setdefault(f"{name}: longest wait (s)", []).append(result[0])
-        figures.setdefault(f"{name}: start to end (s)", []).append(result[1])
-
-    for way in ("", " --standby"):
-        for _ in range(runs):
-            record(f"apply{way}", disturbed(node, f"schedpatch apply --extender csi{way}"))
-            record(f"uninstall{way}", disturbed(node, f"schedpatch uninstall{way}"))
-        for _ in range(runs if crashes else 0):
-            record(f"crash and rollback{way}", disturbed(node, CRASHING + way, status=3))
-    return figures

@@ -380,6 +380,7 @@ class Supervision:
     version: KubeVersion | None = None
     standby: tuple[str, ...] = ()
     """The files of a standby, where there can be one: its manifest and its config."""
+    max_pods: int | None = None
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,7 @@ class Supervision(Struct):
     runtime_endpoint: str | None
     version: Version | None
     standby: tuple[str, ...] = ()
+    max_pods: int | None = None
 
 
 class Checkpoint(Struct):

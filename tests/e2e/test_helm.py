@@ -97,7 +97,7 @@ def test_a_release_from_install_to_uninstall(node, original):
     assert [gap for gap in gaps if not SLOW_MACHINE.search(gap)] == []
     [kept] = (entry for entry in log if entry["event"] == "change kept")
     assert kept["verified"]
-    assert {"rehearsal", "canary"} <= set(kept["proofs"])
+    assert {"rehearsal", "standby", "canary"} <= set(kept["proofs"])
     assert "canary" not in node.kubectl("get", "pods,jobs", "--namespace=kube-system").stdout
     assert "SchedulerPatched" in node.kubectl("get", "events", "--namespace=default").stdout
     status = ("schedpatch", "status", "--root=/host", "--cluster")

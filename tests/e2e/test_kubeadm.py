@@ -1,6 +1,7 @@
 """The main job on a real kubeadm node."""
 
 import json
+import re
 
 import pytest
 
@@ -93,7 +94,8 @@ def test_a_new_weight_restarts_the_scheduler_once_and_rollback_undoes_it(node):
         )
 
     def starts():
-        return node.run("journalctl -u containerd -o cat").stdout.count("StartContainer for") // 2
+        log = node.run("journalctl -u containerd -o cat").stdout
+        return len(re.findall(r"ContainerMetadata\{Name:kube-scheduler,.* returns container id", log))
 
     apply(1)
     before = starts()

@@ -151,7 +151,15 @@ class TestAChangeThatWouldLeavePodsPending:
     def test_is_refused_when_the_extender_is_in_use_already(self, node, restored):
         node.start_extender(8890)
         run = schedpatch(node, "apply", *given(node, extender(FAULTY, bindVerb="bind")), "--json")
-        assert run.json["proofs"] == ["rehearsal", "health", "access", "configz", "canary", "stability"]
+        assert run.json["proofs"] == [
+            "rehearsal",
+            "standby",
+            "health",
+            "access",
+            "configz",
+            "canary",
+            "stability",
+        ]
         assert (run.json["verified"], run.codes) == (True, [])
         assert schedpatch(node, "history", "--json").json["revisions"][-1]["proofs"] == run.json["proofs"]
         assert node.extender_calls(8890, "bind") == [CANARY]
@@ -486,6 +494,7 @@ class TestAGoodChangeIsNotRefused:
             node.bind_pod(timeout=2)
         run = schedpatch(node, "apply", "--extender", "csi", "--json")
         assert "nor was one before the change" in said(run, "canary-unproven")
+        assert "would evict one" in said(run, "no-standby")
         assert (run.json["verified"], BOTH & set(run.json["proofs"])) == (True, {"rehearsal"})
         assert canaries(node) == []
 

@@ -84,7 +84,11 @@ def start_standby(job: Job, change: Change) -> Change:
     except ChangeFailed as error:
         crashed = change.plan.goal.installed and handover.standby and handover.standby.crash()
         if crashed or job.request.policy.is_stopped_by("standby-failed"):
-            raise ChangeFailed(f"in a standby, before the real scheduler was touched, {error}") from error
+            never_ran = not crashed and handover.standby and not handover.standby.instance()
+            hint = " (--no-standby does without one)" if never_ran else ""
+            raise ChangeFailed(
+                f"in a standby, before the real scheduler was touched, {error}{hint}"
+            ) from error
         handover.discard()
         return change.noting(
             Finding("warning", "standby-failed", f"going on with no standby, in which {error}")

@@ -93,8 +93,13 @@ class Handover(contextlib.ExitStack):
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
-        self.standby = None
-        self._writer.run(self._removal(self._supervisor.left_standby()))
+        left, self.standby = self._supervisor.left_standby(), None
+        wait_for_end = left.end() if left else None
+        self._writer.run(self._removal(left))
+        if (
+            wait_for_end
+        ):  # The kubelet may start it once more, and the runtime then makes its config's folder.
+            wait_for_end(Clock(EXIT_SECONDS))
 
     def _watch(self, restart: Restart, clock: Clock, endpoint: str = "") -> Watch:
         return Watch(restart=restart, endpoint=endpoint, clock=clock, guard=self._writer.guard)
@@ -152,7 +157,7 @@ class Handover(contextlib.ExitStack):
         files = standby_removal(self._writer.host, self._supervisor.supervision)
         if standby is None:
             return files
-        process, wait_for_end = standby.instance(), standby.end()
+        process = standby.instance()
         free_lease = self._freeing(process, standby.launch)
 
         def end(_: Clock) -> None:
@@ -160,8 +165,6 @@ class Handover(contextlib.ExitStack):
                 process.terminate()  # The kubelet would too, but too late.
                 Clock(EXIT_SECONDS).until(lambda: not process.alive(), eager=True)
                 free_lease()
-            else:  # It may be about to start, and the runtime would make its config's folder again.
-                wait_for_end(Clock(EXIT_SECONDS))
 
         return [*files[:1], Action("end the standby", end), *files[1:]]
 

@@ -1,5 +1,6 @@
 """The kubelet's settings that matter to a static pod."""
 
+import os
 import posixpath
 import socket
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from schedpatch.wiring.service import services
 
 USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
 USUAL_MANIFESTS = "/etc/kubernetes/manifests"
+USUAL_MAX_PODS = 110
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Kubelet:
     runtime_endpoint: str | None
     node_name: str
     dns: ClusterDns = field(default_factory=ClusterDns)
+    max_pods: int = USUAL_MAX_PODS
 
 
 def process(system: System | None = None) -> Instance | None:
@@ -47,6 +50,7 @@ def settings(host: Host) -> Kubelet:
         written = host.mapping(path)
         servers = written["clusterDNS"] if isinstance(written.get("clusterDNS"), list) else servers
         values = {key: value for key, value in written.items() if value and isinstance(value, str)}
+        config |= {key: str(written[key]) for key in ("maxPods", "podsPerCore") if key in written}
         config |= values
         if "staticPodPath" in values:
             manifests, source = posixpath.join(posixpath.dirname(main), values["staticPodPath"]), path
@@ -62,7 +66,17 @@ def settings(host: Host) -> Kubelet:
         runtime_endpoint=options.get("container-runtime-endpoint") or config.get("containerRuntimeEndpoint"),
         node_name=(options.get("hostname-override") or hostname(host)).lower(),
         dns=ClusterDns(tuple(map(str, servers)), domain),
+        max_pods=_max_pods(options, config),
     )
+
+
+def _max_pods(options: dict[str, str], config: dict[str, Any]) -> int:
+    def number(flag: str, key: str) -> int:
+        text = options.get(flag) or config.get(key, "")
+        return int(text) if text.isdecimal() else 0
+
+    most = number("max-pods", "maxPods") or USUAL_MAX_PODS
+    return min(most, number("pods-per-core", "podsPerCore") * (os.cpu_count() or 1) or most)
 
 
 def hostname(host: Host) -> str:

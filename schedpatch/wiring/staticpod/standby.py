@@ -14,6 +14,8 @@ from schedpatch.wiring.staticpod.pod import Pod
 
 NAME = "schedpatch-standby"
 PORTS = range(10270, 10280)
+ROOM = 2
+"""Pods: itself, and the new scheduler, which may arrive while the old one is still ending."""
 RETRY_PERIOD = "100ms"
 SINCE = KubeVersion(23)
 """Before it, a scheduler with a config also takes a plain HTTP port, which a second one could not."""

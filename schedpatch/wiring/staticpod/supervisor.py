@@ -75,6 +75,9 @@ class PodSupervisor:
             raise NoStandby("the kubelet is given one manifest, not a folder")
         if (self.supervision.version or standby.SINCE) < standby.SINCE:
             raise NoStandby(f"that needs Kubernetes 1.{standby.SINCE.minor}")
+        most = self.supervision.max_pods
+        if most is not None and len(self.host.entries(self.supervision.pod_dirs)) + standby.ROOM > most:
+            raise NoStandby(f"the kubelet is near its limit of {most} pods, and would evict one to make room")
         manifest, others = self._manifest_among(edits)
         real = Pod.parse(manifest.after, manifest.path)
         if not (port := standby.free_port(real.flags.get("secure-port"))):
@@ -136,6 +139,10 @@ class PodRestart:
             Action("free its lease", lambda clock: on_exit()),
             Action("wait for the old pod to end", old.wait),
         ]
+        if manifest.before == manifest.after:  # The very pod that has just ended comes back.
+            ending.append(
+                Action("remove its containers", lambda clock: supervisor.traces.clear_dead_pods(old.uids))
+            )
         self.steps: list[Step] = [
             Action("remove the containers of dead pods", lambda clock: supervisor.traces.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),

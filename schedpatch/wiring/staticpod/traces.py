@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,9 +54,10 @@ class PodTraces:
             return mounted is not None and any(os.path.samestat(mounted, file.stat()) for file in files)
         return False
 
-    def clear_dead_pods(self) -> None:
-        """Lest one of their manifests be the one that is about to come back."""
-        dead = {_uid(file.parents[1]) for file in self.log_files()} - {path.name for path in self.pod_dirs()}
+    def clear_dead_pods(self, ended: Collection[str] = ()) -> None:
+        """Lest one of their manifests be the one that comes back. The `ended` may still have folders."""
+        live = {path.name for path in self.pod_dirs()} - set(ended)
+        dead = {_uid(file.parents[1]) for file in self.log_files()} - live | set(ended)
         if dead:
             from schedpatch.wiring.staticpod import cri  # Kept off the start-up path of read-only commands.
 
@@ -85,7 +87,7 @@ class PodEnd:
 
     def __init__(self, traces: PodTraces, instance: Instance | None) -> None:
         self._scheduler, self._dirs = instance, traces.pod_dirs()
-        uids = {path.name for path in self._dirs}
+        self.uids = uids = {path.name for path in self._dirs}
         logs = sorted((file for file in traces.log_files() if _uid(file.parents[1]) in uids), key=modified)
         self._log_folders = {file.parent for file in logs}
         self._earlier_logs = set(logs[:-1])

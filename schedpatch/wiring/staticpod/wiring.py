@@ -52,7 +52,7 @@ class StaticPod:
         version, source = (hints.version, "--kube-version") if hints.version else self._find_version()
         spare = () if kubelet.manifests == site.manifest else standby.files(site.manifest, site.config_dir)
         self.supervisor: Supervisor = PodSupervisor(
-            host, replace(facts, version=version, standby=spare), self._pod
+            host, replace(facts, version=version, standby=spare, max_pods=kubelet.max_pods), self._pod
         )
         self.node = Node(
             name=kubelet.node_name,

@@ -9,9 +9,10 @@ import yaml
 from schedpatch.model import RolledBack, Stranded
 from schedpatch.operations.diagnose import status
 from schedpatch.wiring.staticpod import standby
+from tests.support.fakes.dns import KUBELET_CONFIG
 from tests.support.fakes.scheduler import IS_STANDBY, Scheduler
 from tests.support.samples import CONFIG, MANIFEST, STATE
-from tests.unit.live.support import HEAD, IN_STANDBY, PACK, PACKS, SPREAD, codes, finding, raised
+from tests.unit.live.support import HEAD, IN_STANDBY, PACK, PACKS, SPREAD, codes, finding, raised, recording
 from tests.unit.live.test_agent import Agent
 
 STANDBY, COPY = "/etc/kubernetes/manifests/schedpatch-standby.yaml", "/etc/kubernetes/schedpatch/standby.yaml"
@@ -107,11 +108,12 @@ def test_a_standby_whose_caches_never_fill_fails_the_change(node):
     assert scheduler.alive() and is_alone(node)
 
 
-def test_the_config_folder_outlasts_a_crashed_standbys_pod(node):
+@pytest.mark.parametrize("behaviour", [{"crash": "no such plugin"}, {"fills_seconds": 999}], ids=str)
+def test_a_failed_standbys_pod_has_ended_before_the_change_is_closed(node, behaviour):
     """The runtime makes whatever folder a container mounts, and the kubelet restarts one at once."""
-    node.schedulers(PACKS, crash="no such plugin")
+    node.schedulers(PACKS, **behaviour)
     pods = []
-    node.events.before(f"remove {COPY}", lambda: pods.extend(node.supervisor.pods))
+    node.events.before(recording(1), lambda: pods.extend(node.supervisor.pods))
     raised(RolledBack, node.apply, PACK)
     assert pods == ["kube-scheduler.yaml"]
 
@@ -226,6 +228,11 @@ def test_there_is_none_beside_a_scheduler_that_holds_no_lease(node):
 def test_there_is_none_without_a_free_port(node, monkeypatch):
     monkeypatch.setattr(standby, "free_port", lambda taken: None)
     assert "no port from 10270 to 10279 is free" in goes_without(node)
+
+
+def test_there_is_none_on_a_node_that_is_full_of_pods(node):
+    node.write(KUBELET_CONFIG, "maxPods: 2")
+    assert "limit of 2 pods" in goes_without(node)
 
 
 def test_there_is_none_on_k3s(k3s):
