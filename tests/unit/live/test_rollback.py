@@ -156,6 +156,7 @@ def test_somebody_elses_edit_ends_the_change_and_is_kept(node, moment):
 
     assert str(error) == f"something else changed {MANIFEST} in the meantime"
     assert node.read(MANIFEST) == theirs and not node.path(CONFIG).exists()
+    node.clock.sleep(15)  # Their edit restarts the pod, in the kubelet's own time.
     assert node.outcomes == ["interrupted"] and node.scheduler.config == ""
 
 
