@@ -68,8 +68,10 @@ def _move_backing_pods(node: LabNode, folder: str) -> None:
     """A static pod's uid hashes its path. Writing the present uid into the file spares it a restart."""
     for component in ("kube-apiserver", "kube-controller-manager"):
         source = f"{KUBEADM_MANIFESTS}/{component}.yaml"
+        if not node.exists(source):  # In a cluster, only the first node has them.
+            continue
         uid = node.run(f"echo /var/log/pods/kube-system_{component}-*").stdout.strip().rpartition("_")[2]
         pinned = node.read(source).replace("\nmetadata:\n", f"\nmetadata:\n  uid: {json.dumps(uid)}\n", 1)
         node.write(f"{folder}/{component}.yaml", pinned, 0o600)
         node.run(["rm", source])
-    node.run(["rmdir", KUBEADM_MANIFESTS])
+    node.run(f"rmdir {KUBEADM_MANIFESTS} && mkdir -p {folder}")

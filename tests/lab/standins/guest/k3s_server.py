@@ -1,5 +1,6 @@
 """The k3s server: offer the API on loopback, run the scheduler, and die when it does."""
 
+import json
 import os
 import re
 import signal
@@ -17,6 +18,13 @@ from rancher_server import log
 BACKING_API_SERVER = ("10.77.0.1", 6443)
 # A real API server takes longer to come up. This is enough for a test to meet it down.
 STARTUP_SECONDS = 1
+# Every component writes to the one log, and those that start early are often refused for a while.
+ANOTHER_COMPONENTS_LINE = (
+    'E0102 03:04:05.678901       1 reflector.go:205] "Failed to watch" err="failed to list *v1.Secret: '
+    r"secrets is forbidden: User \"system:kube-controller-manager\" cannot list resource \"secrets\" "
+    r'in API group \"\" at the cluster scope"'
+)
+SHUTS_DOWN_IN_ORDER_SINCE = (1, 34)
 
 
 def in_background(function, *arguments) -> None:
@@ -44,7 +52,7 @@ def copy(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_RDWR)
 
 
-def run_scheduler(binary: str, flags: list[str]) -> None:
+def run_scheduler(binary: str, flags: list[str], version: tuple[int, ...]) -> None:
     log(f"Running kube-scheduler {' '.join(flags)}")
     # KillMode=process would leave a child running; the real scheduler is part of the server's process.
     scheduler = subprocess.Popen(
@@ -62,9 +70,13 @@ def run_scheduler(binary: str, flags: list[str]) -> None:
     for line in scheduler.stderr:
         print(line, end="", file=sys.stderr, flush=True)
     failure = re.search(r'"command failed" err="(.*)"', line)
-    reason = failure[1] if failure else f"exit status {scheduler.wait()}"
-    print("Error:", reason.replace('\\"', '"'), file=sys.stderr)
-    log(f"scheduler exited: {reason}", "fatal")
+    reason = failure[1].replace('\\"', '"') if failure else f"exit status {scheduler.wait()}"
+    print("Error:", reason, file=sys.stderr)
+    if version >= SHUTS_DOWN_IN_ORDER_SINCE:
+        log(f"Shutdown request received: {json.dumps(f'scheduler exited: {reason}')}", "error")
+        print("Error: context canceled", file=sys.stderr)
+    else:
+        log(f"scheduler exited: {reason}", "fatal")
     sys.exit(1)
 
 
@@ -75,8 +87,11 @@ def main(version: str, scheduler: str, arguments: list[str]) -> None:
     time.sleep(STARTUP_SECONDS)
     for port in (6443, 6444):
         in_background(offer_api, socket.create_server(("127.0.0.1", port)))
+    print(ANOTHER_COMPONENTS_LINE, file=sys.stderr)
     log("k3s is up and running")
     rancher_server.notify_ready()
     if options.enabled("disable-scheduler"):
         signal.pause()
-    run_scheduler(scheduler, rancher_server.scheduler_flags(options, version))
+    run_scheduler(
+        scheduler, rancher_server.scheduler_flags(options, version), rancher_server.version_numbers(version)
+    )

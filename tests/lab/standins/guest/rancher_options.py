@@ -5,7 +5,18 @@ from pathlib import Path
 
 import yaml
 
-ALIASES = {"c": "config", "d": "data-dir", "o": "write-kubeconfig"}
+ALIASES = {"c": "config", "d": "data-dir", "o": "write-kubeconfig", "s": "server", "t": "token"}
+BOOLEANS = ("cluster-init", "debug", "etcd-expose-metrics", "rootless", "secrets-encryption", "selinux")
+"""With every option that starts with `disable-`."""
+VARIABLES = {
+    "cluster-init": "CLUSTER_INIT",
+    "config-file": "CONFIG_FILE",
+    "data-dir": "DATA_DIR",
+    "datastore-endpoint": "DATASTORE_ENDPOINT",
+    "server": "URL",
+    "token": "TOKEN",
+    "write-kubeconfig": "KUBECONFIG_OUTPUT",
+}
 
 
 class Options:
@@ -27,7 +38,7 @@ class Options:
         return self.last(name) == "true"
 
     def environment(self, name: str) -> str | None:
-        return os.environ.get(f"{self.distro}_{name}".upper().replace("-", "_"))
+        return os.environ.get(f"{self.distro.upper()}_{VARIABLES[name]}") if name in VARIABLES else None
 
     @property
     def data_dir(self) -> Path:
@@ -35,13 +46,12 @@ class Options:
 
 
 def parse_command_line(arguments: list[str]) -> list[tuple[str, str]]:
+    """As Go's flag package does: it stops, in silence, at the first word that is no flag."""
     pairs, remaining = [], list(arguments)
-    while remaining:
+    while remaining and remaining[0].startswith("-") and remaining[0] != "--":
         name, equals, value = remaining.pop(0).lstrip("-").partition("=")
         if not equals:
-            # A scheduler argument may itself begin with dashes.
-            has_value = remaining and (name.endswith("-arg") or not remaining[0].startswith("-"))
-            value = remaining.pop(0) if has_value else "true"
+            value = "true" if name in BOOLEANS or name.startswith("disable-") else remaining.pop(0)
         pairs.append((ALIASES.get(name, name), value))
     return pairs
 
@@ -54,7 +64,7 @@ def read_files(main_file: Path) -> list[tuple[str, str]]:
     for file in filter(Path.is_file, [main_file, *drop_ins]):
         for key, value in read_mapping(file).items():
             name = str(key).removesuffix("+")
-            earlier = merged.get(name, []) if name != str(key) else []
+            earlier = [each for each in merged.get(name, []) if each is not None] if name != str(key) else []
             merged[name] = earlier + (value if isinstance(value, list) else [value])
     return [(name, as_text(item)) for name, items in merged.items() for item in items]
 

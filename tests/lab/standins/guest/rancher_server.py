@@ -1,5 +1,6 @@
 """The server code that k3s and RKE2 have in common: data directory, scheduler flags, logging."""
 
+import json
 import os
 import re
 import socket
@@ -26,9 +27,22 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
 
 
-def uses_etcd(options: Options) -> bool:
-    has_data = (options.data_dir / "server/db/etcd").exists()
-    return options.distro == "rke2" or options.enabled("cluster-init") or has_data
+def datastore(options: Options) -> str:
+    """`etcd` for the embedded one, `sqlite`, or `external`."""
+    endpoint = options.last("datastore-endpoint")
+    joins = options.last("server") and options.last("token")
+    if options.enabled("disable-etcd"):
+        return "external" if options.last("server") else "sqlite"
+    if (options.data_dir / "server/db/etcd/member/wal").is_dir():
+        return "etcd"
+    if endpoint:
+        return "sqlite" if endpoint.startswith("sqlite://") else "external"
+    return "etcd" if options.distro == "rke2" or options.enabled("cluster-init") or joins else "sqlite"
+
+
+def loopback(options: Options) -> str:
+    ranges = options.all("service-cidr") or options.all("node-ip") or ["10.43.0.0/16"]
+    return "::1" if ":" in ranges[0].split(",")[0] else "127.0.0.1"
 
 
 def populate_data_dir(options: Options, api_port: int) -> None:
@@ -43,8 +57,12 @@ def populate_data_dir(options: Options, api_port: int) -> None:
     text = node_files.kubeconfig("https://127.0.0.1:6443", ca_file, tls / "client-admin", True)
     path = options.last("write-kubeconfig", f"/etc/rancher/{options.distro}/{options.distro}.yaml")
     node_files.replace_if_changed(Path(path), text, 0o600)
-    datastore = options.data_dir / "server/db" / ("etcd/name" if uses_etcd(options) else "state.db")
-    node_files.replace_if_changed(datastore, f"{socket.gethostname()}-7be04c21", 0o600)
+    # The member's name is written before the datastore is chosen, so every server has one.
+    db = options.data_dir / "server/db"
+    node_files.replace_if_changed(db / "etcd/name", f"{socket.gethostname()}-7be04c21", 0o600)
+    data = {"etcd": "etcd/member/wal/0000000000000000-0000000000000000.wal", "sqlite": "state.db"}
+    if file := data.get(datastore(options)):
+        node_files.replace_if_changed(db / file, "", 0o600)
 
 
 def scheduler_flags(options: Options, version: str) -> list[str]:
@@ -65,11 +83,12 @@ def default_flags(options: Options, version: str) -> dict[str, str]:
     server = options.data_dir / "server"
     names = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
     flags = dict.fromkeys(names, f"{server}/cred/scheduler.kubeconfig")
-    flags |= {"bind-address": "127.0.0.1", "profiling": "false", "secure-port": "10259"}
+    flags |= {"bind-address": loopback(options), "profiling": "false", "secure-port": "10259"}
     if version_numbers(version) >= (1, 33, 1):
         flags["tls-cert-file"] = f"{server}/tls/kube-scheduler/kube-scheduler.crt"
         flags["tls-private-key-file"] = f"{server}/tls/kube-scheduler/kube-scheduler.key"
-    if not uses_etcd(options) and not options.last("datastore-endpoint"):
+    flags |= {name: value for name in ("v", "vmodule") if (value := options.last(name))}
+    if datastore(options) == "sqlite":
         flags["leader-elect"] = "false"
     return flags
 
@@ -82,4 +101,4 @@ def notify_ready() -> None:
 
 def log(message: str, level: str = "info") -> None:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    print(f'time="{now}" level={level} msg="{message}"', file=sys.stderr, flush=True)
+    print(f'time="{now}" level={level} msg={json.dumps(message)}', file=sys.stderr, flush=True)
