@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from schedpatch.config.documents import Map, Report, choose_from, quote
-from schedpatch.config.tables.versions import Dialect
+from schedpatch.config.tables.versions import NEWEST_MEASURED, Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -28,10 +28,16 @@ class Context:
     dialect: Dialect
     flags: Mapping[str, str]
     image: str | None
+    stands_in_for: int | None = None
+    """The node's minor, where `dialect` is another's so that a format which the node lacks can be read."""
 
     @property
     def minor(self) -> int:
         return self.dialect.minor
+
+    @property
+    def open_ended(self) -> bool:
+        return self.minor > NEWEST_MEASURED
 
     def in_format(self, api: str) -> "Context":
         return replace(self, dialect=Dialect(self.minor, api))

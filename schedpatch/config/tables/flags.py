@@ -1,17 +1,28 @@
 """Command lines as kube-scheduler and the kubelet read them, and the flags each version has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from schedpatch.config.documents import parse_bool
 from schedpatch.config.tables.versions import ALWAYS, Span, since, until
 from schedpatch.model import KubeVersion
 
+GATES = "feature-gates"
 POLICY_FLAGS = (
     "policy-config-file",
     "policy-configmap",
     "policy-configmap-namespace",
     "use-legacy-policy-config",
+)
+# Each names a file that the scheduler reads as it starts.
+FILE_FLAGS = (
+    "authentication-kubeconfig",
+    "authorization-kubeconfig",
+    "client-ca-file",
+    "requestheader-client-ca-file",
+    "tls-cert-file",
+    "tls-private-key-file",
+    "allow-metric-labels-manifest",
 )
 
 _KLOG_SWITCHES = (
@@ -44,7 +55,7 @@ _SWITCHES = frozenset(
     )
 )
 
-# Flags that were removed. One that is not listed is taken to exist, since a custom build may add any.
+# Flags that were removed, whatever the build.
 _LIFETIMES: dict[str, Span] = {
     **dict.fromkeys(POLICY_FLAGS, until(22)),
     **dict.fromkeys((*_KLOG_SWITCHES, *_KLOG_OPTIONS), until(25)),
@@ -108,7 +119,7 @@ def effective(args: Sequence[str]) -> dict[str, str]:
     """The value each flag ends up with: the last one, except that feature gates add up."""
     values: dict[str, str] = {}
     for flag in scan(args):
-        adds_up = flag.name == "feature-gates" and flag.name in values
+        adds_up = flag.name == GATES and flag.name in values
         values[flag.name] = join_gates(values[flag.name], flag.value) if adds_up else flag.value
     return values
 
@@ -118,10 +129,20 @@ def join_gates(*values: str) -> str:
     return ",".join({setting.partition("=")[0]: setting for setting in settings if setting}.values())
 
 
+def gates_in(gates: str) -> dict[str, str]:
+    """Each gate of a `--feature-gates` value, without the `kube:` that it may have in front."""
+    settings = (setting.partition("=") for setting in join_gates(gates).split(",") if setting)
+    return {name.strip().removeprefix("kube:"): value.strip() for name, _, value in settings}
+
+
 def gate(gates: str, name: str) -> bool | None:
     """What a `--feature-gates` value says about one gate, if anything."""
-    settings = dict(setting.partition("=")[::2] for setting in join_gates(gates).split(","))
-    return parse_bool(settings.get(name, "").strip())
+    return parse_bool(gates_in(gates).get(name, ""))
+
+
+def files_in(flags: Mapping[str, str | None]) -> dict[str, str]:
+    """By flag. A relative path means something else in every process."""
+    return {name: path for name in FILE_FLAGS if (path := flags.get(name)) and path.startswith("/")}
 
 
 def dead_flags(version: KubeVersion, flags: Iterable[str]) -> list[str]:
