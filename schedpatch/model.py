@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal
 
 Severity = Literal["note", "warning", "error"]
@@ -136,6 +137,8 @@ class Base:
 
     config: Source | None = None
     policy: Source | None = None
+    is_unwired: bool = False
+    """An upgrade took it out of the wiring, with its mounts."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,8 @@ class Target:
     flags: Mapping[str, str] = field(default_factory=dict)
     """Its own flags without dashes, less any that schedpatch set."""
     image: str | None = None
+    api: str | None = None
+    """A format to keep to, because the same patches are in force in it."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +189,7 @@ class Needs:
     flags: dict[str, str | None]
     """Flags to set, the one that names our file among them. None removes a flag."""
     files: tuple[str, ...] = ()
-    """Host files that patches name, which the scheduler must see at the same paths."""
+    """Host files that patches and flags name, which the scheduler must see at the same paths."""
     cluster_dns: bool = False
     image: Image | None = None
 
@@ -217,6 +222,8 @@ class Rendering:
     rules: tuple[Rule, ...] = ()
     """Access needed beyond the stock scheduler's."""
     findings: tuple[Finding, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """Those of the extenders that schedpatch must see to it that the scheduler can resolve."""
 
 
 @dataclass(frozen=True)
@@ -254,6 +261,11 @@ class Node:
     """Files, and a ConfigMap in kube-system, that the wiring is regenerated from."""
     dns: ClusterDns = ClusterDns()
     """What the kubelet gives a pod that asks for cluster DNS."""
+    offers_cluster_dns: bool = False
+    added_mounts: tuple[str, ...] = ()
+    """The files that the scheduler sees only because schedpatch mounted them."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """The scheduler's proxy and trust settings, where its process does not show them."""
 
     @property
     def config_files(self) -> tuple[str, ...]:
@@ -332,6 +344,15 @@ class Original:
 
 
 @dataclass(frozen=True)
+class BaseFiles:
+    """Where a base was read from."""
+
+    config: str | None = None
+    policy: str | None = None
+    is_unwired: bool = False
+
+
+@dataclass(frozen=True)
 class State:
     """What is recorded for a node. Without `needs`, schedpatch is not installed on it."""
 
@@ -347,6 +368,8 @@ class State:
     """Digest of the agent's input when it was last taken up."""
     held: tuple[str, ...] = ()
     """The agent's patches that were removed or replaced by hand."""
+    base: BaseFiles | None = None
+    """None in the state of the first release."""
 
     @property
     def installed(self) -> bool:
@@ -413,6 +436,10 @@ class Revision:
     """The scheduler process that ran beforehand."""
     checkpoint: Checkpoint | None = None
     proofs: tuple[str, ...] = ()
+
+    @property
+    def moment(self) -> datetime:
+        return datetime.fromisoformat(self.time.replace("Z", "+00:00"))
 
     @property
     def uninstalls(self) -> bool:

@@ -12,14 +12,18 @@ from schedpatch.operations.session import parse_version
 
 @grouped
 def validate(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A config or a Policy; - is standard input.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A config, a Policy or a patch; - is standard input.")
+    ],
     kube_version: RequiredVersion,
     image: Annotated[
         str | None, typer.Option(metavar="REF", help="The scheduler's image, if not the stock one.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Would that scheduler start with this file as it stands? Exits 1 if not. Converts nothing.
+    """Would that scheduler start with this file as it stands? Exits 1 if not.
+
+    A whole config is not converted. A partial one, or one in a ConfigMap, is judged as `apply -f` takes it.
 
     \b
     Example:
@@ -33,5 +37,6 @@ def validate(
         else:
             output.findings(result.findings, as_result=True)
             verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
-            output.say(f"kube-scheduler 1.{version.minor} {verdict} with {file}.", colour=colour)
+            how = " as a patch" if any(each.code == validating.AS_PATCH for each in result.findings) else ""
+            output.say(f"kube-scheduler 1.{version.minor} {verdict} with {file}{how}.", colour=colour)
         output.exit_on(result.findings)

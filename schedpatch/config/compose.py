@@ -22,6 +22,7 @@ from schedpatch.config.merging.layers import Merged, merge_layers
 from schedpatch.config.merging.merge import merge
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.access import rules_in
+from schedpatch.config.tables.flags import files_in
 from schedpatch.config.tables.plugins import EARLY_APIS, MULTI_POINT_APIS
 from schedpatch.config.tables.versions import POLICY, Dialect
 from schedpatch.model import Base, Finding, Needs, Patch, Rendering, Target, refusal
@@ -64,7 +65,8 @@ def _compose(target: Target, base: Base, patches: Sequence[Patch], apis: list[st
     final_image = image.ref if image else target.image
     context = Context(report, Dialect(target.version.minor, apis[0]), final_flags, final_image)
     # The base's own format comes first, since default weights differ between formats.
-    attempt = _best_attempt(merged, sorted(apis, key=lambda api: api != merged.base_api), context, target)
+    apis = sorted(apis, key=lambda api: (api != merged.base_api, api != target.api))
+    attempt = _best_attempt(merged, apis, context, target)
     attempt.report.raise_errors()
 
     files = _files(attempt)
@@ -72,15 +74,19 @@ def _compose(target: Target, base: Base, patches: Sequence[Patch], apis: list[st
     name = model.CONFIG_FILE if attempt.config else model.POLICY_FILE
     holder = attempt.policy or attempt.config or merged.config
     extenders = holder.get("extenders", [])
+    # Whoever wired the base has provided for what it names, unless that wiring is gone.
+    tls = {path for path, place in tls_files(holder) if place.patch or base.is_unwired}
+    called = [entry.get("urlPrefix", "") for entry in extenders if entry.place.patch or base.is_unwired]
     needs = Needs(
         digest=hashlib.sha256(json.dumps(files).encode()).hexdigest(),
         flags={**flags, flag: posixpath.join(target.config_dir, name)},
-        files=tuple(sorted({path for path, place in tls_files(holder) if place.patch})),
-        cluster_dns=any(urls.names_a_service(entry["urlPrefix"]) for entry in extenders if entry.place.patch),
+        files=tuple(sorted({*tls, *files_in(flags).values()})),
+        cluster_dns=any(map(urls.names_a_service, called)),
         image=image,
     )
     rules = rules_in(attempt.config, target.version.minor) if attempt.config else []
-    return Rendering(files, needs, tuple(map(as_v1, extenders)), tuple(rules), _findings(attempt, merged))
+    findings, hosts = _findings(attempt, merged, target), tuple(dict.fromkeys(map(urls.host_of, called)))
+    return Rendering(files, needs, tuple(map(as_v1, extenders)), tuple(rules), findings, hosts)
 
 
 def _check_version(minor: int, report: Report) -> None:
@@ -130,7 +136,9 @@ def _write(config: Map, default_profile: str, context: Context, config_dir: str)
         if config["profiles"] == [{"schedulerName": schema.DEFAULT_PROFILE}]:
             del config["profiles"]
     config.update(apiVersion=f"{versions.GROUP}/{api}", kind=versions.KIND)
-    Reader(report, context.dialect, converting=True).conform(config, schema.CONFIG)
+    Reader(report, context.dialect, converting=True, open_ended=context.open_ended).conform(
+        config, schema.CONFIG
+    )
     check_config(config, context)
     return _Attempt(api, config, policy, report)
 
@@ -160,7 +168,7 @@ def _files(attempt: _Attempt) -> dict[str, str]:
     return files
 
 
-def _findings(attempt: _Attempt, merged: Merged) -> tuple[Finding, ...]:
+def _findings(attempt: _Attempt, merged: Merged, target: Target) -> tuple[Finding, ...]:
     """What is worth saying about the format that was chosen."""
     api, summary = attempt.api, Report()
     for layer in merged.layers:
@@ -168,11 +176,7 @@ def _findings(attempt: _Attempt, merged: Merged) -> tuple[Finding, ...]:
         if layer.document.place.line and layer.api not in (None, written_as):
             goal = "a Policy and v1alpha1" if api == "v1alpha1" else api
             summary.converted(layer.document.place, f"converted from {layer.api} to {goal}")
-    if merged.base_api and api in MULTI_POINT_APIS and merged.base_api not in MULTI_POINT_APIS:
-        message = (
-            "weighs TaintToleration 3, and NodeAffinity and InterPodAffinity 2, where the base sets no weight"
-        )
-        summary.note("default-weights", Place(api), message)
+    _note_weights(api, merged, target.version.minor, summary)
     # Lifting into v1 form is no news when lowering has undone it.
     undone = {"spelling": api in schema.OLD_EXTENDER_APIS, "scoring": api in EARLY_APIS or api == POLICY}
     unused = {"plain-http", "kubeconfig"} if attempt.config is None else set()
@@ -182,3 +186,17 @@ def _findings(attempt: _Attempt, merged: Merged) -> tuple[Finding, ...]:
         for finding in findings
         if not undone.get(finding.code) and finding.code not in unused
     )
+
+
+def _note_weights(api: str, merged: Merged, minor: int, report: Report) -> None:
+    """From v1beta3 on, three plugins have a default weight above 1."""
+    heavy = "TaintToleration 3, and NodeAffinity and InterPodAffinity 2"
+    before = merged.base_api or next(iter(versions.accepted_apis(minor)), POLICY)
+    # Without a line, a layer is one of schedpatch's own options, which expects no weights.
+    written = (each.api for each in merged.layers if each.has_profiles and each.document.place.line)
+    was_heavy = {each in MULTI_POINT_APIS for each in (before, *written) if each not in (None, POLICY)}
+    if api in MULTI_POINT_APIS and False in was_heavy:
+        report.note("default-weights", Place(api), f"weighs {heavy}, where an older file sets no weight")
+    elif api not in MULTI_POINT_APIS and True in was_heavy:
+        message = f"gives every plugin a default weight of 1, where later formats weigh {heavy}"
+        report.warn("default-weights", Place(api), message, "To keep those weights, set them under score.")

@@ -91,7 +91,8 @@ def from_file(name: str, source: Source) -> Patch:
     """The text is kept as given. Its fields are checked when it is composed, along with everything else."""
     _check_name(name, source.name)
     report = Report()
-    identify(read_pasted(source, Place(source.name, 1, patch=name)).value, report)
+    for document in read_pasted(source, Place(source.name, 1, patch=name)).documents:
+        identify(document.value, report)
     report.raise_errors()
     return Patch(name, source.name, source.text)
 

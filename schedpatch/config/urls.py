@@ -40,12 +40,26 @@ def identity(url: str) -> str:
     return url.rstrip("/")
 
 
+def host_of(url: str) -> str:
+    return "" if url_problem(url) else urlsplit(url).hostname or ""
+
+
+def is_service_domain(host: str) -> bool:
+    return "svc" in host.split(".")[2:3]
+
+
+def service_in(host: str) -> tuple[str, str] | None:
+    """The Service and the namespace that cluster DNS would take a name for, from the scheduler's pod."""
+    labels = host.split(".")
+    is_short = len(labels) <= 2 and all(labels) and ":" not in host and not labels[-1].isdecimal()
+    if is_service_domain(host) or (is_short and host != "localhost"):
+        return labels[0], (*labels, "kube-system")[1]
+    return None
+
+
 def names_a_service(url: str) -> bool:
-    """Whether only cluster DNS is likely to resolve the URL's host."""
-    host = "" if url_problem(url) else (urlsplit(url).hostname or "")
-    labels = host.rstrip(".").split(".")
-    if "svc" in labels[2:3]:
-        return True
-    is_address = ":" in host or labels[-1].isdecimal()
-    is_domain = labels[-1] in _DOMAINS or (len(labels) == 2 and len(labels[-1]) == 2)
-    return bool(host) and len(labels) <= 2 and not (is_address or is_domain or host.endswith("."))
+    """A guess from the spelling, for when neither the cluster nor a resolver can say."""
+    host = host_of(url)
+    last = host.rpartition(".")[2]
+    is_domain = last in _DOMAINS or ("." in host and len(last) == 2)
+    return is_service_domain(host) or (service_in(host) is not None and not is_domain)

@@ -76,7 +76,9 @@ def _conform(document: Document, fields: schema.Struct, context: Context, *, len
     for place in (*document.duplicates, *document.overrides):
         say("duplicate-key", place, "is given twice", "Keep one of them. A key brought in by << counts.")
     mapping: Map = document.value
-    Reader(context.report, context.dialect, lenient=lenient).conform(mapping, fields)
+    Reader(context.report, context.dialect, lenient=lenient, open_ended=context.open_ended).conform(
+        mapping, fields
+    )
     return mapping
 
 
@@ -99,7 +101,7 @@ def _validate_config(document: Document, api: str | None, context: Context, read
     if api not in versions.accepted_apis(minor):
         # Go on as the nearest version that reads this format, so that one run finds the other errors too.
         minor = min(versions.API_VERSIONS[api], key=lambda other: abs(other - context.minor))
-    context = replace(context, dialect=Dialect(minor, api))
+    context = replace(context, dialect=Dialect(minor, api), stands_in_for=context.minor)
     config = _conform(document, schema.CONFIG, context, lenient=api == "v1alpha1")
     apply_election_flags(config, context.flags, minor, report)
     check_config(config, context)
@@ -122,8 +124,13 @@ def _check_header(config: Map, api: str | None, minor: int, report: Report) -> N
     if config.get("apiVersion") is None:
         report.error("api-version", config.place, "has no apiVersion", _CONVERT)
     elif api and config["apiVersion"] not in [f"{versions.GROUP}/{name}" for name in accepted]:
-        readable = " and ".join(accepted) or "only a Policy"
-        message = f"Kubernetes 1.{minor} does not read {api}; it reads {readable}"
+        given, group = (
+            (api, "")
+            if config["apiVersion"].startswith(versions.GROUP)
+            else (config["apiVersion"], f"{versions.GROUP}/")
+        )
+        readable = " and ".join(group + name for name in accepted) or "only a Policy"
+        message = f"Kubernetes 1.{minor} does not read {given}; it reads {readable}"
         report.error("api-version", config.at("apiVersion"), message, _CONVERT)
 
 

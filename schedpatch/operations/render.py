@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from schedpatch.config import documents
+from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.compose import compose
 from schedpatch.config.tables.access import rbac_objects
 from schedpatch.model import (
@@ -50,7 +51,9 @@ def render(
         raise refusal("bad-format", message, remedy="Leave --distro out.")
     target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
     text, rendering = (owner.formats if owner else COMMON_FORMATS)[form](target, patches)
-    return text, list(rendering.findings)
+    image = rendering.needs.image.ref if rendering.needs.image else None
+    lacking = (each for patch in patches for each in check_flags(patch.flags, version, image, patch.origin))
+    return text, [*rendering.findings, *(replace(each.waived(), forceable=False) for each in lacking)]
 
 
 def format_names(distros: Sequence[Distro]) -> list[str]:

@@ -55,15 +55,17 @@ def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
 
     def desire(wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
+        given = {patch.name: _dated(patch, wiring.node) for patch in patches}
         for patch in patches:
             earlier = recorded.get(patch.name)
-            if earlier and patch.name in by_stem and _source_of(earlier) != _source_of(patch):
+            if earlier and _is_same_file(earlier, patch):
+                given[patch.name] = replace(earlier, owner=patch.owner)
+            elif earlier and patch.name in by_stem and _source_of(earlier) != _source_of(patch):
                 message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
                 remedy = f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE."
                 raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
         if not patches and not state.needs and wiring.node.wired:
             raise Refused(STATE_LOST)
-        given = {patch.name: _dated(patch, wiring.node) for patch in patches}
         merged = _in_order((recorded | given).values())
         # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
         installed = merged or state.installed or errors_in(faults.in_files(wiring))
@@ -121,6 +123,12 @@ def agent_input(patches: Sequence[Patch]) -> Request:
 
 def repair() -> Request:
     return Request("repair", policy.REPAIR, lambda wiring, state: DesiredState.unchanged(state))
+
+
+def _is_same_file(one: Patch, other: Patch) -> bool:
+    """In another checkout, whose line ends may differ too."""
+    are_files = one.origin.startswith("/") and other.origin.startswith("/")
+    return are_files and one.origin != other.origin and one.text.splitlines() == other.text.splitlines()
 
 
 def _source_of(patch: Patch) -> str:

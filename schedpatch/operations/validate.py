@@ -1,11 +1,19 @@
 """Judging a file of the user's own, with no node at hand."""
 
+import os
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
 from schedpatch.config import validate as rules
-from schedpatch.model import Finding, KubeVersion, Refused, Source, errors_in
+from schedpatch.config.compose import compose
+from schedpatch.config.documents import references
+from schedpatch.config.documents.reading import is_patch
+from schedpatch.config.patches import from_file
+from schedpatch.model import Base, Finding, KubeVersion, Refused, Source, Target, errors_in
 from schedpatch.operations.patch_options import read_source
+
+AS_PATCH = "as-patch"
 
 
 @dataclass(frozen=True)
@@ -18,11 +26,35 @@ class ValidationResult:
 
 
 def validate(file: str, version: KubeVersion, image: str | None) -> ValidationResult:
+    source = read_source(file)
+    if is_patch(source):
+        message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
+        findings = [Finding("note", AS_PATCH, message, source.name), *_as_patch(source, version, image)]
+    else:
+        findings = _as_it_stands(source, Path(file).parent, version, image)
+    return ValidationResult(not errors_in(findings), str(version), findings)
+
+
+def _as_it_stands(source: Source, folder: Path, version: KubeVersion, image: str | None) -> list[Finding]:
+    kubeconfig = references.kubeconfig_in(source)
+    is_elsewhere = kubeconfig is not None and not os.path.isdir(folder / posixpath.dirname(kubeconfig))  # noqa: PTH112
+
     def read_named(path: str) -> Source | None:
         try:
-            return read_source(str(Path(file).parent / path))
+            return read_source(str(folder / path))
         except Refused:
-            return None
+            if not (is_elsewhere and path.startswith("/")):
+                return None
+        message = "was not checked: the config is for a node, and this machine is not that node"
+        raise Refused(Finding("warning", "not-checked", message, path, "See that it is there on the node."))
 
-    findings = rules.validate(read_source(file), version, image=image, read=read_named)
-    return ValidationResult(not errors_in(findings), str(version), findings)
+    return rules.validate(source, version, image=image, read=read_named)
+
+
+def _as_patch(source: Source, version: KubeVersion, image: str | None) -> list[Finding]:
+    try:
+        return list(
+            compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)]).findings
+        )
+    except Refused as refused:
+        return list(refused.findings)

@@ -9,6 +9,7 @@ from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
 _PARSES_CA = 22
+_IGNORES_FAILED_BIND = 30
 _MILLISECOND = 10**6
 
 
@@ -58,6 +59,14 @@ def _check_extender(extender: Map, context: Context) -> None:
     if extender.get("prioritizeVerb") and extender.get("weight", 0) <= 0:
         message = "an extender with a prioritizeVerb needs a positive weight"
         context.bad_value(extender, "weight", message, "Set weight: 1.")
+    if extender.get("bindVerb") and extender.get("ignorable") and context.minor < _IGNORES_FAILED_BIND:
+        message = (
+            f"does not cover bindVerb before Kubernetes 1.{_IGNORES_FAILED_BIND}: "
+            "while this extender is down, the pods that it binds stay pending"
+        )
+        remedy = "Remove bindVerb, or limit the extender with managedResources."
+        if not extender.get("managedResources"):
+            report.warn("ignorable-binder", extender.at("ignorable"), message, remedy)
     nanoseconds = nanoseconds_in(extender.get("httpTimeout", 0))
     if nanoseconds and nanoseconds < _MILLISECOND:
         message = f"is {format_duration(nanoseconds)}, which no extender can meet"

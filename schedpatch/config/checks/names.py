@@ -5,7 +5,7 @@ from schedpatch.config.documents import Map, closest, quote
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
 from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
-from schedpatch.config.tables.versions import is_stock, plugins_release
+from schedpatch.config.tables.versions import BINARY_JUDGES, is_stock, plugins_release
 
 _KNOWN = (*IN_TREE, *out_of_tree.PLUGINS)
 
@@ -24,7 +24,7 @@ def _meant(name: str) -> str | None:
 
 def _advise(name: str, context: Context) -> str:
     if name in out_of_tree.PLUGINS:
-        image = out_of_tree.image_for(context.minor)
+        image = out_of_tree.image_for(context.stands_in_for or context.minor)
         return f"It is part of scheduler-plugins: add --image {image or 'with a build of that project'}."
     meant = _meant(name)
     if meant in IN_TREE and context.dialect not in IN_TREE[meant].era and IN_TREE[meant].instead:
@@ -41,13 +41,17 @@ def _absence(name: str, context: Context) -> str | None:
         return None if context.dialect in era else f"{name} does not exist in {context.dialect}, only {era}"
     if not name:
         return "needs a plugin's name"
-    if is_stock(context.image):
+    if is_stock(context.image) and not _may_be_new(name, context):
         return f"the stock scheduler has no plugin {quote(name)}"
     if release := plugins_release(context.image):
         known = out_of_tree.PLUGINS.get(name)
         if (release[0] not in known.minors) if known else (name.lower() in _MISNOMERS):
             return f"scheduler-plugins v0.{release[0]} has no plugin {quote(name)}"
     return None
+
+
+def _may_be_new(name: str, context: Context) -> bool:
+    return context.open_ended and _meant(name) is None
 
 
 def check_enabled(entry: Map, point: str, context: Context) -> None:
@@ -60,7 +64,16 @@ def check_enabled(entry: Map, point: str, context: Context) -> None:
         points = IN_TREE[name].points_on(context.minor)
         if point not in (*points, MULTI_POINT):
             message = f"{name} does not run at {point} on Kubernetes 1.{context.minor}"
-            context.report.error("wrong-point", place, message, f"Enable it at: {', '.join(points)}.")
+            if context.open_ended:
+                context.report.warn(
+                    "not-checked", place, f"{name} is not known to run at {point}", BINARY_JUDGES
+                )
+            else:
+                context.report.error("wrong-point", place, message, f"Enable it at: {', '.join(points)}.")
+    elif is_stock(context.image):
+        context.report.warn(
+            "not-checked", place, f"{quote(name)} is not a plugin that schedpatch knows", BINARY_JUDGES
+        )
     elif name not in out_of_tree.PLUGINS and (meant := _meant(name)):
         message = f"{quote(name)} must be built into this image, or the scheduler will not start"
         context.report.warn("unknown-plugin", place, message, f"Did you mean {meant}?")

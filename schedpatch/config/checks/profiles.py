@@ -1,6 +1,6 @@
 """Rules for profiles: their plugins, their arguments, and what they must share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from schedpatch.config.checks import arguments, names
 from schedpatch.config.checks.context import Context
@@ -202,7 +202,7 @@ def _check_ignored_resources(fit: Map, resource: Map, ignored: set[Any], context
 
 
 def _check_same_queue(first: Map, other: Map, context: Context) -> None:
-    if _queue(first, context.dialect) != _queue(other, context.dialect):
+    if queue_of(first, context.dialect) != queue_of(other, context.dialect):
         culprit = other if other.dig("plugins", "queueSort") or not first.get("plugins") else first
         profiles = " and ".join(quote(profile.get("schedulerName", "")) for profile in (first, other))
         place = culprit["plugins"].at("queueSort") if "plugins" in culprit else culprit.place
@@ -211,7 +211,13 @@ def _check_same_queue(first: Map, other: Map, context: Context) -> None:
         context.report.error("queue-sort", place, message, remedy)
 
 
-def _queue(profile: Map, dialect: Dialect) -> object:
+class Queue(NamedTuple):
+    plugins: list[str]
+    arguments: list[Any]
+    spelling: object
+
+
+def queue_of(profile: Map, dialect: Dialect) -> Queue:
     """What the scheduler compares: the block as written, except where it fills in defaults first."""
     plugins = profile.get("plugins", {})
     found = running(plugins, dialect, "queueSort")
@@ -222,4 +228,4 @@ def _queue(profile: Map, dialect: Dialect) -> object:
         for key in ("enabled", "disabled")
     ]
     defaults_first = dialect.minor == 22 or dialect.api not in in_tree.EARLY_APIS | in_tree.MULTI_POINT_APIS
-    return found, args, [weight for _, weight in written[0] if weight] if defaults_first else written
+    return Queue(found, args, [weight for _, weight in written[0] if weight] if defaults_first else written)

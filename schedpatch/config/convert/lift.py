@@ -33,15 +33,19 @@ _NOW_ARGUMENTS = {
 LOCK_FIELDS = {"lockObjectName": "resourceName", "lockObjectNamespace": "resourceNamespace"}
 
 
-def lift(document: Map, api: str | None, default_profile: str, report: Report) -> None:
+def lift(
+    document: Map, api: str | None, default_profile: str, report: Report, *, open_ended: bool = False
+) -> None:
     """`default_profile` is the name for a profile that has none."""
     if api == "v1alpha1" and not document.place.patch:
         # What the node's scheduler ignored must not come into force by being converted.
         Reader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
     extenders = mappings_in(document.get("extenders"))
     spellings = [extender.at("enableHttps") for extender in extenders if "enableHttps" in extender]
-    lenient = api == POLICY and not document.place.patch
-    Reader(report, lenient=lenient).conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)
+    reader = Reader(
+        report, lenient=api in (POLICY, "v1alpha1"), open_ended=open_ended and api in (None, "v1")
+    )
+    reader.conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)
     document.discard(*schema.TYPE_META)
     for place in spellings:
         report.note("spelling", place, "written as enableHTTPS")
@@ -104,7 +108,7 @@ def _takes_packing_provider(document: Map, report: Report) -> Place | None:
     provider = source.get("provider", PROVIDERS[0])
     if "policy" in source and document.place.patch:
         message = "names a Policy elsewhere, but a patch must hold its own content"
-        remedy = "Remove algorithmSource, and give the Policy with its own -f."
+        remedy = "Give the Policy too, with its own -f."
         report.inexpressible(source.at("policy"), message, remedy)
     elif provider not in PROVIDERS:
         message = f"{quote(provider)} is not an algorithm provider"

@@ -4,6 +4,7 @@ Whatever the dialect cannot say is left in place, for the schema and the checks 
 """
 
 from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.profiles import queue_of
 from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.lift import LOCK_FIELDS
@@ -28,6 +29,7 @@ _POINTS = (
 # One job under three names, oldest first.
 _SPREADERS = ("DefaultPodTopologySpread", "SelectorSpread", "PodTopologySpread")
 _HAS_DEFAULTING_TYPE = 20
+_AVOID_PODS = "NodePreferAvoidPods"
 
 
 def lower(config: Map, context: Context) -> None:
@@ -40,6 +42,25 @@ def lower(config: Map, context: Context) -> None:
         lower_timeouts(config)
     for profile in profiles:
         _lower_profile(profile, context)
+    _share_default_queue(profiles, context)
+
+
+def _share_default_queue(profiles: list[Map], context: Context) -> None:
+    """The scheduler compares profiles' queueSort blocks as written, even one that only names the default."""
+    queues = [queue_of(profile, context.dialect) for profile in profiles]
+    if all(queue == queues[0] for queue in queues) or any(
+        each.plugins != ["PrioritySort"] for each in queues
+    ):
+        return
+    for profile in profiles:
+        plugins = profile.get("plugins", {})
+        if "PrioritySort" in in_tree.kept_defaults(
+            {MULTI_POINT: plugins.get(MULTI_POINT)}, context.dialect, "queueSort"
+        ) and plugins.pop("queueSort", None):
+            context.report.converted(
+                plugins.at("queueSort"), "left out: it is the default, which all profiles share"
+            )
+            edits.tidy(profile)
 
 
 def lower_settings(config: Map, context: Context) -> None:
@@ -179,7 +200,7 @@ def _rename_spreader(profile: Map, point: str, context: Context) -> None:
 
 def _drop_absent(profile: Map, point: str, context: Context) -> None:
     dialect = context.dialect
-    field = schema.PLUGINS[point]
+    field = schema.PLUGINS.get(point)
     lacks_point = isinstance(field, schema.Only) and dialect not in field.era
     disabled = listed(profile["plugins"], point, "disabled")
     absent = [name for name in disabled if lacks_point or in_tree.is_absent(name, dialect)]
@@ -188,6 +209,12 @@ def _drop_absent(profile: Map, point: str, context: Context) -> None:
     retired = [name for name in in_tree.CLOUD_VOLUME_LIMITS if in_tree.is_absent(name, dialect)]
     for entry in edits.remove(profile, point, "enabled", *retired):
         context.report.converted(entry.place, f"left out: NodeVolumeLimits does the work of {entry['name']}")
+    if dialect.minor not in IN_TREE[_AVOID_PODS].era.minors:  # Every full list of priorities had it.
+        for entry in edits.remove(profile, point, "enabled", _AVOID_PODS):
+            message = (
+                f"{_AVOID_PODS} is dropped: Kubernetes 1.{dialect.minor} ignores that annotation of a node"
+            )
+            context.report.warn("dropped", entry.place, message, "Taint any node that has preferAvoidPods.")
 
 
 def _fold_unreserve(profile: Map, context: Context) -> None:

@@ -49,6 +49,10 @@ def decode(data: bytes, name: str) -> Source:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = f"is not {encoding.removesuffix('-sig').upper()} text"
+        if encoding == "utf-8-sig":
+            message += (
+                f": byte 0x{error.object[error.start]:02X} is from another encoding, such as Windows-1252"
+            )
         raise refusal("encoding", message, where=f"{name}:{line}", remedy=remedy) from None
     if "\0" in text:
         message = "holds NUL bytes: it is binary, or UTF-16 without a byte order mark"

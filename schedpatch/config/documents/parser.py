@@ -23,6 +23,7 @@ MAX_ALIASED_BYTES = MAX_BYTES
 _BYTES_PER_VALUE = 16
 _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
+_PLAIN_SPACES = "Replace the non-breaking spaces with plain ones."
 # What the offending line looks like, and what that usually means.
 _SYNTAX_REMEDIES = (
     (r"^ *\t", "Indent with spaces, not tabs."),
@@ -30,9 +31,8 @@ _SYNTAX_REMEDIES = (
     (r"^\s*(//|/\*)", "JSON has no comments. Remove this one."),
     (r"\{\{", "This looks like a template. Render it first."),
     (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
-    ("\N{NO-BREAK SPACE}", "Replace the non-breaking spaces with plain ones."),
+    ("\N{NO-BREAK SPACE}", _PLAIN_SPACES),
     (r"[:-] +\*\s*$", 'Put the asterisk in quotes: "*".'),
-    (r"", "Check the indentation, quotes and brackets on this line and the one before."),
 )
 
 
@@ -55,9 +55,7 @@ def parse(source: Source, start: Place | None = None) -> Iterator[Document]:
     start = start or Place(source.name, 1)
     if len(source.text) > MAX_BYTES:
         raise too_large(source.name)
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner = _GoScanner
-    stream = yaml.parse(source.text)
+    stream = events_in(source.text)
     try:
         for event in stream:
             if isinstance(event, events.DocumentStartEvent):
@@ -65,6 +63,12 @@ def parse(source: Source, start: Place | None = None) -> Iterator[Document]:
     # The library asserts on a %YAML directive it does not know, and overflows on a huge \U escape.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise _syntax_error(error, source, start) from None
+
+
+def events_in(text: str) -> Iterator[Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _GoScanner
+    yield from yaml.parse(text)
 
 
 class _GoScanner(Scanner):
@@ -90,8 +94,18 @@ def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
         index = (error.context_mark if unfinished else error.problem_mark).line
     elif isinstance(error, ReaderError):
         index = source.text.count("\n", 0, error.position)
-    line = "".join(source.text.split("\n")[index : index + 1])
-    remedy = next(remedy for pattern, remedy in _SYNTAX_REMEDIES if re.search(pattern, line))
+    # The parser often notices only on the line after the cause.
+    lines = source.text.split("\n")
+    suspects = (
+        (at, remedy)
+        for at in (index, index - 1)
+        if 0 <= at < len(lines)
+        for pattern, remedy in _SYNTAX_REMEDIES
+        if re.search(pattern, lines[at])
+    )
+    index, remedy = next(
+        suspects, (index, "Check the indentation, quotes and brackets on this line and the one before.")
+    )
     if isinstance(error, ReaderError):
         remedy = "Remove the control character."
     place = start._replace(line=start.line and start.line + index)
@@ -169,6 +183,8 @@ class _Composer:
                 self._expand(child, place.item(index, child.line), document)
                 for index, child in enumerate(node.children)
             ]
+        if not node.event.style and re.match("[\\w-]+:\N{NO-BREAK SPACE}", node.event.value):
+            raise self._refusal("syntax", "has a key that is read as text", node.line, _PLAIN_SPACES)
         typed = node.event.tag in _TYPED_TAGS if node.event.tag else not node.event.style
         return resolve(node.event.value) if typed else _text(node)
 

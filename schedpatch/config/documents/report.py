@@ -1,18 +1,22 @@
 """Collect findings, so that one run reports every error."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from schedpatch.config.documents.tree import Place
 from schedpatch.model import Finding, Refused, Severity, errors_in
 
 _LONGEST_QUOTE = 100
+MOST_OF_A_KIND = 20
 
 
 class Report:
     def __init__(self) -> None:
         self._findings: dict[Finding, None] = {}
         self._mistyped: set[Place] = set()
+        self._counts: Counter[tuple[str, str]] = Counter()
 
     @property
     def findings(self) -> list[Finding]:
@@ -30,7 +34,21 @@ class Report:
             self._mistyped.add(place)
 
     def extend(self, findings: Iterable[Finding]) -> None:
-        self._findings.update(dict.fromkeys(findings))
+        """Past a screenful of one kind, a single line stands for the rest."""
+        for finding in findings:
+            if finding in self._findings:
+                continue
+            kind = (finding.severity, finding.code)
+            self._counts[kind] += 1
+            if self._counts[kind] <= MOST_OF_A_KIND:
+                self._findings[finding] = None
+            elif self._counts[kind] == MOST_OF_A_KIND + 1:
+                message = f"this and any more of the kind ({finding.code}) are not listed"
+                remedy = "Start with those above, and check that this is the right file."
+                self._findings[replace(finding, message=message, remedy=remedy)] = None
+
+    def is_full(self, severity: Severity, code: str) -> bool:
+        return self._counts[severity, code] > MOST_OF_A_KIND
 
     def error(self, code: str, place: Place, message: str, remedy: str) -> None:
         self.add("error", code, place, message, remedy)
@@ -54,6 +72,7 @@ class Report:
     def fork(self) -> "Report":
         fork = Report()
         fork._findings, fork._mistyped = dict(self._findings), set(self._mistyped)
+        fork._counts = self._counts.copy()
         return fork
 
     def raise_errors(self) -> None:

@@ -12,7 +12,7 @@ from schedpatch.config.documents.tree import Map, Place
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.schema import Only, Shape, Struct, Value
-from schedpatch.config.tables.versions import GROUP, Dialect
+from schedpatch.config.tables.versions import BINARY_JUDGES, GROUP, Dialect
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
@@ -61,12 +61,17 @@ class Reader:
     any_case: bool = False
     converting: bool = False
     """The document is schedpatch's own, where a field that would be ignored is lost meaning."""
+    open_ended: bool = False
+    """The scheduler is newer than the tables, so a field that they lack is kept for it to judge."""
 
     def conform(self, mapping: Map, fields: Struct) -> None:
         reader = self
         if fields is schema.EXTENDER and self.dialect and self.dialect.api in schema.OLD_EXTENDER_APIS:
             reader = replace(self, lenient=True, any_case=True)
         for key in list(mapping):
+            if reader._is_novel(key, fields):
+                reader._keep_novel(mapping, key, fields)
+                continue
             name = reader._recognise(mapping, key, fields)
             value = mapping.pop(key)
             if name is not None and value is not None:
@@ -75,6 +80,25 @@ class Reader:
                     mapping.put(name, value, mapping.at(key))
         if fields is schema.PLUGIN_CONFIG and "args" in mapping:
             self._conform_arguments(mapping.get("name", ""), mapping["args"])
+
+    def _is_novel(self, key: str, fields: Struct) -> bool:
+        return (
+            self.open_ended
+            and key not in fields
+            and not self.report.is_full("warning", "not-checked")
+            and not _mistake(key, fields)
+        )
+
+    def _keep_novel(self, mapping: Map, key: str, fields: Struct) -> None:
+        self.report.warn(
+            "not-checked", mapping.at(key), "is not a field that schedpatch knows", BINARY_JUDGES
+        )
+        value = mapping.pop(key)
+        if fields is schema.PLUGINS:
+            value = self._read(value, schema.PLUGIN_SET, mapping.at(key))
+        self._check_finite(value, mapping.at(key))
+        if value is not None:
+            mapping.put(key, value, mapping.at(key))
 
     def _conform_arguments(self, plugin: str, args: Map) -> None:
         dialect = self.dialect
@@ -106,7 +130,7 @@ class Reader:
         place = mapping.at(key)
         name = key if key in fields else self._respell(mapping, key, fields)
         if name is None:
-            self._reject("unknown-field", place, "is not a known field", _advise_on_field(key, fields))
+            self._reject_unknown(place, key, fields)
             return None
         field = fields[name]
         if not isinstance(field, Only) or self.dialect is None or self.dialect in field.era:
@@ -127,6 +151,18 @@ class Reader:
         elif self.dialect is None and key != "enableHttps":
             self.report.converted(mapping.at(key), f"written as {name}")
         return name
+
+    def _reject_unknown(self, place: Place, key: str, fields: Struct) -> None:
+        if self.report.is_full("error", "unknown-field"):  # Advice is slow to work out.
+            return
+        mistake = _mistake(key, fields)
+        if self.lenient and not mistake and not self.report.is_full("warning", "unknown-field"):
+            # Vendors' files carry such keys, and the schedulers that they were written for pass over them.
+            self.report.warn(
+                "unknown-field", place, "is ignored by the scheduler: it is not a known field", "Remove it."
+            )
+        else:
+            self._reject("unknown-field", place, "is not a known field", mistake or choose_from(key, fields))
 
     def _reject(self, code: str, place: Place, message: str, remedy: str) -> None:
         if self.lenient:
@@ -193,13 +229,14 @@ def _as_list(value: Any, shape: Shape, place: Place) -> str:
     return f"{place.path.rpartition('.')[2]}:\n- " + "\n  ".join(lines)
 
 
-def _advise_on_field(key: str, fields: Struct) -> str:
+def _mistake(key: str, fields: Struct) -> str | None:
+    """Advice, if an unknown key looks like a slip for something that the scheduler would obey."""
     if key == "metadata":
         return "Remove it: this is a file for the scheduler, not an API object."
+    if meant := closest(key, fields):
+        return f"Did you mean {meant}?"
     home = next((home for home, there in _BELONGS_UNDER if key in there), None)
-    if home and not closest(key, fields):
-        return f"Check the indentation: it belongs in {home}."
-    return choose_from(key, fields)
+    return f"Check the indentation: it belongs in {home}." if home and key not in schema.TYPE_META else None
 
 
 def _advise_on_value(value: Any, kind: Value) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
@@ -11,10 +12,18 @@ from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, pol
 from schedpatch.config.merging import carry
 from schedpatch.config.merging.merge import merge
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
-from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY, accepted_apis, between
+from schedpatch.config.tables.versions import (
+    HAS_POLICY,
+    KIND,
+    NEWEST_MEASURED,
+    POLICY,
+    accepted_apis,
+    between,
+)
 from schedpatch.model import Base, Patch, Refused, Source, Target
 
 POLICY_EXCLUDES_PLUGINS = between(18, 21)
+_NAMED_PROFILES = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class Layer:
     document: Map
     api: str | None
     """The format it was written in, if it said."""
+    has_profiles: bool
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Merged:
 
 
 def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: Report) -> Merged:
+    open_ended = target.version.minor > NEWEST_MEASURED
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy))
@@ -40,7 +51,7 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     flags = carry.settings_in_flags(target, report, base=document, has_policy=bool(policy))
     lift(flags, None, _default_name(config.document) if config else DEFAULT_PROFILE, report)
     if config:
-        lift(config.document, config.api, DEFAULT_PROFILE, report)
+        lift(config.document, config.api, DEFAULT_PROFILE, report, open_ended=open_ended)
     node = merge([flags, config.document] if config else [flags], report)
     node.setdefault("profiles", [Map(carry.NODE, schedulerName=DEFAULT_PROFILE)])
     default_profile = _default_name(node)
@@ -53,12 +64,17 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     node.section("leaderElection").setdefault("leaderElect", True)
     carry.set_kubeconfig(node, target, report, base=config.document.place if config else None)
 
-    added = [layer for patch in patches if patch.text and (layer := _read_patch(patch, report))]
+    added = [layer for patch in patches if patch.text for layer in _read_patch(patch, report)]
+    has_policy = any(layer and layer.api == POLICY for layer in (policy, *added))
     for layer in added:
-        _note_completions(layer.document, node, target, report)
-        lift(layer.document, layer.api, default_profile, report)
+        _note_kubeconfig(layer.document, target, report)
+        if has_policy:
+            _drop_policy_source(layer.document, report)
+        lift(layer.document, layer.api, default_profile, report, open_ended=open_ended)
         carry.keep_node_settings(layer.document, node, forced, target, report)
         _drop_empty_sections(layer.document)
+    for _, layers_of_patch in groupby(added, lambda layer: layer.document.place.patch):
+        _note_reach([layer.document for layer in layers_of_patch], default_profile, report)
     merged = merge([node, *(layer.document for layer in added)], report)
     _drop_empty_sections(merged)
     layers = [layer for layer in (config, policy, *added) if layer]
@@ -93,21 +109,25 @@ def _read_base(source: Source, report: Report, expected: str | None = None) -> L
     return layer
 
 
-def _read_patch(patch: Patch, report: Report) -> Layer | None:
+def _read_patch(patch: Patch, report: Report) -> list[Layer]:
     is_option = patch.origin.startswith("--")
     start = Place(patch.origin, 0 if is_option else 1, patch=patch.name)
     try:
-        return _as_layer(read_pasted(Source(patch.origin, patch.text), start), report)
+        pasted = read_pasted(Source(patch.origin, patch.text), start)
+        if pasted.others:
+            message = "only the scheduler's configuration is taken from this file; kubectl applies the rest"
+            report.note("other-objects", start._replace(line=0), message)
+        return [_as_layer(document, report) for document in pasted.documents]
     except Refused as refused:
         report.extend(refused.findings)
-        return None
+        return []
 
 
 def _as_layer(document: Document, report: Report) -> Layer:
     for place in document.duplicates:
         message = "is given twice, and only the last would count"
         report.doubt("duplicate-key", place, message, "Keep one of them.")
-    return Layer(document.value, identify(document.value, report))
+    return Layer(document.value, identify(document.value, report), "profiles" in document.value)
 
 
 def _policy_in_force(
@@ -151,15 +171,35 @@ def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
                 report.warn("policy-wins", profile.at(key), message, remedy)
 
 
-def _note_completions(patch: Map, node: Map, target: Target, report: Report) -> None:
-    """Say where a file that looks whole would not have worked by itself."""
-    if not patch.place.line:
-        return
-    if patch.get("kind") == KIND and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
+def _drop_policy_source(patch: Map, report: Report) -> None:
+    if isinstance(source := patch.get("algorithmSource"), Map) and source.pop("policy", None):
+        report.converted(source.at("policy"), "left out: the Policy that was given takes its place")
+
+
+def _note_kubeconfig(patch: Map, target: Target, report: Report) -> None:
+    """A file that looks whole would not have worked by itself."""
+    is_whole = patch.place.line and patch.get("kind") == KIND
+    if is_whole and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
         message = f"names no kubeconfig; this node's is filled in: {target.kubeconfig}"
         report.note("kubeconfig", patch.place, message)
-    names = [profile.get("schedulerName") for profile in mappings_in(patch.get("profiles"))]
-    default = _default_name(node)
-    if names and all(name and name != default for name in names):
-        message = f"the profile {quote(default)} is kept beside these"
-        report.note("default-profile", patch.at("profiles"), message)
+
+
+def _note_reach(patch: list[Map], default: str, report: Report) -> None:
+    """Say which pods a patch bears on, where that may not be what its author meant."""
+    profiles = [profile for document in patch for profile in document.get("profiles", ())]
+    others = [profile for profile in profiles if profile["schedulerName"] != default]
+    if not others:
+        return
+    names = " or ".join(quote(profile["schedulerName"]) for profile in others[:_NAMED_PROFILES])
+    names += " and so on" if len(others) > _NAMED_PROFILES else ""
+    message = f"a profile's settings apply only to pods whose schedulerName is {names}"
+    report.note("other-profile", others[0].at("schedulerName"), message)
+    if any(each["schedulerName"] == default and "schedulerName" in each.places for each in profiles):
+        return
+    report.note("default-profile", others[0].place, f"the profile {quote(default)} is kept beside these")
+    for extender in (each for document in patch for each in document.get("extenders", ())):
+        if not extender.get("managedResources"):
+            stake = "waits for" if extender.get("ignorable") else "depends on"
+            message = f"extenders are shared by all profiles, so every pod now {stake} this one"
+            remedy = "Limit it with managedResources, or run this config as a second scheduler."
+            report.warn("extender-widened", extender.place, message, remedy)

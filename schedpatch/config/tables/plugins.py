@@ -97,6 +97,8 @@ IN_TREE: dict[str, Plugin] = {
     "DefaultBinder": Plugin(_at("bind"), Era(since(18))),
     "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Era(since(35)), NEVER),
     "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Era(since(35)), NEVER),
+    "TopologyPlacementGenerator": Plugin(_at("placementGenerate"), Era(since(36)), NEVER),
+    "PodGroupPodsCount": Plugin(_at("placementScore"), Era(since(36)), NEVER),
     "DefaultPodTopologySpread": Plugin(_at("preScore", "score"), Era(until(18)), instead=_USE_SPREAD),
     "SelectorSpread": Plugin(_at("preScore", "score"), Era(between(19, 28)), until(19), _USE_SPREAD),
     LEAST_ALLOCATED: Plugin(_at("score"), _EARLY, instead=_USE_STRATEGY),

@@ -132,24 +132,25 @@ ARGUMENTS_SINCE = {
 }
 
 PLUGIN_CONFIG: Struct = {"name": TEXT, "args": Value.MAPPING}
-_PLUGIN_SET: Struct = {key: [{"name": TEXT, "weight": INT32}] for key in ("disabled", "enabled")}
+PLUGIN_SET: Struct = {key: [{"name": TEXT, "weight": INT32}] for key in ("disabled", "enabled")}
 PLUGINS: Struct = {
-    "multiPoint": Only(Era(since(23)), _PLUGIN_SET, {}),
-    "preEnqueue": Only(Era(since(26)), _PLUGIN_SET, {}),
-    "queueSort": _PLUGIN_SET,
-    "preFilter": _PLUGIN_SET,
-    "filter": _PLUGIN_SET,
-    "postFilter": Only(Era(apis=apis() - {"v1alpha2"}), _PLUGIN_SET, {}),
-    "preScore": Only(_PROFILED, _PLUGIN_SET, {}),
-    "score": _PLUGIN_SET,
-    "reserve": _PLUGIN_SET,
-    "permit": _PLUGIN_SET,
-    "preBind": _PLUGIN_SET,
-    "bind": _PLUGIN_SET,
-    "postBind": _PLUGIN_SET,
-    "unreserve": Only(_ALPHAS, _PLUGIN_SET, {}),
-    "placementGenerate": Only(Era(since(36)), _PLUGIN_SET, {}),
-    "placementScore": Only(Era(since(36)), _PLUGIN_SET, {}),
+    "multiPoint": Only(Era(since(23)), PLUGIN_SET, {}),
+    "preEnqueue": Only(Era(since(26)), PLUGIN_SET, {}),
+    "queueSort": PLUGIN_SET,
+    "preFilter": PLUGIN_SET,
+    "filter": PLUGIN_SET,
+    "postFilter": Only(Era(apis=apis() - {"v1alpha2"}), PLUGIN_SET, {}),
+    "preScore": Only(_PROFILED, PLUGIN_SET, {}),
+    "score": PLUGIN_SET,
+    "reserve": PLUGIN_SET,
+    "permit": PLUGIN_SET,
+    "preBind": PLUGIN_SET,
+    "bind": PLUGIN_SET,
+    "postBind": PLUGIN_SET,
+    "unreserve": Only(_ALPHAS, PLUGIN_SET, {}),
+    "placementGenerate": Only(Era(since(36)), PLUGIN_SET, {}),
+    "placementScore": Only(Era(since(36)), PLUGIN_SET, {}),
+    "podGroupPostFilter": Only(Era(since(37)), PLUGIN_SET, {}),
 }
 PROFILE: Struct = {
     "schedulerName": TEXT,

@@ -7,7 +7,10 @@ from typing import NamedTuple
 from schedpatch.model import KubeVersion
 
 OLDEST_KNOWN = 8
-NEWEST_KNOWN = 36
+NEWEST_KNOWN = 37
+NEWEST_MEASURED = 34
+"""The tables were checked against real schedulers up to here. A later one may have more than they say."""
+BINARY_JUDGES = "Check the name. It is passed on for the scheduler to judge."
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"
 
@@ -92,6 +95,22 @@ def split_image(ref: str) -> tuple[str, str]:
     name = ref.partition("@")[0]
     repository, colon, tag = name.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (name, "")
+
+
+def full_image_name(ref: str) -> str:
+    """With the registry and the tag that a runtime assumes. A digest makes the tag irrelevant."""
+    repository, tag = split_image(ref)
+    registry, slash, path = repository.partition("/")
+    if not slash or (registry != "localhost" and not set(registry) & set(".:")):
+        registry, path = "docker.io", repository
+    if registry in ("docker.io", "index.docker.io"):
+        registry, path = "docker.io", path if "/" in path else f"library/{path}"
+    digest = ref.partition("@")[2]
+    return f"{registry}/{path}" + (f"@{digest}" if digest else f":{tag or 'latest'}")
+
+
+def same_image(one: str | None, other: str | None) -> bool:
+    return full_image_name(one or "") == full_image_name(other or "")
 
 
 def plugins_release(ref: str | None) -> tuple[int, int] | None:

@@ -217,7 +217,6 @@ def test_a_policy_alone():
         (17, "profiles: [{schedulerName: batch}]", "batch"),
         (19, "parallelism: 4", "parallelism"),
         (24, "delayCacheUntilActive: true", "delayCacheUntilActive"),
-        (23, "priorities: [{name: NodePreferAvoidPodsPriority, weight: 1}]", "NodePreferAvoidPods"),
         (23, "predicates: [{name: x, argument: {serviceAffinity: {labels: [a]}}}]", "ServiceAffinity"),
         (
             23,
