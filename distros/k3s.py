@@ -5,11 +5,12 @@ from schedpatch.model import Finding, KubeVersion, Refused, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
 from schedpatch.wiring.rancher import server_binary
 from schedpatch.wiring.rancher.embedded import EmbeddedScheduler, Server
-from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback, supervisor_for
 from schedpatch.wiring.service import services
 
 DATA_DIR = "/var/lib/rancher/k3s"
 LAST_WITH_PLAIN_HTTP = 21
+USUAL_UNIT = "/etc/systemd/system/k3s.service"
 ROOTLESS_UNIT = ".config/systemd/user/k3s-rootless.service"
 BY_HAND = (
     "Save `schedpatch render PATCHES --distro k3s --kube-version V` where the server can read it, check its "
@@ -17,6 +18,9 @@ BY_HAND = (
 )
 CONTAINERISED = Finding(
     "error", "unsupported", "this k3s runs in a container", remedy=BY_HAND.format("the container")
+)
+NO_COMMAND = Finding(
+    "error", "bad-unit", "has no ExecStart line", USUAL_UNIT, "Restore it, with LF or CRLF line ends."
 )
 ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND.format("its user unit"))
 
@@ -27,6 +31,8 @@ def detect(host: Host) -> Detection | None:
     named = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
     # The name alone may be a backup job's or an exporter's.
     found = [each for each in named if each.invocation[1] or each.service.name == "k3s"]
+    if not found and host.is_file(USUAL_UNIT):
+        return Detection("k3s", (USUAL_UNIT,), False, NO_COMMAND, faint=True)
     if not found:
         homes = host.entries("/home")
         units = tuple(unit for home in homes if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}"))
@@ -71,20 +77,24 @@ def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints
     version = hints.version or server_binary.version(host, settings)
     source = "--kube-version" if hints.version else settings.invocation[0]
     evidence += (*settings.files, *([f"version {version} from {source}"] if version else []))
-    flags = _built_in_flags(settings.data_dir, version)
+    flags = _built_in_flags(settings.data_dir, version) | {"bind-address": loopback(host, settings)}
     if _uses_sqlite(host, settings):
         flags["leader-elect"] = "false"
     under_rancher = any(path.endswith("/50-rancher.yaml") for path in settings.files)
-    method = "drop-in" if under_rancher or settings.service.init == "openrc" else "unit"
+    method = (
+        "drop-in" if under_rancher or settings.service.init == "openrc" or settings.stray_word else "unit"
+    )
     return EmbeddedScheduler(host, Server(settings, evidence, version, flags, method), hints)
 
 
 def _uses_sqlite(host: Host, settings: ServerSettings) -> bool:
+    """Every server has `db/etcd/name`. Only etcd itself writes a WAL, which outranks the settings."""
+    if host.is_dir(f"{settings.data_dir}/server/db/etcd/member/wal"):
+        return False
+    if endpoint := settings.value("datastore-endpoint"):
+        return endpoint.startswith("sqlite://")
     return not (
-        settings.value("datastore-endpoint")
-        or settings.value("server")
-        or settings.enabled("cluster-init")
-        or host.exists(f"{settings.data_dir}/server/db/etcd")
+        settings.value("server") or settings.enabled("cluster-init") or settings.enabled("disable-etcd")
     )
 
 

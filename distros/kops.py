@@ -52,7 +52,7 @@ def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Renderi
     asset = {
         "name": "kube-scheduler-config",
         "path": f"{SCHEDULER_DIR}/config.yaml",
-        "roles": ["ControlPlane" if target.version.minor >= 26 else "Master"],
+        "roles": ["ControlPlane", "Master"],  # The name goes by kOps's version, which is not known here.
         "content": documents.dump(formats.config_of(rendering, "kops")),
     }
     advice = (

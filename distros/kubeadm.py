@@ -89,11 +89,15 @@ def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]
     rendering = compose(target, Base(), patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
+    election = config.pop("leaderElection", {})
     variables = {
         "kube_scheduler_extenders": config.pop("extenders", None),
         "kube_scheduler_profiles": config.pop("profiles", None),
         "kube_scheduler_client_conn_extra_opts": _without(config.pop("clientConnection"), "kubeconfig"),
-        "kube_scheduler_leader_elect_extra_opts": config.pop("leaderElection", None),
+        # kubespray's template writes these two keys itself.
+        "kube_scheduler_leader_elect_lease_duration": election.pop("leaseDuration", None),
+        "kube_scheduler_leader_elect_renew_deadline": election.pop("renewDeadline", None),
+        "kube_scheduler_leader_elect_extra_opts": election,
         "kube_scheduler_config_extra_opts": _without(config, "apiVersion", "kind"),
         "kube_kubeadm_scheduler_extra_args": _without(formats.flags_of(rendering), "config"),
         "scheduler_extra_volumes": _file_volumes(rendering),

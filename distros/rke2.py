@@ -6,7 +6,7 @@ from schedpatch.host import Host
 from schedpatch.model import KubeVersion, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
 from schedpatch.wiring.rancher.generated_pod import GeneratedPod, Generator
-from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback, supervisor_for
 from schedpatch.wiring.service import services
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import Site
@@ -43,8 +43,10 @@ def detect(host: Host) -> Detection | None:
 
     def wire(hints: Hints) -> GeneratedPod:
         found = kubelet.settings(host)
-        found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD)
-        return GeneratedPod(host, site, found, Generator(settings, _built_in_flags(settings.data_dir)), hints)
+        # The manifest's place does not depend on the kubelet's files, which may be an earlier install's.
+        found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD, faults=())
+        flags = _built_in_flags(settings.data_dir) | {"bind-address": loopback(host, settings)}
+        return GeneratedPod(host, site, found, Generator(settings, flags), hints)
 
     return Detection("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
 

@@ -13,6 +13,7 @@ MAX_ERROR_LENGTH = 1000
 _CRI_RECORD = re.compile(r"\S+ (?:stdout|stderr) ([FP])\S*(?: (.*))?")
 _STAMP = re.compile(r'(?:^|"time":")(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.\d+)?(Z|[-+]\d\d:\d\d)')
 _FATAL = re.compile(r'"command failed"|\bError: |^F\d{4} |^panic: |scheduler exited|level=fatal')
+_EXITED = re.compile(r'scheduler exited: (?!exit status|<nil>)(.+?)(?:\\")?"?$')
 _ORDERLY = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
 
@@ -74,6 +75,9 @@ def last_error(lines: Sequence[str]) -> str | None:
     lines = [line.strip() for line in lines if line.strip()]
     if not lines:
         return None
+    # A server's log holds other components' errors too, so its word on the scheduler comes first.
+    if reasons := [match[1] for line in lines if (match := _EXITED.search(line))]:
+        return re.sub(r"\\+(.)", r"\1", reasons[-1])[:MAX_ERROR_LENGTH]
     fatal = [index for index, line in enumerate(lines) if _FATAL.search(line)]
     # A wrapper's "scheduler exited" often follows the line that says why.
     index = max(fatal, key=lambda each: ("scheduler exited" not in lines[each], each), default=len(lines) - 1)

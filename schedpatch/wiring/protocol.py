@@ -131,6 +131,9 @@ class Wiring(Protocol):
     def faults(self) -> list[Finding]:
         """What is wrong with the wiring as it stands."""
 
+    def regenerator(self) -> str | None:
+        """A service that is about to write the wiring afresh, from settings that it has read already."""
+
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         """The edits that meet `needs`, or with None, that take schedpatch out."""
 
@@ -149,6 +152,8 @@ class Hints:
     displaced: Displaced = field(default_factory=Displaced)
     starting: bool = False
     """The server is about to start, so its binary outranks the files that it will regenerate."""
+    lenient: bool = False
+    """Do without the kubelet's settings, and without the manifest's layout, if need be."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 from tests.lab import LabNode
 from tests.lab.errors import wait_until
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
-from tests.lab.standins.k3s import UNIT_PATH
+from tests.lab.standins.k3s import DATA_DIR, UNIT_PATH, write_k3s_unit
 from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import NODES
 
@@ -17,7 +17,7 @@ SETTINGS = "/etc/rancher/k3s/config.yaml"
 DROP_IN = f"{SETTINGS}.d/zz-schedpatch.yaml"
 CONFIG = "/var/lib/rancher/k3s/schedpatch/config.yaml"
 HOOK = "/etc/systemd/system/k3s.service.d/schedpatch.conf"
-CRASHING = ("--scheduler-arg", "tls-cert-file=/nope")
+CRASHING = ("--scheduler-arg", "tls-cert-file=/etc/hostname")
 USERS_FILE = "/var/lib/scheduler/scheduler-config.yaml"
 TOO_NEW_AND_NO_KUBECONFIG = """\
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -53,9 +53,9 @@ def scheduler_flags(node):
     return node.run(["cat", f"/proc/{node.scheduler_pid()}/cmdline"], check=False).stdout.split("\0")[1:]
 
 
-def wait_for_scheduler(node, other_than=None):
+def wait_for_scheduler(node, other_than=None, address="127.0.0.1"):
     def healthy():
-        probe = node.run("curl --fail --insecure --max-time 5 https://127.0.0.1:10259/healthz", check=False)
+        probe = node.run(f"curl -gfk --max-time 5 https://{address}:10259/healthz", check=False)
         return probe.returncode == 0 and node.scheduler_pid() != other_than
 
     wait_until(healthy, "a healthy scheduler", timeout=180)
@@ -100,6 +100,7 @@ def test_apply_reaches_the_extender_and_a_repeat_restarts_nothing(node):
     run = schedpatch(node, "apply", *patches, "--json")
     assert run.json["verified"]
     assert ("canary" in run.json["proofs"], "not-rehearsed" in run.codes) == (True, True)
+    assert node.exists(f"{DATA_DIR}/server/db/etcd/name") and "leaderElect: false" in node.read(CONFIG)
     assert extender_is_called(node)
     pid = node.scheduler_pid()
     again = schedpatch(node, "apply", *patches, "--json").json
@@ -166,6 +167,25 @@ def test_an_upgrade_starts_first_time_with_a_config_and_flags_that_suit_it(node)
     schedpatch(node, "status")
 
 
+def test_a_start_sets_aside_a_gate_that_is_gone_and_an_extender_whose_ca_is(node):
+    extender = node.start_extender(8891, tls=True)
+    entry = {"urlPrefix": extender.url, "filterVerb": "filter", "tlsConfig": {"caFile": "/root/ca.crt"}}
+    node.write("/root/ca.crt", node.read(extender.ca_file))
+    node.write("/root/tls.json", json.dumps({"extenders": [entry]}))
+    replace_k3s_binary(node, "1.29.4")
+    gate = "feature-gates=MinDomainsInPodTopologySpread=true"
+    schedpatch(node, "apply", "-f", "/root/tls.json", "--scheduler-arg", gate, "--force")
+    assert f"--{gate}" in scheduler_flags(node)
+
+    old = node.scheduler_pid()
+    replace_k3s_binary(node, NEW)
+    node.run("rm /root/ca.crt && systemctl restart k3s")
+    wait_for_scheduler(node, other_than=old)
+    assert unit_property(node, "NRestarts") == "0" and extender_is_called(node)
+    assert {"dead-gate", "file-missing"} <= set(schedpatch(node, "status", "--json", status=1).codes)
+    schedpatch(node, "uninstall", "tls", "arg.feature-gates")
+
+
 def test_systemd_hands_an_awkward_value_over_as_text(node):
     value = r"""/tmp/it's "a" $HOME ${HOME} $$ %n %% \n \x41 ; #\ """.strip()
     schedpatch(node, "apply", "--scheduler-arg", f"cert-dir={value}")
@@ -174,7 +194,7 @@ def test_systemd_hands_an_awkward_value_over_as_text(node):
 
 def test_a_crash_is_rolled_back_without_the_api_server(node):
     unit = node.read(UNIT_PATH)
-    assert "open /nope" in schedpatch(node, "apply", *CRASHING, status=3).stderr
+    assert "failed to find any PEM data" in schedpatch(node, "apply", *CRASHING, status=3).stderr
     assert node.read(UNIT_PATH) == unit
     assert extender_is_called(node)
 
@@ -194,7 +214,7 @@ def test_moving_to_the_drop_in_restores_the_unit_and_restarts_nothing(node, stoc
 
 
 def test_another_server_being_down_is_refused_unless_forced(node):
-    labels = {"node-role.kubernetes.io/control-plane": "true"}
+    labels = {"node-role.kubernetes.io/etcd": "true"}
     peer = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "peer", "labels": labels}}
     node.kubectl("create", "--filename=-", input=json.dumps(peer))
     try:
@@ -225,9 +245,21 @@ def test_the_timer_brings_the_server_back_when_apply_is_killed(node, stock_unit)
     assert not node.exists(CONFIG)
 
 
+def test_on_an_ipv6_first_cluster_with_a_stray_word_in_its_unit(node):
+    old = node.scheduler_pid()
+    write_k3s_unit(node, ["--service-cidr", "fd00::/108,10.43.0.0/16", "--etcd-expose-metrics", "true"])
+    node.run("systemctl restart k3s")
+    wait_for_scheduler(node, other_than=old, address="[::1]")
+
+    assert schedpatch(node, "apply", "--extender", "csi", "--json").json["verified"]
+    assert node.exists(DROP_IN) and extender_is_called(node)
+    write_k3s_unit(node)
+    schedpatch(node, "uninstall")
+
+
 def test_under_openrc_a_crash_is_noticed_and_a_drop_in_reaches_the_extender(node):
     run_k3s_under_openrc(node)
-    assert "open /nope" in schedpatch(node, "apply", *CRASHING, status=3).stderr
+    assert "failed to find any PEM data" in schedpatch(node, "apply", *CRASHING, status=3).stderr
     assert schedpatch(node, "apply", "--extender", "csi", "--json").json["verified"]
     assert node.exists(DROP_IN)
     assert extender_is_called(node)

@@ -41,10 +41,12 @@ def test_apply_builds_on_the_kops_config_and_uninstall_restores_the_manifest(nod
     assert documents.load(Source(CONFIG, node.read(CONFIG)))["clientConnection"]["qps"] == 75
 
     patched = node.read(MANIFEST)
-    # The file is on the node, where the checks look, but not in the pod.
-    crashing = "client-ca-file=/etc/kubernetes/pki/ca.crt"
+    crashing = "tls-cert-file=/etc/hostname"
     assert "crashed" in schedpatch(node, "apply", "--scheduler-arg", crashing, status=3).stderr
     assert node.read(MANIFEST) == patched
+
+    unmounted = "client-ca-file=/etc/kubernetes/pki/ca.crt"
+    assert schedpatch(node, "apply", "--scheduler-arg", unmounted, "--json").json["verified"]
 
     undone = schedpatch(node, "uninstall", "--json").json
     assert undone["verified"] and "standby" in undone["proofs"]

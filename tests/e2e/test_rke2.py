@@ -39,6 +39,10 @@ def server_pid(node):
     return node.run("systemctl show --value --property=MainPID rke2-server").stdout
 
 
+def is_starting(node):
+    return node.run("systemctl show --value --property=SubState rke2-server").stdout.strip() == "start"
+
+
 def restart_server(node):
     """Until the manifest that RKE2 generates has replaced the edited one, and its scheduler is up."""
     old = node.scheduler_pid()
@@ -88,8 +92,7 @@ def test_the_change_and_its_mounts_outlive_a_restart_of_the_server(node):
 
 def test_a_crash_is_rolled_back_to_the_regenerated_manifest(node):
     before = node.run(f"cat {MANIFEST} {DROP_INS}/*").stdout
-    # The file is on the node, where the checks look, but not in the pod.
-    crashing = f"client-ca-file={DATA_DIR}/server/tls/client-admin.crt"
+    crashing = "tls-cert-file=/etc/hostname"
     assert "crashed" in schedpatch(node, "apply", "--scheduler-arg", crashing, status=3).stderr
     assert node.run(f"cat {MANIFEST} {DROP_INS}/*").stdout == before
     assert extender_is_called(node, 8890)
@@ -100,3 +103,20 @@ def test_uninstall_works_after_regeneration(node):
     assert_only_ranchers_items_are_left(node)
     assert "8890" not in node.read(MANIFEST)
     assert not extender_is_called(node, 8890)
+
+
+def test_an_image_that_the_server_writes_in_full_is_no_drift_and_an_uninstall_waits_for_its_start(node):
+    stock = f"registry.k8s.io/kube-scheduler:v{node.version}"
+    node.run(["ctr", "--namespace=k8s.io", "images", "tag", stock, "docker.io/acme/scheduler:1"])
+    schedpatch(node, "apply", "--extender", "csi", "--image", "acme/scheduler:1")
+    restart_server(node)
+    assert "image: index.docker.io/acme/scheduler:1" in node.read(MANIFEST)
+    assert schedpatch(node, "status", "--json").json["inSync"]
+
+    node.write("/opt/lab/rke2-delay", "12")
+    node.run("systemctl restart --no-block rke2-server")
+    wait_until(lambda: is_starting(node), "a start")
+    assert "Waiting for rke2-server to start" in schedpatch(node, "uninstall").stderr
+    assert not is_starting(node) and "acme" not in node.read(MANIFEST)
+    assert_only_ranchers_items_are_left(node)
+    assert not extender_is_called(node)

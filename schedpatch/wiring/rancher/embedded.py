@@ -1,14 +1,15 @@
 """Wiring for a scheduler that runs inside a server process, as on k3s."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
+from schedpatch.config.tables.flags import GATES
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Needs, Node, refusal
+from schedpatch.model import Finding, KubeVersion, Needs, Node, Refused, refusal
 from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
 from schedpatch.wiring.rancher import prestart_hook, server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
-from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, Item, ServerSettings, supervisor_for
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
 
@@ -16,6 +17,9 @@ LASTING = {
     "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
 }
+NODE_ID = "/etc/rancher/node/id"
+CLUSTER_RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
+LOGGING_FLAGS = ("v", "vmodule", "logging-format", "log-flush-frequency")
 OVERRIDE_LASTS = "The unit's override survives restarts, upgrades and the installer."
 
 
@@ -46,7 +50,7 @@ class EmbeddedScheduler:
         self.supervisor: Supervisor = supervisor_for(host, settings)
         self.program: Program = ServerProgram(host, settings)
         self.node = Node(
-            name=(settings.value("node-name") or kubelet.hostname(host)).lower(),
+            name=_node_name(host, settings),
             distro=settings.program,
             evidence=server.evidence,
             version=server.version,
@@ -57,6 +61,7 @@ class EmbeddedScheduler:
             flags=self._flags(settings),
             lasting=OVERRIDE_LASTS if method == "unit" and service.is_overridden else LASTING[method],
             admin_kubeconfigs=settings.admin_kubeconfigs,
+            environment=_environment(settings),
         )
 
     def host_path(self, path: str) -> str:
@@ -66,6 +71,9 @@ class EmbeddedScheduler:
         repeated = repeated_config(self._settings.scheduler_args(), self.node, SCHEDULER_ARG)
         return self._settings.faults() + repeated
 
+    def regenerator(self) -> None:
+        return None
+
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
         restart = self._flags(wanted) != self.node.flags
@@ -73,7 +81,10 @@ class EmbeddedScheduler:
         if needs and not restart and not self._changes_method:
             edits = ()  # Wired already, perhaps by hand.
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
-        return Rewiring(edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings))
+        shared = self._shared(needs) if needs and restart else ()
+        return Rewiring(
+            edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings, *shared)
+        )
 
     def _wired(self, needs: Needs) -> ServerSettings:
         program = self._settings.program
@@ -85,11 +96,48 @@ class EmbeddedScheduler:
             raise no_cluster_dns(f"{program} runs the scheduler as a host process")
         items = server_edit.items_for(needs, self._unwired)
         if self.node.method == "unit":
+            stray = self._unwired.stray_word
+            if stray and stray.ends_options and (fault := self._unwired.stray_finding("error")):
+                raise Refused(replace(fault, remedy=f"{fault.remedy} Or use --method drop-in."))
             return server_edit.with_arguments(self._unwired, items)
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
+    def _shared(self, needs: Needs) -> Iterator[Finding]:
+        """What is given to the scheduler alone, and yet is not the scheduler's alone."""
+        for name in (name for name, value in needs.flags.items() if value != self.node.flags.get(name)):
+            if name == GATES:
+                effect = "so it bears on the API server and the kubelet too"
+                remedy = "Give the server the same gates in kube-apiserver-arg."
+            elif name in LOGGING_FLAGS:
+                effect = "which may reset it, or refuse to start with it"
+                remedy = f"Set the server's own v or vmodule in {self._settings.main_file} instead."
+            else:
+                continue
+            message = f"is a setting of the whole {self._settings.program} process, {effect}"
+            yield Finding("warning", "process-wide", message, f"--scheduler-arg {name}", remedy)
+
     def _flags(self, settings: ServerSettings) -> dict[str, str]:
         return {**self._server.built_in_flags, **settings.scheduler_flags()}
+
+
+def _node_name(host: Host, settings: ServerSettings) -> str:
+    name = (settings.value("node-name") or kubelet.hostname(host)).lower()
+    return f"{name}-{host.text(NODE_ID).strip()}" if settings.enabled("with-node-id") else name
+
+
+def _environment(settings: ServerSettings) -> dict[str, str]:
+    """The server blanks its own as it sets its title. It exempts the cluster's addresses from any proxy."""
+    given = settings.service.environment
+    wanted = {
+        name: value for name, value in given.items() if name.upper().endswith(("_PROXY", "SSL_CERT_FILE"))
+    }
+    ranges = [
+        item.value
+        for key in CLUSTER_RANGES
+        for item in settings.items(key) or [Item(CLUSTER_RANGES[key], "")]
+    ]
+    own = [".svc", f".{settings.value('cluster-domain') or 'cluster.local'}", *ranges]
+    return wanted | {"NO_PROXY": ",".join(filter(None, [given.get("NO_PROXY"), given.get("no_proxy"), *own]))}
 
 
 def watched_files(settings: ServerSettings) -> tuple[str, ...]:

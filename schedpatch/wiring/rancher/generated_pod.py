@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from schedpatch.config.tables.versions import same_image, split_image
 from schedpatch.host import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring
 from schedpatch.wiring.rancher import embedded, prestart_hook, server_binary, server_edit
-from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.wiring import Site, StaticPod, sibling_image
 
@@ -45,13 +46,18 @@ class GeneratedPod:
         if (base := self._unwired.scheduler_flags().get("config")) is not None:
             base_flags["config"] = base
         wiring_files = (*node.wiring_files, *embedded.watched_files(settings))
-        self.node = replace(node, wiring_files=wiring_files, base_flags=base_flags)
+        self.node = replace(node, wiring_files=wiring_files, base_flags=base_flags, offers_cluster_dns=False)
 
     def host_path(self, path: str) -> str | None:
         return self._pod.host_path(path)
 
     def faults(self) -> list[Finding]:
         return self._pod.faults() + self._settings.faults()
+
+    def regenerator(self) -> str | None:
+        return (
+            self._settings.service.name if supervisor_for(self.host, self._settings).is_starting() else None
+        )
 
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
@@ -119,6 +125,6 @@ def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str
 def _stock_image(recorded: Displaced, sibling: str | None) -> str | None:
     """The components share an image, and a sibling's has followed any upgrade since the record was made."""
     swap = recorded.fields.get("image")
-    if swap is None or (sibling and str(swap.theirs).rpartition(":")[0] == sibling.rpartition(":")[0]):
+    if swap is None or (sibling and same_image(split_image(str(swap.theirs))[0], split_image(sibling)[0])):
         return sibling
     return str(swap.theirs)

@@ -3,25 +3,50 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from schedpatch.config import documents
 from schedpatch.config.tables import flags
 from schedpatch.host import Host
-from schedpatch.model import Finding, Refused, refusal
+from schedpatch.model import Finding, Refused, Severity, refusal
 from schedpatch.wiring.service.services import Service
 from schedpatch.wiring.service.supervisor import INIT_SYSTEMS, ServiceSupervisor
 
 SCHEDULER_ARG = "kube-scheduler-arg"
-SHORT_FLAGS = {"-c": "config", "-d": "data-dir"}
-SWITCHES = ("cluster-init", "disable-scheduler", "rootless")
+SHORT_FLAGS = {"-c": "config", "-d": "data-dir", "-l": "log", "-o": "write-kubeconfig", "-s": "server"}
+SWITCHES = ("cluster-init", "rootless", "with-node-id", "secrets-encryption", "selinux", "debug", "docker")
+"""Options that take no value, as do all that start with `disable-`."""
+# The options that have an environment variable, and its name after K3S_ or RKE2_.
+VARIABLES = {
+    "server": "URL",
+    "write-kubeconfig": "KUBECONFIG_OUTPUT",
+    **{
+        name: name.upper().replace("-", "_")
+        for name in (
+            "cluster-init",
+            "config-file",
+            "data-dir",
+            "datastore-endpoint",
+            "node-name",
+            "kube-scheduler-image",
+        )
+    },
+}
 
 
 class Item(NamedTuple):
     value: str
     origin: str
+
+
+class Stray(NamedTuple):
+    word: str
+    position: int
+    ends_options: bool
+    """Every release drops what follows, in silence. Otherwise only the newer ones do."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +69,22 @@ class ServerSettings:
         role = next((index for index, word in enumerate(argv) if word in ("server", "agent")), 0)
         binaries = [word for word in argv[:role] if posixpath.basename(word).startswith(self.program)]
         return (binaries[0], argv[role], argv[role + 1 :]) if binaries else ("", "", [])
+
+    @cached_property
+    def stray_word(self) -> Stray | None:
+        """The first word on the command line that is neither an option nor an option's value."""
+        args = self.invocation[2]
+        for index, (before, word) in enumerate(pairwise(["", *args])):
+            is_open = before.startswith("-") and "=" not in before
+            if word == "--" or (
+                is_open
+                and not word.startswith("-")
+                and (_is_switch(before) or word.lower() in ("true", "false"))
+            ):
+                return Stray(word, index, ends_options=True)
+            if not (is_open or word.startswith("-")):
+                return Stray(word, index, ends_options=False)
+        return None
 
     @property
     def is_server(self) -> bool:
@@ -74,7 +115,7 @@ class ServerSettings:
             for name, value in data.items():
                 if name in (key, f"{key}+"):
                     values = value if isinstance(value, list) else [value]
-                    earlier = items if name.endswith("+") else []
+                    earlier = [each for each in items if each.value] if name.endswith("+") else []
                     items = earlier + [Item(_spelt(each), path) for each in values]
         return items + [Item(value, self.service.file) for value in self._on_command_line(key)]
 
@@ -86,7 +127,12 @@ class ServerSettings:
         return (self.value(key) or "").lower() in ("true", "1", "t")
 
     def scheduler_args(self) -> list[str]:
-        return [as_flag(item.value) for item in self.items(SCHEDULER_ARG)]
+        """A `name-=value` goes ahead of the others."""
+        values = (item.value for item in self.items(SCHEDULER_ARG))
+        return [
+            as_flag(each)
+            for each in sorted(values, key=lambda each: not each.partition("=")[0].endswith("-"))
+        ]
 
     def scheduler_flags(self) -> dict[str, str]:
         return flags.effective(self.scheduler_args())
@@ -101,10 +147,24 @@ class ServerSettings:
         empty = (item for item in self.items(SCHEDULER_ARG) if not item.value)
         problems |= {item.origin: f"has an empty {SCHEDULER_ARG}" for item in empty}
         stops, remedy = f"so {self.program} would not start again", "Repair that file first."
-        return [
+        found = [
             Finding("error", "server-config", f"{problem}, {stops}", path, remedy, forceable=True)
             for path, problem in problems.items()
         ]
+        return [*found, *filter(None, [self.stray_finding("warning")])]
+
+    def stray_finding(self, severity: Severity) -> Finding | None:
+        if not (stray := self.stray_word):
+            return None
+        # A word that is no switch's value may be anything, even a token.
+        is_plain = stray.word.lower() in ("true", "false", "--")
+        word = f"the word {stray.word}" if is_plain else f"word {stray.position + 1} after `server`"
+        verb = "ignores" if stray.ends_options else "may ignore"
+        message = f"{word} is no option, and {self.program} {verb} every option that follows it"
+        remedy = (
+            "Write a switch's value with an equals sign, as in --name=true. Then check the options after it."
+        )
+        return Finding(severity, "stray-word", message, self.service.file, remedy)
 
     @cached_property
     def _parsed(self) -> dict[str, dict[str, Any] | str]:
@@ -119,18 +179,33 @@ class ServerSettings:
         return parsed
 
     def _on_command_line(self, key: str) -> Iterator[str]:
-        args = self.invocation[2]
+        stray = self.stray_word
+        args = self.invocation[2][: stray.position if stray and stray.ends_options else None]
         for index, word in enumerate(args):
             name, equals, value = word.partition("=")
             if name.startswith("-") and SHORT_FLAGS.get(name, name.lstrip("-")) == key:
-                yield value if equals else "true" if key in SWITCHES else "".join(args[index + 1 : index + 2])
+                yield value if equals else "true" if _is_switch(key) else "".join(args[index + 1 : index + 2])
 
     def _from_environment(self, key: str) -> str | None:
-        return self.service.environment.get(f"{self.program}_{key}".upper().replace("-", "_")) or None
+        return self.service.environment.get(f"{self.program.upper()}_{VARIABLES.get(key)}") or None
 
 
 def supervisor_for(host: Host, settings: ServerSettings) -> ServiceSupervisor:
-    return INIT_SYSTEMS[settings.service.init](host, settings.service.supervision)
+    facts = settings.service.supervision
+    return INIT_SYSTEMS[facts.by](host, replace(facts, logs=settings.value("log") or facts.logs))
+
+
+def loopback(host: Host, settings: ServerSettings) -> str:
+    """It has the family of the first Service range, which by default is that of the node's address."""
+    if items := settings.items("service-cidr") or settings.items("node-ip"):
+        is_ipv6 = ":" in items[0].value.partition(",")[0]
+    else:
+        is_ipv6 = "https://[::1]" in host.text(f"{settings.data_dir}/server/cred/scheduler.kubeconfig")
+    return "::1" if is_ipv6 else "127.0.0.1"
+
+
+def _is_switch(option: str) -> bool:
+    return (name := option.lstrip("-")) in SWITCHES or name.startswith("disable-")
 
 
 def as_flag(item: str) -> str:

@@ -2,6 +2,7 @@
 
 import abc
 import posixpath
+import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from schedpatch.wiring import logs, steps
 from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
 from schedpatch.wiring.steps import Action, Step
 
+_OTHERS_REFUSAL = re.compile(r'User \\*"(?!system:kube-scheduler\\*")[^"]+" cannot ')
+
 
 class ServiceSupervisor(Supervisor):
     def __init__(self, host: Host, supervision: Supervision, log_command: str, *restart_command: str) -> None:
@@ -19,6 +22,7 @@ class ServiceSupervisor(Supervisor):
         self.supervision = supervision
         self.traits = Traits(180, 5, log_command, restarts_api_server=True, restart_command=restart_command)
         self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
+        self._log_start = 0
 
     @abc.abstractmethod
     def stopped(self) -> bool:
@@ -34,6 +38,21 @@ class ServiceSupervisor(Supervisor):
 
     @abc.abstractmethod
     def begin_restart(self) -> None: ...
+
+    def is_starting(self) -> bool:
+        return False
+
+    def log(self, seconds: float | None = None) -> list[str]:
+        """The server's components share one log, where only the user's name tells their refusals apart."""
+        return [line for line in self._whole_log(seconds) if not _OTHERS_REFUSAL.search(line)]
+
+    def _whole_log(self, seconds: float | None) -> list[str]:
+        lines = logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
+        return logs.recent(lines, seconds) if seconds else lines
+
+    def _note_log_end(self) -> None:
+        found = self._host.stat(self.supervision.logs) if self.supervision.logs else None
+        self._log_start = found.st_size if found else 0
 
     def runs_as_written(self, instance: Instance) -> bool:
         return True  # The server hides its command line, so only /configz can tell.
@@ -100,7 +119,12 @@ class Systemd(ServiceSupervisor):
     def __init__(self, host: Host, supervision: Supervision) -> None:
         # Not blocking: the unit has no start timeout of its own.
         restart = ("systemctl", "restart", "--no-block", supervision.target)
-        super().__init__(host, supervision, f"journalctl -u {supervision.target} -n 50", *restart)
+        log = (
+            f"tail -n 50 {supervision.logs}"
+            if supervision.logs
+            else f"journalctl -u {supervision.target} -n 50"
+        )
+        super().__init__(host, supervision, log, *restart)
         self._restarted_at = 0.0
 
     def instance(self) -> Instance | None:
@@ -108,13 +132,20 @@ class Systemd(ServiceSupervisor):
         pid = int(state.get("MainPID") or 0)
         return Instance.of(pid) if pid and state["ActiveState"] != "deactivating" else None
 
-    def log(self, seconds: float | None = None) -> list[str]:
+    def is_starting(self) -> bool:
+        return self._state().get("ActiveState") == "activating"
+
+    def _whole_log(self, seconds: float | None) -> list[str]:
+        if self.supervision.logs:
+            return super()._whole_log(seconds)
         state = self._state()
         # In a crash loop, the run under way has not yet got as far as the error.
         run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
         scope = [f"_SYSTEMD_INVOCATION_ID={run}"] if run else ["-u", self._name]
         scope += [f"--since=-{seconds:g}s"] if seconds else []
-        return self._run("journalctl", "-q", "-o", "cat", "-n", "2000", *scope).output.splitlines()
+        return self._run(
+            "journalctl", "-q", "-o", "cat", "-n", "20000" if seconds else "2000", *scope
+        ).output.splitlines()
 
     def stopped(self) -> bool:
         return self._state().get("ActiveState", "inactive") == "inactive"
@@ -130,6 +161,7 @@ class Systemd(ServiceSupervisor):
 
     def begin_restart(self) -> None:
         self._restarted_at = time.monotonic()
+        self._note_log_end()
         self._must(*self.traits.restart_command)
 
     def _state(self) -> dict[str, str]:
@@ -142,17 +174,12 @@ class OpenRC(ServiceSupervisor):
     def __init__(self, host: Host, supervision: Supervision) -> None:
         restart = ("rc-service", supervision.target, "restart")
         super().__init__(host, supervision, f"tail -n 50 {supervision.logs}", *restart)
-        self._log_start = 0
 
     def instance(self) -> Instance | None:
         daemons = self._host.system.processes("supervise-daemon")
         children = (child for each in daemons if self._name in each.argv[1:2] for child in each.children())
         servers = (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0]))
         return next(servers, None)
-
-    def log(self, seconds: float | None = None) -> list[str]:
-        lines = logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
-        return logs.recent(lines, seconds) if seconds else lines
 
     def absence(self) -> Finding | None:
         if self._host.root == Path("/"):
@@ -174,7 +201,7 @@ class OpenRC(ServiceSupervisor):
 
     def begin_restart(self) -> None:
         self._must(*self.traits.restart_command)
-        self._log_start = 0 if (found := self._host.stat(self.supervision.logs)) is None else found.st_size
+        self._note_log_end()
 
 
 INIT_SYSTEMS: dict[str, type[Systemd | OpenRC]] = {"systemd": Systemd, "openrc": OpenRC}

@@ -121,3 +121,31 @@ def test_a_policy_configmap_that_cannot_be_read_is_refused_by_name(sample):
         KOPS_MANIFEST, "    - --config=", "    - --policy-configmap=scheduler-policy\n    - --config="
     )
     assert "ConfigMap kube-system/scheduler-policy" in node.run("apply", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("acme/scheduler:1", "index.docker.io/acme/scheduler:1"),
+        ("sched", "index.docker.io/library/sched:latest"),
+    ],
+)
+def test_rke2_writing_an_image_name_in_full_is_no_drift_and_is_undone(sample, given, written):
+    node = sample("rke2")
+    stock = node.read(MANIFEST)
+    image = loaded(node, MANIFEST)["spec"]["containers"][0]["image"]
+    node.run("apply", "--image", given)
+    regenerate(node, stock.replace(image, written))
+
+    assert node.run("status", "--json").json["inSync"]
+    node.run("uninstall")
+    assert loaded(node, MANIFEST)["spec"]["containers"][0]["image"] == image
+
+
+def test_kops_rolls_an_image_back(sample):
+    node = sample("kops")
+    node.run("apply", *CSI)
+    before = node.snapshot()
+    node.run("apply", "--image", "example.test/s:1", "--scoring", "most-allocated")
+    node.run("rollback")
+    assert node.snapshot() == before

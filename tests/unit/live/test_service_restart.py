@@ -9,7 +9,18 @@ from schedpatch.wiring.service.supervisor import OpenRC, ServiceSupervisor
 from tests.support.fakes.services import UNIT
 from tests.support.fakes.system import failure
 from tests.support.samples import STATE
-from tests.unit.live.support import PACK, PACKS, SPREAD, SPREADS, codes, finding, raised, recording
+from tests.unit.live.support import (
+    DISK_FULL,
+    FORBIDDEN,
+    PACK,
+    PACKS,
+    SPREAD,
+    SPREADS,
+    codes,
+    finding,
+    raised,
+    recording,
+)
 
 RESTARTS = ("run systemctl restart", "run rc-service k3s restart")
 
@@ -173,3 +184,21 @@ def test_the_lease_outlasts_the_api_servers_absence(k3s):
     k3s.apply(PACK, timeout=100)
 
     assert held[0]["holderIdentity"] == "cp-1" and held[0]["leaseDurationSeconds"] > 2 * 100
+
+
+def test_the_timer_stays_armed_when_the_undo_fails(k3s):
+    k3s.schedulers(PACKS, crash="bad")
+    k3s.events.fail(f"write {UNIT}", DISK_FULL, skip=1)
+
+    raised(Stranded, k3s.apply, PACK)
+
+    assert k3s.outcomes == ["pending"] and len(k3s.supervisor.timers) == 1
+
+
+def test_another_components_refusal_is_not_blamed_on_the_scheduler(k3s):
+    k3s.api.denied.add("widgets")
+    k3s.schedulers(logs=FORBIDDEN.replace("system:kube-scheduler", "system:kube-controller-manager"))
+    assert k3s.apply(PACK).verified
+
+    k3s.schedulers(logs=FORBIDDEN)
+    assert "widgets" in str(raised(RolledBack, k3s.apply, SPREAD))

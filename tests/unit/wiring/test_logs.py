@@ -52,3 +52,17 @@ def test_recent_lines_are_found_across_new_year(monkeypatch):
         f"E{stamp}.000000 1 x.go:1] failed" for stamp in ("1231 23:00:00", "1231 23:59:59", "0101 00:00:05")
     ]
     assert logs.recent(lines, 30) == lines[1:]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'level=fatal msg="scheduler exited: open /nope: no such file"',
+        r'level=error msg="Shutdown request received: \"scheduler exited: open /nope: no such file\""',
+    ],
+)
+def test_a_servers_word_on_its_scheduler_outranks_other_components_errors(line):
+    assert (
+        logs.last_error(["Error: a helm chart", line, "Error: context canceled"])
+        == "open /nope: no such file"
+    )

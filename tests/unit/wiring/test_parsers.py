@@ -1,4 +1,4 @@
-"""The unit-file, command-line and log parsers, on the fuzzer's examples and on what it has found."""
+"""The parsers, on the fuzzer's examples and on what it has found."""
 
 import pytest
 

@@ -1,0 +1,35 @@
+"""Three of k3s's stand-ins as the servers of one cluster, which elect a leader as they do on etcd."""
+
+from tests.lab import LabCluster, LabNode
+from tests.lab.standins import become_k3s
+from tests.lab.standins.k3s import DATA_DIR
+from tests.support.agents import LiveAgent
+from tests.support.live import schedpatch
+
+
+def test_agents_roll_a_change_across_the_servers_and_one_scheduler_leads():
+    with LabCluster() as cluster:
+        joining = ["--server", f"https://{cluster.first.address}:6443", "--token", "hunter2"]
+        cluster.on_each(LabNode.install_schedpatch)
+        cluster.on_each(LabNode.start_extender)
+        cluster.on_each(
+            lambda node: become_k3s(
+                node, server_args=["--cluster-init"] if node is cluster.first else joining
+            )
+        )
+        agents = [LiveAgent(node) for node in cluster.nodes]
+        try:
+            for agent in agents:
+                agent.ask("--extender csi")
+                agent.start()
+            kept = [agent.wait_for("change kept") for agent in agents]
+        finally:
+            for agent in agents:
+                agent.kill()
+
+        assert all("configz" in entry["proofs"] for entry in kept)
+        for node in cluster.nodes:
+            assert "leaderElect: true" in node.read(f"{DATA_DIR}/schedpatch/config.yaml")
+        pod = cluster.bind_pod()
+        assert [node for node in cluster.nodes if pod in node.extender_calls()] == [cluster.leader()]
+        assert schedpatch(cluster.first, "status", "--cluster", "--json").json["inEffect"]
