@@ -33,13 +33,14 @@ class Host:
         pending = list(reversed(PurePosixPath("/", node_path).parts[1:]))
         resolved: list[str] = []
         links = 0
+        root = str(self.root)  # A command comes here hundreds of times, and a Path for each part is slow.
         while pending:
             part = pending.pop()
             if part == "..":
                 del resolved[-1:]
                 continue
             try:
-                target = self.root.joinpath(*resolved, part).readlink()
+                target = PurePosixPath(os.readlink("/".join((root, *resolved, part))))  # noqa: PTH115
             except (OSError, ValueError):
                 resolved.append(part)
                 continue
@@ -49,7 +50,7 @@ class Host:
             if target.is_absolute():
                 resolved.clear()
             pending.extend(reversed(target.parts[target.is_absolute() :]))
-        return self.root.joinpath(*resolved)
+        return self.root / "/".join(resolved)
 
     def stat(self, node_path: str) -> os.stat_result | None:
         try:

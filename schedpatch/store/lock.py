@@ -9,7 +9,7 @@ from pathlib import Path
 
 from schedpatch.host import Host, atomic
 from schedpatch.model import Finding, NotYet, Refused, refusal
-from schedpatch.store.revisions import FOLDER
+from schedpatch.store.revisions import FOLDER, SPARE
 
 BUSY = Finding(
     "error", "locked", "another schedpatch is changing this node", remedy="Try again when it has finished."
@@ -17,10 +17,18 @@ BUSY = Finding(
 
 
 @contextlib.contextmanager
-def held(host: Host, *, patience: float = 2) -> Iterator[None]:
+def held(host: Host, *, patience: float = 2, may_spill: bool = False) -> Iterator[None]:
     """`patience` lets a passing look by the agent go by."""
     folder = host.path(FOLDER)
-    created = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    created = _missing(folder)
+    try:
+        atomic.make_folders(folder, 0o700)
+    except OSError as error:
+        if not (may_spill and created):
+            raise _unusable(error) from error
+        # Nobody else can lock a folder that cannot be made.
+        folder = host.path(SPARE)
+        created += _missing(folder)
     deadline = time.monotonic() + patience
     while (descriptor := _acquire(folder)) is None:
         if time.monotonic() >= deadline:
@@ -30,10 +38,14 @@ def held(host: Host, *, patience: float = 2) -> Iterator[None]:
         yield
     finally:
         # A run that recorded nothing leaves nothing.
-        with contextlib.suppress(OSError):
-            for path in created:
+        for path in created:
+            with contextlib.suppress(OSError):
                 path.rmdir()
         os.close(descriptor)
+
+
+def _missing(folder: Path) -> list[Path]:
+    return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 
 def is_held(host: Host) -> bool:

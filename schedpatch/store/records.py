@@ -56,6 +56,12 @@ class Original(Struct):
     patched_digest: str
 
 
+class BaseFiles(Struct):
+    config: str | None
+    policy: str | None
+    is_unwired: bool
+
+
 class State(Struct):
     patches: tuple[Patch, ...]
     needs: Needs | None
@@ -67,6 +73,7 @@ class State(Struct):
     created_dirs: tuple[str, ...]
     agent_input: str | None
     held: tuple[str, ...]
+    base: BaseFiles | None = None
 
 
 class Edit(Struct):

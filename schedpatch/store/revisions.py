@@ -15,27 +15,34 @@ from schedpatch.store.format import Damaged
 
 FOLDER = "/var/lib/schedpatch"
 REVISIONS = f"{FOLDER}/revisions"
+SPARE = "/run/schedpatch"
+"""Where a way back is recorded while `FOLDER` is full or read-only."""
+SPILLED = f"{SPARE}/revisions"
 RECORD = "revision.json"
 KEPT_REVISIONS = 20
 _NUMBER = re.compile("[1-9][0-9]*")
 
 
-def folder_of(number: int) -> str:
-    return f"{REVISIONS}/{number}"
-
-
 class Store:
-    def __init__(self, host: Host, *, skip_damaged: bool = False) -> None:
-        self._host = host
-        self._skip_damaged = skip_damaged
+    def __init__(self, host: Host, *, skip_damaged: bool = False, may_spill: bool = False) -> None:
+        self._host, self._skip_damaged, self._may_spill = host, skip_damaged, may_spill
 
     def numbers(self) -> list[int]:
         """Newest first."""
-        names = (path.rpartition("/")[2] for path in self._host.entries(REVISIONS))
-        return sorted((int(name) for name in names if _NUMBER.fullmatch(name)), reverse=True)
+        return sorted({*self._numbers_in(REVISIONS), *self.spilled()}, reverse=True)
+
+    def spilled(self) -> list[int]:
+        return self._numbers_in(SPILLED)
+
+    def _numbers_in(self, folder: str) -> list[int]:
+        names = (path.rpartition("/")[2] for path in self._host.entries(folder))
+        return [int(name) for name in names if _NUMBER.fullmatch(name)]
+
+    def folder_of(self, number: int) -> str:
+        return f"{SPILLED if number in self.spilled() else REVISIONS}/{number}"
 
     def read(self, number: int) -> Revision:
-        where = f"{folder_of(number)}/{RECORD}"
+        where = f"{self.folder_of(number)}/{RECORD}"
         try:
             with trace.timed("read", path=where):
                 content = self._host.path(where).read_bytes()
@@ -86,16 +93,57 @@ class Store:
         return Revision(max(self.numbers(), default=0) + 1, now, command, "pending", state, (), False, input)
 
     def begin(self, revision: Revision, extras: dict[str, bytes]) -> None:
-        """Journal a change, with plain copies of what it replaces. It appears whole or not at all."""
-        final = self._host.path(folder_of(revision.number))
-        staged = atomic.staging_path(final)
+        """Journal a change, with plain copies of what it replaces."""
         backups = {f"backup{edit.path}": edit.before for edit in revision.edits if edit.before is not None}
+        files = backups | extras | {RECORD: revision_format.encode(revision)}
+        try:
+            self._create(FOLDER, revision.number, files)
+        except OSError:
+            if not self._may_spill:
+                raise
+            self._create(SPARE, revision.number, files)
+
+    def finish(self, revision: Revision) -> None:
+        """Record the outcome. For a change that is kept, this one rename is the commit."""
+        content = revision_format.encode(revision)
+        try:
+            self._record(self.folder_of(revision.number), content)
+        except OSError:
+            if not self._may_spill or revision.number in self.spilled() or not self.pending():
+                raise
+            self._create(SPARE, revision.number, {RECORD: content})
+
+    def gather(self) -> None:
+        """Move what was spilled to its place, if that can be written now. The lock must be held."""
+        with contextlib.suppress(OSError):
+            for number in sorted(self.spilled()):
+                spilled = self._host.path(f"{SPILLED}/{number}")
+                if number in self._numbers_in(REVISIONS):
+                    self._record(f"{REVISIONS}/{number}", (spilled / RECORD).read_bytes())
+                else:
+                    files = filter(Path.is_file, spilled.rglob("*"))
+                    self._create(
+                        FOLDER, number, {str(each.relative_to(spilled)): each.read_bytes() for each in files}
+                    )
+                _discard(spilled)
+            for folder in (SPILLED, SPARE):
+                self._host.path(folder).rmdir()
+
+    def _record(self, folder: str, content: bytes) -> None:
+        record = self._host.path(f"{folder}/{RECORD}")
+        atomic.make_folders(record.parent, 0o700)
+        atomic.write(record, content, mode=0o600)
+
+    def _create(self, home: str, number: int, files: dict[str, bytes]) -> None:
+        """A revision appears whole or not at all."""
+        final = self._host.path(f"{home}/revisions/{number}")
+        staged = atomic.staging_path(final)
         try:
             shutil.rmtree(staged, ignore_errors=True)
-            atomic.make_folders(self._host.path(FOLDER), 0o700)
-            self._host.path(FOLDER).chmod(0o700)  # A package or the kubelet may have made it.
+            atomic.make_folders(self._host.path(home), 0o700)
+            self._host.path(home).chmod(0o700)  # A package or the kubelet may have made it.
             atomic.make_folders(final.parent, 0o700)
-            for name, content in (backups | extras | {RECORD: revision_format.encode(revision)}).items():
+            for name, content in files.items():
                 for folder in reversed(Path(name).parents):
                     atomic.make_folders(staged / folder, 0o700)
                 atomic.write(staged / name, content, mode=0o600)
@@ -109,12 +157,6 @@ class Store:
                 final.parent.rmdir()
             raise
 
-    def finish(self, revision: Revision) -> None:
-        """Record the outcome. For a change that is kept, this one rename is the commit."""
-        record = self._host.path(f"{folder_of(revision.number)}/{RECORD}")
-        atomic.make_folders(record.parent, 0o700)
-        atomic.write(record, revision_format.encode(revision), mode=0o600)
-
     def prune(self) -> None:
         """The current revision holds all that `uninstall` needs; `rollback`'s default stays too."""
         try:
@@ -126,7 +168,7 @@ class Store:
         needed = [revision.number for revision in (*kept[:1], *earlier[:1])]
         for number in surplus:
             if number not in needed:
-                _discard(self._host.path(folder_of(number)))
+                _discard(self._host.path(self.folder_of(number)))
 
 
 def _discard(folder: Path) -> None:

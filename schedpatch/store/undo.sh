@@ -7,7 +7,9 @@ fi
 
 # The node's / is mounted elsewhere on a rescue system, or in a copy.
 root=
-case $PWD in *@FOLDER@) root=$(cd "${PWD%@FOLDER@}/" && pwd -P) ;; esac
+for home in @FOLDERS@; do
+    case $PWD in *"$home") root=$(cd "${PWD%"$home"}/" && pwd -P) ;; esac
+done
 root=${root%/}
 umask 022
 
@@ -31,6 +33,10 @@ put_back() {
     fi || { rm -f "$staged"; fail "cannot put back $link"; }
     [ ! -L "$link" ] || touch -h "$link"
     echo "put back: $link"
+}
+
+remove_own() {
+    if grep -qs '^# Written by schedpatch' "$root$1"; then rm "$root$1"; fi
 }
 
 digest_of() {

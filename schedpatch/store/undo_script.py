@@ -6,7 +6,7 @@ from importlib import resources
 
 from schedpatch.host import secrets
 from schedpatch.model import Revision
-from schedpatch.store.revisions import folder_of
+from schedpatch.store.revisions import REVISIONS, SPILLED
 from schedpatch.wiring import steps
 
 NAME = "undo.sh"
@@ -22,10 +22,11 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
         owner = user if private and edit.is_config else 0
         lines.append(shlex.join(["put_back", edit.path, "600" if private else "644", str(owner), *digests]))
     standby = revision.checkpoint.supervision.standby if revision.checkpoint else ()
-    lines += [f'rm -f "$root"{shlex.quote(path)}' for path in standby]
+    lines += [shlex.join(["remove_own", path]) for path in standby]
     commands = [restart] if restart and revision.restart else []
     commands[:0] = [steps.RELOAD_UNITS] if steps.edits_units(revision.edits) else []
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
     script = resources.files(__package__).joinpath(NAME).read_text()
-    script = script.replace("@NUMBER@", str(revision.number)).replace("@FOLDER@", folder_of(revision.number))
+    script = script.replace("@NUMBER@", str(revision.number))
+    script = script.replace("@FOLDERS@", f"{REVISIONS}/{revision.number} {SPILLED}/{revision.number}")
     return script.replace("@STEPS@", "\n".join(lines)).encode("utf-8", "surrogateescape")

@@ -7,6 +7,7 @@ until it is gone.
 from dataclasses import replace
 
 from schedpatch.config.tables import flags
+from schedpatch.config.tables.versions import same_image
 from schedpatch.model import Edit, Needs, Refused
 from schedpatch.wiring.protocol import Wiring
 
@@ -21,7 +22,8 @@ def bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> 
         old,
         flags=old.flags | ({"feature-gates": gates} if gates else {}),
         files=tuple(dict.fromkeys((*new.files, *old.files))),
-        image=new.image or (old.image if old.image and old.image.ref == wiring.node.image else None),
+        image=new.image
+        or (old.image if old.image and same_image(old.image.ref, wiring.node.image) else None),
     )
     try:
         forms = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
 from ruamel.yaml.error import YAMLError
 
 from schedpatch.config import documents
+from schedpatch.config.documents.parser import events_in
 from schedpatch.model import Refused, refusal
 
 _ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -91,7 +92,7 @@ class _Editor:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._unterminated = not text.endswith("\n")
         self._text = text + self._newline * self._unterminated
-        stream = YAML(typ="safe", pure=True).parse(self._text)
+        stream = events_in(self._text)
         first = next(event for event in stream if isinstance(event, events.NodeEvent))
         self._root = self._span(first, stream)
 
@@ -149,9 +150,10 @@ class _Editor:
         for name in values.keys() & new.keys():
             yield from self._changes(values[name], old.get(name), new[name])
         added = [{key: new[key]} for key in new if key not in values and old.get(key, ...) != new[key]]
+        last_stays_last = list(values)[-1:] == list(new)[-1:]
         removed = {index for index, (key, _) in enumerate(pairs) if key.text in old and key.text not in new}
         entries = [_Entry(key.start, value.end) for key, value in pairs]
-        yield from self._resize(span, entries, removed, {len(pairs): added})
+        yield from self._resize(span, entries, removed, {len(pairs) - last_stays_last: added})
 
     def _list_changes(self, span: _Span, old: list[Any], new: list[Any]) -> Iterator[_Splice]:
         removed: set[int] = set()

@@ -91,8 +91,21 @@ def test_a_full_disk_under_the_manifest(node):
 def test_a_full_disk_under_the_state(node):
     pristine = node.snapshot()
     assert statuses_as_space_is_freed(node, "/var", CSI) == {0, 2, 3}
-    assert statuses_as_space_is_freed(node, "/var", ("uninstall",)) == {0, 2, 4}
+    assert statuses_as_space_is_freed(node, "/var", ("uninstall",)) == {0}
+    node.run("apply")  # It gathers what was recorded in /run.
+    node.path("/run").rmdir()
     assert node.snapshot() == pristine
+
+
+@in_private_mounts
+def test_going_back_with_the_state_folder_read_only(node):
+    stock = node.read(MANIFEST)
+    node.run(*CSI)
+    node.run("apply", "--scoring", "most-allocated")
+    run("mount", "-o", "remount,ro", node.path("/var"))
+    assert node.run("rollback", "--json").json["patches"] == ["csi"]
+    node.run("uninstall")
+    assert node.read(MANIFEST) == stock and not node.run("status", "--json").json["installed"]
 
 
 @in_private_mounts

@@ -70,10 +70,9 @@ class SampleNode:
 
     def snapshot(self, *, state=False):
         """Every file's mode and bytes, and every folder; the state folder only on request."""
-        state_folder = self.path(STATE)
+        paths = {str(path).removeprefix(str(self.root)): path for path in self.root.rglob("*")}
         return {
-            "/" + str(path.relative_to(self.root)): path.is_file()
-            and (path.stat().st_mode, path.read_bytes())
-            for path in self.root.rglob("*")
-            if state or not (path.is_relative_to(state_folder) or state_folder.is_relative_to(path))
+            name: path.is_file() and (path.stat().st_mode, path.read_bytes())
+            for name, path in paths.items()
+            if state or not (f"{name}/".startswith(f"{STATE}/") or STATE.startswith(f"{name}/"))
         }

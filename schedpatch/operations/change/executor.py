@@ -39,6 +39,9 @@ class Writer:
     def _write(self, edit: Edit, content: bytes | None) -> None:
         """Only over what the edit was planned against."""
         current, path = self._written.get(edit.path, edit.before), self.host.path(edit.path)
+        # Whoever else wrote just that, as a tool that restores the file would, wants the same.
+        if content == edit.after == self.host.read(edit.path):
+            current = content
         unchanged = partial(self._expect, edit.path, current)
         unchanged()
         try:

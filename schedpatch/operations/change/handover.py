@@ -18,6 +18,7 @@ from schedpatch.verify import access, after, health
 from schedpatch.verify.after.watch import Watch
 from schedpatch.verify.lease import SchedulerLease, election_of
 from schedpatch.wiring.protocol import Launch, NoStandby, Restart, Standby, Supervisor
+from schedpatch.wiring.staticpod.standby import left_files
 from schedpatch.wiring.steps import Action, Step, Write
 
 CAMPAIGNING = "attempting to acquire leader lease"
@@ -96,9 +97,8 @@ class Handover(contextlib.ExitStack):
         left, self.standby = self._supervisor.left_standby(), None
         wait_for_end = left.end() if left else None
         self._writer.run(self._removal(left))
-        if (
-            wait_for_end
-        ):  # The kubelet may start it once more, and the runtime then makes its config's folder.
+        # The kubelet may start it once more, and the runtime then makes its config's folder.
+        if wait_for_end:
             wait_for_end(Clock(EXIT_SECONDS))
 
     def _watch(self, restart: Restart, clock: Clock, endpoint: str = "") -> Watch:
@@ -170,14 +170,14 @@ class Handover(contextlib.ExitStack):
 
 
 def standby_removal(host: Host, supervision: Supervision) -> list[Write]:
-    found = {path: host.read(path) for path in supervision.standby}
-    return [Write(Edit(path, "manifest", now, None), None) for path, now in found.items() if now is not None]
+    left = left_files(host, supervision.standby).items()
+    return [Write(Edit(path, "manifest", content, None), None) for path, content in left]
 
 
 def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
     message = "is a standby scheduler, left by a change that did not finish. It may be the one placing pods"
     remedy = "Run `schedpatch apply`, which removes it once the real scheduler is healthy."
-    manifests = filter(host.exists, supervision.standby[:1])
+    manifests = left_files(host, supervision.standby[:1])
     return [Finding("error", "standby-left", message, path, remedy) for path in manifests]
 
 

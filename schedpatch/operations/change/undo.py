@@ -11,7 +11,7 @@ from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded
 from schedpatch.operations.change.replay import Replay
 from schedpatch.operations.session import Session
 from schedpatch.store import lock, undo_script
-from schedpatch.store.revisions import Store, folder_of
+from schedpatch.store.revisions import FOLDER, SPARE, Store
 from schedpatch.wiring.protocol import Supervisor
 
 
@@ -46,7 +46,9 @@ def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, f
         replay = Replay(session, store, revision, forwards=False)
         problem = replay.run()
     except (ChangeFailed, Refused) as error:
-        raise Stranded(Finding("error", "change-failed", failure), _stuck(revision, error)) from error
+        raise Stranded(
+            Finding("error", "change-failed", failure), _stuck(store.folder_of(revision.number), error)
+        ) from error
     with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
         replay.executor.close(outcome, failure)
     return problem
@@ -59,7 +61,7 @@ def _finish(session: Session, store: Store, revision: Revision) -> None:
         replay = Replay(session, store, revision, forwards=True)
         problem = replay.run()
     except (ChangeFailed, Refused) as error:
-        raise Stranded(_stuck(revision, error)) from error
+        raise Stranded(_stuck(store.folder_of(revision.number), error)) from error
     failure = problem if replay.restarted and problem else ""
     replay.executor.commit(failure)
     if failure:
@@ -73,7 +75,15 @@ def _unstoppable(session: Session) -> Session:
         with contextlib.suppress(Exception):
             session.progress(step)
 
-    return replace(session, progress=progress)
+    return replace(session, progress=progress, lenient=True)
+
+
+def spilled(store: Store) -> list[Finding]:
+    message = f"cannot be written, so the latest revision is in {SPARE}, which a reboot empties"
+    remedy = (
+        "Mend that, and run `schedpatch apply` before the next reboot, or the earlier patches count again."
+    )
+    return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.spilled() else []
 
 
 def left_down(supervisor: Supervisor, failure: str) -> Finding:
@@ -81,8 +91,7 @@ def left_down(supervisor: Supervisor, failure: str) -> Finding:
     return Finding("error", "not-recovered", f"schedpatch's wiring is removed, but {failure}", remedy=remedy)
 
 
-def _stuck(revision: Revision, error: Exception) -> Finding:
-    folder = folder_of(revision.number)
+def _stuck(folder: str, error: Exception) -> Finding:
     remedy = (
         f"Mend that, then run `schedpatch apply`, or without schedpatch, `sh {folder}/{undo_script.NAME}`. "
         f"The previous files are under {folder}/backup."

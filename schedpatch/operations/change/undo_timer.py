@@ -12,23 +12,24 @@ from collections.abc import Iterator
 from schedpatch.host import Host
 from schedpatch.model import Finding
 from schedpatch.store import undo_script
-from schedpatch.store.revisions import FOLDER, folder_of
+from schedpatch.store.revisions import FOLDER, Store
 
 UNIT = "schedpatch-undo"
 
 
 @contextlib.contextmanager
-def armed(host: Host, number: int) -> Iterator[list[Finding]]:
-    """Yields a warning if it could not be."""
-    reason = _arm(host, number)
+def armed(host: Host, store: Store, number: int) -> Iterator[list[Finding]]:
+    """Yields a warning if it could not be. It stays armed if the change is neither kept nor undone."""
+    reason = _arm(host, store.folder_of(number), number)
     message = f"no timer would have undone this change had schedpatch died: {reason}"
     try:
         yield [Finding("warning", "no-timer", message)] if reason else []
     finally:
-        host.system.run("systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-*.service")
+        if not store.pending():
+            host.system.run("systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-*.service")
 
 
-def _arm(host: Host, number: int) -> str | None:
+def _arm(host: Host, folder: str, number: int) -> str | None:
     flock = host.program("flock")
     if not (flock and host.is_dir("/run/systemd/system")):
         return "it needs systemd and flock"
@@ -39,10 +40,10 @@ def _arm(host: Host, number: int) -> str | None:
         "--on-active=1",
         "--timer-property=AccuracySec=100ms",
         "--timer-property=RemainAfterElapse=no",
-        *(flock, FOLDER, "/bin/sh", f"{folder_of(number)}/{undo_script.NAME}", "--if-unfinished"),
+        *(flock, FOLDER, "/bin/sh", f"{folder}/{undo_script.NAME}", "--if-unfinished"),
     )
     return None if result.ok else result.complaint
 
 
 def has_acted(host: Host, number: int) -> bool:
-    return host.exists(f"{folder_of(number)}/{undo_script.DONE_MARK}")
+    return host.exists(f"{Store(host).folder_of(number)}/{undo_script.DONE_MARK}")

@@ -1,7 +1,9 @@
 """The kubelet's settings that matter to a static pod."""
 
+import contextlib
 import os
 import posixpath
+import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +12,7 @@ from typing import Any
 from schedpatch.config.tables import flags
 from schedpatch.host import Host, Instance
 from schedpatch.host.system import Live, System
-from schedpatch.model import ClusterDns
+from schedpatch.model import ClusterDns, Finding, Refused
 from schedpatch.wiring.service import services
 
 USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
@@ -30,6 +32,8 @@ class Kubelet:
     node_name: str
     dns: ClusterDns = field(default_factory=ClusterDns)
     max_pods: int = USUAL_MAX_PODS
+    faults: tuple[Finding, ...] = ()
+    """Its files that cannot be read. The rest is then a best guess."""
 
 
 def process(system: System | None = None) -> Instance | None:
@@ -44,10 +48,15 @@ def settings(host: Host) -> Kubelet:
 
     config: dict[str, Any] = {}
     servers: list[Any] = []
+    faults: list[Finding] = []
     manifests, source = USUAL_MANIFESTS, None
     main = options.get("config", USUAL_CONFIG)
     for path in (main, *_drop_ins(host, options.get("config-dir"))):
-        written = host.mapping(path)
+        try:
+            written = host.mapping(path)
+        except Refused as refused:
+            written = _salvage(host, path)
+            faults += refused.findings
         servers = written["clusterDNS"] if isinstance(written.get("clusterDNS"), list) else servers
         values = {key: value for key, value in written.items() if value and isinstance(value, str)}
         config |= {key: str(written[key]) for key in ("maxPods", "podsPerCore") if key in written}
@@ -67,6 +76,7 @@ def settings(host: Host) -> Kubelet:
         node_name=(options.get("hostname-override") or hostname(host)).lower(),
         dns=ClusterDns(tuple(map(str, servers)), domain),
         max_pods=_max_pods(options, config),
+        faults=tuple(faults),
     )
 
 
@@ -77,6 +87,13 @@ def _max_pods(options: dict[str, str], config: dict[str, Any]) -> int:
 
     most = number("max-pods", "maxPods") or USUAL_MAX_PODS
     return min(most, number("pods-per-core", "podsPerCore") * (os.cpu_count() or 1) or most)
+
+
+def _salvage(host: Host, path: str) -> dict[str, Any]:
+    """The top-level settings that are paths, from a file that does not parse."""
+    with contextlib.suppress(Refused):
+        return dict(re.findall(r"""^(\w+): +["']?(/[^\s"']+)""", host.text(path), re.MULTILINE))
+    return {}
 
 
 def hostname(host: Host) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from schedpatch.config.tables import flags
+from schedpatch.config.tables.versions import full_image_name, same_image
 from schedpatch.model import CONFIG_FILES, Displaced, Needs, Swap, digest
 from schedpatch.wiring.staticpod import probes
 from schedpatch.wiring.staticpod.pod import Pod, source_of
@@ -34,7 +35,8 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
     removed_mounts = tuple(mount for mount in pod.mounts if mount.get("mountPath") in broken_mounts)
     removed_volumes = _unmount(pod, removed_mounts)
     if pod.host_path(config_dir) != config_dir:
-        _mount(pod, VOLUME, config_dir, "DirectoryOrCreate")
+        is_taken = any(volume.get("name") == VOLUME for volume in pod.volumes)
+        _mount(pod, _volume_name(VOLUME, config_dir) if is_taken else VOLUME, config_dir, "DirectoryOrCreate")
     added = tuple(path for path in needs.files if pod.host_path(path) != path)
     for path in added:
         mount_file(pod, path, VOLUME)
@@ -82,7 +84,7 @@ def unwire(wired: Pod, displaced: Displaced, config_dir: str) -> Pod:
 
     def is_ours(mount: dict[str, Any]) -> bool:
         return (
-            (mount.get("name") or "").partition("-")[0] == VOLUME
+            mount.get("name") == _volume_name(VOLUME, mount.get("mountPath") or "")
             or source_of(pod.volume_of(mount)) in (config_dir, *config_files)
             or mount.get("mountPath") in displaced.added_mounts
         )
@@ -93,10 +95,13 @@ def unwire(wired: Pod, displaced: Displaced, config_dir: str) -> Pod:
     if pod.data != wired.data:
         pod.metadata.pop("uid", None)
     for name, swap in displaced.fields.items():
-        if _field(wired, name) == swap.ours:
+        now = _field(wired, name)
+        if now == swap.ours or (name == "image" and same_image(now, str(swap.ours))):
             _set_field(pod, name, swap.theirs)
     if any(str(key).startswith(PREFIX) for key in pod.annotations):
         theirs = {key: value for key, value in pod.annotations.items() if not str(key).startswith(PREFIX)}
+        if list(wired.metadata)[-1] == "annotations":  # They were added behind the uid that has come back.
+            del pod.metadata["annotations"]
         _put(pod.metadata, "annotations", theirs or None)
     return pod
 
@@ -113,8 +118,8 @@ def runs_alike(one: Pod, other: Pod, paths: Collection[str]) -> bool:
     """Whether two pods run the same scheduler, however each is spelt."""
 
     def essentials(pod: Pod) -> object:
-        fields = [_field(pod, name) for name in ("image", "binary", "dnsPolicy", "runAsUser")]
-        return pod.flags, fields, [pod.host_path(path) for path in paths]
+        fields = [_field(pod, name) for name in ("binary", "dnsPolicy", "runAsUser")]
+        return pod.flags, full_image_name(pod.image or ""), fields, [pod.host_path(path) for path in paths]
 
     return essentials(one) == essentials(other)
 
@@ -128,7 +133,11 @@ def for_handover(pod: Pod, token: str) -> Pod:
 
 
 def mount_file(pod: Pod, path: str, prefix: str) -> None:
-    _mount(pod, f"{prefix}-{digest(path.encode())[:8]}", path, "File")
+    _mount(pod, _volume_name(prefix, path), path, "File")
+
+
+def _volume_name(prefix: str, path: str) -> str:
+    return f"{prefix}-{digest(path.encode(errors='replace'))[:8]}"
 
 
 def _mount(pod: Pod, name: str, path: str, kind: str) -> None:
@@ -173,7 +182,9 @@ def _restore_flag(pod: Pod, name: str, swap: Swap) -> None:
     present = _occurrences(pod, name)
     theirs = None if swap.theirs is None else str(swap.theirs)
     if ours := [flag for flag in present if flag.value == swap.ours]:
-        _splice_flag(pod, ours[-1], theirs)
+        # Another patcher that missed its flag may have added it again.
+        is_back = [flag.value for flag in present if flag is not ours[-1]][-1:] == [theirs]
+        _splice_flag(pod, ours[-1], None if is_back else theirs)
     elif swap.ours is None and theirs is not None and not present:
         _append_flag(pod, name, theirs)
 

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+from schedpatch.config.tables.versions import full_image_name
 from schedpatch.host import Host, sandbox
 from schedpatch.model import Finding, KubeVersion
 from schedpatch.wiring.protocol import Program
@@ -37,7 +38,7 @@ class PodProgram:
             name, present = image, run(*client, "inspecti", "-q", image).ok
         elif ctr := self.host.program("ctr", *self.tool_folders):
             address = ("--address", endpoint.removeprefix("unix://")) if endpoint else ()
-            client, name = [ctr, *address, "--namespace", "k8s.io", "images"], _qualified(image)
+            client, name = [ctr, *address, "--namespace", "k8s.io", "images"], full_image_name(image)
             present = name in run(*client, "list", "-q").output.split()
         else:
             message = f"neither crictl nor ctr is installed, so {image} cannot be pulled ahead"
@@ -54,13 +55,3 @@ class PodProgram:
 
 def _missing(message: str, remedy: str) -> Finding:
     return Finding("error", "image-missing", message, remedy=f"{remedy} on this node.", forceable=True)
-
-
-def _qualified(ref: str) -> str:
-    """ctr takes only full names."""
-    first, slash, _ = ref.partition("/")
-    if not slash:
-        ref = f"docker.io/library/{ref}"
-    elif first != "localhost" and not set(first) & set(".:"):
-        ref = f"docker.io/{ref}"
-    return ref if ":" in ref.rpartition("/")[2] else f"{ref}:latest"

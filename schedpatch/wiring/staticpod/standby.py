@@ -27,6 +27,12 @@ def files(manifest: str, config_dir: str) -> tuple[str, str]:
     return f"{posixpath.dirname(manifest)}/{NAME}.yaml", f"{config_dir}/standby.yaml"
 
 
+def left_files(host: Host, paths: Sequence[str]) -> dict[str, bytes]:
+    """Those that are there, and are schedpatch's by their first line."""
+    found = {path: host.read(path) or b"" for path in paths}
+    return {path: content for path, content in found.items() if content.startswith(HEADER.encode())}
+
+
 def free_port(taken: str | None) -> int | None:
     for port in PORTS:
         try:
@@ -43,7 +49,11 @@ def edits(host: Host, paths: Sequence[str], real: Pod, changes: Sequence[Edit], 
     manifest, config = paths
     ours = f"{posixpath.dirname(config)}/{CONFIG_FILE}"
     content = next((edit.after for edit in changes if edit.path == ours), host.read(ours))
-    copies = [Edit(config, "config", host.read(config), content)] if real.flags.get("config") == ours else []
+    copies = (
+        [Edit(config, "config", host.read(config), HEADER.encode() + (content or b""))]
+        if real.flags.get("config") == ours
+        else []
+    )
     pod = _pod(real, port, config if copies else None)
     return [
         *copies,

@@ -78,17 +78,19 @@ class PodSupervisor:
         most = self.supervision.max_pods
         if most is not None and len(self.host.entries(self.supervision.pod_dirs)) + standby.ROOM > most:
             raise NoStandby(f"the kubelet is near its limit of {most} pods, and would evict one to make room")
+        if self.host.exists(own := self.supervision.standby[0]) and not standby.left_files(self.host, [own]):
+            raise NoStandby(f"{own} is not schedpatch's file")
         manifest, others = self._manifest_among(edits)
         real = Pod.parse(manifest.after, manifest.path)
         if not (port := standby.free_port(real.flags.get("secure-port"))):
             raise NoStandby(f"no port from {standby.PORTS[0]} to {standby.PORTS[-1]} is free")
-        *copies, own = standby.edits(self.host, self.supervision.standby, real, others, port)
-        return PodStandby(self, own, copies)
+        *copies, written = standby.edits(self.host, self.supervision.standby, real, others, port)
+        return PodStandby(self, written, copies)
 
     def left_standby(self) -> "PodStandby | None":
-        for path in self.supervision.standby[:1]:
-            with contextlib.suppress(Refused):  # It is not there, or is no pod that could be running.
-                return PodStandby(self, Edit(path, "manifest", None, self.host.read(path)), ())
+        for path, content in standby.left_files(self.host, self.supervision.standby[:1]).items():
+            with contextlib.suppress(Refused):  # It is no pod that could be running.
+                return PodStandby(self, Edit(path, "manifest", None, content), ())
         return None
 
     def candidates(self, pod: Pod) -> list[Instance]:
@@ -110,7 +112,10 @@ def interim_form(manifest: Edit) -> bytes:
     goal = manifest.after or b""
     content = manifest.bridge or goal
     twin = pod_edit.for_handover(Pod.parse(content, manifest.path), digest(goal)[:16])
-    return yaml_edit.rewrite(content, manifest.path, twin.data)
+    try:
+        return yaml_edit.rewrite(content, manifest.path, twin.data)
+    except Refused:  # It is there for only a second.
+        return documents.dump(twin.data).encode()
 
 
 class PodRestart:

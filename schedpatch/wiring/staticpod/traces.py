@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from schedpatch.host import Clock, Host, Instance
 from schedpatch.model import Supervision
 from schedpatch.wiring.staticpod.pod import Pod
 
+_STATIC_UID = re.compile("[0-9a-f]{32}")
 USUAL_RUNTIME = "unix:///run/containerd/containerd.sock"
 GRACE_SECONDS = 35
 """The kubelet kills a container 30 s after asking it to stop."""
@@ -32,11 +33,7 @@ class PodTraces:
 
     def log_files(self) -> set[Path]:
         """Of every run of this pod, under whichever uid."""
-        files: set[Path] = set()
-        for folder in self._log_folders():
-            with contextlib.suppress(OSError):
-                files.update((folder / self.pod.container.get("name", "")).glob("*.log"))
-        return files
+        return _logs_in(folder / self.pod.container.get("name", "") for folder in self._log_folders())
 
     def pod_dirs(self) -> set[Path]:
         """The kubelet keeps one for as long as any of a pod's containers might run."""
@@ -47,12 +44,15 @@ class PodTraces:
         """The kubelet mounts a file from the pod's folder, which only root can enter, into the container."""
         container = self.pod.container
         mounted = instance.inode(container.get("terminationMessagePath") or "/dev/termination-log")
-        files = self.host.path(self.kubelet.pod_dirs).glob(
-            f"{'[0-9a-f]' * 32}/containers/{container['name']}/*"
+        pods = (
+            each
+            for each in self.host.entries(self.kubelet.pod_dirs)
+            if _STATIC_UID.fullmatch(posixpath.basename(each))
         )
-        with contextlib.suppress(OSError):  # A pod's folder may go at any moment.
-            return mounted is not None and any(os.path.samestat(mounted, file.stat()) for file in files)
-        return False
+        files = (file for pod in pods for file in self.host.entries(f"{pod}/containers/{container['name']}"))
+        return mounted is not None and any(
+            os.path.samestat(mounted, found) for found in map(self.host.stat, files) if found
+        )
 
     def clear_dead_pods(self, ended: Collection[str] = ()) -> None:
         """Lest one of their manifests be the one that comes back. The `ended` may still have folders."""
@@ -66,9 +66,17 @@ class PodTraces:
 
     def _log_folders(self) -> list[Path]:
         # A static pod's uid has no dashes, unlike that of a second scheduler run as a Deployment.
-        name = re.compile(re.escape("_".join(self.pod.identity)) + r"-.+_[0-9a-f]{32}")
+        name = re.compile(re.escape("_".join(self.pod.identity)) + f"-.+_{_STATIC_UID.pattern}")
         entries = self.host.entries(self.kubelet.logs)
         return [self.host.path(path) for path in entries if name.fullmatch(posixpath.basename(path))]
+
+
+def _logs_in(folders: Iterable[Path]) -> set[Path]:
+    files: set[Path] = set()
+    for folder in folders:
+        with contextlib.suppress(OSError):  # The kubelet may remove it as it is being listed.
+            files.update(folder.glob("*.log"))
+    return files
 
 
 def _uid(log_folder: Path) -> str:
@@ -113,8 +121,7 @@ class PodEnd:
 
         def finished() -> bool:
             # Looked for afresh, since a crash-looping pod swaps its log for another as it goes.
-            logs = {file for folder in self._log_folders for file in folder.glob("*.log")}
-            return bool(self._log_folders) and logs <= self._earlier_logs
+            return bool(self._log_folders) and _logs_in(self._log_folders) <= self._earlier_logs
 
         def stopped() -> bool:
             return self._sees_sandbox or (bool(self._dirs) and not any(path.exists() for path in self._dirs))

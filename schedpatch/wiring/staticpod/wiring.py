@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from schedpatch.config import documents
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import version_in_image
 from schedpatch.host import Host
@@ -41,6 +42,9 @@ class StaticPod:
         if hints.method not in (None, METHOD):
             message = f"{site.distro} has no method {hints.method}, only {METHOD}"
             raise refusal("bad-method", message, remedy="Leave --method out.")
+        if kubelet.faults and not hints.lenient:
+            raise Refused(*kubelet.faults)
+        self._kubelet, self._lenient = kubelet, hints.lenient
         content = host.read(site.manifest)
         self._pod = Pod.parse(content, site.manifest)
         self.host, self._site, self._content = host, site, content or b""
@@ -74,6 +78,8 @@ class StaticPod:
             settings_files=site.settings_files,
             settings_configmap=site.settings_configmap,
             dns=kubelet.dns,
+            offers_cluster_dns=True,
+            added_mounts=self._displaced.added_mounts,
         )
 
     def host_path(self, path: str) -> str | None:
@@ -85,15 +91,33 @@ class StaticPod:
         findings += probes.strays(self._pod, manifest)
         return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
+    def regenerator(self) -> None:
+        return None
+
     def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
         manifest = self._site.manifest
         wanted = self._unwired if needs is None else self._wired(needs)
         if needs and not config_changed and self._already_meets(needs, wanted):
             return Rewiring((), False, self._displaced, tuple(self._shadows()))
-        after = yaml_edit.rewrite(self._content, manifest, wanted.data)
+        after, remarks = self._written(wanted)
         edits = (Edit(manifest, "manifest", self._content, after),) if after != self._content else ()
-        findings = (*pod_checks.pod_faults(self.host, wanted, manifest), *self._shadows())
+        findings = (*pod_checks.pod_faults(self.host, wanted, manifest), *self._shadows(), *remarks)
         return Rewiring(edits, bool(edits), pod_edit.displaced_in(wanted) or Displaced(), findings)
+
+    def _written(self, pod: Pod) -> tuple[bytes, list[Finding]]:
+        manifest, remarks = self._site.manifest, [each.waived() for each in self._kubelet.faults]
+        try:
+            return yaml_edit.rewrite(self._content, manifest, pod.data), remarks
+        except Refused:
+            if not self._lenient:
+                raise
+        message = (
+            "is written out afresh, without its comments and anchors, since it cannot be edited in place"
+        )
+        return documents.dump(pod.data).encode(), [
+            *remarks,
+            Finding("warning", "reformatted", message, manifest),
+        ]
 
     def _wired(self, needs: Needs) -> Pod:
         if needs.image and needs.image.binary and self._unwired.binary_index > 0:

@@ -16,6 +16,8 @@ class FakeClock:
 
     def __init__(self):
         self.now, self._tickers, self._alarms = 1000.0, [], []
+        self.is_ticking = False
+        """Whether it is the node's turn, and not schedpatch's."""
 
     def install(self, monkeypatch):
         """In schedpatch's modules only, so that threads and sockets keep their real timeouts."""
@@ -34,7 +36,7 @@ class FakeClock:
         return self.now
 
     def sleep(self, seconds):
-        end = self.now + seconds
+        end, self.is_ticking = self.now + seconds, True
         while self.now < end:
             self.now = min(end, self.now + STEP_SECONDS)
             for alarm in [each for each in self._alarms if each[0] <= self.now]:
@@ -42,6 +44,7 @@ class FakeClock:
                 alarm[1]()
             for tick in self._tickers:
                 tick()
+        self.is_ticking = False
 
     def on_tick(self, action):
         self._tickers.append(action)

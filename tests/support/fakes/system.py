@@ -1,5 +1,6 @@
 """A node's programs and processes."""
 
+import contextlib
 import itertools
 import posixpath
 import time
@@ -40,7 +41,9 @@ class Process:
         return self.files[path].read_bytes() if path in self.files else None
 
     def inode(self, path):
-        return self.files[path].stat() if path in self.files else None
+        with contextlib.suppress(OSError):
+            return self.files[path].stat() if path in self.files else None
+        return None
 
     def children(self):
         return [each for each in self.offspring if each.alive()]

@@ -36,10 +36,25 @@ def test_kubespray_gets_inventory_variables():
     assert variables["kube_kubeadm_scheduler_extra_args"] == {"v": "4"}
 
 
-@pytest.mark.parametrize(("version", "role"), [("1.25", "Master"), ("1.33", "ControlPlane")])
-def test_kops_gets_a_file_asset_with_its_kubeconfig(version, role):
+def test_kubespray_gets_the_two_timings_that_its_template_writes_as_their_own_variables(tmp_path):
+    (tmp_path / "slow.yaml").write_text(
+        "leaderElection: {leaseDuration: 60s, renewDeadline: 40s, retryPeriod: 5s}"
+    )
+    [variables] = objects(render("kubespray", "1.33", "-f", tmp_path / "slow.yaml").stdout)
+    assert variables == {
+        "kube_scheduler_leader_elect_lease_duration": "60s",
+        "kube_scheduler_leader_elect_renew_deadline": "40s",
+        "kube_scheduler_leader_elect_extra_opts": {"leaderElect": True, "retryPeriod": "5s"},
+    }
+
+
+@pytest.mark.parametrize("version", ["1.25", "1.33"])
+def test_kops_gets_a_file_asset_with_its_kubeconfig(version):
     [asset] = objects(render("kops", version, *CSI).stdout)[0]["spec"]["fileAssets"]
-    assert (asset["path"], asset["roles"]) == ("/var/lib/kube-scheduler/config.yaml", [role])
+    assert (asset["path"], asset["roles"]) == (
+        "/var/lib/kube-scheduler/config.yaml",
+        ["ControlPlane", "Master"],
+    )
     assert "kubeconfig: /var/lib/kube-scheduler/kubeconfig\n" in asset["content"]
 
 

@@ -1,6 +1,8 @@
 """Restarting a static pod through the kubelet."""
 
+import errno
 import os
+from itertools import count
 
 import pytest
 
@@ -115,3 +117,25 @@ def test_a_linked_manifest_is_edited_at_its_target_and_the_link_is_touched(node)
 
     assert node.apply(PACK).verified
     assert link.is_symlink() and link.lstat().st_mtime > 0
+
+
+@pytest.mark.parametrize("every", [2, 3, 7])
+def test_a_pods_logs_and_folders_may_vanish_as_they_are_read(patched, monkeypatch, every):
+    theirs, reads = (
+        [str(patched.path(each)) for each in ("/var/log/pods/", "/var/lib/kubelet/pods/")],
+        count(1),
+    )
+
+    def vanishing(read):
+        def call(path=".", *args, **options):
+            is_inside = any(str(path).startswith(f"{folder}/") for folder in theirs)
+            if is_inside and not patched.clock.is_ticking and next(reads) % every == 0:
+                raise FileNotFoundError(errno.ENOENT, "gone", path)
+            return read(path, *args, **options)
+
+        return call
+
+    for name in ("scandir", "listdir", "stat"):
+        monkeypatch.setattr(os, name, vanishing(getattr(os, name)))
+
+    assert patched.uninstall().restarted and patched.scheduler.config == "" and next(reads) > every

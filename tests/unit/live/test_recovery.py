@@ -126,7 +126,7 @@ def test_recovery_without_a_kubelet_puts_the_files_back(node):
     node.supervisor.process.end()
     node.scheduler.end()
 
-    message = finding(node.apply(), "recovered").message
+    message = finding(raised(Refused, node.apply), "recovered").message
 
     assert message.endswith("undone, but no scheduler process is running") and node.files() == before
 

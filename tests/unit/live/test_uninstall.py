@@ -2,7 +2,8 @@
 
 import pytest
 
-from schedpatch.model import Stranded
+from schedpatch.model import Stranded, refusal
+from schedpatch.operations.session import Session
 from tests.support.fakes.dns import KUBELET_CONFIG
 from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, finding, raised, recording
@@ -42,8 +43,18 @@ def test_a_signal_only_cuts_its_proof_short(patched, moment):
     assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
 
 
-def test_it_is_kept_if_the_node_cannot_be_detected_for_its_proof(patched):
+def test_it_is_verified_although_the_kubelets_config_stops_parsing(patched):
     patched.events.before(f"write {MANIFEST}", lambda: patched.write(KUBELET_CONFIG, "kind: ["))
+
+    assert patched.uninstall().verified
+    assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
+
+
+def test_it_is_kept_if_the_node_cannot_be_detected_for_its_proof(patched, monkeypatch):
+    def detect(session, state):
+        raise refusal("unreadable", "cannot be read")
+
+    patched.events.before(f"write {MANIFEST}", lambda: monkeypatch.setattr(Session, "detect", detect))
 
     change = patched.uninstall()
 
@@ -52,8 +63,9 @@ def test_it_is_kept_if_the_node_cannot_be_detected_for_its_proof(patched):
     assert "schedpatch" not in patched.read(MANIFEST) and patched.outcomes == ["kept", "kept"]
 
 
-def test_one_that_cannot_be_recorded_is_not_undone(patched):
+def test_one_that_cannot_be_recorded_anywhere_is_not_undone(patched):
     patched.events.fail(recording(2), DISK_FULL)
+    patched.events.fail("write /run/schedpatch", DISK_FULL)
 
     assert codes(raised(Stranded, patched.uninstall)) == ["not-recorded"]
     running = patched.scheduler
