@@ -34,6 +34,7 @@ NAMESPACE = "kube-system"
 REPORTS = "schedpatch-status"
 ROLLOUT_LEASE = "schedpatch-rollout"
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+ETCD_LABEL = "node-role.kubernetes.io/etcd"
 POD_LABELS = ("component", "k8s-app")
 KINDS: dict[str, Any] = {"Job": Job, "Pod": Pod}
 PAGE, FEW = 500, 10
@@ -195,9 +196,23 @@ class Api:
         with _calling(404):
             self._client.delete(KINDS[kind], name, grace_period=0, cascade=CascadeType.BACKGROUND)
 
-    def members(self) -> list[Member]:
+    def created(self, configmap: str, namespace: str) -> datetime | None:
+        found = self._find(ConfigMap, configmap, namespace)
+        return found.metadata.creationTimestamp if found and found.metadata else None
+
+    def etcd_nodes_down(self) -> list[str]:
+        """On k3s, a server that runs etcd alone has no other role."""
+        with _calling():
+            return [
+                _name(node)
+                for node in self._client.list(Node, labels={ETCD_LABEL: exists()})
+                if not _is_ready(node)
+            ]
+
+    def members(self, leading_host: str | None = None) -> list[Member]:
+        """Without `leading_host`, the leader is looked for under the lease's usual name."""
         reports = self.configmap(REPORTS) or {}
-        leading_host = self.leading_host() or ""
+        leading_host = leading_host or self.leading_host() or ""
         with _calling():
             nodes = {
                 _name(node): node

@@ -1,5 +1,6 @@
 """Control-plane nodes, and what each reports about itself."""
 
+import contextlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
@@ -7,7 +8,8 @@ from typing import Literal
 
 import msgspec
 
-Condition = Literal["in-sync", "unpatched", "changing", "drifted", "stranded"]
+Condition = Literal["in-sync", "unpatched", "changing", "drifted", "stranded", "unknown"]
+"""`unknown` is never sent. It stands for a report that this version cannot read."""
 
 
 class ApiError(Exception):
@@ -28,16 +30,25 @@ class Report:
     halted: bool = False
     """The failed input is what the agents are being asked for."""
     message: str = ""
+    unproven_input: str = ""
+    """The input of a change that was kept, though its scheduler could not be shown to work."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
 
     @classmethod
     def decode(cls, text: str) -> "Report | None":
-        try:
-            return msgspec.convert(json.loads(text), cls)
-        except ValueError:
+        """Of a newer version's report, as much as can be read: it may hold a halt."""
+        if not text:
             return None
+        with contextlib.suppress(ValueError):
+            return msgspec.convert(json.loads(text), cls)
+        report = cls("unknown")
+        with contextlib.suppress(ValueError, AttributeError):
+            for key, value in json.loads(text).items():
+                with contextlib.suppress(ValueError):
+                    report = msgspec.convert(asdict(report) | {key: value, "condition": "unknown"}, cls)
+        return report
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
 HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY = "rollout-halted", "peer-down", "standbys-first", "rollout-busy"
-OBJECTIONS = (HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY)
+PEER_UNPROVEN = "peer-unproven"
+OBJECTIONS = (HALTED, PEER_DOWN, PEER_UNPROVEN, FOLLOWERS_FIRST, BUSY)
 """The codes with which the cluster says no."""
 
 
@@ -28,13 +29,32 @@ class Turn:
     """How long this node's API server may be away."""
     already_down: bool = False
     force: bool = False
+    leading_host: str | None = None
 
 
-def objection(members: Sequence[Member], turn: Turn) -> Refused | None:
+@dataclass(frozen=True)
+class Hold:
+    """The rollout Lease, while this node has it."""
+
+    api: Api
+    node: str
+    seconds: int
+
+    def renew(self) -> bool:
+        with contextlib.suppress(ApiError):
+            return self.api.claim_rollout(self.node, self.seconds) == self.node
+        return False
+
+
+def objection(members: Sequence[Member], turn: Turn, etcd_down: Sequence[str] = ()) -> Refused | None:
     """Why this node should not restart its scheduler now."""
     own = next((member for member in members if member.name == turn.node), None)
     others = [member for member in members if member is not own]
-    if not turn.force and (refused := _failure_elsewhere(others, turn) or _peer_down(others, turn)):
+    if not turn.force and (
+        refused := _failure_elsewhere(others, turn)
+        or _peer_down(others, turn, etcd_down)
+        or _doubt(others, turn)
+    ):
         return refused
     behind = [member.name for member in others if member.ready and member.agent_input != turn.input]
     if turn.leader_last and own and own.leader and behind:
@@ -51,13 +71,29 @@ def _failure_elsewhere(others: Sequence[Member], turn: Turn) -> Refused | None:
     return None
 
 
-def _peer_down(others: Sequence[Member], turn: Turn) -> NotYet | None:
-    down = [member.name for member in others if _is_down(member, turn)]
+def _peer_down(others: Sequence[Member], turn: Turn, etcd_down: Sequence[str]) -> NotYet | None:
+    down = sorted({*(member.name for member in others if _is_down(member, turn)), *etcd_down} - {turn.node})
     # A node that is down itself has nothing left to take away, and two such must not wait for each other.
     if not down or turn.already_down:
         return None
     message = f"the control plane is down or still changing on {', '.join(down)}"
     return NotYet(Finding("error", PEER_DOWN, message, remedy="Bring that node back first.", forceable=True))
+
+
+def _doubt(others: Sequence[Member], turn: Turn) -> NotYet | None:
+    for name, report in (
+        (each.name, each.report) for each in others if each.report and not turn.already_down
+    ):
+        if report.condition == "unknown":
+            message = f"the report of {name} cannot be read by this version, so it is not known to be healthy"
+            remedy = "Run the same version of schedpatch on every node."
+        elif turn.input and report.unproven_input == turn.input:
+            message = f"these patches are not yet proven on {name}: {report.message}"
+            remedy = "Mend that. Its agent then looks again, as does `schedpatch apply` there."
+        else:
+            continue
+        return NotYet(Finding("error", PEER_UNPROVEN, message, remedy=remedy, forceable=True))
+    return None
 
 
 def _is_down(member: Member, turn: Turn) -> bool:
@@ -77,7 +113,12 @@ def _ask(api: Api, turn: Turn) -> None:
     # The Lease comes first: a peer that is down while it is held is only taking its turn.
     if (holder := api.rollout_holder()) and holder != turn.node:
         raise _busy(holder)
-    if refused := objection(api.members(), turn):
+    _require_no_objection(api, turn)
+
+
+def _require_no_objection(api: Api, turn: Turn) -> None:
+    etcd_down = api.etcd_nodes_down() if turn.restarts_api_server else ()
+    if refused := objection(api.members(turn.leading_host), turn, etcd_down):
         raise refused
 
 
@@ -91,32 +132,30 @@ def ask_again(api: Api, turn: Turn, earlier: Refused) -> None:
 
 
 @contextlib.contextmanager
-def take(api: Api, turn: Turn) -> Iterator[None]:
+def take(api: Api, turn: Turn) -> Iterator[Hold]:
     """Hold the rollout Lease, or raise why not."""
     _ask(api, turn)  # So that a node which may not go keeps the Lease from nobody.
-    with lease(api, turn):
-        if refused := objection(api.members(), turn):  # The last holder may have failed meanwhile.
-            raise refused
-        yield
+    with lease(api, turn) as hold:
+        _require_no_objection(api, turn)  # The last holder may have failed meanwhile.
+        yield hold
 
 
 @contextlib.contextmanager
-def lease(api: Api, turn: Turn) -> Iterator[None]:
+def lease(api: Api, turn: Turn) -> Iterator[Hold]:
     # The Lease cannot be renewed through an API server that is restarting, so it must outlast that.
     seconds = LEASE_SECONDS + (int(turn.outage_seconds) if turn.restarts_api_server else 0)
     if (holder := api.claim_rollout(turn.node, seconds)) != turn.node:
         raise _busy(holder)
-    done = threading.Event()
+    hold, done = Hold(api, turn.node, seconds), threading.Event()
 
     def renew() -> None:
         while not done.wait(RENEW_SECONDS):
-            with contextlib.suppress(ApiError):
-                api.claim_rollout(turn.node, seconds)
+            hold.renew()
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield
+        yield hold
     finally:
         done.set()
         renewer.join()

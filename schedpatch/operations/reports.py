@@ -35,6 +35,7 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
     failed = next((each for each in failures if each.input == asked), failures[0] if failures else None)
     if failed and (failed.input == asked or not message):
         message = failed.failure
+    unproven, doubt = doubt_about(session, store)
     return Report(
         condition=_condition(session, store, drifted),
         patches=tuple(patch.name for patch in state.patches),
@@ -45,8 +46,24 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
         agent_input=unless_empty(state.agent_input),
         failed_input=failed.input if failed else "",
         halted=failed is not None and failed.command == "agent" and asked in ("", failed.input),
-        message=secrets.mask(message)[:MESSAGE_LENGTH],
+        message=secrets.mask(message or doubt)[:MESSAGE_LENGTH],
+        unproven_input=unproven,
     )
+
+
+def doubt_about(session: Session, store: Store) -> tuple[str, str]:
+    """The input of the last change and what cannot be shown of it even now, or two empty strings.
+
+    What no later look could show, such as a canary on a node that does not lead, keeps nobody waiting.
+    """
+    last = next((each for each in store.kept() if each.restart), None)
+    if not (last and last.input and last.state.installed and session.supervises) or last.verified:
+        return "", ""
+    try:
+        doubt = health.doubt(session.detect(store.state()))
+    except Refused as refused:
+        doubt = str(refused)
+    return (last.input, doubt) if doubt else ("", "")
 
 
 def _condition(session: Session, store: Store, drifted: bool) -> Condition:

@@ -121,7 +121,7 @@ def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster,
 def test_a_crashing_input_is_tried_on_one_node_only(cluster, agents):
     leader = cluster.leader()
     with outages(cluster) as down:
-        ask(agents, CSI, "--scheduler-arg tls-cert-file=/nope")
+        ask(agents, CSI, "--scheduler-arg tls-cert-file=/etc/hostname")
         tried = first_to_log(agents, "input-failed")
         for agent in agents:
             if agent is not tried:

@@ -28,12 +28,14 @@ from schedpatch.verify.after.watch import Proof
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import NoStandby
 
+RENEW_PATIENCE_SECONDS = 10
+
 
 def take_turn(job: Job, change: Change) -> Change:
-    warnings = job.held.enter_context(turn.taken(job.session, change.wiring, change.plan, job.request))
+    warnings, hold = job.held.enter_context(turn.taken(job.session, change.wiring, change.plan, job.request))
     if job.session.stop.is_set():
         raise refusal("interrupted", "interrupted before anything was changed")
-    return change.noting(*warnings)
+    return replace(change, hold=hold).noting(*warnings)
 
 
 def try_canary(job: Job, change: Change) -> Change:
@@ -62,7 +64,7 @@ def open_journal(job: Job, change: Change) -> Change:
     executor.journal(supervisor.traits.restart_command)
     change = replace(change, executor=executor)
     if _restarts(change) and supervisor.traits.restarts_api_server and not revision.uninstalls:
-        change = change.noting(*job.held.enter_context(undo_timer.armed(host, revision.number)))
+        change = change.noting(*job.held.enter_context(undo_timer.armed(host, job.store, revision.number)))
     job.held.enter_context(_undone_on_failure(job, change, revision))
     return change
 
@@ -96,6 +98,15 @@ def start_standby(job: Job, change: Change) -> Change:
     finally:
         clock.started = time.monotonic()  # The real one is owed the whole timeout.
     return change.noting(Proven("standby"))
+
+
+def keep_turn(job: Job, change: Change) -> Change:
+    """The last point at which stopping costs no restart."""
+    if change.hold and not job.session.force and not Clock(RENEW_PATIENCE_SECONDS).until(change.hold.renew):
+        raise Interrupted(
+            "its turn could not be renewed through the API server, so another node may be restarting"
+        )
+    return change
 
 
 def run_steps(job: Job, change: Change) -> Change:
@@ -150,7 +161,9 @@ def prove(job: Job, change: Change) -> Change:
 def clean_up(job: Job, change: Change) -> Change:
     """While the journal is open, so that a crash leaves the rest to the next command."""
     folders = (*change.state.created_dirs, *change.plan.goal.created_dirs, change.node.config_dir)
-    referrer = partial(cleanup.referrer_on, job.session, change.node)
+    referrer: cleanup.Referrer = partial(cleanup.referrer_on, job.session, change.node)
+    if job.session.supervises and (starting := change.wiring.regenerator()):
+        referrer = {edit.path: f"the starting {starting}" for edit in change.plan.edits}.get
     return change.noting(*cleanup.clear(job.session.host, change.plan.edits, folders, referrer))
 
 

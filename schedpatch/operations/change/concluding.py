@@ -1,9 +1,12 @@
 """The phases that end every run, whether or not it changed anything."""
 
+import contextlib
 from functools import partial
 
+from schedpatch.cluster.members import ApiError
 from schedpatch.host import ChangeFailed, Clock
 from schedpatch.model import BOUND_A_POD, Finding, Gap
+from schedpatch.operations import reports
 from schedpatch.operations.change.executor import Writer
 from schedpatch.operations.change.handover import Handover, left_behind, standby_removal
 from schedpatch.operations.change.job import Change, Job
@@ -45,6 +48,15 @@ def name_gaps(job: Job, change: Change) -> Change:
         return change.noting(Gap("nothing was verified: this was an offline run, which uses files only"))
     if _lacks_a_pod(change):
         return change.noting(Gap("no pod was seen to be scheduled, either in a rehearsal or as a canary"))
+    return change
+
+
+def report_afresh(job: Job, change: Change) -> Change:
+    """The rollout may be waiting for this node's last change to be proven."""
+    last = next(job.store.kept(), None)
+    if job.request.policy.confirms and not change.needed and last and not last.verified:
+        with contextlib.suppress(ApiError), job.session.api(change.node) as api:
+            api.publish(job.session.name_of(change.node), reports.of(job.session, change.node))
     return change
 
 

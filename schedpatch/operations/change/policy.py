@@ -26,19 +26,26 @@ class Policy:
     """A scheduler that is down for want of its file loses nothing when patches take that file's place."""
     confirms: bool = False
     """With nothing to restart, it still shows that pods get scheduled. The agent looks too often for that."""
+    needs_health: bool = False
+    """Finding nothing to do is no success while the scheduler is unhealthy."""
+    goes_back: bool = False
+    """It does without a writable state folder, the kubelet's settings, and the manifest's layout."""
     skips_damaged_state: bool = False
 
     def is_stopped_by(self, code: str) -> bool:
         return self.stopped_by is None or code in self.stopped_by
 
 
-APPLY = Policy(Queueing(patience=60), replaces_lost_base=True, confirms=True)
+APPLY = Policy(Queueing(patience=60), replaces_lost_base=True, confirms=True, needs_health=True)
 REPAIR = Policy(Queueing())
 # It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
+_CANNOT_START = frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})
 UNDO = Policy(
     Queueing(patience=LEASE_SECONDS + 5, overrides_objections=True),
-    stopped_by=frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"}),
+    stopped_by=_CANNOT_START | {"volume-missing", "volume-type", "dead-gate", "unknown-flag"},
+    goes_back=True,
 )
-UNINSTALL = replace(UNDO, skips_damaged_state=True)
-RETIRE = replace(UNDO, queueing=Queueing())
+UNINSTALL = replace(UNDO, stopped_by=_CANNOT_START, skips_damaged_state=True)
+"""The last way out. What is wrong with the node's own wiring is only warned of."""
+RETIRE = replace(UNDO, queueing=Queueing(), stopped_by=_CANNOT_START)
 """The agent's undo, which keeps to the rollout's rules."""

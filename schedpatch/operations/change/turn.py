@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from schedpatch.cluster import canary, rollout
 from schedpatch.cluster.members import ApiError
@@ -14,34 +15,40 @@ from schedpatch.operations import reports
 from schedpatch.operations.change.policy import Queueing
 from schedpatch.operations.requests import Request, repair
 from schedpatch.operations.session import Session
-from schedpatch.verify import health
+from schedpatch.verify import election, health
 from schedpatch.wiring.protocol import Wiring
 
-Take = Callable[[rollout.Turn], contextlib.AbstractContextManager[None]]
+Take = Callable[[rollout.Turn], contextlib.AbstractContextManager[rollout.Hold]]
+
+
+class Taken(NamedTuple):
+    warnings: list[Finding]
+    hold: rollout.Hold | None = None
 
 
 @contextlib.contextmanager
-def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Iterator[list[Finding]]:
+def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Iterator[Taken]:
     """Wait until this node may change, and tell the cluster how it went. Without an API server, go alone."""
-    node, api, warnings = wiring.node, None, []
+    node, api, granted = wiring.node, None, Taken([])
     with ExitStack() as stack:
         try:
             if session.has_cluster:
                 api = stack.enter_context(session.api(node))
             if api and plan.restart:
                 wanted, take = _turn_for(session, wiring, request), partial(rollout.take, api)
-                warnings = _wait(session, take, wanted, request.policy.queueing, stack)
+                granted = _wait(session, take, wanted, request.policy.queueing, stack)
         except ApiError as error:
             if request.policy.queueing.needs_cluster:
                 raise _unreachable(error) from error
             api = None
-            warnings = [Finding("warning", "uncoordinated", f"not coordinated with other nodes: {error}")]
+            message = f"not coordinated with other nodes: {error}"
+            granted = Taken([Finding("warning", "uncoordinated", message)])
         if api and plan.restart:
             with contextlib.suppress(ApiError):
                 api.publish(session.name_of(node), replace(reports.of(session, node), condition="changing"))
         failure = None
         try:
-            yield warnings
+            yield granted
         except SchedpatchError as error:
             failure = error
         if api:  # Before the Lease is let go, so that the next node knows.
@@ -70,7 +77,7 @@ def for_recovery(session: Session, queueing: Queueing) -> Iterator[list[Finding]
                 api = stack.enter_context(session.api(wiring.node))
                 wanted = _turn_for(session, wiring, repair())
                 queueing = replace(queueing, overrides_objections=queueing.patience > 0)
-                warnings = _wait(session, partial(rollout.lease, api), wanted, queueing, stack)
+                warnings = _wait(session, partial(rollout.lease, api), wanted, queueing, stack).warnings
         yield warnings
         if api and wiring:
             with contextlib.suppress(ApiError):
@@ -94,19 +101,22 @@ def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Tur
         outage_seconds=2 * (session.timeout or wiring.supervisor.traits.timeout),  # A change and its undo.
         already_down=health.of(wiring).problem is not None,
         force=session.force,
+        leading_host=election.leading_host(wiring),
     )
 
 
-def _wait(
-    session: Session, take: Take, wanted: rollout.Turn, queueing: Queueing, stack: ExitStack
-) -> list[Finding]:
+def _wait(session: Session, take: Take, wanted: rollout.Turn, queueing: Queueing, stack: ExitStack) -> Taken:
     """Take the turn onto `stack`. An undo by hand overrides objections, and they are returned as warnings."""
     deadline = time.monotonic() + queueing.patience
     overridden: list[Finding] = []
+    busy = False
     while True:
         try:
-            stack.enter_context(take(wanted))
-            return overridden
+            return Taken(overridden, stack.enter_context(take(wanted)))
+        except ApiError as error:
+            if busy and not session.force:  # The API server may be away because of that very restart.
+                raise _unreachable(error) from error
+            raise
         except Refused as refused:
             busy = refused.findings[0].code == rollout.BUSY
             if busy and time.monotonic() < deadline:
@@ -117,9 +127,10 @@ def _wait(
                 raise
             overridden += (finding.waived() for finding in refused.findings)
             if busy or wanted.force:
-                return overridden
+                return Taken(overridden)
             wanted = replace(wanted, force=True)
 
 
 def _unreachable(error: ApiError) -> NotYet:
-    return NotYet(Finding("error", "api-unreachable", f"cannot ask for a turn: {error}"))
+    remedy = "Try again once the API server is back."
+    return NotYet(Finding("error", "api-unreachable", f"cannot ask for a turn: {error}", remedy=remedy))

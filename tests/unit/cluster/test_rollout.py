@@ -46,6 +46,14 @@ RULES = {
     "a verified peer whose pod status lags": (FOLLOWER, member("b", pod_ready=False), TURN, None),
     "k3s keeps its quorum": (FOLLOWER, member("b", ready=False, pod_ready=None), K3S, "peer-down"),
     "k3s has no pod to ask": (FOLLOWER, member("b", "changing", pod_ready=None), K3S, None),
+    "an unproven change keeps the rest waiting": (
+        FOLLOWER,
+        member("b", unproven_input="new"),
+        TURN,
+        "peer-unproven",
+    ),
+    "but not another input": (FOLLOWER, member("b", unproven_input="old"), TURN, None),
+    "an unknown report is not a healthy one": (FOLLOWER, member("b", "unknown"), TURN, "peer-unproven"),
     "a server that is down may be mended": (
         FOLLOWER,
         member("b", ready=False),
@@ -59,7 +67,7 @@ RULES = {
 def test_rules(own, other, turn, code):
     refused = rollout.objection([own, other], turn)
     assert (refused and refused.findings[0].code) == code
-    assert isinstance(refused, NotYet) == (code in ("standbys-first", "peer-down"))
+    assert isinstance(refused, NotYet) == (code in ("standbys-first", "peer-down", "peer-unproven"))
 
 
 class Cluster:
@@ -68,8 +76,11 @@ class Cluster:
     def __init__(self, *views, holder=None):
         self._views, self.holder, self.seconds = list(views), holder, None
 
-    def members(self):
+    def members(self, leading_host=None):
         return self._views.pop(0)
+
+    def etcd_nodes_down(self):
+        return []
 
     def rollout_holder(self):
         return self.holder
@@ -135,6 +146,15 @@ def test_a_report_survives_the_configmap_and_a_newer_writer():
     assert Report.decode('{"condition": "drifted", "future": 1}') == Report("drifted")
 
 
-@pytest.mark.parametrize("text", ["", "[]", "null", '{"condition": 3}'])
-def test_a_garbled_report_is_no_report(text):
-    assert Report.decode(text) is None
+def test_a_condition_from_a_newer_version_does_not_hide_its_halt():
+    report = Report.decode('{"condition": "resting", "patches": 3, "failed_input": "new", "halted": true}')
+    assert report == Report("unknown", failed_input="new", halted=True)
+    assert (
+        rollout.objection([FOLLOWER, Member("b", True, False, report)], TURN).findings[0].code
+        == "rollout-halted"
+    )
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "null", '{"condition": 3}'])
+def test_a_garbled_report_is_unknown_and_an_empty_one_is_none(text):
+    assert (Report.decode(text), Report.decode("")) == (Report("unknown"), None)

@@ -181,3 +181,54 @@ def test_no_cluster_neither_waits_nor_reports(node):
 
     assert node.apply(PACK, uses_cluster=False).verified
     assert node.api.published == [] and node.api.announced == []
+
+
+@pytest.mark.parametrize("operation", [lambda node: node.apply(SPREAD), lambda node: node.uninstall()])
+def test_once_told_to_wait_a_command_stops_if_it_loses_the_api_server(patched, operation):
+    patched.api.hold_rollout("cp-2")
+    patched.clock.after(5, lambda: setattr(patched.api, "down", True))
+
+    assert codes(raised(NotYet, operation, patched)) == ["api-unreachable"]
+    assert patched.outcomes == ["kept"]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda api: api.hold_rollout("cp-2"), lambda api: api.forbidden.add("leases")],
+    ids=["taken", "away"],
+)
+def test_a_holder_that_cannot_renew_stops_before_the_restart(node, loss):
+    before, running = node.files(), node.scheduler
+    node.events.before("say Starting a standby", lambda: loss(node.api))
+
+    assert "could not be renewed" in str(raised(RolledBack, node.apply, PACK))
+    assert node.files() == before and node.scheduler is running and node.outcomes == ["interrupted"]
+
+
+def test_an_etcd_only_server_that_is_down_counts_against_the_quorum(k3s):
+    def etcd_only(ready):
+        status = {"conditions": [{"type": "Ready", "status": ready}]}
+        k3s.api.put("nodes", "etcd-1", {"labels": {"node-role.kubernetes.io/etcd": "true"}}, status=status)
+
+    etcd_only("Unknown")
+    assert "etcd-1" in finding(raised(NotYet, k3s.apply, PACK), "peer-down").message
+    etcd_only("True")
+    assert k3s.apply(PACK).verified
+
+
+def test_an_unproven_change_is_reported_until_a_later_look_proves_it(node):
+    node.schedulers(PACKS, ready=False)
+
+    assert not node.apply(PACK).verified
+    assert node.api.published[-1]["unproven_input"] == input_of(PACK)
+
+    node.scheduler.behaviour.ready = True
+    node.apply()
+    assert node.api.published[-1]["unproven_input"] == ""
+
+
+def test_a_follower_that_no_canary_can_prove_keeps_nobody_waiting(k3s):
+    k3s.write("/etc/rancher/k3s/config.yaml", "cluster-init: true")
+    k3s.api.elect("cp-2")
+
+    assert not k3s.apply(PACK).verified and k3s.api.published[-1]["unproven_input"] == ""
