@@ -7,10 +7,10 @@ out=${1:-$here}
 render() {
     yaml=$(helm template schedpatch "$here/../helm/schedpatch" --namespace kube-system --kube-version 1.30.0 "$@")
     echo "# Made from the Helm chart by packaging/manifests/render.sh. See docs/how-to/run-the-agent.md."
-    printf '%s\n' "$yaml" | sed -e '/^# Source: /d' -e '/^  annotations:$/d' -e '/^    helm\.sh\/hook/d'
+    printf '%s\n' "$yaml" | sed -e '/^# Source: /d'
 }
 
 # In a folder of its own, so that `kubectl apply -f packaging/manifests` does not retire what it installs.
 mkdir -p "$out/uninstall"
-render --show-only templates/retire.yaml >"$out/uninstall/retire.yaml"
-render --no-hooks >"$out/schedpatch.yaml"
+render --set retirement.now=true --show-only templates/retire.yaml >"$out/uninstall/retire.yaml"
+render >"$out/schedpatch.yaml"

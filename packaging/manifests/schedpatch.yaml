@@ -91,6 +91,21 @@ rules:
     resources: [leases]
     verbs: [create]
 ---
+# The age of its own ConfigMap tells the agent a new install from a restart.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: schedpatch-input
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: schedpatch
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [schedpatch]
+    verbs: [get]
+---
 # Events about a Node belong in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -114,6 +129,18 @@ metadata:
     app.kubernetes.io/name: schedpatch
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch}
+subjects:
+  - {kind: ServiceAccount, name: schedpatch, namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: schedpatch-input
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: schedpatch
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch-input}
 subjects:
   - {kind: ServiceAccount, name: schedpatch, namespace: "kube-system"}
 ---
@@ -188,6 +215,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - {name: SCHEDPATCH_CONFIGMAP, value: "kube-system/schedpatch"}
           ports:
             - {name: metrics, containerPort: 10269}
           # Seldom, since answering them is most of an idle agent's work.

@@ -45,6 +45,7 @@ def backing_off(what: str) -> Refused:
 @dataclass
 class RepairBackoff(Backoff):
     session: Session
+    _recovering: int | None = field(default=None, init=False)
 
     def check(self) -> None:
         """Raises if the repair that is due should not be made now."""
@@ -59,6 +60,15 @@ class RepairBackoff(Backoff):
                 raise refusal("repair-failed", message, remedy="Mend that, then run `schedpatch apply`.")
         if resting and _repeats_itself(change.state, plan):
             raise backing_off(plan.edits[-1].path if plan.edits else "the scheduler's config")
+
+    def note_recovery(self) -> None:
+        """Raises if recoveries have been failing. The first try at one is never put off."""
+        pending = self.session.store.pending()
+        number = pending.number if pending else None
+        if number == self._recovering and self.is_resting:
+            raise backing_off("the files while they are being put back")
+        self._recovering = number
+        self.note_try()
 
     def note_repair(self, change: Change) -> None:
         if _repeats_itself(change.state, change.plan):

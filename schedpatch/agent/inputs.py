@@ -20,6 +20,8 @@ class Input:
     options: PatchOptions
     folder: Path | None
     retired: bool = False
+    configmap: str | None = None
+    """As NAMESPACE/NAME, the one that is mounted at the folder."""
 
     def __post_init__(self) -> None:
         if any(spec.rpartition("=")[2] == STDIN for spec in self.options.file):

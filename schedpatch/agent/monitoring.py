@@ -5,7 +5,6 @@ import socketserver
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler
 
@@ -36,7 +35,7 @@ class Monitor:
 
     def show_last_change(self, kept: Iterable[Revision]) -> None:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
-            self._last_change.set(datetime.fromisoformat(change.time.replace("Z", "+00:00")).timestamp())
+            self._last_change.set(change.moment.timestamp())
 
     def show_extenders(self, faults: Mapping[str, Finding | None]) -> None:
         self._reachable.clear()

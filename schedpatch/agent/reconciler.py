@@ -48,6 +48,7 @@ class Reconciler:
             if not (self._changed or self._session.stop.is_set()):
                 self._repair(wiring)
             self._drifted = False
+            self._require_proof()
         self._show_standing()
         reported = self._report()
         return 0 if self._changed else self._retry_delay(reported)
@@ -63,8 +64,12 @@ class Reconciler:
     def _recover(self) -> None:
         """Ahead of everything else, which would be judged against files that are half changed."""
         session = self._session
+        if session.store.spilled():
+            with lock.held(session.host):
+                session.store.gather()
         if session.store.pending():
             with lock.held(session.host):
+                self._backoff.note_recovery()
                 self._log.findings(pipeline.recover_in_turn(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
@@ -75,10 +80,12 @@ class Reconciler:
         given = self._input.read()
         request = requests.agent_input(given.patches)
         if self._pending is None or self._pending.request.input != request.input:
-            self._pending = PendingInput(self._session, request)
+            self._pending = PendingInput(
+                self._session, request, given.patches, self._backoff, self._input.configmap
+            )
             self._log.info("input read", input=request.input, patches=[each.name for each in given.patches])
             self._log.findings(given.findings)
-        if self._pending.is_done:
+        if self._pending.is_done(wiring):
             self._pending.withdraw_failures()
             return
         try:
@@ -102,6 +109,11 @@ class Reconciler:
         self._backoff.note_repair(change)
         if change.plan.edits or change.plan.restart:
             self._monitor.repairs.inc()
+
+    def _require_proof(self) -> None:
+        """As a problem it is looked at again, and the other nodes are told when it is over."""
+        if doubt := reports.doubt_about(self._session, self._session.store)[1]:
+            raise NotYet(Finding("error", "unproven", f"the last change is not proven: {doubt}"))
 
     def _run(self, request: requests.Request) -> Change:
         try:
@@ -139,6 +151,9 @@ class Reconciler:
             self._monitor.problem = str(self._problems[0])
         elif self._changed:  # The next pass, which follows at once, finds out whether that was all.
             self._monitor.problem = "checking a change"
+        elif held := self._pending.held() if self._pending else []:
+            self._monitor.problem = f"removed or replaced by hand: {', '.join(held)}"
+            self._log.findings([Finding("warning", "held", self._monitor.problem)])
         elif self._monitor.problem:
             self._monitor.problem = None
             self._log.info("in sync")

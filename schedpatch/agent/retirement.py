@@ -37,4 +37,4 @@ def _is_pending(member: Member, patient: bool) -> bool:
     if report is None:
         return member.ready and patient
     unrecorded = report.condition == "drifted" and not report.config_digest
-    return bool(report.agent_patches) or report.condition == "changing" or unrecorded
+    return bool(report.agent_patches) or report.condition in ("changing", "unknown") or unrecorded

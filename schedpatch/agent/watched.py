@@ -10,7 +10,7 @@ from schedpatch.agent.inputs import Input
 from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
-from schedpatch.store.revisions import RECORD, REVISIONS, folder_of
+from schedpatch.store.revisions import RECORD, REVISIONS
 from schedpatch.verify import extender_health
 from schedpatch.wiring.protocol import Wiring
 
@@ -35,10 +35,14 @@ class WatchedFiles:
         self._folders.update(self.input.folders())
         with contextlib.suppress(Refused):
             self._folders.add(host.path(REVISIONS))
-            self._records = {host.path(f"{folder_of(n)}/{RECORD}") for n in self.session.store.numbers()[:1]}
-            wiring = self._wiring = self.session.detect(self.session.store.state())
+            store = self.session.store
+            self._records = {host.path(f"{store.folder_of(n)}/{RECORD}") for n in store.numbers()[:1]}
+            wiring = self._wiring = self.session.detect(state := store.state())
             node = wiring.node
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
+            self._files.update(map(host.path, state.needs.files if state.needs else ()))
+            if kept := base.unwired(wiring, state):
+                self._files.update(map(host.path, filter(None, (kept.config, kept.policy))))
             with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
                 for path in base.paths(wiring):
                     self._files.add(host.path(path))

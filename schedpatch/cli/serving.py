@@ -26,6 +26,14 @@ def agent(
     node_name: Annotated[
         str | None, typer.Option(metavar="NAME", envvar="NODE_NAME", help="This node's name in the cluster.")
     ] = None,
+    configmap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME",
+            envvar="SCHEDPATCH_CONFIGMAP",
+            help="The ConfigMap that is mounted at --patch-dir. Its age tells a new install from a restart.",
+        ),
+    ] = None,
     cluster: Annotated[
         bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
     ] = True,
@@ -50,7 +58,7 @@ def agent(
         session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
         session.progress, session.stop = log.info, stop
         session.canary, session.standby = canary, standby
-        source, monitor = Input(patches.options, patch_dir), Monitor()
+        source, monitor = Input(patches.options, patch_dir, configmap=configmap), Monitor()
         if listen:
             monitor.serve(listen)
         log.info("started", root=str(session.host.root), listen=listen)

@@ -8,7 +8,7 @@ import pytest
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.lab.sandbox import CHECKOUT
-from tests.support.live import extender_is_called
+from tests.support.live import extender_is_called, schedpatch
 
 CHART = "/root/packaging/helm/schedpatch"
 MANIFESTS = "/root/packaging/manifests"
@@ -154,3 +154,19 @@ def test_kept_patches_outlive_the_release_and_the_plain_manifests_take_them_over
     await_no_agent(node)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
     assert leftovers(node) == []
+
+
+def test_a_rendered_chart_patches_the_node_and_a_new_install_ends_a_hold(node, original):
+    rendered = node.helm("template", "schedpatch", CHART, NAMESPACE, "--set=extenders={csi}").stdout
+    node.kubectl("apply", "--filename=-", input=rendered)
+    await_patches(node, "csi")
+
+    schedpatch(node, "uninstall")
+    metrics = "curl --silent http://127.0.0.1:10269/metrics"
+    wait_until(lambda: "schedpatch_in_sync 0.0" in node.run(metrics).stdout, "the agent to notice")
+    node.kubectl("delete", "--filename=-", input=rendered)
+    await_no_agent(node)
+    assert node.read_bytes(SCHEDULER_MANIFEST) == original
+
+    helm(node, "install", "--set=extenders={csi}", "--wait")
+    assert extender_is_called(node)

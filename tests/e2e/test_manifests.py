@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from schedpatch import __version__
 from schedpatch.agent.inputs import Input
 from schedpatch.operations.patch_options import PatchOptions
-from tests.lab.binaries import helm_binary
+from tests.lab.binaries import helm_binary, kubectl_binary
 from tests.lab.sandbox import CHECKOUT
 
 CHART = CHECKOUT / "packaging/helm/schedpatch"
@@ -128,5 +128,16 @@ def test_apparmor_is_lifted_in_the_way_that_the_cluster_knows(version, has_field
 
 
 def test_the_retirement_job_goes_to_the_node_named():
-    job = render({"retirement": {"nodeName": "cp-2"}})["Job/schedpatch-retire"]
+    job = render({"retirement": {"nodeName": "cp-2", "now": True}})["Job/schedpatch-retire"]
     assert job["spec"]["template"]["spec"]["nodeName"] == "cp-2"
+    assert "annotations" not in job["metadata"]  # Argo CD would take it for a hook that it never runs.
+
+
+@pytest.mark.parametrize("values", [{}, {"retirement": {"nodeName": "cp-2"}}])
+def test_what_is_rendered_without_a_cluster_passes_kustomize_and_cannot_unpatch_a_node(tmp_path, values):
+    rendered = template(values).stdout
+    (tmp_path / "chart.yaml").write_text(rendered)
+    (tmp_path / "kustomization.yaml").write_text("resources: [chart.yaml]")
+    subprocess.run([kubectl_binary(), "kustomize", tmp_path], check=True)
+    assert "helm.sh/hook" not in rendered
+    assert [name for name in render(values) if "retire" in name] == []

@@ -31,6 +31,7 @@ listen:
 retirement:
   nodeName: ""          # a Ready control-plane node if empty
   deadlineSeconds: 280  # keep it below Helm's --timeout
+  now: false            # remove the patches now: for `helm template` and Argo CD, which run no uninstall
 
 priorityClassName: system-node-critical
 podAnnotations: {}

@@ -17,13 +17,13 @@ from tests.unit.live.support import DISK_FULL, IN_STANDBY, PACK, PACKS, SPREAD, 
 
 
 class Agent:
-    def __init__(self, node, folder, **choices):
+    def __init__(self, node, folder, configmap=None, **choices):
         self._node, self._folder, self._capture = node, folder, structlog.testing.LogCapture()
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
         self.monitor = Monitor()
         self._reconciler = Reconciler(
-            node.session(**choices), Input(PatchOptions(), folder), self.monitor, log
+            node.session(**choices), Input(PatchOptions(), folder, configmap=configmap), self.monitor, log
         )
 
     def ask(self, *options):
@@ -275,3 +275,78 @@ def test_an_undo_that_cannot_be_recorded_does_not_make_it_spin(node, agent):
     node.events.fail(recording(1), DISK_FULL, times=99)
 
     assert agent.reconcile() == 2 and "state-unwritable" in agent.codes
+
+
+def test_the_leader_is_found_under_a_lease_of_another_name(node, agent):
+    node.replace(MANIFEST, "--leader-elect=true", "--leader-elect-resource-name=ours")
+    node.clock.sleep(15)
+    node.api.member("cp-2")
+    node.api.elect("cp-2")
+    node.api.elect("cp-1", lease="ours")
+
+    agent.ask(PACK)
+
+    assert "standbys-first" in agent.codes and node.outcomes == []
+
+
+def test_it_goes_on_looking_at_an_unproven_change(node, agent):
+    node.schedulers(PACKS, ready=False)
+
+    assert agent.ask(PACK) == 2 and "not proven: /readyz" in agent.monitor.problem
+    assert agent.report["unproven_input"] == input_of(PACK)
+
+    node.scheduler.behaviour.ready = True
+    assert agent.reconcile() is None and agent.report["unproven_input"] == ""
+
+
+@pytest.mark.parametrize("standby", [True, False])
+@pytest.mark.parametrize("in_force", [True, False])
+def test_it_backs_off_after_three_restarts_from_a_tool_that_keeps_restoring_the_manifest(
+    node, tmp_path, in_force, standby
+):
+    agent, stock = Agent(node, tmp_path / "input", standby=standby), node.read(MANIFEST)
+    if in_force:
+        agent.ask(PACK)
+    earlier = len(node.outcomes) if in_force else 0
+    node.clock.on_tick(lambda: node.read(MANIFEST) != stock and node.write(MANIFEST, stock))
+    node.clock.sleep(15)
+
+    agent.ask(PACK)
+    for _ in range(5):
+        node.clock.sleep(2)
+        agent.reconcile()
+
+    assert len(node.outcomes) - earlier == 3 and "backing-off" in agent.codes
+
+
+def test_it_backs_off_from_a_recovery_that_keeps_failing(node, agent):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.events.fail(f"write {MANIFEST}", DISK_FULL, times=99)
+
+    for _ in range(6):
+        agent.reconcile()
+
+    assert len(node.events.like("say Rolling back")) == 3 and "backing-off" in agent.codes
+
+
+def test_a_patch_that_was_removed_by_hand_stays_out_until_a_new_install(node, tmp_path):
+    def start(installed):
+        node.api.put("configmaps", "schedpatch", {"creationTimestamp": installed})
+        agent = Agent(node, tmp_path / "input", configmap="kube-system/schedpatch")
+        agent.ask(PACK)
+        return agent
+
+    start("2020-01-01T00:00:00Z")
+    node.uninstall()
+
+    restarted = start("2020-01-01T00:00:00Z")
+    assert node.scheduler.config == "" and restarted.monitor.problem == "removed or replaced by hand: scoring"
+
+    reinstalled = start("2999-01-01T00:00:00Z")
+    assert PACKS in node.scheduler.config and reinstalled.monitor.problem is None
+
+
+@pytest.mark.parametrize(("by_hand", "in_sync"), [(SPREAD, False), (PACK, True)])
+def test_an_overridden_patch_is_not_in_sync_unless_it_is_the_same(node, agent, by_hand, in_sync):
+    node.apply(by_hand)
+    assert agent.ask(PACK) is None and (agent.monitor.problem is None) == in_sync

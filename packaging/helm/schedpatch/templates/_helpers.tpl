@@ -43,3 +43,11 @@ tolerations:
 {{- end }}
 {{- first $ready | default "" }}
 {{- end }}
+
+{{/*
+Not empty when Helm itself manages the release. `helm template`, and so kustomize and Argo CD, ask no cluster,
+and would apply a hook like any other object: the uninstall's would unpatch every node.
+*/}}
+{{- define "schedpatch.runsHooks" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
+{{- end }}

@@ -66,6 +66,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - {name: SCHEDPATCH_CONFIGMAP, value: {{ printf "%s/schedpatch" .Release.Namespace | quote }}}
           ports:
             - {name: metrics, containerPort: {{ int .Values.listen.port }}}
           # Seldom, since answering them is most of an idle agent's work.

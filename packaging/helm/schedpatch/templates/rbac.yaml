@@ -88,6 +88,30 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch}
 {{ include "schedpatch.subjects" . }}
 ---
+# The age of its own ConfigMap tells the agent a new install from a restart.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: schedpatch-input
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [schedpatch]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: schedpatch-input
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "schedpatch.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch-input}
+{{ include "schedpatch.subjects" . }}
+---
 # Events about a Node belong in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

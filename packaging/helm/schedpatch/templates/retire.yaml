@@ -1,4 +1,4 @@
-{{- if not .Values.keepPatches -}}
+{{- if or .Values.retirement.now (and (include "schedpatch.runsHooks" .) (not .Values.keepPatches)) -}}
 # The running agents see this marker in their input, and remove their patches node by node.
 apiVersion: v1
 kind: ConfigMap
@@ -7,10 +7,12 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "schedpatch.labels" . | nindent 4 }}
+  {{- if not .Values.retirement.now }}
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-weight: "0"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+  {{- end }}
 data:
   retire: ""
 ---
@@ -21,10 +23,12 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "schedpatch.labels" . | nindent 4 }}
+  {{- if not .Values.retirement.now }}
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-weight: "1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- end }}
 spec:
   activeDeadlineSeconds: {{ int .Values.retirement.deadlineSeconds }}
   template:

@@ -1,3 +1,4 @@
+{{- if and (include "schedpatch.runsHooks" .) (not .Values.retirement.now) -}}
 # An interrupted uninstall can leave its marker, which would retire the new agents at once.
 # Helm replaces any marker with this empty one, and then deletes it.
 apiVersion: v1
@@ -10,3 +11,4 @@ metadata:
   annotations:
     helm.sh/hook: pre-install
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
