@@ -1,5 +1,6 @@
 """`detect`, `status`, `doctor` and `history`."""
 
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Annotated, Any
 
@@ -88,10 +89,17 @@ def doctor(node: OnNode, as_json: Json = False) -> None:
         else:
             output.findings(findings, as_result=True)
             if not errors_in(findings):
-                output.say("No known fault was found.", colour="green")
+                _say_no_fault(findings)
             if node.offline:
                 output.say(OFFLINE)
         output.exit_on(findings)
+
+
+def _say_no_fault(findings: Sequence[Finding]) -> None:
+    if any(finding.code in doctoring.UNCHECKED for finding in findings):
+        output.say("Not everything could be checked. The rest shows nothing wrong.", colour="yellow")
+    else:
+        output.say("No known fault was found.", colour="green")
 
 
 @grouped

@@ -26,7 +26,9 @@ _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?s:.+?)(?=-----END|\Z)",
-        r"(://[^/\s:@]*:)[^/\s]+(?=@)",
+        # A user's name may hold an @, and a password anything; a port and a path are neither.
+        r"(://[^/\s:\[]*:)(?!\d+/)[^\s\"']+(?=@)",
+        r"(://[^/\s:\[]*:)[^/\s]+(?=@)",
         r"(https?://)[^/\s:@]+(?=@)",
         r"(\bAuthorization[\"']?[:=] ?[\"']?(?:Bearer|Basic) )[\w.~+/=-]+",
         r"(\bK10)[0-9a-f]{64}::[^\s\"']+",

@@ -4,26 +4,29 @@ The server must start, so whatever this version cannot take is left out and repo
 recorded, and `status` goes on naming the problem.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from schedpatch.config.compose import compose
-from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, Target, errors_in
+from schedpatch.config.tables.schema import TLS_FILES
+from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, errors_in
 from schedpatch.operations.change import base, pipeline, undo
 from schedpatch.operations.change.job import Change, Job
-from schedpatch.operations.change.planning import plan_for
+from schedpatch.operations.change.planning import plan_for, render
 from schedpatch.operations.requests import DesiredState, repair
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.verify import faults
-from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.protocol import Wiring, on_host
 
+FLAG_CODES = ("dead-gate", "unknown-flag", "gate-unchecked")
 PATIENCE_SECONDS = 10
 """For a look by the agent, or a change that is still at its checks, to let go of the lock."""
 
 
 def prepare(session: Session) -> list[Finding]:
     """Edits files and has systemd read them again. It restarts nothing, and asks no API server."""
-    session = replace(session, starting=True)
+    session = replace(session, starting=True, lenient=True)
     try:
         with lock.held(session.host, patience=0 if session.store.pending() else PATIENCE_SECONDS):
             pending = session.store.pending()
@@ -42,10 +45,10 @@ def _rerender(session: Session) -> list[Finding]:
     wiring = session.detect(state)
     if not wiring.node.wired:
         return []  # Somebody may have unwired it to get the server up.
-    rendering, findings = _best_rendering(session, wiring, state)
+    rendering, found, findings = _best_rendering(session, wiring, state)
     if rendering is None:
         return findings
-    plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering), state)
+    plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering, found), state)
     if not plan.edits:
         return findings
     job = Job(session, replace(repair(), command="prestart"), session.store)
@@ -64,35 +67,68 @@ def _before_start(plan: Plan, state: State) -> Plan:
     return replace(plan, edits=edits, restart=False, goal=replace(plan.goal, originals=originals))
 
 
-def _best_rendering(session: Session, wiring: Wiring, state: State) -> tuple[Rendering | None, list[Finding]]:
+def _best_rendering(
+    session: Session, wiring: Wiring, state: State
+) -> tuple[Rendering | None, Base, list[Finding]]:
     """Everything; failing that the present config, if it would start; failing that, as much as would."""
-    found = Base()
+    found, startable = Base(), partial(_startable, session, wiring, state)
     try:
-        found, problems = base.read(session, wiring)
-        if not problems:
-            return compose(base.target(wiring, found), found, state.patches), []
+        found, problems = base.read(session, wiring, state)
+        if not errors_in(problems):
+            return startable(found, state.patches), found, problems
     except Refused as refused:
         problems = list(refused.findings)
-    if not errors_in(faults.in_files(wiring)):
+    if not (errors_in(faults.in_files(wiring)) or any(each.code in FLAG_CODES for each in problems)):
         message = "the config stays as it is, since this version accepts it"
-        return None, [*problems, Finding("note", "config-kept", message)]
+        return None, found, [*problems, Finding("note", "config-kept", message)]
 
-    rendering, left_out = _salvage(base.target(wiring, found), found, state.patches)
+    rendering, left_out = _salvage(startable, found, state.patches)
     message = f"left out so that the server can start: {', '.join(left_out) or 'the base'}"
-    return rendering, [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")]
+    return (
+        rendering,
+        found,
+        [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")],
+    )
 
 
-def _salvage(target: Target, base: Base, patches: tuple[Patch, ...]) -> tuple[Rendering, list[str]]:
+def _startable(
+    session: Session, wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]
+) -> Rendering:
+    """Nothing here could roll a crash back, so a gate that cannot be checked is left out too."""
+    rendering = render(session, wiring, state, found, patches)
+    ours = {
+        *(patch.origin for patch in patches),
+        *(value for patch in patches for value in patch.flags.values()),
+    }
+    faulty = [
+        each
+        for each in rendering.findings
+        if each.code in (*FLAG_CODES, "file-missing") and each.where in ours
+    ]
+    for extender in rendering.extenders:
+        for path in filter(None, map((extender.get("tlsConfig") or {}).get, TLS_FILES)):
+            if not wiring.host.is_file(on_host(wiring, path)):
+                faulty.append(
+                    Finding("error", "file-missing", "is named in an extender's tlsConfig, and is gone", path)
+                )
+    if faulty:
+        raise Refused(*faulty)
+    return rendering
+
+
+def _salvage(
+    startable: Callable[[Base, Sequence[Patch]], Rendering], base: Base, patches: Sequence[Patch]
+) -> tuple[Rendering, list[str]]:
     kept: list[Patch] = []
     left_out = []
     try:
-        rendering = compose(target, base, kept)
+        rendering = startable(base, kept)
     except Refused:
         base, left_out = Base(), ["the base"]
-        rendering = compose(target, base, kept)
+        rendering = startable(base, kept)
     for patch in patches:
         try:
-            rendering = compose(target, base, [*kept, patch])
+            rendering = startable(base, [*kept, patch])
             kept.append(patch)
         except Refused:
             left_out.append(patch.name)

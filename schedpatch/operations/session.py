@@ -36,6 +36,8 @@ class Session:
     stop: threading.Event = field(default_factory=threading.Event)
     canary: bool = True
     standby: bool = True
+    lenient: bool = False
+    """For going back, which a broken file that is not schedpatch's must not prevent."""
 
     @property
     def supervises(self) -> bool:
@@ -58,7 +60,9 @@ class Session:
         if isinstance(detection.wire, Finding):
             raise Refused(detection.wire)
         recorded = state if state.distro == detection.distro else State()
-        hints = Hints(self.version, self.method or recorded.method, recorded.displaced, self.starting)
+        hints = Hints(
+            self.version, self.method or recorded.method, recorded.displaced, self.starting, self.lenient
+        )
         return detection.wire(hints)
 
     def api(self, node: Node) -> closing[Api]:
@@ -74,7 +78,18 @@ class Session:
 
     def _detection(self, recorded: str | None) -> Detection:
         distros = [distro_named(self.distros, self.distro)] if self.distro else self.distros
-        detections = [detection for distro in distros if (detection := distro.detect(self.host))]
+        detections: list[Detection] = []
+        failures = {}
+        for distro in distros:
+            try:
+                detections += filter(None, [distro.detect(self.host)])
+            except Refused as refused:
+                failures[distro.names] = refused
+        # What another distro has left behind does not matter once this node's own is found.
+        is_found = any(not each.faint for each in detections)
+        for names, failure in failures.items():
+            if not is_found or recorded in names:
+                raise failure
         preferences: list[Callable[[Detection], bool]] = [
             lambda each: not each.faint,
             lambda each: each.running,

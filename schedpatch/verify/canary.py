@@ -10,7 +10,7 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import dig, mappings_in, references
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding, Proven
-from schedpatch.verify import access, election, in_force
+from schedpatch.verify import election, in_force
 from schedpatch.wiring.protocol import Wiring
 
 SETTLED_SECONDS = 5
@@ -34,7 +34,7 @@ def attempt(
 ) -> Proven | Finding | str:
     """The proof; or a note on why there can be none; or this scheduler's reason for not binding the pod."""
     try:
-        if _leader(wiring) not in (None, election.this_host()):
+        if election.leader(wiring) not in (None, election.this_host()):
             patience = SETTLED_SECONDS
         verdict = _send(wiring, connect, wait, patience)
         # A pod that is turned down waits for the cluster to change, so a passing fault needs a fresh one.
@@ -42,7 +42,7 @@ def attempt(
             if not verdict.node and verdict is not SILENCE:
                 wait(lambda: None, RETRY_SECONDS)
                 verdict = _send(wiring, connect, wait, patience)
-        leader = _leader(wiring)
+        leader = election.leader(wiring)
     except ApiError as error:
         return unproven(str(error))
     if leader == election.this_host() or not (leader or verdict.node):
@@ -73,8 +73,3 @@ def _hard_spread(profile: dict[str, Any]) -> list[dict[str, Any]]:
         for constraint in mappings_in(dig(entry, "args", "defaultConstraints"))
         if constraint.get("whenUnsatisfiable") == "DoNotSchedule"
     ]
-
-
-def _leader(wiring: Wiring) -> str | None:
-    with access.as_scheduler(wiring) as api:
-        return election.of(wiring).leader(api)

@@ -71,7 +71,7 @@ class Client:
 
 def of(wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool) -> Client:
     """The running scheduler, if there is one, shows what its successor's surroundings will be."""
-    environment = instance.environment() if instance else {}
+    environment = wiring.node.environment or (instance.environment() if instance else {})
     proxies = {
         n: value for n in PROXY_VARIABLES if (value := environment.get(n) or environment.get(n.lower()))
     }
@@ -109,9 +109,11 @@ def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) ->
             return address
     if dns is None or name == "localhost" or _is_address(name):
         return name
-    if urls.names_a_service(f"http://{name}"):
+    try:
+        return _ask_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
+    except http.Unreachable:
         _require_service(connect, name)
-    return _ask_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
+        raise
 
 
 def _is_address(name: str) -> bool:
@@ -122,12 +124,12 @@ def _is_address(name: str) -> bool:
 
 def _require_service(connect: Connect, name: str) -> None:
     """It tells a missing Service from missing DNS."""
-    service, namespace = (*name.split("."), "kube-system")[:2]
+    if not (urls.names_a_service(f"http://{name}") and (service := urls.service_in(name))):
+        return
     with contextlib.suppress(ApiError), connect() as api:
-        if api.service_address(service, namespace) is None:
-            raise http.Unreachable(
-                f"{name} does not resolve: no Service {namespace}/{service} has a cluster IP"
-            )
+        if api.service_address(*service) is None:
+            message = f"{name} does not resolve: no Service {service[1]}/{service[0]} has a cluster IP"
+            raise http.Unreachable(message)
 
 
 def _ask_cluster_dns(settings: ClusterDns, name: str) -> str:

@@ -1,14 +1,16 @@
 """The scheduler's leader election: whether it holds one, and which host is winning it."""
 
+import contextlib
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from schedpatch.cluster.connect import Api
+from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import parse_bool, references
 from schedpatch.config.merging.carry import ELECTION_FLAGS_WIN
-from schedpatch.model import KubeVersion, Source
-from schedpatch.verify import in_force
+from schedpatch.model import KubeVersion, Refused, Source
+from schedpatch.verify import access, in_force
 from schedpatch.wiring.protocol import Wiring
 
 
@@ -25,6 +27,19 @@ class Election:
 
 def of(wiring: Wiring) -> Election:
     return given(wiring.node.flags, in_force.config(wiring), wiring.node.version)
+
+
+def leader(wiring: Wiring) -> str | None:
+    """Asked with the scheduler's own credentials, which may read its lease whatever that is called."""
+    with access.as_scheduler(wiring) as api:
+        return of(wiring).leader(api)
+
+
+def leading_host(wiring: Wiring) -> str | None:
+    """None if it cannot be told."""
+    with contextlib.suppress(ApiError, Refused):
+        return leader(wiring)
+    return None
 
 
 def given(flags: Mapping[str, str], config: Source | None, version: KubeVersion | None) -> Election:

@@ -1,31 +1,84 @@
 """What the files say would keep the scheduler from starting, as they stand."""
 
+from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
+from schedpatch.config.tables.versions import NEWEST_MEASURED, is_stock
 from schedpatch.config.validate import validate
-from schedpatch.model import Finding, Refused, Source, errors_in
+from schedpatch.model import Finding, KubeVersion, Node, Refused, Source, errors_in
+from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
 
+# Between them, these read every format.
+_MINORS = (18, 20, 22, 25, 28, NEWEST_MEASURED)
 UNMOUNTED = "which is not mounted into the scheduler's pod"
 REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
 
 
 def in_files(wiring: Wiring) -> list[Finding]:
-    return wiring.faults() + _when_run_with(wiring, wiring.node.flags, wiring.node.image)
+    node = wiring.node
+    lacking = in_flags(wiring, node.flags, node.image, may_ask=wiring.host.live)
+    return wiring.faults() + _when_run_with(wiring, node.flags, node.image) + lacking + _in_flag_files(wiring)
 
 
 def in_base(wiring: Wiring) -> list[Finding]:
     """What would keep the scheduler from starting if schedpatch were taken out."""
-    return errors_in(_when_run_with(wiring, wiring.node.base_flags, wiring.node.base_image))
+    node = wiring.node
+    ours = {name: path for name, path in flags.files_in(node.base_flags).items() if path in node.added_mounts}
+    unmounted = [_unmounted_file(node, name, path) for name, path in ours.items()]
+    return errors_in(_when_run_with(wiring, node.base_flags, node.base_image)) + unmounted
+
+
+def in_flags(wiring: Wiring, given: dict[str, str], image: str | None, *, may_ask: bool) -> list[Finding]:
+    """Flags and gates that this version lacks. A scheduler that is running with them outranks the table."""
+    node = wiring.node
+    found = check_flags(given, node.version, image, node.wiring_files[0]) if node.version else []
+    now = health.of(wiring) if found and may_ask else None
+    return (
+        []
+        if now and now.instance and not now.problem and wiring.supervisor.runs_as_written(now.instance)
+        else found
+    )
+
+
+def missing_file(flag: str, path: str) -> Finding:
+    message = f"is named by --{flag}, and is not a file on this node"
+    return Finding("error", "file-missing", message, path, "Put it there.", forceable=True)
+
+
+def _in_flag_files(wiring: Wiring) -> list[Finding]:
+    node, findings = wiring.node, []
+    for name, path in flags.files_in(node.flags).items():
+        seen = wiring.host_path(path)
+        if seen is None and wiring.host.is_file(path):
+            findings.append(_unmounted_file(node, name, path))
+        elif not wiring.host.is_file(seen or path) and (seen or is_stock(node.image)):
+            findings.append(missing_file(name, seen or path))
+    return findings
+
+
+def _unmounted_file(node: Node, flag: str, path: str) -> Finding:
+    message, remedy = f"--{flag} names {path}, {UNMOUNTED}", "Run `schedpatch apply`, which mounts it."
+    return Finding("error", "not-mounted", message, node.wiring_files[0], remedy)
 
 
 def _when_run_with(wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
-    node = wiring.node
-    if node.version is None:
-        return []
-    findings = []
-    for name in flags.dead_flags(node.version, given):
-        message = f"Kubernetes {node.version} has no flag --{name}, so the scheduler exits at once"
+    if wiring.node.version:
+        return _on_version(wiring, wiring.node.version, given, image)
+    # Without a version, only what would be wrong on every one.
+    each = (_on_version(wiring, KubeVersion(minor), given, image) for minor in _MINORS)
+    *others, newest = [{(finding.code, finding.where): finding for finding in found} for found in each]
+    certain = [finding for key, finding in newest.items() if all(key in found for found in others)]
+    message = "the Kubernetes version is not known, so only faults that hold on every version were looked for"
+    return [*certain, Finding("warning", "not-checked", message, remedy="Give it with --kube-version.")]
+
+
+def _on_version(
+    wiring: Wiring, version: KubeVersion, given: dict[str, str], image: str | None
+) -> list[Finding]:
+    node, findings = wiring.node, []
+    for name in flags.dead_flags(version, given):
+        message = f"Kubernetes {version} has no flag --{name}, so the scheduler exits at once"
         remedy = "Run `schedpatch apply`, which removes it and migrates any Policy."
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
 
@@ -34,13 +87,13 @@ def _when_run_with(wiring: Wiring, given: dict[str, str], image: str | None) -> 
         return wiring.host.source(on_host) if on_host else None
 
     for name in ("config", "policy-config-file"):
-        if not (path := given.get(name)) or flags.dead_flags(node.version, [name]):
+        if not (path := given.get(name)) or flags.dead_flags(version, [name]):
             continue
         try:
             source = None if (missing := _unreadable(wiring, name, path)) else read(path)
             findings += missing
             if source:
-                findings += validate(source, node.version, flags=given, image=image, read=read)
+                findings += validate(source, version, flags=given, image=image, read=read)
                 findings += _unmounted(wiring, source)
         except Refused as refused:
             findings += refused.findings

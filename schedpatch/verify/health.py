@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from schedpatch.cluster import connect
+from schedpatch.cluster.members import ApiError
 from schedpatch.config import configz
 from schedpatch.host import Host, Instance, http
 from schedpatch.model import Node, Rendering
+from schedpatch.verify import access
 from schedpatch.wiring.protocol import Launch, Observer, Wiring
 
 TIMEOUT_SECONDS = 2
 SERVES_HTTPS_SINCE = 13
+READYZ_SINCE = 31
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,21 @@ def check(observer: Observer, url: str) -> Health:
 
 def of(wiring: Wiring) -> Health:
     return check(wiring.supervisor, endpoint(wiring.node)[0])
+
+
+def doubt(wiring: Wiring) -> str | None:
+    """Why the scheduler cannot be seen to be at work, if it cannot."""
+    now, node = of(wiring), wiring.node
+    if now.instance is None or now.problem:
+        return f"the scheduler is unhealthy: {now.problem}"
+    has_readyz = node.version and node.version.minor >= READYZ_SINCE
+    if has_readyz and (problem := problem_with(endpoint(node)[0], now.instance, "/readyz")):
+        return problem
+    try:
+        with access.as_scheduler(wiring) as api:
+            return next((each.message for each in access.findings(api, node.version, ())), None)
+    except ApiError as error:
+        return f"the scheduler cannot reach the API server: {error}"
 
 
 def loaded(wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:

@@ -9,7 +9,7 @@ from tests.lab import KUBEADM_CONFIG, SCHEDULER_MANIFEST, LabNode, wait_until
 from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
-CRASHES = ("--scheduler-arg", "tls-cert-file=/nope")
+CRASHES = ("--scheduler-arg", "tls-cert-file=/etc/hostname")
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,13 @@
 """Things going wrong in the middle of a change, on a real node."""
 
+import json
 import os
 import signal
 from contextlib import contextmanager
 
 import pytest
 
-from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
@@ -24,6 +25,16 @@ while b"Restarting" not in seen:
     seen += os.read(terminal, 4096)
 os.close(terminal)
 sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+"""
+# Adds a flag this long after the final manifest is in place, which is as its pod is starting.
+EDIT_ONCE_WIRED = """
+import os, pathlib, sys, time
+manifest, flag, delay = pathlib.Path(sys.argv[1]), sys.argv[2], float(sys.argv[3])
+while "config-digest" not in (text := manifest.read_text()) or "handover" in text:
+    time.sleep(0.005)
+time.sleep(delay)
+manifest.with_name(".edit").write_text(text.replace(flag, flag + "    - --v=1\\n"))
+os.rename(manifest.with_name(".edit"), manifest)
 """
 
 
@@ -101,18 +112,38 @@ def test_a_killed_uninstall_is_finished_by_the_next_command(node):
     assert is_unchanged(node)
 
 
-def test_a_second_run_is_refused_and_an_edit_made_meanwhile_survives(node):
+def test_a_second_run_is_refused(node):
     first = started_at(node, "stays up")
     first.send_signal(signal.SIGSTOP)
     assert schedpatch(node, "apply", "--scoring", "most-allocated", "--json", status=2).codes == ["locked"]
     assert "in-progress" in schedpatch(node, "status", "--json", status=None).codes
-
-    flag = "    - --leader-elect=true\n"
-    node.write(SCHEDULER_MANIFEST, node.read(SCHEDULER_MANIFEST).replace(flag, flag + "    - --v=1\n"))
     os.kill(first.pid, signal.SIGCONT)  # nsenter has stopped too, and passes this on.
-    said = first.stderr.read()
-    assert ("something else changed" in said, first.wait()) == (True, 3), said
-    assert node.read(SCHEDULER_MANIFEST) == node.stock.replace(flag, flag + "    - --v=1\n")
+    assert first.wait() == 0
+
+
+@pytest.mark.parametrize("option", ["--standby", "--no-standby"])
+@pytest.mark.parametrize("delay", [0, 0.3, 0.6])
+def test_an_edit_made_as_the_new_pod_starts_survives_and_the_scheduler_comes_back(node, delay, option):
+    flag = "    - --leader-elect=true\n"
+    editor = node.popen(["python3", "-c", EDIT_ONCE_WIRED, SCHEDULER_MANIFEST, flag, str(delay)])
+    try:
+        assert "something else changed" in schedpatch(node, *APPLY[1:], option, status=3).stderr
+        assert node.read(SCHEDULER_MANIFEST) == node.stock.replace(flag, flag + "    - --v=1\n")
+    finally:
+        editor.kill()
+        editor.communicate()
+    node.write(SCHEDULER_MANIFEST, node.stock)
+    wait_until(lambda: not node.run("pgrep -f 'v=[1]'", check=False).stdout and node.scheduler_pid(), "stock")
+
+
+def test_before_1_30_an_ignorable_extender_that_binds_does_block_pods_as_the_warning_says(node):
+    node.start_extender(8890)
+    binder = {"urlPrefix": "http://127.0.0.1:8890", "bindVerb": "bind", "ignorable": True}
+    node.write("/root/binder.json", json.dumps({"extenders": [binder]}))
+    assert "ignorable-binder" in schedpatch(node, "apply", "-f", "/root/binder.json", "--json").codes
+    node.stop_extender(8890)
+    with pytest.raises(LabError, match="connection refused"):
+        node.bind_pod(timeout=3)
 
 
 def test_a_stopped_kubelet_refuses_an_apply_and_does_not_block_an_uninstall(node):
@@ -148,7 +179,7 @@ def test_with_the_api_server_stopped_the_output_says_what_is_unproven(node):
         result = schedpatch(node, "apply", "--extender", "csi", "--force", "--json").json
         assert (result["changed"], result["verified"]) == (True, False)
         assert any("API server could not be asked" in gap for gap in result["unverified"])
-        schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/nope", "--force", status=3)
+        schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/etc/hostname", "--force", status=3)
     finally:
         node.run(["mv", "/root/kube-apiserver.yaml", API_SERVER])
     wait_until(

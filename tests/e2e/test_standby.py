@@ -101,7 +101,7 @@ def test_a_left_standby_does_no_harm_to_a_kubeadm_upgrade(node):
 
 def test_what_cannot_start_never_reaches_the_real_scheduler(node):
     pid = node.scheduler_pid()
-    run = schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/nope", status=3)
+    run = schedpatch(node, "apply", "--scheduler-arg", "tls-cert-file=/etc/hostname", status=3)
     assert "before the real scheduler was touched" in run.stderr
     assert node.scheduler_pid() == pid
 

@@ -1,18 +1,65 @@
 """Reading the base: what configured the scheduler before schedpatch. It is read afresh for every plan."""
 
+import shlex
 from collections.abc import Iterator
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
-from schedpatch.model import Base, Finding, Source, Target
+from schedpatch.model import Base, BaseFiles, Finding, Source, State, Target
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 POLICY_KEY = "policy.cfg"
+_UNWIRED = "was wired in by hand, and an upgrade or an installer has taken it out;"
 
 
-def read(session: Session, wiring: Wiring) -> tuple[Base, list[Finding]]:
-    """What there is of it, and a finding for each part that is missing."""
+def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Finding]]:
+    """What there is of it, and a finding for each part that is missing or that an upgrade has unwired."""
+    found, missing = _as_wired(session, wiring)
+    earlier = unwired(wiring, state)
+    if earlier is None:
+        return found, missing
+    config, policy = (wiring.host.source(path) if path else None for path in (earlier.config, earlier.policy))
+    if found != Base() or missing or not (config or policy):
+        return found, [*missing, lost(earlier)]
+    message = f"{_UNWIRED} schedpatch keeps its settings in force"
+    remedy = "To drop them, move the file away and run `schedpatch apply`."
+    kept = Finding("warning", "base-kept", message, earlier.config or earlier.policy or "", remedy)
+    return Base(config, policy, is_unwired=True), [kept]
+
+
+def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
+    """The recorded base, if it left the wiring together with schedpatch, as it does in an upgrade."""
+    node, earlier = wiring.node, state.base
+    if earlier is None:
+        displaced = (state.displaced.flags.get(name) for name in PATH_FLAGS)
+        config, policy = (str(swap.theirs) if swap and swap.theirs else None for swap in displaced)
+        earlier = BaseFiles(config, policy)
+    named = {
+        each
+        for name in PATH_FLAGS
+        if (path := node.base_flags.get(name))
+        for each in (path, on_host(wiring, path))
+    }
+    main = earlier.config or earlier.policy
+    return earlier if main and main not in named and (earlier.is_unwired or not node.wired) else None
+
+
+def lost(files: BaseFiles) -> Finding:
+    path = files.config or files.policy or ""
+    remedy = f"To have them again: schedpatch apply -f {shlex.quote(path)}"
+    return Finding("warning", "base-lost", f"{_UNWIRED} its settings are no longer in force", path, remedy)
+
+
+def files_of(base: Base) -> BaseFiles:
+    config, policy = (
+        each.name if each and each.name.startswith("/") else None for each in (base.config, base.policy)
+    )
+    return BaseFiles(config, policy, base.is_unwired)
+
+
+def _as_wired(session: Session, wiring: Wiring) -> tuple[Base, list[Finding]]:
     node = wiring.node
     config = _file(wiring, node.base_flags.get("config"))
     location = references.policy_location(node.known_version(), node.base_flags, _source(config))

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
+from schedpatch.cluster.rollout import Hold
 from schedpatch.model import BOUND_A_POD, Finding, Gap, Node, Plan, Proven, Result, Revision, State
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.handover import Handover
@@ -38,6 +39,7 @@ class Change:
     canary_was_bound: bool | None = None
     failure: str = ""
     """What is wrong with the scheduler after an uninstall, which is kept all the same."""
+    hold: Hold | None = None
     executor: Executor | None = None
     handover: Handover | None = None
     restart: Restart | None = None

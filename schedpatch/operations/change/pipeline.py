@@ -8,7 +8,7 @@ from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import carrying_out, concluding, preparing, turn
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.policy import Queueing
-from schedpatch.operations.change.undo import recover, unfinished
+from schedpatch.operations.change.undo import recover, spilled, unfinished
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -26,13 +26,19 @@ CARRY_OUT: tuple[Phase, ...] = (
     carrying_out.try_canary,
     carrying_out.open_journal,  # From here on, a failure is undone.
     carrying_out.start_standby,
+    carrying_out.keep_turn,
     carrying_out.run_steps,
     carrying_out.release_standby,
     carrying_out.prove,
     carrying_out.clean_up,
     carrying_out.commit,
 )
-CONCLUDE: tuple[Phase, ...] = (concluding.clear_stray_standby, concluding.confirm, concluding.name_gaps)
+CONCLUDE: tuple[Phase, ...] = (
+    concluding.clear_stray_standby,
+    concluding.confirm,
+    concluding.name_gaps,
+    concluding.report_afresh,
+)
 
 
 def preview(session: Session, request: Request) -> Change:
@@ -47,9 +53,14 @@ def run(
     session: Session, request: Request, warn: Callable[[Sequence[Finding]], None] | None = None
 ) -> Change:
     """`warn` is told what the checks found, before anything is changed."""
-    job = Job(session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state))
-    with lock.held(session.host):
-        recovered = recover_in_turn(session, job.store, request.policy.queueing)
+    policy, host = request.policy, session.host
+    session = replace(session, lenient=policy.goes_back)
+    job = Job(
+        session, request, Store(host, skip_damaged=policy.skips_damaged_state, may_spill=policy.goes_back)
+    )
+    with lock.held(host, may_spill=policy.goes_back):
+        job.store.gather()
+        recovered = recover_in_turn(session, job.store, policy.queueing)
         try:
             change = through(PREPARE, job, preparing.detect(job))
             if change.needed:
@@ -59,7 +70,7 @@ def run(
         except Refused as refused:
             raise type(refused)(*recovered, *refused.findings) from None
         change = through(CONCLUDE, job, change)
-    return replace(change, findings=recovered + change.findings)
+    return replace(change, findings=recovered + change.findings + spilled(job.store))
 
 
 def recover_in_turn(session: Session, store: Store, queueing: Queueing) -> list[Finding]:

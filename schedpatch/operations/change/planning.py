@@ -1,14 +1,30 @@
 """From a node and a desired state to a plan. Reads files; writes nothing."""
 
+import contextlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
+from schedpatch.config.documents import references
 from schedpatch.host import Host
-from schedpatch.model import Edit, Finding, Node, Original, Plan, Refused, Rendering, Source, State, digest
-from schedpatch.operations.change import base
+from schedpatch.model import (
+    CONFIG_FILE,
+    Base,
+    Edit,
+    Finding,
+    Node,
+    Original,
+    Patch,
+    Plan,
+    Refused,
+    Rendering,
+    Source,
+    State,
+    digest,
+)
+from schedpatch.operations.change import base, fitting
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.wiring.bridge import bridged
@@ -18,16 +34,44 @@ from schedpatch.wiring.protocol import Wiring
 def make_plan(session: Session, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     if not desired.installed:
         return _removal(wiring, state, desired)
-    found, missing = base.read(session, wiring)
+    found, remarks = base.read(session, wiring, state)
     try:
-        rendering = compose(base.target(wiring, found), found, desired.patches)
+        rendering = render(session, wiring, state, found, desired.patches)
     except Refused as refused:
-        raise Refused(*missing, *refused.findings) from None
-    plan = plan_for(wiring, state, desired, rendering)
-    return replace(plan, findings=(*missing, *plan.findings))
+        raise Refused(*remarks, *refused.findings) from None
+    plan = plan_for(wiring, state, desired, rendering, found)
+    return replace(
+        plan, findings=(*remarks, *plan.findings, *fitting.base_flags(session, wiring, rendering.needs))
+    )
 
 
-def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Rendering) -> Plan:
+def render(
+    session: Session, wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]
+) -> Rendering:
+    """Raises `Refused` if there can be no config. An error among its findings is one of this node's."""
+    node, target, cluster_dns = wiring.node, base.target(wiring, found), None
+    # What was chosen for the recorded patches stands, or a newer schedpatch would restart the scheduler.
+    if state.needs and tuple(patches) == state.patches:
+        if state.version and state.version.minor == target.version.minor:
+            target = replace(target, api=_api_in_force(wiring.host, node))
+        if not found.is_unwired or state.base == base.files_of(found):
+            cluster_dns = state.needs.cluster_dns
+    rendering = fitting.with_files(wiring, compose(target, found, patches))
+    rendering = fitting.with_dns(session, node, rendering, cluster_dns)
+    return replace(
+        rendering,
+        findings=(*rendering.findings, *fitting.patches_flags(node, state, patches, rendering.needs)),
+    )
+
+
+def _api_in_force(host: Host, node: Node) -> str | None:
+    with contextlib.suppress(Refused):
+        if config := host.source(f"{node.config_dir}/{CONFIG_FILE}"):
+            return str(references.salvage(config).get("apiVersion", "")).rpartition("/")[2]
+    return None
+
+
+def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Rendering, found: Base) -> Plan:
     node = wiring.node
     writes = _config_writes(wiring.host, node, rendering)
     # A file that differs only in spelling, such as a copy made by hand, is already loaded.
@@ -49,8 +93,9 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         created_dirs=tuple(sorted(created, reverse=True)),
         agent_input=desired.agent_input,
         held=desired.held,
+        base=base.files_of(found),
     )
-    findings = [*rendering.findings, *rewiring.findings, *_missing_files(wiring.host, rendering)]
+    findings = [*rendering.findings, *rewiring.findings]
     if config_changed and node.wired and state.needs is None and any(edit.before for edit in writes):
         message = (
             "is in use, but no patches are recorded for it, so whatever it holds beyond these would be lost"
@@ -65,7 +110,8 @@ def _removal(wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     edits = [replace(edit, after=_original(state, edit) or edit.after) for edit in rewiring.edits]
     edits += _retirements(wiring.host, wiring.node, keep=set())
     goal = State(distro=wiring.node.distro, agent_input=desired.agent_input, held=desired.held)
-    return Plan(tuple(edits), rewiring.restart, goal, None, rewiring.findings)
+    lost = [base.lost(files)] if (files := base.unwired(wiring, state)) else []
+    return Plan(tuple(edits), rewiring.restart, goal, None, (*rewiring.findings, *lost))
 
 
 def _config_writes(host: Host, node: Node, rendering: Rendering) -> list[Edit]:
@@ -103,12 +149,6 @@ def _missing_folders(host: Host, edits: tuple[Edit, ...]) -> Iterator[str]:
         while not host.exists(folder):
             yield folder
             folder = posixpath.dirname(folder)
-
-
-def _missing_files(host: Host, rendering: Rendering) -> list[Finding]:
-    message = "is named in an extender's tlsConfig, and is not a file on this node"
-    missing = (path for path in rendering.needs.files if not host.is_file(path))
-    return [Finding("error", "file-missing", message, path, "Put it there.") for path in missing]
 
 
 def _same_data(one: bytes | None, other: bytes | None) -> bool:

@@ -1,21 +1,44 @@
 """The phases that lead to a checked plan. They write nothing."""
 
+import contextlib
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.model import Finding, Gap, Plan, Proven, Refused, Result, State, errors_in
+from schedpatch.host import Clock, Interrupted
+from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, errors_in
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.verify import before, health
+from schedpatch.verify.before import scheduler
 from schedpatch.verify.before.proposal import Proposal
+from schedpatch.wiring.protocol import Wiring
 
 
 def detect(job: Job) -> Change:
-    state = job.store.state()
+    state, notes = job.store.state(), list(job.request.notes)
     wiring = job.session.detect(state)
+    if job.session.supervises and not job.dry_run and (starting := wiring.regenerator()):
+        notes += _wait_for(starting, job, wiring)
+        wiring = job.session.detect(state)
     now = health.of(wiring) if job.session.supervises else None
-    return Change(wiring, state, Plan((), False, state, None), now, findings=list(job.request.notes))
+    return Change(wiring, state, Plan((), False, state, None), now, findings=notes)
+
+
+def _wait_for(starting: str, job: Job, wiring: Wiring) -> list[Finding]:
+    """It has read its settings already, so what it is about to write would undo a change."""
+    job.session.progress(f"Waiting for {starting} to start")
+    policy = job.request.policy
+    with contextlib.suppress(Interrupted):
+        if Clock(policy.queueing.patience, job.session.stop).until(lambda: not wiring.regenerator()):
+            return []
+    message = f"{starting} is starting, and is about to write the scheduler's manifest afresh"
+    busy = Finding(
+        "error", "regenerating", message, remedy="Run this again once it has started.", forceable=True
+    )
+    if job.session.force or policy.queueing.overrides_objections:
+        return [busy.waived()]
+    raise NotYet(busy)
 
 
 def plan_edits(job: Job, change: Change) -> Change:
@@ -32,6 +55,8 @@ def plan_edits(job: Job, change: Change) -> Change:
 def compare_with_running(job: Job, change: Change) -> Change:
     """The files may be right, and the process still behind them."""
     plan, now = change.plan, change.health
+    if now and now.problem and not plan.restart and job.request.policy.needs_health and not job.dry_run:
+        change = replace(change, health=(now := _once_healthy(job, change)))
     if plan.restart or not (plan.rendering and now) or (job.dry_run and job.session.version):
         return change
     if now.instance is None or now.problem:
@@ -42,6 +67,21 @@ def compare_with_running(job: Job, change: Change) -> Change:
     message = f"the running scheduler is behind its files: {loaded.differences[0]}"
     change = change.noting(Finding("note", "not-loaded", message))
     return replace(change, plan=replace(plan, restart=True), needed=True)
+
+
+def _once_healthy(job: Job, change: Change) -> health.Health:
+    wiring = change.wiring
+    with contextlib.suppress(Interrupted):
+        Clock(scheduler.seconds_to_start(wiring), job.session.stop).until(
+            lambda: not health.of(wiring).problem
+        )
+    if problem := (now := health.of(wiring)).problem:
+        message = f"the scheduler is unhealthy, and there is nothing here that would mend it: {problem}"
+        raise Refused(
+            *errors_in(change.plan.findings),
+            Finding("error", "unhealthy", message, remedy="Run `schedpatch doctor`."),
+        )
+    return now
 
 
 def run_checks(job: Job, change: Change) -> Change:
@@ -91,4 +131,5 @@ def _worth_recording(state: State, plan: Plan) -> bool:
     goal = plan.goal
     if plan.edits or plan.restart or state.agent_input != goal.agent_input or not state.asks_the_same(goal):
         return True
-    return goal.installed and (state.method, state.needs) != (goal.method, goal.needs)
+    recorded = (state.method, state.needs, state.base or goal.base)
+    return goal.installed and recorded != (goal.method, goal.needs, goal.base)

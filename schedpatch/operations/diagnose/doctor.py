@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import rules_for
-from schedpatch.model import Finding, Node, Refused, State
+from schedpatch.model import Finding, Node, Refused, State, errors_in
+from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose import status
+from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.store.format import Damaged
 from schedpatch.verify import access, faults, health, in_force
@@ -27,6 +29,10 @@ KNOWN_ERRORS = {
 }
 # Faults that `apply` mends by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
+UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified")
+# `apply` sees to these before it plans anything.
+OF_THE_STATE = ("unfinished", "state-lost", "standby-left")
+_BARE_APPLY = re.compile(r"schedpatch apply(`|$)")
 
 
 def examine(session: Session) -> tuple[Node | None, list[Finding]]:
@@ -41,10 +47,16 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
         return None, list(refused.findings)
 
     findings += map(_with_command, faults.in_files(wiring))
-    with contextlib.suppress(Refused):  # An unreadable config has been reported just above.
+    try:
         findings += _live(session, wiring) if session.host.live else _logged(wiring)
+    except Refused as refused:
+        message = f"the running scheduler was not checked: {refused}"
+        findings.append(Finding("warning", "not-checked", message))
+    findings = _with_working_remedies(session, wiring, findings)
     unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
-    return wiring.node, [each for each in unique.values() if each.severity != "note"]
+    return wiring.node, [
+        each for each in unique.values() if each.severity != "note" or each.code in UNCHECKED
+    ]
 
 
 def _with_command(finding: Finding) -> Finding:
@@ -52,6 +64,28 @@ def _with_command(finding: Finding) -> Finding:
         remedy = f"{finding.remedy} Or have a config written that suits this node: {CONVERT}"
         return replace(finding, remedy=remedy.strip())
     return finding
+
+
+def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Finding]) -> list[Finding]:
+    """A bare `apply` is advised only if it would not be refused."""
+    if not any(_BARE_APPLY.search(each.remedy) for each in findings):
+        return findings
+    try:
+        state = session.store.state()
+        desired = replace(DesiredState.unchanged(state), installed=True)
+        obstacles = errors_in(make_plan(session, wiring, state, desired).findings)
+    except Refused as refused:
+        obstacles = errors_in(refused.findings)
+    if not obstacles:
+        return findings
+    first = obstacles[0]
+    remedy = f"schedpatch cannot mend this until another fault is gone ({first}). {first.remedy}"
+    return [
+        replace(each, remedy=remedy)
+        if _BARE_APPLY.search(each.remedy) and each.code not in OF_THE_STATE
+        else each
+        for each in findings
+    ]
 
 
 def _live(session: Session, wiring: Wiring) -> list[Finding]:

@@ -77,6 +77,9 @@ def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
     if member.report and member.report.halted:
         message = f"a change failed and was rolled back, which halts its rollout: {member.report.message}"
         yield Finding("error", "rollout-halted", message, member.name, "Correct the patches.")
+    if member.report and member.report.unproven_input:
+        message = f"its last change is not proven, which keeps the rollout waiting: {member.report.message}"
+        yield Finding("error", "peer-unproven", message, member.name, "Run `schedpatch doctor` there.")
     if wanted and (gap := _shortfall(member, wanted)):
         code, stakes = "node-behind", "they would lapse if it came to lead"
         if member.leader:
@@ -87,10 +90,11 @@ def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
 def _on_record(session: Session, state: State) -> Iterator[Finding]:
     if pending := session.store.pending():
         yield undo.unfinished(session, pending)
+    yield from undo.spilled(session.store)
     until = "stays out until that name is free and the agent's input changes"
     for name in state.held:
         message = f"the agent's patch {name} was removed or replaced by hand, and {until}"
-        yield Finding("note", "held", message)
+        yield Finding("warning", "held", message)
     failures = reports.failed_inputs(session.store)
     if failed := next((each for each in failures if each.command == "agent"), None):
         message = f"the agent's input failed and was rolled back: {failed.failure}"
@@ -158,7 +162,7 @@ def _with_effect(session: Session, status: Status) -> Status:
         return replace(status, in_effect=status.loaded)
     try:
         with session.api(status.wiring.node) as api:
-            leader = next((each for each in api.members() if each.leader), None)
+            leader = next((each for each in api.members(status.leader) if each.leader), None)
         doubt = "no such node is listed"
     except ApiError as error:
         leader, doubt = None, str(error)
@@ -176,7 +180,7 @@ def _members(session: Session, status: Status) -> list[Member]:
     """This node is taken as it is found, since its last report may be old or may never have arrived."""
     node = status.wiring.node
     with session.api(node) as api:
-        members = api.members()
+        members = api.members(status.leader)
     for index, member in enumerate(members):
         if member.name == session.name_of(node):
             said = member.report.message if member.report else ""

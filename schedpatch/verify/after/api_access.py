@@ -7,7 +7,6 @@ from schedpatch.model import Gap, Proven, Result, Rule
 from schedpatch.verify import access, health
 from schedpatch.verify.after.watch import Proof
 
-READYZ_SINCE = 31
 CACHE_SYNC_SECONDS = 20
 
 
@@ -16,7 +15,7 @@ def can_read_the_api(proof: Proof) -> list[Result]:
     version, instance = proof.wiring.node.version, proof.wait_for_instance()
     needed = [*(stock_rules(version) if version else ()), *(proof.rendering.rules if proof.rendering else ())]
     gaps = _require(proof, needed, "its API access was not verified: the API server could not be asked")
-    if gaps or not version or version.minor < READYZ_SINCE:
+    if gaps or not version or version.minor < health.READYZ_SINCE:
         return gaps or [Proven("access")]
     ready = proof.until(
         lambda: not health.problem_with(proof.endpoint, instance, "/readyz"), CACHE_SYNC_SECONDS

@@ -7,6 +7,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from schedpatch.cluster.connect import Connect
+from schedpatch.config.tables.versions import same_image
 from schedpatch.model import KubeVersion, Plan, Rendering
 from schedpatch.trial.isolation import Trial
 from schedpatch.trial.placement import NotRun
@@ -68,7 +69,7 @@ class Proposal:
             raise NotRun(
                 f"{node.distro} has no scheduler binary to ask" if is_embedded else "none is running"
             )
-        if (needs.image.ref if needs and needs.image else node.base_image) != node.image:
+        if not same_image(needs.image.ref if needs and needs.image else node.base_image, node.image):
             raise NotRun("the image changes")
         if node.version is None:
             raise NotRun("its version is not known")

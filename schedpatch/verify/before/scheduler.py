@@ -2,10 +2,11 @@
 
 import time
 
-from schedpatch.config.tables.versions import version_in_image
+from schedpatch.config.tables.versions import same_image, version_in_image
 from schedpatch.model import Finding, errors_in
 from schedpatch.verify import faults
 from schedpatch.verify.before.proposal import Proposal
+from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.staticpod.program import running_version
 
 BETWEEN_PODS_SECONDS = 30
@@ -32,9 +33,7 @@ def can_be_restarted(proposal: Proposal) -> list[Finding]:
 def is_healthy(proposal: Proposal) -> list[Finding]:
     if not (proposal.health and proposal.health.problem):
         return []
-    supervision = proposal.wiring.supervisor.supervision
-    manifest = proposal.wiring.host.stat(supervision.target) if supervision.by == "kubelet" else None
-    if manifest and time.time() - manifest.st_mtime < BETWEEN_PODS_SECONDS:
+    if seconds_to_start(proposal.wiring):
         return [Finding("note", "between-pods", "the scheduler is still starting from its new manifest")]
     message = f"the scheduler is already unhealthy: {proposal.health.problem}"
     # Any fault in the files that the plan would keep has been refused by now.
@@ -44,10 +43,17 @@ def is_healthy(proposal: Proposal) -> list[Finding]:
     return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]
 
 
+def seconds_to_start(wiring: Wiring) -> float:
+    """For how much longer a scheduler may be missing only because its manifest is new."""
+    supervision = wiring.supervisor.supervision
+    manifest = wiring.host.stat(supervision.target) if supervision.by == "kubelet" else None
+    return max(0, BETWEEN_PODS_SECONDS - abs(time.time() - manifest.st_mtime)) if manifest else 0
+
+
 def program_is_ready(proposal: Proposal) -> list[Finding]:
     needs = proposal.plan.goal.needs
     image = needs.image.ref if needs and needs.image else None
-    if image == proposal.wiring.node.image:
+    if same_image(image, proposal.wiring.node.image):
         image = None
     if image:
         proposal.progress(f"Fetching {image}")

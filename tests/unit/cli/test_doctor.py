@@ -154,3 +154,44 @@ def test_a_repair_outlasts_its_last_patch_and_a_full_uninstall_warns(sample):
     assert remedies(node, status=0) == {}
     assert "extenders" not in node.read(CONFIG)
     assert node.run("uninstall", "--json").codes == ["base-broken"]
+
+
+def test_the_image_that_it_suggests_is_for_the_nodes_version(sample):
+    node = sample("kubeadm-1.20")
+    head = "apiVersion: kubescheduler.config.k8s.io/v1alpha2\nkind: KubeSchedulerConfiguration\n"
+    configure(node, head + "profiles: [{plugins: {permit: {enabled: [{name: Coscheduling}]}}}]")
+    assert "kube-scheduler:v0.20." in remedies(node)["unknown-plugin"]
+
+
+def test_it_does_not_advise_an_apply_that_would_be_refused(sample):
+    node, unit = sample("k3s-no-args"), "/etc/systemd/system/k3s.service"
+    node.replace(unit, "    server \\\n", "    server --kube-scheduler-arg=address=0.0.0.0 \\\n")
+    remedy = remedies(node)["dead-flag"]
+    assert "schedpatch apply" not in remedy and unit in remedy and remedy.endswith("Remove that item.")
+
+
+def test_a_policy_with_a_priority_that_is_gone_is_migrated_as_it_says(sample):
+    node = sample("kubeadm-1.23")
+    node.write(
+        POLICY, POLICY_TEXT.replace("1}]", '1}, {"name": "NodePreferAvoidPodsPriority", "weight": 9}]')
+    )
+    add_flag(node, f"--policy-config-file={POLICY}")
+    mount(node, POLICY)
+    assert "Run `schedpatch apply`" in remedies(node)["dead-flag"]
+    assert "dropped" in node.run("apply", "--json").codes
+    assert remedies(node, status=0).keys() <= {"dropped"} and "MostAllocated" in node.read(CONFIG)
+
+
+@pytest.mark.parametrize(("extra", "status"), [("", 0), ("noSuchField: 1\n", 1)])
+def test_without_a_version_it_finds_what_holds_on_all_and_says_what_it_left(sample, extra, status):
+    node = sample("k3s-no-args")
+    node.options = []
+    node.write("/etc/rancher/k3s/config.yaml", f"kube-scheduler-arg: config={THEIRS}")
+    node.write(
+        THEIRS,
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+        f"clientConnection: {{kubeconfig: /var/lib/rancher/k3s/server/cred/scheduler.kubeconfig}}\n{extra}",
+    )
+    said = node.run("doctor", status=status).stdout
+    assert "version is not known" in said and "No known fault" not in said
+    assert ("noSuchField" in said) == bool(extra)

@@ -94,3 +94,36 @@ def test_on_rke2_the_binary_outranks_the_old_manifest_and_the_image_is_set_aside
     assert "kubescheduler.config.k8s.io/v1\n" in node.read("/var/lib/rancher/rke2/schedpatch/config.yaml")
     assert "image" not in node.read("/etc/rancher/rke2/config.yaml.d/zz-schedpatch.yaml")
     assert node.read(manifest) == patched
+
+
+@pytest.mark.parametrize(("version", "code"), [("1.34.1", "dead-gate"), ("1.31.1", "gate-unchecked")])
+def test_a_gate_that_the_next_version_may_lack_is_named_beforehand_and_set_aside(node, version, code):
+    install(node, "k3s", "1.29.4")
+    node.run(
+        "apply", "--extender", "csi", "--scheduler-arg", "feature-gates=MinDomainsInPodTopologySpread=true"
+    )
+    assert code in node.run("plan", "--kube-version", version, "--json", status=None).codes
+
+    install(node, "k3s", version)
+    for _ in range(2):
+        assert "arg.feature-gates" in node.run("prestart").stderr
+        assert "MinDomains" not in node.read(UNIT) and "8889" in node.read(CONFIG)
+    assert code in node.run("status", "--json", status=1).codes
+
+
+def test_an_extender_whose_ca_file_is_gone_is_set_aside_until_it_is_back(node):
+    node.write("/etc/ca.crt", "")
+    node.write(
+        "/tls.yaml",
+        "extenders: [{urlPrefix: 'https://10.0.0.9', filterVerb: f, tlsConfig: {caFile: /etc/ca.crt}}]",
+    )
+    node.run("apply", "--extender", "csi", "-f", node.path("/tls.yaml"))
+    node.path("/etc/ca.crt").unlink()
+    assert "file-missing" in node.run("apply", "--json", status=2).codes
+
+    assert "left out so that the server can start: tls" in node.run("prestart").stderr
+    assert "ca.crt" not in node.read(CONFIG) and "8889" in node.read(CONFIG)
+
+    node.write("/etc/ca.crt", "")
+    node.run("prestart")
+    assert "ca.crt" in node.read(CONFIG)

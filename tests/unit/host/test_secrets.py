@@ -131,3 +131,18 @@ def test_a_plan_shows_neither_a_units_token_nor_a_patchs_key(sample, as_json):
     assert "hunter2" not in run.output
     assert key not in run.output
     assert run.output.count(MASK) >= 2
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        (
+            "http://ann@example.test:hunter2@127.0.0.1:9/a",
+            "http://********@example.test:********@127.0.0.1:9/a",
+        ),
+        ("http://ann:hun/ter#2@3@127.0.0.1:9", "http://ann:********@127.0.0.1:9"),
+        ("http://127.0.0.1:9/a@b", "http://127.0.0.1:9/a@b"),
+    ],
+)
+def test_a_password_in_a_url_is_masked_whatever_it_and_the_name_hold(url, shown):
+    assert mask(f"urlPrefix: {url}") == f"urlPrefix: {shown}"

@@ -1,12 +1,15 @@
 """What stops a change on a live node before anything is written."""
 
+import socket
+
 import pytest
 
+from schedpatch.model import Refused
 from tests.support.fakes.dns import cluster_dns
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.system import failure, output
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, refused
+from tests.unit.live.support import PACK, PACKS, SPREAD, codes, finding, raised, refused
 
 IMAGE = "example.test/kube-scheduler:v1.34.1"
 
@@ -180,3 +183,40 @@ def test_an_image_that_cannot_be_pulled_is_refused(node):
     error = refused(node, f"--image={IMAGE}")
 
     assert finding(error, "image-missing").message == f"cannot pull {IMAGE}: manifest unknown"
+
+
+@pytest.mark.parametrize(
+    ("host", "services", "hosts", "is_service"),
+    [
+        ("cp-9", [], ["cp-9"], False),
+        ("csi.storage", [], ["csi.storage"], False),
+        ("csi.io", ["csi"], [], True),
+    ],
+)
+@pytest.mark.parametrize("sample_name", ["kubeadm-1.34", "k3s"])
+def test_the_cluster_and_the_resolver_say_whether_a_name_is_a_service(
+    node, monkeypatch, host, services, hosts, is_service
+):
+    def resolve(name, port, *args, **options):
+        if name not in ("127.0.0.1", *hosts):
+            raise socket.gaierror
+        return look_up("127.0.0.1", port, *args, **options)
+
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    for name in services:
+        node.api.put("services", name, spec={"clusterIP": "127.0.0.1"})
+    option = f"--extender=csi=http://{host}:1"
+
+    if is_service and node.election is None:
+        assert codes(refused(node, option)) == ["dns-unsupported"]
+    else:
+        assert node.plan(option).plan.goal.needs.cluster_dns == is_service
+
+
+def test_a_scheduler_that_is_running_with_a_flag_outranks_the_table(node):
+    node.replace(MANIFEST, "--leader-elect=true", "--vendors-own=true")
+    node.clock.sleep(15)
+
+    assert node.apply(PACK).verified
+    assert "unknown-flag" in codes(raised(Refused, node.plan, version="1.32"))

@@ -4,7 +4,17 @@ import pytest
 
 from schedpatch.model import RolledBack
 from tests.support.samples import CONFIG, MANIFEST
-from tests.unit.live.support import FORBIDDEN, PACK, PACKS, codes, finding, raised, recording, remarks
+from tests.unit.live.support import (
+    FORBIDDEN,
+    PACK,
+    PACKS,
+    codes,
+    finding,
+    raised,
+    recording,
+    refused,
+    remarks,
+)
 
 pytestmark = pytest.mark.usefixtures("either_way")
 
@@ -178,17 +188,24 @@ def test_a_process_that_is_behind_its_files_is_restarted(patched):
     assert patched.scheduler not in (None, old) and patched.files() == before
 
 
-@pytest.mark.parametrize(
-    ("trait", "value", "gap"),
-    [
-        ("healthy_until", 0, "the scheduler is unhealthy: /healthz answers 500"),
-        ("configz_from", 99, "/configz could not be read"),
-    ],
-)
-def test_asking_again_says_what_it_cannot_verify(patched, trait, value, gap):
-    setattr(patched.scheduler.behaviour, trait, value)
+def test_asking_again_says_what_it_cannot_verify(patched):
+    patched.scheduler.behaviour.configz_from = 99
 
     change = patched.apply(PACK)
 
     assert not change.verified and not change.restarted
-    assert change.gaps[0].startswith(gap)
+    assert change.gaps[0].startswith("/configz could not be read")
+
+
+@pytest.mark.parametrize("options", [(), (PACK,)])
+def test_nothing_to_do_is_no_success_while_the_scheduler_is_unhealthy(patched, options):
+    patched.scheduler.behaviour.healthy_until = 0
+
+    assert "/healthz answers 500" in finding(refused(patched, *options, force=True), "unhealthy").message
+
+
+def test_a_scheduler_that_is_only_between_pods_is_waited_for(patched):
+    patched.replace(MANIFEST, "cpu: 100m", "cpu: 250m")
+    patched.clock.sleep(1)
+
+    assert patched.scheduler is None and patched.apply().verified

@@ -32,7 +32,9 @@ def view(files=(), environment=(), dns=None, services=("kube-system/csi", "stora
 
     instance = SimpleNamespace(read=dict(files).get, environment=lambda: dict(environment))
     api = contextlib.nullcontext(SimpleNamespace(service_address=service_address))
-    return client.of(SimpleNamespace(node=SimpleNamespace(dns=dns)), instance, lambda: api, dns is not None)
+    return client.of(
+        SimpleNamespace(node=SimpleNamespace(dns=dns, environment={})), instance, lambda: api, dns is not None
+    )
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def test_proxies_and_roots_are_the_pods(monkeypatch):
 
     assert view(files, variables).proxies == {"HTTPS_PROXY": "upper", "NO_PROXY": "a"}
     assert (view(files, variables).roots, view(files).roots, view().roots) == (b"own", b"usual", None)
-    without_a_scheduler = client.of(None, None, None, False)
+    without_a_scheduler = client.of(SimpleNamespace(node=SimpleNamespace(environment={})), None, None, False)
     assert (without_a_scheduler.proxies, without_a_scheduler.roots) == ({}, None)
 
 
