@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint e2e bench fuzz deb clean
+.PHONY: demo test faults lint e2e bench fuzz deb clean
 
 demo: $(VENV)/.installed ## Plan, apply, status and uninstall on a sample node
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
 test: $(VENV)/.developing ## The tests that need no root
 	$(BIN)/pytest -q -n auto tests/unit
+
+faults: $(VENV)/.developing ## Kill schedpatch, and fail its writes, at every step
+	SCHEDPATCH_EVERY_STEP=1 $(BIN)/pytest -q -n auto tests/unit/faults
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check

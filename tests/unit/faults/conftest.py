@@ -8,6 +8,7 @@ import pytest
 import typer.testing
 
 from schedpatch.config import documents
+from schedpatch.config.documents import references
 from schedpatch.operations.change import planning
 
 pytest.register_assert_rewrite("tests.unit.faults.nodes")
@@ -28,6 +29,7 @@ SHORTCUTS = [
     (typer.testing, "_get_command", functools.cache(typer.testing._get_command)),
     (documents, "load", remembered(documents.load)),
     (documents, "dump", remembered(documents.dump)),
+    (references, "salvage", remembered(references.salvage)),
     (planning, "compose", remembered(planning.compose)),
     (os, "fsync", lambda descriptor: None),  # No power is cut; the order of syncs has its own test.
 ]

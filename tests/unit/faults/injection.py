@@ -1,6 +1,8 @@
-"""Running a command in a child process that is stopped at a chosen step of its writing."""
+"""Running a command that is killed, or whose disk fails, at a chosen step of its writing."""
 
+import contextlib
 import errno
+import functools
 import gc
 import os
 import pickle
@@ -10,6 +12,7 @@ import tempfile
 import traceback
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 EXHAUSTIVE = bool(os.environ.get("SCHEDPATCH_EVERY_STEP"))
 """Also try the steps that are as good as their neighbours, which takes many minutes."""
@@ -35,7 +38,17 @@ class Step(NamedTuple):
 def steps_of(node, command):
     """Every step that the command takes when nothing goes wrong."""
     steps = []
-    return in_child(node, steps.append, lambda: node.run(*command) and steps)
+    with _watching(node.root, steps.append):
+        node.run(*command)
+    return steps
+
+
+def files_at_each_step(node, command):
+    """What a kill would leave, were it to come before each step in turn."""
+    found = []
+    with _watching(node.root, lambda step: found.append((step, node.snapshot(state=True)))):
+        node.run(*command)
+    return found
 
 
 def killed_at(node, command, index):
@@ -59,7 +72,8 @@ def failing_at(node, command, index, *, for_good=False):
         code = errno.EROFS if for_good else errno.EIO
         raise OSError(code, os.strerror(code))
 
-    return in_child(node, _at(index, fail, for_good), lambda: node.run(*command, "--json", status=None))
+    with _watching(node.root, _at(index, fail, for_good)):
+        return node.run(*command, "--json", status=None)
 
 
 def disturbed_at(node, command, index, disturb):
@@ -69,13 +83,13 @@ def disturbed_at(node, command, index, disturb):
 
 
 def in_child(node, before_step, work):
-    """The result of `work`, or None if the child was killed. An audit hook cannot be removed again."""
+    """The result of `work`, or None if the child was killed."""
     with tempfile.TemporaryFile() as results:
         if (child := os.fork()) == 0:
             try:
                 gc.disable()  # A collection would copy every page of the parent.
-                _watch(node.root, before_step)
-                pickle.dump(work(), results)
+                with _watching(node.root, before_step):
+                    pickle.dump(work(), results)
                 results.flush()
                 os._exit(0)
             except BaseException:
@@ -104,7 +118,16 @@ def _at(index, act, and_after=False):
     return before_step
 
 
-def _watch(root, before_step):
+@functools.cache
+def _listeners():
+    """An audit hook cannot be removed again, so there is one, which passes events on."""
+    listeners = []
+    sys.addaudithook(lambda event, args: listeners and listeners[-1](event, args))
+    return listeners
+
+
+@contextlib.contextmanager
+def _watching(root, before_step):
     prefix = str(root.resolve())
 
     def report(call, *files):
@@ -118,5 +141,9 @@ def _watch(root, before_step):
         elif event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
             report("write" if isinstance(args[0], int) else "create", args[0])
 
-    os.fsync = lambda descriptor: report("fsync", descriptor)
-    sys.addaudithook(audit)
+    _listeners().append(audit)
+    try:
+        with mock.patch.object(os, "fsync", lambda descriptor: report("fsync", descriptor)):
+            yield
+    finally:
+        _listeners().pop()

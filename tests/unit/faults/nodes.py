@@ -1,7 +1,8 @@
 """The changes that are put through faults, and what must hold of a node whatever became of them."""
 
+import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import distros
 from schedpatch.config import documents
@@ -16,6 +17,7 @@ CSI = ("apply", "--extender", "csi")
 SCORING = ("apply", "--scoring", "most-allocated")
 RKE2_DROP_IN = "/etc/rancher/rke2/config.yaml.d/zz-schedpatch.yaml"
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+")
 NODES = {
     "kubeadm": ("kubeadm-1.34", ()),
     "kubespray": ("kubespray", ()),
@@ -34,6 +36,12 @@ class Scene:
     command: tuple
     pristine: dict
     before: dict
+    seen: list = field(default_factory=list)
+
+    def is_new(self, files):
+        """Whether the files differ from all that earlier faults left. If not, the rest would go alike."""
+        self.seen.append(without_times(files))
+        return self.seen.count(self.seen[-1]) == 1
 
     def reset(self):
         """Only what differs is written, which is far quicker than a fresh copy."""
@@ -46,6 +54,10 @@ class Scene:
             elif now.get(path) != entry:
                 self.node.write(path, entry[1])
                 self.node.path(path).chmod(entry[0])
+
+
+def without_times(files):
+    return {path: file and (file[0], _TIME.sub(b"", file[1])) for path, file in files.items()}
 
 
 def open_node(sample, kind):

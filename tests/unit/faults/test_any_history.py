@@ -6,7 +6,7 @@ A twin node gets the same edits and upgrades, and no schedpatch. After a full un
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -121,6 +121,13 @@ class History(RuleBasedStateMachine):
             shutil.rmtree(node.root)
 
 
+def test_a_uid_comes_back_ahead_of_annotations_that_somebody_added_to_ours(sample):
+    history = History(sample, "rke2")
+    history.apply("csi", None)
+    history.edit_by_hand("annotation")
+    history.run("uninstall", leads_to=set())
+
+
 @pytest.mark.parametrize("name", WIRING)
 def test_any_history(sample, name):
     run_state_machine_as_test(
@@ -129,6 +136,7 @@ def test_any_history(sample, name):
             max_examples=30 if injection.EXHAUSTIVE else 2,
             stateful_step_count=12,
             database=None,
+            phases=[Phase.generate],  # Twelve steps are few enough to read, and shrinking takes minutes.
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),

@@ -7,7 +7,7 @@ import pytest
 from schedpatch.wiring.staticpod.supervisor import interim_form
 from schedpatch.wiring.steps import reverse
 from tests.unit.faults import injection
-from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
+from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, without_times
 
 EVERYWHERE = ("first-apply", "second-apply", "uninstall", "rollback")
 CASES = [
@@ -46,13 +46,14 @@ def test_killed_at_every_step(sample, kind, change):
     scene = stage(sample, kind, change)
     node, store = scene.node, store_of(scene.node)
     earlier = store.numbers()
-    steps = injection.steps_of(node, scene.command)
+    steps, left = zip(*injection.files_at_each_step(node, scene.command), strict=True)
     goal = node.snapshot(), store.state()
     # What becomes of staged files and new folders does not depend on the change; the next tests have them.
     for index in distinct(steps, calls=("rename", "remove")):
+        if not scene.is_new(left[index]):
+            continue
         print("killed before", steps[index])
-        scene.reset()
-        injection.killed_at(node, scene.command, index)
+        replace(scene, before=left[index]).reset()
         assert_starts(node, scene.pristine)
         if pending := store.pending():
             assert "unfinished" in node.run("status", "--json", status=1).codes
@@ -62,6 +63,16 @@ def test_killed_at_every_step(sample, kind, change):
     # Every recovery led to the same files and state, so one uninstall speaks for all.
     node.run("uninstall")
     assert node.snapshot() == scene.pristine
+
+
+def test_sigkill_leaves_the_files_as_they_are_at_that_step(sample):
+    """The test above relies on this, which spares it a process for each step."""
+    scene = stage(sample, "kubeadm", "first-apply")
+    steps, left = zip(*injection.files_at_each_step(scene.node, scene.command), strict=True)
+    for index in distinct(steps):
+        scene.reset()
+        injection.killed_at(scene.node, scene.command, index)
+        assert without_times(scene.node.snapshot(state=True)) == without_times(left[index])
 
 
 @pytest.mark.parametrize("change", ["first-apply", "uninstall"])

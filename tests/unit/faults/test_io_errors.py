@@ -34,7 +34,8 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
         scene.reset()
         run = injection.failing_at(node, scene.command, index, for_good=for_good)
         statuses.add(run.status)
-        assert_starts(node, scene.pristine)
+        if is_new := scene.is_new(node.snapshot(state=True)):
+            assert_starts(node, scene.pristine)
         if run.status == 0 and "config-kept" not in run.codes:
             assert (files_in(node), store.state()) == goal
             continue
@@ -44,8 +45,9 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
             if for_good and change == "first-apply":  # Nothing names it, and it cannot be removed yet.
                 files.pop(f"{wiring_of(node).node.config_dir}/config.yaml", None)
             assert (files, store.state()) == start
-        node.run(*scene.command)
-        assert (files_in(node), store.state()) == goal
+        if is_new:
+            node.run(*scene.command)
+            assert (files_in(node), store.state()) == goal
     assert {2, 4 if for_good else 3} <= statuses <= {0, 2, 3, 4}
 
 
