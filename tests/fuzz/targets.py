@@ -1,11 +1,23 @@
 """What must hold for any input. Each target takes bytes, so a finding can be kept as a unit test."""
 
+import contextlib
+import copy
 import json
 import os
+import re
 
+from schedpatch.config import documents, patches
+from schedpatch.config.compose import compose
+from schedpatch.config.documents.reading import is_patch
 from schedpatch.config.tables import flags
-from schedpatch.wiring import logs
+from schedpatch.config.validate import validate
+from schedpatch.host import secrets
+from schedpatch.model import CONFIG_FILE, Base, KubeVersion, Refused, Source, Target, errors_in
+from schedpatch.wiring import logs, yaml_edit
+from schedpatch.wiring.rancher import server_edit
+from schedpatch.wiring.rancher.server_settings import ServerSettings
 from schedpatch.wiring.service import unit_file
+from schedpatch.wiring.service.services import Service
 
 OURS = "--kube-scheduler-arg=config=/var/lib/schedpatch-fuzz"
 
@@ -63,6 +75,50 @@ def pod_logs(data):
     assert logs.container_lines(cri) == logs.container_lines(docker) == (text + "\n").splitlines()
 
 
+def patch_files(data):
+    """Any file is a patch or a refusal, and what is composed from it starts by the same rules."""
+    with contextlib.suppress(Refused):
+        source = documents.decode(data, "/fuzz.yaml")
+        is_patch(source)
+        patch = patches.from_file("fuzz", source)
+        for version in map(KubeVersion, (25, 37)):
+            config = compose(Target(version, "/", "/kubeconfig"), Base(), [patch]).files[CONFIG_FILE]
+            found = validate(Source("", config), version, read=lambda path: Source(path, ""))
+            assert not errors_in(found), found
+
+
+def manifests(data):
+    """An edit says what was meant, and undoing it gives back the data; or it is refused."""
+    with contextlib.suppress(Refused):
+        old = yaml_edit.read(data, "")
+        if isinstance(old, dict) and isinstance(old.get("a"), list) and old == copy.deepcopy(old):
+            new = old | {"a": [*old["a"][1:], "--ours"]}
+            edited = yaml_edit.rewrite(data, "", new)
+            assert yaml_edit.read(edited, "") == new
+            assert yaml_edit.read(yaml_edit.rewrite(edited, "", old), "") == old
+
+
+def server_settings(data):
+    """Whatever the unit and the config say, a flag that schedpatch adds takes effect or is refused."""
+    arguments, _, config = os.fsdecode(data).partition("\0")
+    service = Service(
+        "k3s", "systemd", "/k3s.service", f"[Service]\nExecStart=/bin/k3s server {arguments}\n", {}
+    )
+    settings = ServerSettings("k3s", service, {"/etc/rancher/k3s/config.yaml": os.fsencode(config)})
+    settings.faults()
+    with contextlib.suppress(Refused):
+        wired = server_edit.with_drop_in(settings, {"kube-scheduler-arg+": ["config=/ours"]}, None)
+        assert wired.scheduler_flags()["config"] == "/ours"
+
+
+def passwords(data):
+    """A password in a URL is masked, whatever it and the user's name are made of."""
+    user, _, password = data.decode(errors="replace").partition("\0")
+    if re.fullmatch(r"[^\s/:\[\"']*", user) and re.fullmatch(r"(?!\d+/)[^\s\"']*", password):
+        shown = secrets.mask(f"url: http://{user}:{password}hunter2@host:9/")
+        assert "hunter2@host" not in shown
+
+
 def _command(text):
     return next((each for each in unit_file.directives(text) if each.key == "ExecStart"), None)
 
@@ -72,6 +128,16 @@ def _other_directives(text):
 
 
 EXAMPLES = {
+    patch_files: [
+        b"kind: List\nitems:\n- {kind: Service, metadata: {}}\n"
+        b"- kind: ConfigMap\n  data:\n    c: |\n      profiles:\n"
+        b"      - {schedulerName: a, plugins: {queueSort: {enabled: [{name: PrioritySort}]}, novel: {}}}\n",
+        b"kind: Policy\nextenders: [{urlPrefix: 'http://a', filterVerb: f, apiVersion: v1}]\n---\n"
+        b"algorithmSource: {policy: {file: {path: /p}}}\nnovel: [1]\n",
+    ],
+    manifests: [b"a:\n- --x\t# why\n- 'y'\t\nb: &c {d: [1]}\ne: *c\n", b'{"a": ["x",\t"y"]}\r\n'],
+    server_settings: [b"--disable a --debug true -s b --kube-scheduler-arg v-=1\0kube-scheduler-arg:\n"],
+    passwords: [b"ann@example.test\0a/b#@"],
     unit_files: [
         b"[Service]\nExecStart=/bin/k3s \\\n    server \\\n\t'--token' \\\n# note\n\t\"a b\" \\\n\nA=b\n",
         b'[Service]\r\nEnvironment="A=b c"\r\nExecStart=-/bin/k3s server $A ${A} %n \\x41\r\n\0it\'s $5%',
