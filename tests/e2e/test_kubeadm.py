@@ -190,9 +190,8 @@ def test_an_ordinary_user_is_told_to_use_sudo(node):
 
 def test_a_stray_copy_of_the_manifest_is_refused_by_name(node):
     stray = f"{SCHEDULER_MANIFEST}.orig"
-    node.run(
-        ["systemctl", "kill", "--signal=STOP", "--kill-whom=main", "kubelet"]
-    )  # Or it would act on the copy.
+    # Or the kubelet would act on the copy.
+    node.run(["systemctl", "kill", "--signal=STOP", "--kill-whom=main", "kubelet"])
     try:
         node.run(["cp", SCHEDULER_MANIFEST, stray])
         assert stray in schedpatch(node, "apply", "--extender", "csi", status=2).stderr

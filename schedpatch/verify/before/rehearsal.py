@@ -112,9 +112,8 @@ def _place(
 ) -> Placement:
     trial = proposal.trial(rendering, flags)
     harmless = [_without_effects(extender) for extender in trial.extenders]
-    optional = 2 * sum(
-        not extenders.blocks_every_pod(each) for each in harmless
-    )  # To filter and to prioritize.
+    # Each is called to filter and to prioritize.
+    optional = 2 * sum(not extenders.blocks_every_pod(each) for each in harmless)
     objects = {
         "nodes": nodes,
         "namespaces": [{"metadata": {"name": synthetic.NAMESPACE}}],
