@@ -9,6 +9,10 @@ from typer.testing import CliRunner
 
 import distros
 from schedpatch.cli.app import app
+from schedpatch.host.root import Host
+from schedpatch.model import KubeVersion
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import Store
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NODES = FIXTURES / "nodes"
@@ -67,6 +71,11 @@ class SampleNode:
     def replace(self, node_path, old, new):
         assert old in self.read(node_path)
         self.write(node_path, self.read(node_path).replace(old, new, 1))
+
+    def wiring(self):
+        version = KubeVersion.parse(self.options[1]) if self.options else None
+        session = Session(Host(self.root, live=False), distros.ALL, version=version)
+        return session.detect(Store(session.host, skip_damaged=True).state())
 
     def snapshot(self, *, state=False):
         """Every file's mode and bytes, and every folder; the state folder only on request."""

@@ -171,7 +171,7 @@ def test_the_same_file_from_another_checkout_changes_nothing(sample):
             f"{HEAD}# caf\xe9\n".encode("cp1252"),
             "0.yaml:3: is not UTF-8 text: byte 0xE9 is from another encoding",
         ),
-        (HEAD.replace(": ", ":\xa0", 1).encode(), "0.yaml:1: is not valid YAML or JSON Replace the non-"),
+        (HEAD.replace(": ", ":\xa0", 1).encode(), "0.yaml:1: has a key that is read as text Replace"),
         ("profiles:\n- schedulerName:\xa0a\n".encode(), "0.yaml:2: has a key that is read as text Replace"),
         (b'{\n// why\n"parallelism": 4}', "0.yaml:2: is not valid YAML or JSON JSON has no comments"),
     ],

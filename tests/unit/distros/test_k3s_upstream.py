@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.unit.faults.nodes import wiring_of
-
 UNIT, SETTINGS = "/etc/systemd/system/k3s.service", "/etc/rancher/k3s/config.yaml"
 DATA = "/var/lib/rancher/k3s"
 CONFIG, WAL = f"{DATA}/schedpatch/config.yaml", f"{DATA}/server/db/etcd/member/wal/0.wal"
@@ -86,7 +84,7 @@ def test_a_name_that_may_be_a_host_is_not_refused_for_its_spelling(node):
 def test_the_proxy_comes_from_the_unit_with_the_clusters_own_addresses_exempt(node):
     node.write(f"{UNIT}.env", "HTTP_PROXY=http://proxy:3128\nNO_PROXY=db\nK3S_TOKEN=hunter2\n")
     exempt = "db,.svc,.cluster.local,10.42.0.0/16,10.43.0.0/16"
-    assert wiring_of(node).node.environment == {"HTTP_PROXY": "http://proxy:3128", "NO_PROXY": exempt}
+    assert node.wiring().node.environment == {"HTTP_PROXY": "http://proxy:3128", "NO_PROXY": exempt}
 
 
 def test_a_log_file_takes_the_journals_place(node):
@@ -98,12 +96,12 @@ def test_a_log_file_takes_the_journals_place(node):
 def test_the_nodes_name_has_its_id_if_it_is_told_to(node):
     serve(node, "--node-name demo --with-node-id")
     node.write("/etc/rancher/node/id", "0a1b2c3d\n")
-    assert wiring_of(node).node.name == "demo-0a1b2c3d"
+    assert node.wiring().node.name == "demo-0a1b2c3d"
 
 
 def test_an_item_with_a_minus_goes_first_and_so_loses(node):
     serve(node, "--kube-scheduler-arg v=2 --kube-scheduler-arg v-=9")
-    assert wiring_of(node).node.flags["v"] == "2"
+    assert node.wiring().node.flags["v"] == "2"
 
 
 def test_a_unit_with_no_command_is_named(node):

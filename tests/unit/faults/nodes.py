@@ -4,12 +4,10 @@ import re
 import shutil
 from dataclasses import dataclass, field
 
-import distros
 from schedpatch.config import documents
 from schedpatch.config.documents import references
 from schedpatch.host.root import Host
-from schedpatch.model import KubeVersion, Source, errors_in
-from schedpatch.operations.session import Session
+from schedpatch.model import Source, errors_in
 from schedpatch.store.revisions import Store
 from schedpatch.verify import faults
 
@@ -110,15 +108,9 @@ def store_of(node):
     return Store(Host(node.root, live=False))
 
 
-def wiring_of(node):
-    version = KubeVersion.parse(node.options[1]) if node.options else None
-    session = Session(Host(node.root, live=False), distros.ALL, version=version)
-    return session.detect(Store(session.host, skip_damaged=True).state())
-
-
 def assert_starts(node, pristine):
     """The files describe a scheduler that starts, and hold nothing extra that a program would load."""
-    wiring = wiring_of(node)
+    wiring = node.wiring()
     assert not errors_in(faults.in_files(wiring))
     if wiring.node.distro == "rke2" and node.path(RKE2_DROP_IN).exists():
         _assert_regenerated_pod_starts(node, f"{wiring.node.config_dir}/config.yaml")

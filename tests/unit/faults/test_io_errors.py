@@ -3,7 +3,7 @@
 import pytest
 
 from tests.unit.faults import injection
-from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of, wiring_of
+from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
 
 CASES = [("kubeadm", "second-apply", False), ("k3s-unit", "uninstall", True)]
 if injection.EXHAUSTIVE:
@@ -43,7 +43,7 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
         if run.status in (2, 3):
             files = files_in(node)
             if for_good and change == "first-apply":  # Nothing names it, and it cannot be removed yet.
-                files.pop(f"{wiring_of(node).node.config_dir}/config.yaml", None)
+                files.pop(f"{node.wiring().node.config_dir}/config.yaml", None)
             assert (files, store.state()) == start
         if is_new:
             node.run(*scene.command)

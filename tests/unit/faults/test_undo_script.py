@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.samples import CONFIG, MANIFEST, STATE
 from tests.unit.faults import injection
-from tests.unit.faults.nodes import CSI, NODES, assert_starts, stage, store_of, wiring_of
+from tests.unit.faults.nodes import CSI, NODES, assert_starts, stage, store_of
 
 
 def undo(node, *args):
@@ -41,7 +41,7 @@ def test_it_undoes_an_uninstall_with_a_config_that_the_scheduler_can_read(sample
     node.run("uninstall")
     assert undo(node).returncode == 0
     assert contents(node.snapshot()) == contents(before)
-    config = f"{wiring_of(node).node.config_dir}/config.yaml"
+    config = f"{node.wiring().node.config_dir}/config.yaml"
     assert node.snapshot()[config] == before[config]
     assert node.path(config).parent.stat().st_mode & 0o055 == 0o055
 
