@@ -11,6 +11,7 @@ for home in @FOLDERS@; do
     case $PWD in *"$home") root=$(cd "${PWD%"$home"}/" && pwd -P) ;; esac
 done
 root=${root%/}
+edited=
 umask 022
 
 # put_back PATH MODE OWNER DIGEST...: the mode and owner are for a file that has to be made anew.
@@ -21,7 +22,7 @@ put_back() {
     case $file in "$root"/*) ;; *) fail "$link leads out of $root" ;; esac
     now=$(digest_of "$file")
     [ "$now" != "$(digest_of "$backup")" ] || return 0
-    case " $* " in *" $now "*) ;; *) echo "left alone, as it was edited since: $link"; return 0 ;; esac
+    case " $* " in *" $now "*) ;; *) echo "left alone, as it was edited since: $link"; edited=1; return 0 ;; esac
     staged=${file%/*}/.${file##*/}.schedpatch-tmp
     if [ ! -e "$backup" ]; then
         rm "$file"
@@ -36,7 +37,8 @@ put_back() {
 }
 
 remove_own() {
-    if grep -qs '^# Written by schedpatch' "$root$1"; then rm "$root$1"; fi
+    grep -qs '^# Written by schedpatch' "$root$1" || return 0
+    if [ "$edited" ]; then echo "left for you to delete once the real scheduler runs: $root$1"; else rm "$root$1"; fi
 }
 
 digest_of() {

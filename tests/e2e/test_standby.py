@@ -136,6 +136,12 @@ def test_with_election_off_there_is_no_standby_and_the_output_says_so(node):
     node.bind_pod()
 
 
+def test_no_standby_competes_with_a_scheduler_whose_lease_is_longer(node):
+    node.write("/root/slow.yaml", "leaderElection: {leaseDuration: 137s}\n")
+    assert "standby" in schedpatch(node, "apply", "-f", "/root/slow.yaml", "--json").json["proofs"]
+    assert "with no standby: the lease gets shorter" in schedpatch(node, "uninstall").stderr
+
+
 def test_with_no_free_port_there_is_no_standby_and_the_output_says_so(node):
     hold = "import socket, sys; held = [socket.create_server(('', p)) for p in range(10270, 10280)]"
     holder = node.popen(["python3", "-uc", f"{hold}; print(); sys.stdin.read()"], stdin=subprocess.PIPE)

@@ -75,6 +75,9 @@ def start_standby(job: Job, change: Change) -> Change:
         return change
     handover = Handover(job.session, change.executor, change.wiring.supervisor, change.node.admin_kubeconfigs)
     clock, change = change.executor.clock, replace(change, handover=job.held.enter_context(handover))
+    if change.health and change.health.problem and handover.keep_left(change.plan.edits):
+        message = "the standby that was left is the only working scheduler, so it stays until this one works"
+        return change.noting(Finding("note", "no-standby", message))
     try:
         handover.start(change.plan.edits, clock)
     except NoStandby as reason:

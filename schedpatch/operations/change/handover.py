@@ -64,6 +64,15 @@ class Handover(contextlib.ExitStack):
         self.standby = self._supervisor.left_standby()
         return bool(self.standby and self.standby.instance())
 
+    def keep_left(self, edits: Sequence[Edit]) -> bool:
+        """Take on one that was left running, if it can share a lease with the scheduler after `edits`."""
+        with contextlib.suppress(NoStandby):
+            if (left := self._supervisor.left_standby()) and left.instance():
+                new = self._supervisor.standby(edits).launch
+                if not election_of(left.launch).conflict_with(election_of(new)):
+                    self.standby = left
+        return self.standby is not None
+
     def before_restart(self) -> Callable[[], None]:
         """Returns what to do the moment that the scheduler which runs now has exited."""
         if not self.standby:
@@ -77,7 +86,7 @@ class Handover(contextlib.ExitStack):
             return
         removal = self._removal(self.standby)
         is_healthy = not health.problem_with(health.endpoint(self.standby.launch)[0], standby)
-        self._session.progress("Handing over from the standby")
+        self._session.progress("Waiting for the new scheduler to take over from the standby")
         watch = self._watch(restart, clock)
         new = watch.wait_for_instance()
 
@@ -106,10 +115,8 @@ class Handover(contextlib.ExitStack):
 
     def _shared_lease(self, new: Launch, clock: Clock) -> SchedulerLease:
         old = self._supervisor.launch() or new
-        if not (election_of(old).is_held and election_of(new).is_held):
-            raise NoStandby("leader election is off, so two schedulers would both place pods")
-        if election_of(old) != election_of(new):
-            raise NoStandby("the lease changes, so two schedulers would both place pods")
+        if conflict := election_of(new).conflict_with(election_of(old)):
+            raise NoStandby(f"{conflict}, so two schedulers could both place pods")
         try:
             lease = self._lease(new)
             # The process may be older than its files, and not wait for the lease at all.

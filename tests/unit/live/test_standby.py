@@ -149,6 +149,17 @@ def test_a_standby_stays_for_as_long_as_it_is_the_only_scheduler(node, election)
     assert election.longest_gap <= 4 + BRIEF and is_alone(node)
 
 
+@pytest.mark.parametrize("standby", [True, False])
+def test_it_outlasts_a_further_change_that_fails(node, election, standby):
+    node.schedulers(lacking=IS_STANDBY, crash="address already in use")
+    raised(Stranded, node.apply, SPREAD)
+    left = node.read(STANDBY)
+    node.schedulers(PACKS, crash="no such plugin")
+    raised(RolledBack, node.apply, PACK, force=True, standby=standby)
+    node.clock.sleep(30)
+    assert node.read(STANDBY) == left and election.longest_gap <= BRIEF
+
+
 def test_the_agent_clears_one_that_no_journal_speaks_of(node, election, tmp_path):
     node.die(f"write {CONFIG}", lambda: node.apply(PACK))
     shutil.rmtree(node.path(STATE))
@@ -161,6 +172,13 @@ def test_the_undo_script_removes_it(node, election):
     node.die(f"write {MANIFEST}", lambda: node.apply(PACK))
     subprocess.run(["sh", node.path(f"{STATE}/revisions/1/undo.sh"), node.root], check=True)
     assert is_alone(node)
+
+
+def test_the_undo_script_keeps_it_beside_a_manifest_that_it_could_not_put_back(node, election):
+    node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
+    node.write(MANIFEST, "broken by hand")
+    subprocess.run(["sh", node.path(f"{STATE}/revisions/1/undo.sh"), node.root], check=True)
+    assert node.path(STANDBY).exists() and node.path(COPY).exists()
 
 
 MOMENTS = [
