@@ -168,5 +168,6 @@ def test_a_rendered_chart_patches_the_node_and_a_new_install_ends_a_hold(node, o
     await_no_agent(node)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
 
-    helm(node, "install", "--set=extenders={csi}", "--wait")
+    helm(node, "install", "--set=extenders={csi}")
+    await_patches(node, "csi")
     assert extender_is_called(node)

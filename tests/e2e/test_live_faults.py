@@ -12,6 +12,8 @@ from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
 APPLY = ["schedpatch", "apply", "--extender", "csi"]
+# After a standby, the watch for stability may be over as soon as it is announced.
+WATCHED_IN_FULL = [*APPLY, "--no-standby"]
 API_SERVER = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 
 # Runs a command on a terminal, and closes the terminal once the restart has begun, as a lost SSH link does.
@@ -79,9 +81,16 @@ def kubelet_stopped(node):
         node.run("systemctl start kubelet")
 
 
-@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, "Restarting"), (signal.SIGTERM, "stays up")])
-def test_a_signal_rolls_the_change_back(node, number, step):
-    process = started_at(node, step)
+@pytest.mark.parametrize(
+    ("number", "step", "command"),
+    [
+        (signal.SIGINT, "Restarting", APPLY),
+        (signal.SIGTERM, "take over from the standby", APPLY),
+        (signal.SIGTERM, "stays up", WATCHED_IN_FULL),
+    ],
+)
+def test_a_signal_rolls_the_change_back(node, number, step, command):
+    process = started_at(node, step, command)
     process.send_signal(number)
     assert "interrupted by a signal" in process.stderr.read()
     assert process.wait() == 3
@@ -113,7 +122,7 @@ def test_a_killed_uninstall_is_finished_by_the_next_command(node):
 
 
 def test_a_second_run_is_refused(node):
-    first = started_at(node, "stays up")
+    first = started_at(node, "stays up", WATCHED_IN_FULL)
     first.send_signal(signal.SIGSTOP)
     assert schedpatch(node, "apply", "--scoring", "most-allocated", "--json", status=2).codes == ["locked"]
     assert "in-progress" in schedpatch(node, "status", "--json", status=None).codes
