@@ -48,9 +48,19 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
         if is_new:
             node.run(*scene.command)
             assert (files_in(node), store.state()) == goal
-    assert {2, 4 if for_good else 3} <= statuses <= {0, 2, 3, 4}
+    assert {4 if for_good else 3} <= statuses <= {0, 2, 3, 4}
+    # One error from the state folder refuses an apply, but never a way back.
+    assert (2 in statuses) == (for_good or change not in ("uninstall", "rollback"))
 
 
 def files_in(node):
-    """A disk that refuses may keep an empty folder, or a staged file that nothing loads."""
-    return {path: file for path, file in node.snapshot().items() if file and "/." not in path}
+    """A disk that refuses may keep an empty folder, or a staged file that nothing loads.
+
+    What the state folder refuses is kept under /run, where the store finds it.
+    """
+    files = node.snapshot().items()
+    return {
+        path: file
+        for path, file in files
+        if file and "/." not in path and not path.startswith("/run/schedpatch/")
+    }
