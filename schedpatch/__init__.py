@@ -3,7 +3,7 @@
 The names here are the Python API. Everything in the package's modules is internal.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from schedpatch import moved
 from schedpatch.api import Patches, apply, plan, render, rollback, simulate, status, uninstall, validate
@@ -15,6 +15,7 @@ from schedpatch.operations.results import (
     NodeReport,
     PlanResult,
     RecordedPatch,
+    ResourceReport,
     StatusResult,
 )
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
@@ -22,7 +23,7 @@ from schedpatch.operations.validate import ValidationResult
 
 __all__ = ["Patches", "apply", "plan", "render", "rollback", "simulate", "status", "uninstall", "validate"]
 __all__ += ["ChangeResult", "Finding", "PlanResult", "RenderResult", "StatusResult", "ValidationResult"]
-__all__ += ["FileChange", "NodeReport", "RecordedPatch"]
+__all__ += ["FileChange", "NodeReport", "RecordedPatch", "ResourceReport"]
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "SimulationResult", "Unplaced"]
 __all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
 

@@ -22,7 +22,7 @@ from schedpatch.operations import history, requests, results
 from schedpatch.operations import render as rendering
 from schedpatch.operations import validate as validating
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.diagnose.status import of_cluster, of_node
+from schedpatch.operations.diagnose.status import look
 from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.session import Session, open_session, parse_version
@@ -134,9 +134,25 @@ def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> results.ChangeRe
 
 
 @_masked
-def status(*, cluster: bool = False, **options: Unpack[NodeOptions]) -> results.StatusResult:
-    """How the node stands. A problem is a finding; `Refused` means that the node could not be read."""
-    return results.of_status((of_cluster if cluster else of_node)(_session(options, NodeOptions)))
+def status(
+    *,
+    cluster: bool = False,
+    kubeconfig: Value | None = None,
+    context: str | None = None,
+    **options: Unpack[NodeOptions],
+) -> results.StatusResult:
+    """How the node stands. A problem is a finding; `Refused` means that the node could not be read.
+
+    With `cluster`, it works away from a node too, through a kubeconfig.
+    """
+    now = look(
+        lambda: _session(options, NodeOptions),
+        cluster=cluster,
+        names_a_node=any(options.values()),
+        kubeconfig=kubeconfig,
+        context=context,
+    )
+    return results.of_status(now)
 
 
 @_masked

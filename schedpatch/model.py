@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Severity = Literal["note", "warning", "error"]
 Owner = Literal["cli", "agent"]
@@ -17,10 +17,16 @@ EditKind = Literal["config", "manifest", "unit", "settings"]
 CONFIG_FILE = "config.yaml"
 POLICY_FILE = "policy.json"
 CONFIG_FILES = (CONFIG_FILE, POLICY_FILE)
+RESOURCE_PREFIX = "schedulerpatch/"
+"""Begins the name of a patch that came from a SchedulerPatch. No other patch's name has a slash."""
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def is_resource(patch_name: str) -> bool:
+    return patch_name.startswith(RESOURCE_PREFIX)
 
 
 @dataclass(frozen=True)
@@ -169,6 +175,8 @@ class Target:
     image: str | None = None
     api: str | None = None
     """A format to keep to, because the same patches are in force in it."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """The cluster IP to write for each host that is a Service."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +200,8 @@ class Needs:
     """Host files that patches and flags name, which the scheduler must see at the same paths."""
     cluster_dns: bool = False
     image: Image | None = None
+    addresses: dict[str, str] = field(default_factory=dict)
+    """The Services' names that are written as cluster IPs, which the agent follows."""
 
     def applied_to(self, flags: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**flags, **self.flags}.items() if value is not None}
@@ -210,6 +220,13 @@ class Rule:
     """Set when the resource is a CRD that must be installed."""
 
 
+class Called(NamedTuple):
+    """An extender's host as it was given, and the patch that gave it."""
+
+    patch: str
+    host: str
+
+
 @dataclass(frozen=True)
 class Rendering:
     """A base and its patches, composed for one target."""
@@ -222,7 +239,7 @@ class Rendering:
     rules: tuple[Rule, ...] = ()
     """Access needed beyond the stock scheduler's."""
     findings: tuple[Finding, ...] = ()
-    hosts: tuple[str, ...] = ()
+    hosts: tuple[Called, ...] = ()
     """Those of the extenders that schedpatch must see to it that the scheduler can resolve."""
 
 
@@ -374,6 +391,10 @@ class State:
     @property
     def installed(self) -> bool:
         return self.needs is not None
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return self.needs.addresses if self.needs else {}
 
     def asks_the_same(self, other: State) -> bool:
         return self.patches == other.patches and self.installed == other.installed

@@ -15,6 +15,8 @@ MOVED = {
     ".agent.memory": ".moved",
     ".agent.memory:give_back": ".moved:do_nothing",
     ".agent.memory:without": ".moved:do_nothing",
+    ".agent.retirement": ".agent.awaiting",
+    ".agent.retirement:wait": ".agent.awaiting:retirement",
     ".cli.diff": ".cli.changing",
     ".cli.diff:of": ".operations.results:diff_of",
     ".cli.diff:show": ".cli.changing:show_diff",

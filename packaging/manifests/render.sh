@@ -13,4 +13,4 @@ render() {
 # In a folder of its own, so that `kubectl apply -f packaging/manifests` does not retire what it installs.
 mkdir -p "$out/uninstall"
 render --set retirement.now=true --show-only templates/retire.yaml >"$out/uninstall/retire.yaml"
-render >"$out/schedpatch.yaml"
+render --include-crds >"$out/schedpatch.yaml"

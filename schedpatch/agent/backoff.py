@@ -14,6 +14,13 @@ FREE_TRIES = 3
 FIRST_REST_SECONDS = 60
 """Doubled by each further try within the window."""
 WINDOW_SECONDS = 1800
+SOONEST_RETRY_SECONDS = 2.0
+LATEST_RETRY_SECONDS = 60.0
+
+
+def retry_delay(lasted: float) -> float:
+    """The longer the same trouble has lasted, the less often it is looked at."""
+    return min(max(lasted / 4, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)
 
 
 def wait_for_regenerators(session: Session, node: Node | None) -> None:

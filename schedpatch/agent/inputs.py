@@ -22,6 +22,8 @@ class Input:
     retired: bool = False
     configmap: str | None = None
     """As NAMESPACE/NAME, the one that is mounted at the folder."""
+    resources: bool = True
+    """Whether SchedulerPatches count too."""
 
     def __post_init__(self) -> None:
         if any(spec.rpartition("=")[2] == STDIN for spec in self.options.file):

@@ -8,13 +8,12 @@ from time import monotonic
 from schedpatch.agent.backoff import Backoff, backing_off
 from schedpatch.cluster import rollout
 from schedpatch.cluster.members import ApiError
-from schedpatch.model import Patch, Refused, SchedpatchError, refusal
+from schedpatch.model import Patch, Refused, SchedpatchError, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import turn
 from schedpatch.operations.change.policy import Queueing
 from schedpatch.operations.requests import Request, digest_of
 from schedpatch.operations.session import Session
-from schedpatch.store import lock
 from schedpatch.wiring.protocol import Wiring
 
 LEADER_PATIENCE_SECONDS = 180
@@ -37,7 +36,8 @@ class PendingInput:
     def is_done(self, wiring: Wiring) -> bool:
         state = self.session.store.state()
         is_recorded = self.request.input == (state.agent_input or reports.NO_INPUT)
-        return is_recorded and not (state.held and self._is_newly_installed(wiring))
+        has_held = not all(map(is_resource, state.held))
+        return is_recorded and not (has_held and self._is_newly_installed(wiring))
 
     def held(self) -> list[str]:
         """The patches that are asked for, and that the node has not got as asked."""
@@ -46,7 +46,8 @@ class PendingInput:
 
     def _is_newly_installed(self, wiring: Wiring) -> bool:
         """What was removed by hand stays out through the agent's restarts, but not through a new install."""
-        asked_for = (each for each in self.session.store.kept() if each.command not in ("repair", "prestart"))
+        unasked = ("repair", "prestart", "resources")
+        asked_for = (each for each in self.session.store.kept() if each.command not in unasked)
         last = next(asked_for, None)
         if not (self.configmap and last):
             return False
@@ -80,17 +81,3 @@ class PendingInput:
             if str(error) not in self._heard:  # The rollout is moving, so the leader keeps waiting.
                 self._heard.add(str(error))
                 self._last_news = monotonic()
-
-    def withdraw_failures(self) -> None:
-        """Going back to the input in force changes no file, but must be on record to end a halt."""
-        store = self.session.store
-        if not any(failed.command == "agent" for failed in reports.failed_inputs(store)):
-            return
-        with lock.held(self.session.host):
-            if store.pending():
-                return
-            revision = store.new("agent", self.request.input, store.state())
-            try:
-                store.begin(replace(revision, outcome="kept"), {})
-            except OSError as error:
-                raise refusal("state-unwritable", f"cannot record the input: {error.strerror}") from error

@@ -1,16 +1,28 @@
-"""One pass of the agent: finish what a dead run left, take up a new input, repair drift, and report."""
+"""One pass of the agent: finish what a dead run left, take up its inputs, repair drift, and report."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from time import monotonic
 
-from schedpatch.agent.backoff import RepairBackoff, wait_for_regenerators
+from schedpatch.agent import events
+from schedpatch.agent.backoff import RepairBackoff, retry_delay, wait_for_regenerators
 from schedpatch.agent.inputs import Input
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.pending_input import PendingInput
+from schedpatch.agent.resources.source import ResourceSource
 from schedpatch.cluster.members import ApiError
-from schedpatch.model import Finding, Node, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
+from schedpatch.model import (
+    Finding,
+    NotYet,
+    Refused,
+    RolledBack,
+    SchedpatchError,
+    Stranded,
+    errors_in,
+    refusal,
+)
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change import handover, pipeline
 from schedpatch.operations.change.job import Change
@@ -19,33 +31,36 @@ from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.wiring.protocol import Wiring
 
-SOONEST_RETRY_SECONDS = 2.0
-LATEST_RETRY_SECONDS = 60.0
-
 
 class Reconciler:
     def __init__(self, session: Session, source: Input, monitor: Monitor, log: AgentLog) -> None:
         self._session, self._input, self._monitor, self._log = session, source, monitor, log
         self._backoff = RepairBackoff(session)
         self._pending: PendingInput | None = None
-        self._node: Node | None = None
+        self._events = events.Events()
+        self.resources = ResourceSource(session, log, self._backoff, self._run)
+        self._wiring: Wiring | None = None
         """As last seen."""
         self._troubles: set[str] = set()
         self._troubled_since = 0.0
         # Of the current pass:
         self._problems: list[SchedpatchError] = []
-        self._changed = self._drifted = False
+        self._changed = self._drifted = self._refused = False
 
     def reconcile(self) -> float | None:
         """Returns how soon to look again even if no file changes; None if there is no call to."""
-        self._log.next_pass()
-        self._problems, self._changed, self._drifted = [], False, True
-        with self._noting_problems():
+        for each in (self._log, self._events, self.resources):
+            each.next_pass()
+        self._problems, self._changed, self._drifted, self._refused = [], False, True, False
+        with self._noting_problems(self._announce_drift):
             wiring = self._detect()
             self._recover()
-            with self._noting_problems():  # A bad input is no reason to let the patches in force lapse.
+            # A bad input is no reason to let the patches in force lapse.
+            with self._noting_problems(self._announce_input):
                 self._take_up_input(wiring)
-            if not (self._changed or self._session.stop.is_set()):
+            if self._may_change and self._session.has_cluster:
+                self.resources.take_up(wiring, leaving=self._input.retired or not self._input.resources)
+            if self._may_change:
                 self._repair(wiring)
             self._drifted = False
             self._require_proof()
@@ -53,13 +68,17 @@ class Reconciler:
         reported = self._report()
         return 0 if self._changed else self._retry_delay(reported)
 
+    @property
+    def _may_change(self) -> bool:
+        """One change a pass, since each leaves what was detected out of date."""
+        return not (self._changed or self._session.stop.is_set())
+
     def _detect(self) -> Wiring:
         try:
-            wiring = self._session.detect(self._session.store.state())
-            self._node = wiring.node
-            return wiring
+            self._wiring = self._session.detect(self._session.store.state())
+            return self._wiring
         finally:  # A manifest may be missing just because it is being replaced.
-            wait_for_regenerators(self._session, self._node)
+            wait_for_regenerators(self._session, self._wiring.node if self._wiring else None)
 
     def _recover(self) -> None:
         """Ahead of everything else, which would be judged against files that are half changed."""
@@ -78,7 +97,7 @@ class Reconciler:
 
     def _take_up_input(self, wiring: Wiring) -> None:
         given = self._input.read()
-        request = requests.agent_input(given.patches)
+        request = requests.agent_input(given.patches, retiring=self._input.retired)
         if self._pending is None or self._pending.request.input != request.input:
             self._pending = PendingInput(
                 self._session, request, given.patches, self._backoff, self._input.configmap
@@ -86,7 +105,7 @@ class Reconciler:
             self._log.info("input read", input=request.input, patches=[each.name for each in given.patches])
             self._log.findings(given.findings)
         if self._pending.is_done(wiring):
-            self._pending.withdraw_failures()
+            reports.withdraw_failures(self._session, request)
             return
         try:
             self._run(self._pending.next_try(wiring))
@@ -96,7 +115,7 @@ class Reconciler:
 
     def _repair(self, wiring: Wiring) -> None:
         if self._session.store.state().needs is None:
-            if self._node and self._node.wired:
+            if wiring.node.wired:
                 raise Refused(requests.STATE_LOST)
             if not handover.left_behind(wiring.host, wiring.supervisor.supervision):
                 return
@@ -109,6 +128,9 @@ class Reconciler:
         self._backoff.note_repair(change)
         if change.plan.edits or change.plan.restart:
             self._monitor.repairs.inc()
+            what = ", ".join(edit.path for edit in change.plan.edits) or "the running scheduler"
+            message = f"repaired what was not as the recorded patches need it: {what}"
+            self._events.note(events.DRIFTED, message, what)
 
     def _require_proof(self) -> None:
         """As a problem it is looked at again, and the other nodes are told when it is over."""
@@ -137,12 +159,26 @@ class Reconciler:
         return change
 
     @contextlib.contextmanager
-    def _noting_problems(self) -> Iterator[None]:
+    def _noting_problems(self, announce: Callable[[SchedpatchError], None]) -> Iterator[None]:
         try:
             yield
         except SchedpatchError as error:
             self._problems.append(error)
             self._log.findings(error.findings, routine=isinstance(error, NotYet))
+            announce(error)
+
+    def _announce_input(self, error: SchedpatchError) -> None:
+        if reason := events.reason_for_input(error):
+            self._refused = reason == events.REFUSED
+            self._events.note(reason, str(error), (self._asked, *_codes(error)))
+
+    def _announce_drift(self, error: SchedpatchError) -> None:
+        if events.is_refusal(error):
+            self._events.note(events.DRIFTED, f"cannot keep the node as recorded: {error}", _codes(error))
+
+    @property
+    def _asked(self) -> str:
+        return self._pending.request.input if self._pending else ""
 
     def _show_standing(self) -> None:
         with contextlib.suppress(Refused):
@@ -160,30 +196,39 @@ class Reconciler:
 
     def _report(self) -> bool:
         """False if it must be tried again."""
-        session = self._session
-        if not (self._node and session.has_cluster):
+        session, wiring = self._session, self._wiring
+        if not (wiring and session.has_cluster):
             return True
         if lock.is_held(session.host):  # The command that is changing the node speaks for it.
             return False
-        asked = self._pending.request.input if self._pending else ""
-        message = "; ".join(map(str, self._problems))
+        message, name = "; ".join(map(str, self._problems)), session.name_of(wiring.node)
         try:
-            report = reports.of(session, self._node, message, asked=asked, drifted=self._drifted)
-            with session.api(self._node) as api:
-                api.publish(session.name_of(self._node), report)
+            report = reports.of(session, wiring.node, message, asked=self._asked, drifted=self._drifted)
+            report = replace(report, refused=self._refused)
+            if not self._changed:
+                in_doubt = report.unproven_input or (self._drifted and not wiring.node.wired)
+                self.resources.report(wiring, self._problems[-1] if in_doubt and self._problems else None)
+            with session.api(wiring.node) as api:
+                if api.reports().get(name) != report.encode():
+                    api.publish(name, report)
+                self._events.send(api, name)
         except (ApiError, Refused) as error:
             self._log.findings([Finding("warning", "unreported", f"cannot report to the cluster: {error}")])
             return False
         return True
 
     def _retry_delay(self, reported: bool) -> float | None:
-        """The longer the same trouble has lasted, the less often it is looked at."""
-        troubles = {finding.code for problem in self._problems for finding in problem.findings}
+        troubles = {code for problem in self._problems for code in _codes(problem)} | self.resources.troubles
         if not reported:
             troubles.add("unreported")
+        now = monotonic()
         if troubles != self._troubles:
-            self._troubles, self._troubled_since = troubles, monotonic()
-        if not troubles:
-            return None
-        lasted = monotonic() - self._troubled_since
-        return min(max(lasted / 4, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)
+            self._troubles, self._troubled_since = troubles, now
+        delays = [retry_delay(now - self._troubled_since)] if troubles else []
+        if self.resources.due is not None:
+            delays.append(max(0, self.resources.due - now))
+        return min(delays, default=None)
+
+
+def _codes(error: SchedpatchError) -> tuple[str, ...]:
+    return tuple(finding.code for finding in errors_in(error.findings) or error.findings)

@@ -26,7 +26,8 @@ class WatchedFiles:
     """Those in which a new file matters too."""
     _records: set[Path] = field(default_factory=set)
     """The newest revision's, which alone is worth a watch."""
-    _wiring: Wiring | None = None
+    wiring: Wiring | None = None
+    addresses: dict[str, str] = field(default_factory=dict)
 
     def refresh(self) -> None:
         """Paths are only ever added: while a manifest is missing, those last seen are the ones to watch."""
@@ -37,8 +38,8 @@ class WatchedFiles:
             self._folders.add(host.path(REVISIONS))
             store = self.session.store
             self._records = {host.path(f"{store.folder_of(n)}/{RECORD}") for n in store.numbers()[:1]}
-            wiring = self._wiring = self.session.detect(state := store.state())
-            node = wiring.node
+            wiring = self.wiring = self.session.detect(state := store.state())
+            node, self.addresses = wiring.node, state.addresses
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
             self._files.update(map(host.path, state.needs.files if state.needs else ()))
             if kept := base.unwired(wiring, state):
@@ -66,7 +67,7 @@ class WatchedFiles:
 
     def check_extenders(self) -> dict[str, Finding | None]:
         """What is wrong with each of the scheduler's extenders, by URL."""
-        if not ((wiring := self._wiring) and self.session.supervises):
+        if not ((wiring := self.wiring) and self.session.supervises):
             return {}
         try:
             connect = partial(self.session.api, wiring.node)

@@ -64,3 +64,4 @@ for command in (
 # Run by the systemd drop-in and by the Helm chart, not by people.
 app.command(hidden=True)(serving.prestart)
 app.command(hidden=True)(serving.await_retirement)
+app.command(hidden=True)(serving.await_input)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -51,8 +52,16 @@ def detect(node: OnNode, as_json: Json = False) -> None:
 def status(
     node: OnNode,
     cluster: Annotated[
-        bool, typer.Option("--cluster", help="Show every control-plane node and the leader.")
+        bool, typer.Option("--cluster", help="Show every control-plane node, and the SchedulerPatches.")
     ] = False,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --cluster: ask only the API server, as this user."),
+    ] = None,
+    kube_context: Annotated[
+        str | None,
+        typer.Option("--context", metavar="NAME", help="With --cluster: the kubeconfig's context."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the patches, drift, health, and whether the running scheduler has them. Exits 1 on a problem.
@@ -60,14 +69,24 @@ def status(
     \b
     Examples:
       sudo schedpatch status
-      sudo schedpatch status --cluster
+      schedpatch status --cluster --context production
     """
     with output.reporting(as_json):
-        now = (standing.of_cluster if cluster else standing.of_node)(node.session())
+        now = standing.look(
+            node.session,
+            cluster=cluster,
+            names_a_node=node.is_named,
+            kubeconfig=kubeconfig,
+            context=kube_context,
+        )
+        result = results.of_status(now)
         if as_json:
-            output.result(results.of_status(now))
+            output.result(result)
         else:
-            _show_status(now)
+            fields = _of_node(now) if isinstance(now, standing.Status) else {}
+            fields |= {"leader": now.leader, "in effect": now.in_effect}
+            _fields({name: value for name, value in fields.items() if value is not None})
+            _show_cluster(result)
             if node.offline:
                 output.say(OFFLINE)
             output.findings(now.findings, as_result=True)
@@ -127,24 +146,28 @@ def history(node: OnNode, as_json: Json = False) -> None:
         output.table(rows, [column.upper() for column in ("revision", *columns[1:])])
 
 
-def _show_status(now: standing.Status) -> None:
+def _of_node(now: standing.Status) -> dict[str, Any]:
     node = now.wiring.node
     patches = [f"{p.name} ({'agent' if p.owner == 'agent' else p.origin})" for p in now.state.patches]
-    fields = {
+    return {
         "node": f"{node.distro} {node.version or ''}",
         "patches": patches or ("none; the base is converted" if now.state.needs else "none"),
         "revision": now.revision and f"{now.revision.number}, {now.revision.time}",
         "files": {True: "in sync", False: "drifted", None: None}[now.in_sync],
         "scheduler": {True: f"healthy, pid {now.pid}", False: "unhealthy", None: None}[now.healthy],
         "loaded": now.loaded,
-        "leader": now.leader,
-        "in effect": now.in_effect,
     }
-    _fields({name: value for name, value in fields.items() if value is not None})
-    if (nodes := results.of_status(now).nodes) is not None:
-        output.say()
-        rows = ([_cell(value, "-") for value in astuple(each)[:-1]] for each in nodes)
-        output.table(rows, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG"))
+
+
+def _show_cluster(result: results.StatusResult) -> None:
+    tables = (
+        (result.nodes, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG")),
+        (result.resources, ("SCHEDULERPATCH", "ACCEPTED", "READY", "DEGRADED")),
+    )
+    for rows, header in tables:
+        if rows:
+            output.say()
+            output.table(([_cell(value, "-") for value in astuple(each)[:-1]] for each in rows), header)
 
 
 def _revision(revision: Revision) -> dict[str, Any]:

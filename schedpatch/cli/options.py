@@ -25,7 +25,7 @@ def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False, **more)
 
 
-LOG_JSON = ("agent", "await_retirement")
+LOG_JSON = ("agent", "await_retirement", "await_input")
 Many = list[str] | None
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log and time every step on stderr.")]
@@ -77,6 +77,10 @@ class OnNode:
     kube_version: Annotated[
         str | None, _option("V", "Use this Kubernetes version, not the one detected.")
     ] = None
+
+    @property
+    def is_named(self) -> bool:
+        return self != OnNode(self.context)
 
     def session(self, **choices: Any) -> Session:
         choices |= {name: value for name, value in vars(self).items() if name != "context"}

@@ -1,4 +1,4 @@
-"""`agent`, and the two commands that systemd and Helm run."""
+"""`agent`, and the commands that systemd and Helm run."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from schedpatch.cli import output, progress
 from schedpatch.cli.options import Canary, Method, OnNode, Patches, Standby, Timeout, grouped
 from schedpatch.host.clock import deferred_signals
 from schedpatch.operations import prestart as before_start
+from schedpatch.operations.patch_options import PatchOptions
 
 
 @grouped
@@ -37,10 +38,13 @@ def agent(
     cluster: Annotated[
         bool, typer.Option(help="Take turns with other nodes, and report to the cluster.")
     ] = True,
+    resources: Annotated[
+        bool, typer.Option(help="Apply the cluster's SchedulerPatches. If not, their patches are removed.")
+    ] = True,
     canary: Canary = True,
     standby: Standby = True,
 ) -> None:
-    """Apply these patches, and repair drift for every recorded patch, until stopped. Logs JSON.
+    """Apply these patches and the cluster's SchedulerPatches, and repair drift, until stopped. Logs JSON.
 
     \b
     Examples:
@@ -58,7 +62,8 @@ def agent(
         session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
         session.progress, session.stop = log.info, stop
         session.canary, session.standby = canary, standby
-        source, monitor = Input(patches.options, patch_dir, configmap=configmap), Monitor()
+        source = Input(patches.options, patch_dir, configmap=configmap, resources=resources)
+        monitor = Monitor()
         if listen:
             monitor.serve(listen)
         log.info("started", root=str(session.host.root), listen=listen)
@@ -76,7 +81,17 @@ def prestart(node: OnNode) -> None:
 @grouped
 def await_retirement() -> None:
     """In a pod: wait until no node has patches of the agent's left."""
-    from schedpatch.agent import retirement
+    from schedpatch.agent import awaiting
 
     with output.reporting():
-        retirement.wait(progress.logger(as_json=True))
+        awaiting.retirement(progress.logger(as_json=True))
+
+
+@grouped
+def await_input(patch_dir: Annotated[Path, typer.Option(metavar="DIR")]) -> None:
+    """In a pod: wait until every agent has taken up the patches in this folder."""
+    from schedpatch.agent import awaiting
+    from schedpatch.agent.inputs import Input
+
+    with output.reporting():
+        awaiting.uptake(progress.logger(as_json=True), Input(PatchOptions(), patch_dir))

@@ -32,6 +32,8 @@ class Report:
     message: str = ""
     unproven_input: str = ""
     """The input of a change that was kept, though its scheduler could not be shown to work."""
+    refused: bool = False
+    """The agent's input is refused here, and `message` says why."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

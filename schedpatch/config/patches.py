@@ -13,6 +13,8 @@ from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND
 from schedpatch.model import Finding, Patch, Source, refusal
 
+USUAL_PRESET = "csi"
+"""Its settings are those of an extender that names no preset."""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _STRATEGIES = {
     "pack": "MostAllocated",
@@ -54,10 +56,10 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
     if preset is None and not equals:
         remedy = f"{choose_from(name, catalog)} For an extender of your own, use --extender {name}=URL."
         raise refusal("unknown-preset", f"{quote(name)} is not a preset", where=where, remedy=remedy)
-    extender = dict((preset or catalog["csi"]).extender)
+    extender = dict((preset or catalog[USUAL_PRESET]).extender)
     findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
     if equals:
-        findings += _point_at(extender, url.strip(), origin)
+        findings += point_at(extender, url.strip(), origin)
     elif "urlPrefix" not in extender:
         raise refusal("bad-url", "needs a URL", where=origin, remedy=" ".join(catalog[name].notes))
     if preset is None:
@@ -69,7 +71,14 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
     return Patch(name, origin, _fragment(extenders=[extender])), findings
 
 
-def _point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
+def preset_named(name: str) -> presets.Preset:
+    catalog = {preset.name: preset for preset in presets.catalog()}
+    if preset := catalog.get(name.strip().lower()):
+        return preset
+    raise refusal("unknown-preset", f"{quote(name)} is not a preset", remedy=choose_from(name, catalog))
+
+
+def point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
     problem = urls.url_problem(url)
     if problem is None and "@" in url.split("/")[2]:
         problem = "cannot hold a password, which the scheduler would log"
@@ -77,7 +86,7 @@ def _point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
         message = f"the URL {problem}"
         raise refusal("bad-url", message, where=origin, remedy="Write it like http://127.0.0.1:8889.")
     extender["urlPrefix"] = url
-    is_https = url.lower().startswith("https:")
+    is_https = urls.is_https(url)
     if is_https == extender.get("enableHTTPS", False):
         return []
     extender["enableHTTPS"] = is_https

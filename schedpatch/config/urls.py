@@ -44,6 +44,17 @@ def host_of(url: str) -> str:
     return "" if url_problem(url) else urlsplit(url).hostname or ""
 
 
+def is_https(url: str) -> bool:
+    return url.lower().startswith("https:")
+
+
+def at_address(url: str, address: str) -> str:
+    parts = urlsplit(url)
+    user, at, _ = parts.netloc.rpartition("@")
+    host, port = f"[{address}]" if ":" in address else address, f":{parts.port}" if parts.port else ""
+    return parts._replace(netloc=f"{user}{at}{host}{port}").geturl()
+
+
 def is_service_domain(host: str) -> bool:
     return "svc" in host.split(".")[2:3]
 

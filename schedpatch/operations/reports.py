@@ -1,13 +1,15 @@
 """What a node tells the rest of the control plane about itself."""
 
 import contextlib
+from dataclasses import replace
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Condition, Report
 from schedpatch.host import secrets
-from schedpatch.model import CONFIG_FILE, Node, Refused, Revision, SchedpatchError, Stranded
-from schedpatch.operations.requests import digest_of
+from schedpatch.model import CONFIG_FILE, Node, Refused, Revision, SchedpatchError, Stranded, refusal
+from schedpatch.operations.requests import Request, digest_of
 from schedpatch.operations.session import Session
+from schedpatch.store import lock
 from schedpatch.store.revisions import Store
 from schedpatch.verify import health
 
@@ -26,6 +28,21 @@ def failed_inputs(store: Store) -> list[Revision]:
         elif revision.outcome == "rolled-back" and marks and not marks & moved_on:
             failed.append(revision)
     return failed
+
+
+def withdraw_failures(session: Session, request: Request) -> None:
+    """Giving a failed input up changes no file, but must be on record to end a halt."""
+    store = session.store
+    if not any(failed.command == request.command for failed in failed_inputs(store)):
+        return
+    with lock.held(session.host):
+        if store.pending():
+            return
+        revision = store.new(request.command, request.input, store.state())
+        try:
+            store.begin(replace(revision, outcome="kept"), {})
+        except OSError as error:
+            raise refusal("state-unwritable", f"cannot record the input: {error.strerror}") from error
 
 
 def of(session: Session, node: Node, message: str = "", *, asked: str = "", drifted: bool = False) -> Report:

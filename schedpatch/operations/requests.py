@@ -1,12 +1,23 @@
 """What each changing command wants the node's patches to be."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.model import Finding, Node, Patch, Refused, Revision, State, digest, errors_in, refusal
+from schedpatch.model import (
+    Finding,
+    Node,
+    Patch,
+    Refused,
+    Revision,
+    State,
+    digest,
+    errors_in,
+    is_resource,
+    refusal,
+)
 from schedpatch.operations.change import policy
-from schedpatch.operations.change.policy import Policy
+from schedpatch.operations.change.policy import Policy, Queueing
 from schedpatch.operations.patch_options import Given
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
@@ -103,22 +114,42 @@ def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     return Request("rollback", policy.UNDO, desire)
 
 
-def agent_input(patches: Sequence[Patch]) -> Request:
-    """Make the agent's own patches exactly these. A name that the command line owns stays as it is."""
+def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
+    """Make the agent's own patches exactly these. A name that the command line owns stays as it is.
+
+    Those of SchedulerPatches stay too, unless the agent is `retiring`.
+    """
     wanted = digest_of(patches)
 
     def desire(wiring: Wiring, state: State) -> DesiredState:
-        theirs = {patch.name: patch for patch in state.patches if patch.owner != "agent"}
-        earlier = {patch.name: patch for patch in state.patches if patch.owner == "agent"}
+        agents = (patch for patch in state.patches if patch.owner == "agent")
+        earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
+        theirs = {patch.name: patch for patch in state.patches if patch.name not in earlier}
         ours = {
             patch.name: replace(_dated(patch, wiring.node, earlier.get(patch.name)), owner="agent")
             for patch in patches
         }
         merged = _in_order((ours | theirs).values())
         installed = bool(merged or (state.installed and not earlier))
-        return DesiredState(merged, installed, wanted, held=tuple(sorted(ours.keys() & theirs.keys())))
+        held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
+        return DesiredState(merged, installed, wanted, tuple(sorted(held)))
 
     return Request("agent", policy.REPAIR if patches else policy.RETIRE, desire, wanted)
+
+
+def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: bool = False) -> Request:
+    """Make the patches that came from SchedulerPatches exactly these."""
+
+    def desire(wiring: Wiring, state: State) -> DesiredState:
+        others = [patch for patch in state.patches if not is_resource(patch.name)]
+        merged = _in_order((*others, *patches))
+        installed = bool(merged or (state.installed and not state.patches))
+        still_held = sorted({*held, *(name for name in state.held if not is_resource(name))})
+        return DesiredState(merged, installed, state.agent_input, tuple(still_held))
+
+    # They come from the API server, so a node that cannot reach it has no reason to go alone.
+    chosen = replace(policy.RETIRE if only_removes else policy.REPAIR, queueing=Queueing(needs_cluster=True))
+    return Request("resources", chosen, desire, f"resources-{digest_of(patches)}")
 
 
 def repair() -> Request:
@@ -137,9 +168,14 @@ def _source_of(patch: Patch) -> str:
 
 
 def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> DesiredState:
-    names = {patch.name for patch in patches if patch.owner == "agent"}
-    agents = (*state.held, *(patch.name for patch in state.patches if patch.owner == "agent"))
-    return DesiredState(patches, installed, state.agent_input, tuple(sorted(set(agents) - names)))
+    before, after = (
+        {each.name: each for each in some if each.owner == "agent"} for some in (state.patches, patches)
+    )
+    # The agent would put a resource that has gone back to an earlier form right at once.
+    changed = {name for name in after if is_resource(name) and before.get(name, after[name]) != after[name]}
+    untouched = {name for name in state.held if name in after and before.get(name) == after[name]}
+    held = ({*state.held, *before} - after.keys()) | changed | untouched
+    return DesiredState(patches, installed, state.agent_input, tuple(sorted(held)))
 
 
 def _dated(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:

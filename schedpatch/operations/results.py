@@ -3,13 +3,15 @@
 import codecs
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from schedpatch.cluster.members import Member
+from schedpatch.cluster.resources import Resource
 from schedpatch.host import secrets
 from schedpatch.model import Edit, Finding, Node, Owner, errors_in
 from schedpatch.operations.change.job import Change
+from schedpatch.operations.diagnose.control_plane import ControlPlane
 from schedpatch.operations.diagnose.status import Status
 
 
@@ -72,14 +74,25 @@ class NodeReport:
 
 
 @dataclass(frozen=True)
+class ResourceReport:
+    """A SchedulerPatch's conditions. None is one that no agent has set for its present spec."""
+
+    name: str
+    accepted: bool | None
+    ready: bool | None
+    degraded: bool | None
+    message: str
+
+
+@dataclass(frozen=True)
 class StatusResult:
     """None means not known, or that the question does not arise."""
 
     ok: bool
-    distro: str
+    distro: str | None
     kube_version: str | None
     revision: int | None
-    installed: bool
+    installed: bool | None
     patches: list[RecordedPatch]
     held: list[str]
     in_sync: bool | None
@@ -90,6 +103,7 @@ class StatusResult:
     in_effect: bool | None
     nodes: list[NodeReport] | None
     findings: list[Finding]
+    resources: list[ResourceReport] | None = None
 
 
 def of_plan(change: Change) -> PlanResult:
@@ -107,7 +121,40 @@ def of_change(change: Change) -> ChangeResult:
     )
 
 
-def of_status(now: Status) -> StatusResult:
+def of_status(now: Status | ControlPlane) -> StatusResult:
+    result = _of_node(now) if isinstance(now, Status) else _of_no_node(now)
+    if (cluster := now.cluster if isinstance(now, Status) else now) is None:
+        return result
+    return replace(
+        result, nodes=list(map(_report, cluster.members)), resources=list(map(_resource, cluster.resources))
+    )
+
+
+def _of_no_node(now: ControlPlane) -> StatusResult:
+    unknown = (
+        "distro",
+        "kube_version",
+        "revision",
+        "installed",
+        "in_sync",
+        "healthy",
+        "pid",
+        "loaded",
+        "nodes",
+    )
+    facts: dict[str, Any] = dict.fromkeys(unknown)
+    return StatusResult(
+        ok=not errors_in(now.findings),
+        patches=[],
+        held=[],
+        leader=now.leader,
+        in_effect=now.in_effect,
+        findings=now.findings,
+        **facts,
+    )
+
+
+def _of_node(now: Status) -> StatusResult:
     return StatusResult(
         ok=not errors_in(now.findings),
         distro=now.wiring.node.distro,
@@ -122,7 +169,7 @@ def of_status(now: Status) -> StatusResult:
         loaded=now.loaded,
         leader=now.leader,
         in_effect=now.in_effect,
-        nodes=None if now.members is None else [_report(member) for member in now.members],
+        nodes=None,
         findings=now.findings,
     )
 
@@ -167,3 +214,12 @@ def _report(member: Member) -> NodeReport:
         return NodeReport(name, leader, ready, "unreported", [], "", "")
     state = "drifted" if report.condition == "in-sync" and not member.runs_its_config else report.condition
     return NodeReport(name, leader, ready, state, list(report.patches), report.config_digest, report.message)
+
+
+def _resource(resource: Resource) -> ResourceReport:
+    accepted, ready, degraded = map(resource.condition, ("Accepted", "Ready", "Degraded"))
+    truth = {"True": True, "False": False}.get
+    message = degraded.message or ready.message
+    return ResourceReport(
+        resource.name, truth(accepted.status), truth(ready.status), truth(degraded.status), message
+    )

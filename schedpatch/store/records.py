@@ -36,6 +36,7 @@ class Needs(Struct):
     files: tuple[str, ...] = ()
     cluster_dns: bool = False
     image: Image | None = None
+    addresses: dict[str, str] = {}
 
 
 class Swap(Struct):

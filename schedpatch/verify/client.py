@@ -66,7 +66,7 @@ class Client:
         url = urlsplit(prefix)
         if self.proxy_for(url) or (address := self.resolve(url.hostname or "")) == url.hostname:
             return prefix
-        return url._replace(netloc=http.bracketed(address) + (f":{url.port}" if url.port else "")).geturl()
+        return urls.at_address(prefix, address)
 
 
 def of(wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool) -> Client:

@@ -1,7 +1,6 @@
 """Three real nodes taking turns. Each test starts from whatever patches the last one left."""
 
 import contextlib
-import json
 import threading
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pytest
 
 from tests.lab import LabCluster, LabNode
 from tests.lab.errors import wait_until
+from tests.support import resources
 from tests.support.agents import LiveAgent
 from tests.support.live import schedpatch
 
@@ -49,9 +49,7 @@ def first_to_log(agents, event):
 
 def events(cluster, reason):
     """The node of each."""
-    selector = f"--field-selector=source=schedpatch,reason={reason}"
-    found = json.loads(cluster.kubectl("get", "events", selector, "-ojson").stdout)
-    return [event["involvedObject"]["name"] for event in found["items"]]
+    return [event["involvedObject"]["name"] for event in resources.events(cluster, reason)]
 
 
 def cluster_status(cluster, status=0):

@@ -10,3 +10,9 @@ def forward(node: Shell, listen: str, target: str) -> None:
     service = f"[Service]\nExecStart=/lib/systemd/systemd-socket-proxyd {target}\n"
     node.write(f"/etc/systemd/system/{unit}.service", service)
     node.run(f"systemctl daemon-reload && systemctl stop {unit}.service && systemctl start {unit}.socket")
+
+
+def route_service(node: Shell, cluster_ip: str, port: int, target: str) -> None:
+    """What kube-proxy would do on this node for one port of a Service."""
+    node.run(f"ip address replace {cluster_ip}/32 dev lo")
+    forward(node, f"{cluster_ip}:{port}", target)

@@ -11,10 +11,11 @@ VENV = "/opt/schedpatch"
 COMMAND = "/usr/local/bin/schedpatch"
 
 
-def install_schedpatch(node: Shell) -> None:
+def install_schedpatch(node: Shell, wheel: Path | None = None, pins: Path = wheels.CONSTRAINTS) -> None:
+    """Given a wheel, such as a release's, that is installed instead."""
     with tempfile.TemporaryDirectory() as folder:
-        wheel = wheels.build_checkout_wheel(Path(folder))
-        _create_venv(node, wheels.unpacked_packages(["pip", *wheels.requirements_of(wheel)]))
+        wheel = wheel or wheels.build_checkout_wheel(Path(folder))
+        _create_venv(node, wheels.unpacked_packages(["pip", *wheels.requirements_of(wheel)], pins))
         node.put(wheel, f"/opt/lab/{wheel.name}")
     options = ["--no-index", "--no-deps", "--force-reinstall", "--disable-pip-version-check"]
     node.run([f"{VENV}/bin/python", "-m", "pip", "install", *options, f"/opt/lab/{wheel.name}"])

@@ -33,30 +33,35 @@ def requirements_of(wheel: Path) -> list[str]:
     return [line for line in metadata.get_all("Requires-Dist", []) if "extra ==" not in line]
 
 
-def wheelhouse(requirements: Sequence[str]) -> Path:
+def wheelhouse(requirements: Sequence[str], pins: Path = CONSTRAINTS) -> Path:
     """A cached folder of wheels for `pip install --no-index --find-links` on a node."""
 
     def download(folder: Path) -> None:
         platforms = [f"--platform={name}_x86_64" for name in _PLATFORMS]
-        constraints = [f"--constraint={CONSTRAINTS}"] if CONSTRAINTS.exists() else []
-        _pip("download", "--only-binary=:all:", f"--dest={folder}", *platforms, *constraints, *requirements)
+        _pip(
+            "download",
+            "--only-binary=:all:",
+            f"--dest={folder}",
+            *platforms,
+            f"--constraint={pins}",
+            *requirements,
+        )
 
-    return _cached("wheels", requirements, download)
+    return _cached("wheels", requirements, pins, download)
 
 
-def unpacked_packages(requirements: Sequence[str]) -> Path:
+def unpacked_packages(requirements: Sequence[str], pins: Path = CONSTRAINTS) -> Path:
     """The same wheels, installed and byte-compiled once, ready to copy into any site-packages."""
 
     def install(folder: Path) -> None:
-        wheels = sorted(wheelhouse(requirements).glob("*.whl"))
+        wheels = sorted(wheelhouse(requirements, pins).glob("*.whl"))
         _pip("install", "--no-index", "--no-deps", f"--target={folder}", *wheels)
 
-    return _cached("packages", requirements, install)
+    return _cached("packages", requirements, pins, install)
 
 
-def _cached(kind: str, requirements: Sequence[str], fill: Callable[[Path], None]) -> Path:
-    constraints = CONSTRAINTS.read_text() if CONSTRAINTS.exists() else ""
-    key = hashlib.sha256(repr((sorted(requirements), constraints)).encode()).hexdigest()[:12]
+def _cached(kind: str, requirements: Sequence[str], pins: Path, fill: Callable[[Path], None]) -> Path:
+    key = hashlib.sha256(repr((sorted(requirements), pins.read_text())).encode()).hexdigest()[:12]
     folder = LAB_HOME / "python" / f"{kind}-{key}"
     with locked(folder.name):
         if not folder.exists():

@@ -6,6 +6,9 @@ schedulerImage: ""  # --image: another scheduler build
 schedulerArgs: []   # FLAG=VALUE
 files: {}           # a file name to its text: --set-file 'files.site\.yaml=./site.yaml'
 
+# Apply the cluster's SchedulerPatch resources too.
+schedulerPatches: true
+
 # Leave the nodes patched after `helm uninstall`.
 keepPatches: false
 

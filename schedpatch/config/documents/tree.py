@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from schedpatch.model import is_resource
+
 
 class Place(NamedTuple):
     source: str
@@ -22,7 +24,14 @@ class Place(NamedTuple):
         return Place(self.source, self.line and (line or self.line), f"{self.path}[{index}]", self.patch)
 
     @property
+    def part(self) -> str:
+        """Which field of a SchedulerPatch it is in. Two of those can disagree, as two patches can."""
+        return self.path.partition(".")[0] if is_resource(self.patch) else ""
+
+    @property
     def owner(self) -> str:
+        if self.part:
+            return f"{self.source} ({self.part})"
         return f"patch {self.patch} ({self.position})" if self.patch else self.position
 
     @property

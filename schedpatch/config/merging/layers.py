@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from schedpatch.config.checks.confinement import confine
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
-from schedpatch.config.documents.parser import Document
+from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, read_first, read_pasted
 from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, policy_in_config, policy_in_flags
 from schedpatch.config.merging import carry
@@ -20,7 +21,7 @@ from schedpatch.config.tables.versions import (
     accepted_apis,
     between,
 )
-from schedpatch.model import Base, Patch, Refused, Source, Target
+from schedpatch.model import Base, Patch, Refused, Source, Target, is_resource
 
 POLICY_EXCLUDES_PLUGINS = between(18, 21)
 _NAMED_PROFILES = 3
@@ -67,10 +68,13 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     added = [layer for patch in patches if patch.text for layer in _read_patch(patch, report)]
     has_policy = any(layer and layer.api == POLICY for layer in (policy, *added))
     for layer in added:
+        is_confined = is_resource(layer.document.place.patch)
         _note_kubeconfig(layer.document, target, report)
         if has_policy:
             _drop_policy_source(layer.document, report)
-        lift(layer.document, layer.api, default_profile, report, open_ended=open_ended)
+        lift(layer.document, layer.api, default_profile, report, open_ended=open_ended and not is_confined)
+        if is_confined:
+            confine(layer.document, report)
         carry.keep_node_settings(layer.document, node, forced, target, report)
         _drop_empty_sections(layer.document)
     for _, layers_of_patch in groupby(added, lambda layer: layer.document.place.patch):
@@ -113,6 +117,8 @@ def _read_patch(patch: Patch, report: Report) -> list[Layer]:
     is_option = patch.origin.startswith("--")
     start = Place(patch.origin, 0 if is_option else 1, patch=patch.name)
     try:
+        if is_resource(patch.name):
+            return _read_resource(patch, report)
         pasted = read_pasted(Source(patch.origin, patch.text), start)
         if pasted.others:
             message = "only the scheduler's configuration is taken from this file; kubectl applies the rest"
@@ -121,6 +127,17 @@ def _read_patch(patch: Patch, report: Report) -> list[Layer]:
     except Refused as refused:
         report.extend(refused.findings)
         return []
+
+
+def _read_resource(patch: Patch, report: Report) -> list[Layer]:
+    parts = next(parse(Source(patch.origin, patch.text), Place(patch.origin, patch=patch.name))).value
+    if extender := parts.get("extender"):
+        parts["extender"] = Map(extender.place, extenders=[extender])
+    layers = [_as_layer(Document(each, each.place), report) for each in parts.values()]
+    for policy in (each.document for each in layers if each.api == POLICY):
+        message = f"is a Policy, and a SchedulerPatch takes only a {KIND}"
+        report.error("wrong-kind", policy.place, message, "`schedpatch render -f FILE` converts it.")
+    return [each for each in layers if each.api != POLICY]
 
 
 def _as_layer(document: Document, report: Report) -> Layer:

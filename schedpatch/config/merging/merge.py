@@ -41,12 +41,13 @@ def merge(layers: Sequence[Map], report: Report) -> Map:
 
 def conflict(first: Place, second: Place, subject: str, report: Report) -> None:
     message = f"{first.owner} and {second.owner} disagree about {subject}"
-    remedy = f"Make them agree, or remove one: schedpatch uninstall {first.patch}"
+    removal = "." if first.part or second.part else f": schedpatch uninstall {first.patch}"
+    remedy = f"Make them agree, or remove one{removal}"
     report.error("conflict", second, message, remedy)
 
 
 def are_rivals(first: Place, second: Place) -> bool:
-    return bool(first.patch and second.patch and first.patch != second.patch)
+    return bool(first.patch and second.patch and (first.patch, first.part) != (second.patch, second.part))
 
 
 def _merge_mappings(mappings: Sequence[Map], path: _Path, report: Report) -> Map:

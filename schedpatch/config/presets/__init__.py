@@ -1,6 +1,8 @@
 """Extenders known by name. Each is one YAML file beside this one."""
 
+import copy
 from dataclasses import dataclass
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -18,6 +20,11 @@ class Preset:
 
 
 def catalog() -> list[Preset]:
+    return copy.deepcopy(_built_in())
+
+
+@cache
+def _built_in() -> list[Preset]:
     presets = []
     for file in resources.files(__name__).iterdir():
         if file.name.endswith(".yaml"):

@@ -1,12 +1,8 @@
-"""Fitting a rendering to one node: the files that its flags name, its extenders' hosts, and its flags."""
+"""Fitting a rendering to one node: the files that its flags name, and the flags themselves."""
 
-import contextlib
-import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from schedpatch.cluster.members import ApiError
-from schedpatch.config import urls
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
@@ -36,42 +32,6 @@ def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
             found.append(faults.missing_file(name, seen or path))
     needs = replace(needs, files=tuple(sorted(set(files))))
     return replace(rendering, needs=needs, findings=(*rendering.findings, *found))
-
-
-def with_dns(session: Session, node: Node, rendering: Rendering, decided: bool | None) -> Rendering:
-    """`decided` is an earlier answer for the same extenders, which a lookup that fails must not undo."""
-    verdicts = (
-        {} if decided is not None else {each: _is_service(session, node, each) for each in rendering.hosts}
-    )
-    likely = [
-        host for host, known in verdicts.items() if known is None and urls.names_a_service(f"http://{host}")
-    ]
-    # Cluster DNS answers for hosts too, so where it can be had, it is the safe choice.
-    cluster_dns = bool(decided or any(verdicts.values()) or (likely and node.offers_cluster_dns))
-    message = f"is not known as a host, and a Service's name would not resolve for {node.distro}'s scheduler"
-    remedy = "If it is a Service, give its cluster IP instead."
-    doubts = (
-        [] if cluster_dns else [Finding("warning", "host-unknown", message, host, remedy) for host in likely]
-    )
-    needs = replace(rendering.needs, cluster_dns=cluster_dns)
-    return replace(rendering, needs=needs, findings=(*rendering.findings, *doubts))
-
-
-def _is_service(session: Session, node: Node, host: str) -> bool | None:
-    if (service := urls.service_in(host)) is None or urls.is_service_domain(host):
-        return service is not None
-    hosts = (
-        line.partition("#")[0].split()[1:] for line in session.host.text("/etc/hosts").lower().splitlines()
-    )
-    if host == node.name or any(host in names for names in hosts):
-        return False
-    with contextlib.suppress(ApiError), session.api(node) as api:
-        if api.service_address(*service) is not None:
-            return True
-    with contextlib.suppress(OSError, UnicodeError):
-        if session.supervises and socket.getaddrinfo(host, None):
-            return False
-    return None
 
 
 def patches_flags(node: Node, state: State, patches: Sequence[Patch], needs: Needs) -> Iterator[Finding]:

@@ -24,7 +24,7 @@ from schedpatch.model import (
     State,
     digest,
 )
-from schedpatch.operations.change import base, fitting
+from schedpatch.operations.change import base, fitting, services
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.wiring.bridge import bridged
@@ -56,8 +56,12 @@ def render(
             target = replace(target, api=_api_in_force(wiring.host, node))
         if not found.is_unwired or state.base == base.files_of(found):
             cluster_dns = state.needs.cluster_dns
-    rendering = fitting.with_files(wiring, compose(target, found, patches))
-    rendering = fitting.with_dns(session, node, rendering, cluster_dns)
+    rendering = compose(replace(target, addresses=state.addresses), found, patches)
+    new = {patch.name for patch in patches if patch not in state.patches}
+    addresses = services.addresses(session, node, rendering, new)
+    if addresses != rendering.needs.addresses:
+        rendering = compose(replace(target, addresses=addresses), found, patches)
+    rendering = services.with_dns(session, node, fitting.with_files(wiring, rendering), new, cluster_dns)
     return replace(
         rendering,
         findings=(*rendering.findings, *fitting.patches_flags(node, state, patches, rendering.needs)),

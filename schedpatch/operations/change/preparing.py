@@ -129,7 +129,9 @@ def _replacements(state: State, goal: State) -> list[Finding]:
 
 def _worth_recording(state: State, plan: Plan) -> bool:
     goal = plan.goal
-    if plan.edits or plan.restart or state.agent_input != goal.agent_input or not state.asks_the_same(goal):
+    if plan.edits or plan.restart or not state.asks_the_same(goal):
+        return True
+    if (state.agent_input, state.held) != (goal.agent_input, goal.held):
         return True
     recorded = (state.method, state.needs, state.base or goal.base)
     return goal.installed and recorded != (goal.method, goal.needs, goal.base)

@@ -1,16 +1,19 @@
 """How a node stands: its patches, drift, health, and whether they are really in effect."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from statistics import mode
 from typing import Any
 
+from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, refusal
+from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import handover, undo
 from schedpatch.operations.change.planning import make_plan
+from schedpatch.operations.diagnose import control_plane
+from schedpatch.operations.diagnose.control_plane import ControlPlane
 from schedpatch.operations.requests import STATE_LOST, DesiredState, digest_of
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -18,6 +21,7 @@ from schedpatch.verify import access, election, extender_health, health
 from schedpatch.wiring.protocol import Wiring
 
 APPLY = "Run `schedpatch apply`."
+NOT_A_NODE = ("not-root", "not-live", "no-distro")
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,38 @@ class Status:
     loaded: bool | None = None
     leader: str | None = None
     in_effect: bool | None = None
-    members: list[Member] | None = None
+    cluster: ControlPlane | None = None
 
     def noting(self, *findings: Finding, **facts: Any) -> "Status":
         return replace(self, findings=[*self.findings, *findings], **facts)
+
+
+def look(
+    open_session: Callable[[], Session],
+    *,
+    cluster: bool,
+    names_a_node: bool,
+    kubeconfig: str | os.PathLike[str] | None,
+    context: str | None,
+) -> Status | ControlPlane:
+    """Away from a node, or given a kubeconfig or a context, `cluster` asks the API server alone."""
+    if kubeconfig or context:
+        if names_a_node or not cluster:
+            message = "--kubeconfig and --context go with --cluster, and with no option about a node"
+            raise refusal("bad-option", message, remedy="Run `schedpatch status --cluster --context NAME`.")
+        return control_plane.from_afar(kubeconfig, context)
+    try:
+        return (of_cluster if cluster else of_node)(open_session())
+    except Refused as refused:
+        if names_a_node or not cluster or refused.findings[0].code not in NOT_A_NODE:
+            raise
+        here = refused
+    try:
+        return control_plane.from_afar(None, None)
+    except Refused as afar:
+        raise Refused(
+            *(here.findings if afar.findings[0].code == "no-kubeconfig" else ()), *afar.findings
+        ) from None
 
 
 def of_node(session: Session) -> Status:
@@ -56,43 +88,28 @@ def of_cluster(session: Session) -> Status:
         raise refusal("offline", message, remedy="Drop one of them.")
     status = of_node(session)
     status = replace(status, findings=[each for each in status.findings if each.code != "not-in-effect"])
+    wanted = digest_of(status.state.patches) if status.state.installed else None
     try:
-        members = _members(session, status)
+        with session.api(status.wiring.node) as api:
+            cluster = control_plane.examine(api, _members(session, api, status), wanted)
     except ApiError as error:
         return status.noting(Finding("error", "api-unreachable", f"cannot list the control plane: {error}"))
-
-    patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
-    wanted = digest_of(status.state.patches) if status.state.installed else mode(patched) if patched else None
-    faults = (fault for member in members for fault in _member_faults(member, wanted))
-    status = status.noting(*faults, members=members)
-    leader = next((member for member in members if member.leader), None)
-    if not (leader and wanted):
+    status = status.noting(*cluster.findings, cluster=cluster)
+    if cluster.in_effect is None:
         return status
-    stale = leader.name == session.name_of(status.wiring.node) and status.loaded is False
+    stale = cluster.leader == session.name_of(status.wiring.node) and status.loaded is False
     failing = any(each.code.startswith("extender-") for each in errors_in(status.findings))
-    return replace(status, leader=leader.name, in_effect=not (stale or failing or _shortfall(leader, wanted)))
-
-
-def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
-    if member.report and member.report.halted:
-        message = f"a change failed and was rolled back, which halts its rollout: {member.report.message}"
-        yield Finding("error", "rollout-halted", message, member.name, "Correct the patches.")
-    if member.report and member.report.unproven_input:
-        message = f"its last change is not proven, which keeps the rollout waiting: {member.report.message}"
-        yield Finding("error", "peer-unproven", message, member.name, "Run `schedpatch doctor` there.")
-    if wanted and (gap := _shortfall(member, wanted)):
-        code, stakes = "node-behind", "they would lapse if it came to lead"
-        if member.leader:
-            code, stakes = "not-in-effect", "it leads, so the patches are not in effect"
-        yield Finding("error", code, f"{gap}; {stakes}", member.name, "Apply them there, or run the agent.")
+    return replace(status, leader=cluster.leader, in_effect=cluster.in_effect and not (stale or failing))
 
 
 def _on_record(session: Session, state: State) -> Iterator[Finding]:
     if pending := session.store.pending():
         yield undo.unfinished(session, pending)
     yield from undo.spilled(session.store)
-    until = "stays out until that name is free and the agent's input changes"
     for name in state.held:
+        until = "stays out until that name is free and the agent's input changes"
+        if is_resource(name):
+            until = "stays so until the resource is edited or made anew"
         message = f"the agent's patch {name} was removed or replaced by hand, and {until}"
         yield Finding("warning", "held", message)
     failures = reports.failed_inputs(session.store)
@@ -169,32 +186,21 @@ def _with_effect(session: Session, status: Status) -> Status:
     if leader is None:
         message = f"{status.leader} leads, and whether it has the patches is not known: {doubt}"
         return status.noting(Finding("warning", "leader-unknown", message))
-    if not (gap := _shortfall(leader, digest_of(status.state.patches))):
+    if not (gap := control_plane.shortfall(leader, digest_of(status.state.patches))):
         return replace(status, in_effect=True)
     message = f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {gap}"
     remedy = "Apply them on every control-plane node."
     return status.noting(Finding("error", "not-in-effect", message, remedy=remedy), in_effect=False)
 
 
-def _members(session: Session, status: Status) -> list[Member]:
+def _members(session: Session, api: Api, status: Status) -> list[Member]:
     """This node is taken as it is found, since its last report may be old or may never have arrived."""
     node = status.wiring.node
-    with session.api(node) as api:
-        members = api.members(status.leader)
+    members = api.members(status.leader)
     for index, member in enumerate(members):
         if member.name == session.name_of(node):
             said = member.report.message if member.report else ""
             own = reports.of(session, node, said, drifted=status.in_sync is False)
+            own = replace(own, refused=bool(member.report and member.report.refused))
             members[index] = replace(member, report=own, pod_ready=None)
     return members
-
-
-def _shortfall(member: Member, wanted: str) -> str | None:
-    report = member.report
-    if report is None or report.condition == "unpatched":
-        return "its scheduler is not patched"
-    if report.patches_digest != wanted:
-        return f"its patches differ ({', '.join(report.patches) or 'none'})"
-    if report.condition != "in-sync":
-        return f"it reports that it is {report.condition}"
-    return None if member.runs_its_config else "its scheduler pod has lost schedpatch's config"

@@ -10,7 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 from tests.support.fakes.events import Killed
 
 REPORTS, ROLLOUT, CANARY = "schedpatch-status", "schedpatch-rollout", "schedpatch-canary"
-_PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?")
+_PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?(/status)?")
+RESOURCES, CRDS = "schedulerpatches", "customresourcedefinitions"
 
 
 class FakeApi:
@@ -20,6 +21,7 @@ class FakeApi:
         self.down = False
         self.forbidden = set()
         """Plurals that no client may touch."""
+        self.unserved = set()
         self.denied = set()
         """Resources that an access review says the scheduler may not use."""
         self.crds, self.leader = set(), None
@@ -46,6 +48,10 @@ class FakeApi:
             return None
         if plural in self.forbidden:
             return _failure(403, f"{plural} is forbidden")
+        if (plural == RESOURCES and not self.objects[CRDS]) or plural in self.unserved:
+            return _failure(404, "the server could not find the requested resource")
+        if match[3] and (stored := self.objects[plural].get(name)):
+            body = stored | {"metadata": stored["metadata"] | body["metadata"], "status": body["status"]}
         if plural.startswith("selfsubject"):
             return 201, body | {"status": self._review(body["spec"])}
         if method == "GET" and not name:
@@ -105,6 +111,15 @@ class FakeApi:
         metadata = dict(metadata, name=name, resourceVersion=str(next(self._serial)))
         self.objects[plural][name] = fields | {"metadata": metadata}
         return self.objects[plural][name]
+
+    def apply_resource(self, name, spec):
+        """A SchedulerPatch, and its CRD."""
+        self.put(CRDS, "schedulerpatches.schedpatch.io")
+        serial = next(self._serial)
+        new = {"uid": f"uid-{serial}", "generation": 0, "creationTimestamp": f"{serial:09}"}
+        earlier = self.objects[RESOURCES].get(name, {"metadata": new})
+        metadata = earlier["metadata"] | {"generation": earlier["metadata"]["generation"] + 1}
+        self.put(RESOURCES, name, metadata, spec=spec, status=earlier.get("status", {}))
 
     def member(self, name, *, ready=True, report=None, pod_ready=None, pod_command=()):
         """Add a control-plane node, or replace it. With `pod_ready`, its scheduler is a pod."""

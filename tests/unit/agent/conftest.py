@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.agent.support import SteppedAgent, Volume
+from tests.unit.agent.support import Volume, offline_agent
 
 
 @pytest.fixture
@@ -15,4 +15,4 @@ def volume(tmp_path):
 
 @pytest.fixture
 def agent(node, volume):
-    return SteppedAgent(node, volume)
+    return offline_agent(node, volume)

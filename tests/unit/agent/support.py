@@ -49,26 +49,37 @@ class Volume:
 
 
 class SteppedAgent:
-    def __init__(self, node, volume):
-        self.session = Session(open_host(node.root, offline=True), distros.ALL)
+    def __init__(self, session, folder, **source):
+        self.session, self._folder = session, folder
         self.monitor, self._capture = Monitor(), structlog.testing.LogCapture()
         log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
-        self._reconciler = Reconciler(self.session, Input(PatchOptions(), volume.path), self.monitor, log)
+        self.reconciler = Reconciler(session, Input(PatchOptions(), folder, **source), self.monitor, log)
+
+    def ask(self, *options):
+        (self._folder / "patches.conf").write_text("\n".join(options))
+        return self.reconcile()
 
     def reconcile(self):
         """Pass until the loop would rest, and return for how long."""
         for _ in range(10):
-            if (delay := self._reconciler.reconcile()) != 0:
+            if (delay := self.reconciler.reconcile()) != 0:
                 return delay
         raise AssertionError(f"the agent never rests: {self._capture.entries}")
 
     @property
     def codes(self):
-        return [entry["code"] for entry in self._capture.entries if "code" in entry]
+        return self.logged("code")
+
+    def logged(self, field):
+        return [entry[field] for entry in self._capture.entries if field in entry]
 
     @property
     def owners(self):
         return {patch.name: patch.owner for patch in self.session.store.state().patches}
+
+
+def offline_agent(node, volume):
+    return SteppedAgent(Session(open_host(node.root, offline=True), distros.ALL), volume.path)
 
 
 class RunningAgent:

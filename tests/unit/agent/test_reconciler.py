@@ -13,7 +13,7 @@ from schedpatch.operations import reports
 from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.store import lock
 from tests.support.samples import CONFIG, MANIFEST, STATE
-from tests.unit.agent.support import SteppedAgent
+from tests.unit.agent.support import offline_agent
 
 CSI, BINPACK = "--extender csi", "--scoring most-allocated"
 BASE = "/etc/kubernetes/kubescheduler-config.yaml"
@@ -55,7 +55,7 @@ def fail_changes(monkeypatch, error):
 def test_with_nothing_to_do_nothing_is_written(node, patched, volume):
     before = node.snapshot(state=True)
     assert patched.reconcile() is None
-    assert SteppedAgent(node, volume).reconcile() is None
+    assert offline_agent(node, volume).reconcile() is None
     assert node.snapshot(state=True) == before
 
 
@@ -74,7 +74,7 @@ def test_its_own_config_is_restored(node, patched):
 
 def test_an_upgrade_is_rendered_for_and_kept(sample, volume):
     node = sample("kubeadm-1.22")
-    agent = SteppedAgent(node, volume)
+    agent = offline_agent(node, volume)
     volume.ask(CSI)
     agent.reconcile()
     assert "kubescheduler.config.k8s.io/v1beta" in node.read(CONFIG)
@@ -88,7 +88,7 @@ def test_an_upgrade_is_rendered_for_and_kept(sample, volume):
 
 def test_every_change_of_the_base_is_followed_and_a_broken_one_changes_nothing(sample, volume):
     node = sample("kubespray")
-    agent = SteppedAgent(node, volume)
+    agent = offline_agent(node, volume)
     volume.ask(CSI)
     agent.reconcile()
     for port in range(39001, 39002 + backoff.FREE_TRIES):
@@ -133,7 +133,7 @@ def test_it_repairs_every_patch_but_adds_and_removes_only_its_own(node, stock, a
 
 def test_a_hold_outlasts_a_restart_and_ends_with_the_input(node, stock, patched, volume):
     node.run("uninstall", "csi")
-    restarted = SteppedAgent(node, volume)
+    restarted = offline_agent(node, volume)
     restarted.reconcile()
     assert node.read(MANIFEST) == stock
     assert node.run("status", "--json").json["held"] == ["csi"]
@@ -198,7 +198,7 @@ def test_a_failed_input_is_not_retried_until_it_changes(node, patched, volume, m
         volume.ask(BINPACK)
         patched.reconcile()
     node.run("apply", "--spread", "zone")
-    restarted = SteppedAgent(node, volume)
+    restarted = offline_agent(node, volume)
     restarted.reconcile()
     assert outcomes(patched) == ["kept", "rolled-back", "kept"]
     assert "input-failed" in restarted.codes
@@ -212,7 +212,7 @@ def test_a_failed_input_is_not_retried_until_it_changes(node, patched, volume, m
     assert not report_of(patched).failed_input
 
     volume.ask(BINPACK)
-    SteppedAgent(node, volume).reconcile()
+    offline_agent(node, volume).reconcile()
     assert "scoring" in patched.owners
 
 

@@ -31,7 +31,7 @@ WITHOUT_A_NODE = {
     "validate": [NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml", "--kube-version", "1.34"],
     "presets": [],
 }
-RUN_UNTIL_STOPPED = ("agent", "await-retirement")
+RUN_UNTIL_STOPPED = ("agent", "await-retirement", "await-input")
 FORMS = [
     (command, form)
     for command in COMMANDS

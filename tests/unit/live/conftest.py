@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.node import FakeNode
-from tests.unit.live.support import HEAD, PACK
+from tests.unit.live.support import HEAD, PACK, Agent
 
 
 @pytest.fixture
@@ -34,6 +34,11 @@ def patched(node):
     node.apply(PACK)
     node.events.forget()
     return node
+
+
+@pytest.fixture
+def agent(node, tmp_path):
+    return Agent(node, tmp_path / "input")
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from schedpatch.model import Refused
 from tests.support.fakes.node import request_for
 from tests.support.samples import STATE
+from tests.unit.agent.support import SteppedAgent
 
 PACK, PACKS = "--scoring=most-allocated", "MostAllocated"
 SPREAD, SPREADS = "--scoring=least-allocated", "LeastAllocated"
@@ -16,6 +17,26 @@ DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
 FORBIDDEN = (
     'User "system:kube-scheduler" cannot list resource "widgets" in API group "a.io" at the cluster scope'
 )
+
+
+class Agent(SteppedAgent):
+    """On a fake live node."""
+
+    def __init__(self, node, folder, configmap=None, resources=True, **choices):
+        folder.mkdir(exist_ok=True)
+        super().__init__(node.session(**choices), folder, configmap=configmap, resources=resources)
+        self._node = node
+
+    @property
+    def report(self):
+        return self._node.api.published[-1]
+
+    def run_for(self, seconds):
+        """Pass whenever the loop would wake by itself."""
+        clock = self._node.clock
+        end = clock.now + seconds
+        while (delay := self.reconcile()) is not None and clock.now + delay <= end:
+            clock.sleep(delay)
 
 
 def raised(kind, operation, *args, **choices):

@@ -3,55 +3,21 @@
 import errno
 
 import pytest
-import structlog
 
-from schedpatch.agent.inputs import Input
-from schedpatch.agent.log import AgentLog
-from schedpatch.agent.monitoring import Monitor
-from schedpatch.agent.reconciler import Reconciler
-from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.store import lock
 from tests.support.fakes.system import Process
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import DISK_FULL, IN_STANDBY, PACK, PACKS, SPREAD, SPREADS, input_of, recording
-
-
-class Agent:
-    def __init__(self, node, folder, configmap=None, **choices):
-        self._node, self._folder, self._capture = node, folder, structlog.testing.LogCapture()
-        folder.mkdir(exist_ok=True)
-        log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
-        self.monitor = Monitor()
-        self._reconciler = Reconciler(
-            node.session(**choices), Input(PatchOptions(), folder, configmap=configmap), self.monitor, log
-        )
-
-    def ask(self, *options):
-        (self._folder / "patches.conf").write_text("\n".join(options))
-        return self.reconcile()
-
-    def reconcile(self):
-        """Pass until the loop would rest, and return for how long."""
-        for _ in range(10):
-            if (delay := self._reconciler.reconcile()) != 0:
-                return delay
-        raise AssertionError(f"the agent never rests: {self._capture.entries}")
-
-    @property
-    def codes(self):
-        return [entry["code"] for entry in self._capture.entries if "code" in entry]
-
-    def logged(self, field):
-        return [entry[field] for entry in self._capture.entries if field in entry]
-
-    @property
-    def report(self):
-        return self._node.api.published[-1]
-
-
-@pytest.fixture
-def agent(node, tmp_path):
-    return Agent(node, tmp_path / "input")
+from tests.unit.live.support import (
+    DISK_FULL,
+    IN_STANDBY,
+    PACK,
+    PACKS,
+    SPREAD,
+    SPREADS,
+    Agent,
+    input_of,
+    recording,
+)
 
 
 def test_an_input_is_applied_and_reported(node, agent):

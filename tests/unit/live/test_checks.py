@@ -208,10 +208,9 @@ def test_the_cluster_and_the_resolver_say_whether_a_name_is_a_service(
         node.api.put("services", name, spec={"clusterIP": "127.0.0.1"})
     option = f"--extender=csi=http://{host}:1"
 
-    if is_service and node.election is None:
-        assert codes(refused(node, option)) == ["dns-unsupported"]
-    else:
-        assert node.plan(option).plan.goal.needs.cluster_dns == is_service
+    needs = node.plan(option).plan.goal.needs
+    has_dns = node.election is not None
+    assert (needs.cluster_dns, bool(needs.addresses)) == (is_service and has_dns, is_service and not has_dns)
 
 
 def test_a_scheduler_that_is_running_with_a_flag_outranks_the_table(node):

@@ -10,7 +10,7 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* What the agent's pod and the retirement Job's have in common. */}}
+{{/* What all of the chart's pods have in common. */}}
 {{- define "schedpatch.pod" -}}
 serviceAccountName: schedpatch
 hostNetwork: true
@@ -26,6 +26,30 @@ imagePullSecrets:
 tolerations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{- define "schedpatch.onControlPlane" -}}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      # Any value: it is empty on kubeadm, and "true" on k3s and RKE2.
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - matchExpressions:
+            - {key: node-role.kubernetes.io/master, operator: Exists}
+{{- end }}
+
+{{- define "schedpatch.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65534
+  runAsGroup: 65534
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+  seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{/* The name of a Ready control-plane node; empty without a cluster to ask. */}}

@@ -30,15 +30,7 @@ spec:
       hostPID: true
       # A change that is under way is rolled back first.
       terminationGracePeriodSeconds: 300
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            # Any value: it is empty on kubeadm, and "true" on k3s and RKE2.
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/master, operator: Exists}
+      {{- include "schedpatch.onControlPlane" . | nindent 6 }}
       containers:
         - name: agent
           {{- include "schedpatch.image" . | nindent 10 }}
@@ -61,6 +53,9 @@ spec:
             {{- end }}
             {{- if eq (toString .Values.standby) "false" }}
             - --no-standby
+            {{- end }}
+            {{- if eq (toString .Values.schedulerPatches) "false" }}
+            - --no-resources
             {{- end }}
           env:
             - name: NODE_NAME

@@ -20,10 +20,26 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # To probe an extender that is named by its Service, in any namespace.
+  # To follow the address of an extender that is named by its Service, in any namespace.
   - apiGroups: [""]
     resources: [services]
+    verbs: [get, list, watch]
+  - apiGroups: [schedpatch.io]
+    resources: [schedulerpatches]
+    verbs: [list, watch]
+  - apiGroups: [schedpatch.io]
+    resources: [schedulerpatches/status]
+    verbs: [update]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [schedulerpatches.schedpatch.io]
+    verbs: [get, list, watch]
+  {{- if ne (toString .Values.schedulerPatches) "false" }}
+  # For a SchedulerPatch's caConfigMap, in any namespace.
+  - apiGroups: [""]
+    resources: [configmaps]
     verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -112,7 +128,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch-input}
 {{ include "schedpatch.subjects" . }}
 ---
-# Events about a Node belong in `default`.
+# Events about a Node or a SchedulerPatch belong in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

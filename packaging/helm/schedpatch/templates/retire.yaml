@@ -45,13 +45,5 @@ spec:
         - name: wait
           {{- include "schedpatch.image" . | nindent 10 }}
           args: [await-retirement]
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65534
-            runAsGroup: 65534
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-            seccompProfile: {type: RuntimeDefault}
+          {{- include "schedpatch.unprivileged" . | nindent 10 }}
 {{- end }}

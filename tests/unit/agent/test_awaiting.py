@@ -1,6 +1,6 @@
 import structlog
 
-from schedpatch.agent import retirement
+from schedpatch.agent import awaiting
 from schedpatch.cluster.members import ApiError, Member, Report
 
 
@@ -23,10 +23,10 @@ def test_it_waits_through_an_api_restart_until_the_last_node_is_done(monkeypatch
         def close(self):
             pass
 
-    monkeypatch.setattr(retirement.connect, "from_pod", Api)
-    monkeypatch.setattr(retirement.time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(awaiting.connect, "from_pod", Api)
+    monkeypatch.setattr(awaiting.time, "sleep", lambda seconds: None)
     capture = structlog.testing.LogCapture()
-    retirement.wait(structlog.wrap_logger(None, processors=[capture]))
+    awaiting.retirement(structlog.wrap_logger(None, processors=[capture]))
     assert [entry["event"] for entry in capture.entries] == [
         "waiting for a",
         "waiting for the API server: away",

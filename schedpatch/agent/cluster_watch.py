@@ -1,0 +1,58 @@
+"""Watches on the API server. They only wake the loop, which then reads for itself what it needs."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from time import monotonic
+
+from schedpatch.agent.backoff import retry_delay
+from schedpatch.cluster.connect import Api
+from schedpatch.cluster.members import ApiError
+from schedpatch.config import urls
+from schedpatch.model import Node, Refused
+from schedpatch.operations.session import Session
+
+LATEST_RECONNECT_SECONDS = 15
+
+
+@dataclass
+class ClusterWatch:
+    session: Session
+    wake: Callable[[], None]
+    has_news: bool = False
+    _node: Node | None = None
+    _addresses: dict[tuple[str, str] | None, str] = field(default_factory=dict)
+    _started: set[Callable[[Api], None]] = field(default_factory=set)
+
+    def follow(self, node: Node, addresses: Mapping[str, str], *, resources: bool) -> None:
+        """Each watch starts when it is first needed."""
+        self._node, self._addresses = node, {urls.service_in(host): ip for host, ip in addresses.items()}
+        for watch, is_needed in ((self._resources, resources), (self._services, addresses)):
+            if is_needed and watch not in self._started:
+                self._started.add(watch)
+                threading.Thread(target=self._keep_up, args=(watch,), daemon=True).start()
+
+    def _resources(self, api: Api) -> None:
+        for _ in api.resource_changes():
+            self._tell()
+
+    def _services(self, api: Api) -> None:
+        for change in api.service_changes():
+            if change is None or self._addresses.get(change[0], change[1]) != change[1]:
+                self._tell()
+
+    def _tell(self) -> None:
+        self.has_news = True
+        self.wake()
+
+    def _keep_up(self, watch: Callable[[Api], None]) -> None:
+        last_good = monotonic()
+        while self._node:
+            began = monotonic()
+            with contextlib.suppress(ApiError, Refused), self.session.api(self._node) as api:
+                watch(api)
+            if monotonic() - began > LATEST_RECONNECT_SECONDS:
+                last_good = monotonic()
+            if self.session.stop.wait(min(retry_delay(monotonic() - last_good), LATEST_RECONNECT_SECONDS)):
+                return

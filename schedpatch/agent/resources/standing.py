@@ -1,0 +1,73 @@
+"""How each resource stands on this node, and which of them are to be tried."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from schedpatch.agent.resources.listing import Asked, Listing
+from schedpatch.agent.resources.setbacks import Setback, Setbacks, Verdict
+from schedpatch.cluster import rollout
+from schedpatch.cluster.resources import APPLIED, HELD, PENDING, REFUSED, ROLLED_BACK, WAITING
+from schedpatch.model import Patch, Refused
+
+_HELD = "was removed or changed by hand on this node, and stays so until the resource is edited or made anew"
+
+
+@dataclass(frozen=True)
+class Standing:
+    listing: Listing
+    recorded: Mapping[str, Patch]
+    held: frozenset[str]
+    setbacks: Setbacks
+    refusals: dict[str, Refused] = field(default_factory=dict)
+    """Of the forms that make no config, alone or beside those of older resources."""
+
+    def verdict(self, asked: Asked) -> Verdict:
+        if asked.form.problem:
+            return Verdict.of(REFUSED, asked.form.problem)
+        if asked.name in self.held:
+            return Verdict(HELD, "held", _HELD)
+        if asked.name in self.refusals:
+            return Verdict.of(REFUSED, self.refusals[asked.name])
+        if self.recorded.get(asked.name) == asked.form.patch:
+            return Verdict(APPLIED)
+        own = self.setbacks.get(asked)
+        if own and own.verdict.state == ROLLED_BACK:  # The others wait for this node's next try.
+            return own.verdict
+        return self._from_peers(asked) or (own.verdict if own else Verdict(PENDING))
+
+    def _from_peers(self, asked: Asked) -> Verdict | None:
+        for peer in self.listing.peers(asked):
+            if peer.state == ROLLED_BACK:
+                return Verdict(
+                    WAITING, rollout.HALTED, f"was rolled back on {peer.name}, so it is not tried here"
+                )
+            if self.listing.leads and peer.state == WAITING and peer.reason not in rollout.OBJECTIONS:
+                message = f"the leader waits for {peer.name}: {peer.message}"
+                return Verdict(WAITING, rollout.FOLLOWERS_FIRST, message)
+        return None
+
+    def forms(self, asked: Asked) -> Sequence[Patch | None]:
+        """What the node would have for it, the best first. A bad edit thus costs no restart."""
+        recorded = self.recorded.get(asked.name)
+        if asked.name in self.held:
+            return [recorded]
+        return [asked.form.patch, recorded or (asked.last_good.form.patch if asked.last_good else None)]
+
+    def untried(self) -> list[Asked]:
+        return [offer for offer, setback in self._offers() if setback is None]
+
+    def retries(self) -> list[tuple[float, Asked]]:
+        """With the time at which each is due, the earliest first."""
+        timed = ((setback.due, offer) for offer, setback in self._offers() if setback)
+        return sorted(timed, key=lambda each: each[0])
+
+    def _offers(self) -> list[tuple[Asked, Setback | None]]:
+        offers = []
+        for asked in self.listing.asked:
+            verdict, own, good = self.verdict(asked), self.setbacks.get(asked), asked.last_good
+            if verdict.state == PENDING or (own and verdict is own.verdict):
+                offers.append((asked, own))
+            has_nothing = verdict.state != PENDING and asked.name not in {*self.recorded, *self.held}
+            if has_nothing and good and good.form.patch and good.key != asked.key:
+                offers.append((good, self.setbacks.get(good)))
+        return offers

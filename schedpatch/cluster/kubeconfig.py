@@ -1,0 +1,75 @@
+"""A user's own kubeconfig, found as kubectl finds it, for looking at a cluster from anywhere."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lightkube
+import msgspec
+import yaml
+
+from schedpatch.cluster.view import NAMESPACE, TIMEOUT, View
+from schedpatch.config.documents import choose_from
+from schedpatch.model import refusal
+
+USUAL = "~/.kube/config"
+SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
+PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+REMEDY = "Give a kubeconfig that kubectl can use, with --kubeconfig or KUBECONFIG."
+
+
+@contextlib.contextmanager
+def open_view(path: str | os.PathLike[str] | None, context: str | None) -> Iterator[View]:
+    with contextlib.closing(_view(path, context)) as view:
+        try:
+            yield view
+        except (lightkube.ConfigError, OSError, KeyError) as error:  # Credentials are fetched on first use.
+            message = f"the kubeconfig's credential plugin or token file gave no token: {error}"
+            raise refusal("bad-kubeconfig", message, remedy="Log in, as you would for kubectl.") from None
+
+
+def _view(path: str | os.PathLike[str] | None, context: str | None) -> View:
+    named = [path] if path else (os.environ.get("KUBECONFIG") or USUAL).split(os.pathsep)
+    where = os.pathsep.join(map(str, named))
+    files = [file for each in named if each and os.path.exists(file := Path(each).expanduser())]  # noqa: PTH110
+    if not files:
+        raise refusal("no-kubeconfig", "does not exist", where=where, remedy=REMEDY)
+    try:
+        merged = _merged(files)
+        configs = lightkube.KubeConfig.from_dict(merged)
+        if (chosen := context or configs.current_context or "") not in configs.contexts:
+            message = f"has no context called {chosen}" if chosen else "has no current context"
+            remedy = f"Name one with --context. {choose_from(chosen, configs.contexts)}"
+            raise refusal("bad-context", message, where=where, remedy=remedy if configs.contexts else REMEDY)
+        proxies = {each["name"]: each["cluster"].get("proxy-url") for each in merged["clusters"]}
+        proxy = proxies[configs.contexts[chosen].cluster]
+        return View(lightkube.Client(configs.get(chosen), NAMESPACE, TIMEOUT, proxy=proxy))
+    except (OSError, yaml.YAMLError, lightkube.ConfigError, msgspec.MsgspecError, ValueError) as error:
+        # A parser quotes the line, which may hold a key.
+        problem = "is not YAML" if isinstance(error, yaml.YAMLError) else f"cannot be used: {error}"
+        raise refusal("bad-kubeconfig", problem, where=where, remedy=REMEDY) from None
+    except (LookupError, TypeError, AttributeError, AssertionError, StopIteration):
+        message = "is not a kubeconfig with a cluster and a user for that context"
+        raise refusal("bad-kubeconfig", message, where=where, remedy=REMEDY) from None
+
+
+def _merged(files: list[Path]) -> dict[str, Any]:
+    """The client takes one file. Of two that use the same name, the first wins."""
+    merged: dict[str, Any] = {section: [] for section in SECTIONS}
+    for file in files:
+        data = yaml.safe_load(file.read_bytes()) or {}
+        merged["current-context"] = merged.get("current-context") or data.get("current-context")
+        for section, key in SECTIONS.items():
+            for entry in data.get(section) or ():
+                if all(entry["name"] != each["name"] for each in merged[section]):
+                    merged[section].append({"name": entry["name"], key: _adapted(entry[key] or {}, file)})
+    return merged
+
+
+def _adapted(fields: dict[str, Any], file: Path) -> dict[str, Any]:
+    paths = {key: str(file.absolute().parent / fields[key]) for key in PATH_KEYS if fields.get(key)}
+    if plugin := fields.get("exec"):  # The client knows only v1beta1, whose token reads the same.
+        fields = fields | {"exec": plugin | {"apiVersion": "client.authentication.k8s.io/v1beta1"}}
+    return fields | paths

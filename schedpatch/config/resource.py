@@ -1,0 +1,196 @@
+"""Turn a SchedulerPatch's spec into a patch. Each part is built as the option of the same name is."""
+
+import base64
+import binascii
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from schedpatch.config import patches, urls
+from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
+from schedpatch.model import RESOURCE_PREFIX, Finding, Patch, Refused, Source, refusal
+
+T = TypeVar("T")
+ReadConfigMap = Callable[[str, str], dict[str, str]]
+"""Its data, by name and namespace."""
+CA_MISSING = "ca-missing"
+MAX_BYTES = 64 * 1024
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_SUBDOMAIN = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
+
+
+class Service(Struct):
+    namespace: str
+    name: str
+    port: int | None = None
+    path: str = ""
+
+
+class ConfigMapKey(Struct):
+    namespace: str
+    name: str
+    key: str = "ca.crt"
+
+
+class Extender(Struct, rename="camel"):
+    preset: str = ""
+    service: Service | None = None
+    url: str = ""
+    ca_bundle: str = ""
+    ca_config_map: ConfigMapKey | None = None
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class Spread(Struct, rename="camel"):
+    key: str
+    max_skew: int = 1
+
+
+class Spec(Struct):
+    extender: Extender | None = None
+    scoring: str = ""
+    spread: tuple[Spread, ...] = ()
+    config: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+def patch_name(name: str) -> str:
+    return RESOURCE_PREFIX + name
+
+
+def resolved(name: str, spec: Any, read: ReadConfigMap) -> dict[str, Any]:
+    """The spec with a `caBundle` in place of any `caConfigMap`, so that it depends on nothing else."""
+    extender, where = _typed(name, spec).extender, _where(name, "spec.extender.caConfigMap")
+    if not (extender and (source := extender.ca_config_map)):
+        return dict(spec)
+    if extender.ca_bundle:
+        raise refusal("bad-value", "cannot be given beside caBundle", where=where, remedy="Keep one of them.")
+    if not (_LABEL.fullmatch(source.namespace) and _SUBDOMAIN.fullmatch(source.name)):
+        raise refusal("bad-value", "does not name a ConfigMap", where=where, remedy="Check the name.")
+    # Certificates alone are taken, or this would show any ConfigMap to whoever may write a resource.
+    if not (certificates := _CERTIFICATE.findall(read(source.name, source.namespace).get(source.key, ""))):
+        message = f"there is no certificate at {source.key} in the ConfigMap {source.namespace}/{source.name}"
+        raise refusal(CA_MISSING, message, where=where, remedy="Create it, or check the names.")
+    bundle = base64.b64encode("".join(f"{each}\n" for each in certificates).encode()).decode()
+    rest = {key: value for key, value in spec["extender"].items() if key != "caConfigMap"}
+    return {**spec, "extender": rest | {"caBundle": bundle}}
+
+
+def to_patch(name: str, spec: Any) -> Patch:
+    """From a resolved spec. Its text has a document for each part, whose fields composing will check."""
+    typed = _typed(name, spec)
+    parts: dict[str, Any] = {}
+    if typed.extender:
+        parts["extender"] = _extender(name, typed.extender)
+    if typed.scoring:
+        parts["scoring"] = _document(_built(name, "scoring", patches.from_scoring, typed.scoring))
+    for index, each in enumerate(typed.spread):
+        part = f"spread[{index}]"
+        parts[part] = _document(_built(name, part, patches.from_spread, f"{each.key}:{each.max_skew}"))
+    if typed.config:
+        parts["config"] = typed.config
+    if not parts:
+        remedy = "Give it an extender, scoring, spread or config."
+        raise refusal("empty", "asks for nothing", where=_where(name, "spec"), remedy=remedy)
+    return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent")
+
+
+def extenders_in(patch: Patch) -> list[dict[str, Any]]:
+    parts = _document(patch)
+    return mappings_in([parts.get("extender")]) + mappings_in(dig(parts, "config", "extenders"))
+
+
+def _typed(name: str, spec: Any) -> Spec:
+    where = _where(name, "spec")
+    if len(json.dumps(spec)) > MAX_BYTES:
+        message = f"is larger than the limit of {MAX_BYTES // 1024} KiB"
+        raise refusal("too-large", message, where=where, remedy="Split it, or use a shorter CA bundle.")
+    if unknown := list(_unknown_fields(spec, Spec, where)):
+        raise Refused(*unknown)
+    try:
+        return msgspec.convert(spec, Spec)
+    except msgspec.ValidationError as error:
+        message, _, path = str(error).partition(" - at `$")
+        remedy = "See `kubectl explain schedulerpatch.spec --recursive`."
+        raise refusal("wrong-type", message, where=where + path.rstrip("`"), remedy=remedy) from None
+
+
+def _unknown_fields(value: Any, kind: Any, where: str) -> Iterator[Finding]:
+    """The API server keeps them for this, since dropping one would hide a typing mistake."""
+    struct = next((each for each in (kind, *get_args(kind)) if hasattr(each, "__struct_fields__")), None)
+    if struct and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _unknown_fields(item, struct, f"{where}[{index}]")
+    elif struct and isinstance(value, dict):
+        fields = {each.encode_name: each.type for each in msgspec.structs.fields(struct)}
+        for key, item in value.items():
+            if key in fields:
+                yield from _unknown_fields(item, fields[key], f"{where}.{key}")
+            else:
+                remedy = choose_from(key, fields)
+                yield Finding("error", "unknown-field", "is not a known field", f"{where}.{key}", remedy)
+
+
+def _extender(name: str, given: Extender) -> dict[str, Any]:
+    where = _where(name, "spec.extender")
+    preset = _built(name, "extender.preset", patches.preset_named, given.preset or patches.USUAL_PRESET)
+    extender = dict(preset.extender)
+    ways = [each for each in (given.service, given.url, given.settings.get("urlPrefix")) if each]
+    if len(ways) > 1 or not (ways or (given.preset and "urlPrefix" in extender)):
+        raise refusal("bad-url", "needs one address", where=where, remedy="Give either service or url.")
+    tls = given.settings.get("tlsConfig") or {}
+    if given.ca_bundle:
+        tls = _with_authority(tls, given.ca_bundle, where)
+    if ways:
+        usual = given.settings.get("enableHTTPS", bool(tls) or extender.get("enableHTTPS"))
+        url = _url_of(given.service, bool(usual), where) if given.service else str(ways[0]).strip()
+        patches.point_at(extender, url, where)
+    if given.ca_bundle and not urls.is_https(extender["urlPrefix"]):
+        message = "has a CA, which would go unused without TLS"
+        raise refusal("bad-url", message, where=where, remedy="Use https://, or leave the CA out.")
+    decided = {"urlPrefix": extender["urlPrefix"]} | ({"tlsConfig": tls} if tls else {})
+    return extender | given.settings | decided
+
+
+def _with_authority(tls: Any, bundle: str, where: str) -> dict[str, Any]:
+    if not isinstance(tls, dict) or "caData" in tls:
+        message = "has a CA, so settings.tlsConfig must be a mapping that has none"
+        raise refusal("bad-value", message, where=where, remedy="Give the CA once.")
+    try:
+        is_pem = _CERTIFICATE.search(base64.b64decode(bundle).decode("latin-1"))
+    except (binascii.Error, ValueError):
+        is_pem = None
+    if not is_pem:
+        message, remedy = "is not a PEM certificate in base64", "Give the output of `base64 -w0 FILE`."
+        raise refusal("bad-value", message, where=f"{where}.caBundle", remedy=remedy)
+    return tls | {"caData": "".join(bundle.split())}
+
+
+def _url_of(service: Service, is_https: bool, where: str) -> str:
+    if not (_LABEL.fullmatch(service.namespace) and _LABEL.fullmatch(service.name)):
+        remedy = "Give its name and its namespace, each without dots."
+        raise refusal("bad-value", "does not name a Service", where=f"{where}.service", remedy=remedy)
+    port = "" if service.port is None else f":{service.port}"
+    path = f"/{service.path.lstrip('/')}" if service.path else ""
+    return f"{'https' if is_https else 'http'}://{service.name}.{service.namespace}.svc{port}{path}"
+
+
+def _built(name: str, part: str, build: Callable[[str], T], value: str) -> T:
+    """With the command line's message, at the resource's field."""
+    try:
+        return build(value)
+    except Refused as refused:
+        said, where = refused.findings[0], _where(name, f"spec.{part}")
+        raise refusal(said.code, said.message, where=where, remedy=said.remedy) from None
+
+
+def _document(patch: Patch) -> dict[str, Any]:
+    return dict(load(Source(patch.origin, patch.text)))
+
+
+def _where(name: str, path: str) -> str:
+    return f"SchedulerPatch {name}: {path}"

@@ -1,0 +1,92 @@
+"""How the whole control plane stands, by what its nodes and its SchedulerPatches report."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import mode
+from typing import TYPE_CHECKING
+
+from schedpatch.cluster.members import ApiError, Member
+from schedpatch.cluster.resources import Resource
+from schedpatch.model import Finding, refusal
+
+if TYPE_CHECKING:
+    from schedpatch.cluster.view import View
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    members: list[Member]
+    resources: list[Resource]
+    findings: list[Finding]
+    leader: str | None
+    in_effect: bool | None
+
+
+def from_afar(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
+    from schedpatch.cluster.kubeconfig import open_view  # The client is slow to import.
+
+    with open_view(kubeconfig, context) as view:
+        try:
+            return examine(view, view.members())
+        except ApiError as error:
+            message, remedy = f"cannot list the control plane: {error}", "Check that kubectl reaches it."
+            raise refusal("api-unreachable", message, remedy=remedy) from None
+
+
+def examine(view: "View", members: list[Member], wanted: str | None = None) -> ControlPlane:
+    """`wanted` is the digest of the patches that every node should have. By default, those that most have."""
+    patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
+    wanted = wanted or (mode(patched) if patched else None)
+    findings = [fault for member in members for fault in _member_faults(member, wanted)]
+    if not members:
+        findings.append(Finding("warning", "no-control-plane", "no node is labelled as a control-plane node"))
+    try:
+        resources = view.resources()
+    except ApiError as error:
+        resources = []
+        findings.append(Finding("warning", "resources-unlisted", f"cannot list SchedulerPatches: {error}"))
+    leader = next((member for member in members if member.leader), None)
+    in_effect = not shortfall(leader, wanted) if leader and wanted else None
+    findings += _resource_faults(resources)
+    return ControlPlane(members, resources, findings, leader.name if leader else None, in_effect)
+
+
+def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
+    report = member.report
+    if report and report.refused:
+        message = f"its agent refuses the patches that it is given: {report.message}"
+        yield Finding("error", "input-refused", message, member.name, "Correct the patches.")
+    if report and report.halted:
+        message = f"a change failed and was rolled back, which halts its rollout: {report.message}"
+        yield Finding("error", "rollout-halted", message, member.name, "Correct the patches.")
+    if report and report.unproven_input:
+        message = f"its last change is not proven, which keeps the rollout waiting: {report.message}"
+        yield Finding("error", "peer-unproven", message, member.name, "Run `schedpatch doctor` there.")
+    if wanted and (gap := shortfall(member, wanted)):
+        code, stakes = "node-behind", "they would lapse if it came to lead"
+        if member.leader:
+            code, stakes = "not-in-effect", "it leads, so the patches are not in effect"
+        yield Finding("error", code, f"{gap}; {stakes}", member.name, "Apply them there, or run the agent.")
+
+
+def _resource_faults(resources: Sequence[Resource]) -> Iterator[Finding]:
+    for each in resources:
+        where, remedy = f"SchedulerPatch {each.name}", f"See `kubectl describe schedulerpatch {each.name}`."
+        degraded, ready = each.condition("Degraded"), each.condition("Ready")
+        if degraded.status == "True":
+            yield Finding("error", "resource-degraded", degraded.message, where, remedy)
+        elif ready.status != "True":
+            message = ready.message or "no agent has reported on it yet"
+            yield Finding("warning", "resource-pending", message, where, remedy)
+
+
+def shortfall(member: Member, wanted: str) -> str | None:
+    report = member.report
+    if report is None or report.condition == "unpatched":
+        return "its scheduler is not patched"
+    if report.patches_digest != wanted:
+        return f"its patches differ ({', '.join(report.patches) or 'none'})"
+    if report.condition != "in-sync":
+        return f"it reports that it is {report.condition}"
+    return None if member.runs_its_config else "its scheduler pod has lost schedpatch's config"

@@ -1,0 +1,301 @@
+"""SchedulerPatches on three real nodes, under the chart's own RBAC. The tests run in order."""
+
+import json
+import time
+
+import pytest
+
+from schedpatch import __version__
+from tests.lab import SCHEDULER_MANIFEST, LabCluster, images, install, wait_until
+from tests.lab.forwarding import route_service
+from tests.lab.kubeadm import LAB_KUBECONFIG
+from tests.lab.sandbox import CHECKOUT
+from tests.support import resources
+from tests.support.live import schedpatch
+from tests.support.samples import CONFIG
+
+RELEASED = CHECKOUT / "tests/fixtures/released/632ee57"
+CHART, NAMESPACE = "/root/packaging/helm/schedpatch", "--namespace=kube-system"
+AGENTS = "--selector=app.kubernetes.io/component=agent"
+API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+IMAGE = f"localhost/schedpatch:{__version__}"
+WANTS_STORAGE = {
+    "containers": [
+        {"name": "pause", "image": images.PAUSE_IMAGE, "resources": {"limits": {"acme.example/storage": 1}}}
+    ]
+}
+BINDS_GPUS = {"bindVerb": "bind", "managedResources": [{"name": "vendor.example/gpu"}]}
+BINDER = {"extender": {"url": "http://127.0.0.1:8889/binder", "settings": BINDS_GPUS}}
+MANDATORY = {"extender": {"url": "http://127.0.0.1:8890", "settings": {"ignorable": False}}}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    def prepare(node):
+        install.install_schedpatch(
+            node, RELEASED / "schedpatch-0.1.0-py3-none-any.whl", RELEASED / "constraints.txt"
+        )
+        install.load_schedpatch_image(node, "localhost/schedpatch:0.1.0")
+        node.load_schedpatch_image(IMAGE)
+        node.start_extender()
+
+    with LabCluster(sync_frequency="3s") as cluster:
+        cluster.on_each(prepare)
+        cluster.first.put(CHECKOUT / "packaging", "/root/packaging")
+        cluster.first.put(CHECKOUT / "examples/vendor-chart", "/root/vendor-chart")
+        cluster.first.put(RELEASED / "schedpatch-0.1.0.tgz", "/root/released.tgz")
+        cluster.stock = manifests(cluster)
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def logs_on_failure(cluster):
+    """pytest shows what a fixture prints only for a test that failed."""
+    yield
+    for node in cluster.nodes:
+        print(node.run("tail -n 40 /var/log/pods/*_schedpatch-*/*/*.log", check=False).stdout)
+
+
+def manifests(cluster):
+    return [node.read(SCHEDULER_MANIFEST) for node in cluster.nodes]
+
+
+def schedulers(cluster):
+    return [node.scheduler_pid() for node in cluster.nodes]
+
+
+def reports(cluster):
+    query = ("get", "configmap/schedpatch-status", NAMESPACE, "--ignore-not-found", "-ojsonpath={.data}")
+    return [json.loads(each) for each in json.loads(cluster.kubectl(*query).stdout or "{}").values()]
+
+
+def await_patches(cluster, *names):
+    def everywhere():
+        states = [(each["condition"] != "changing", each["patches"]) for each in reports(cluster)]
+        return states == [(True, list(names))] * 3
+
+    wait_until(everywhere, f"every node to report {names}", 300, interval=1)
+
+
+def restarts(cluster):
+    return len(resources.events(cluster, "SchedulerPatched"))
+
+
+def upgrade(cluster, *options, **run):
+    return cluster.helm("upgrade", "schedpatch", CHART, NAMESPACE, "--wait", *options, timeout=400, **run)
+
+
+def from_a_laptop(cluster, *options):
+    """As a user who is not root, and has nothing but a kubeconfig."""
+    cluster.first.run(f"install -D --owner=nobody {LAB_KUBECONFIG} /home/user/.kube/config")
+    user = ["setpriv", "--reuid=nobody", "env", "--chdir=/", "--unset=KUBECONFIG", "HOME=/home/user"]
+    return cluster.first.run([*user, "schedpatch", "status", "--cluster", *options], check=False)
+
+
+def logged(node, code):
+    return int(node.run(f"cat /var/log/pods/*_schedpatch-*/agent/*.log | grep -c {code}", check=False).stdout)
+
+
+def test_a_release_of_the_first_chart_upgrades_with_its_patches_intact(cluster):
+    cluster.helm("install", "schedpatch", "/root/released.tgz", NAMESPACE, "--set=extenders={csi}")
+    await_patches(cluster, "csi")
+    before = manifests(cluster), schedulers(cluster)
+
+    notes = upgrade(cluster, "--reuse-values").stdout
+    cluster.kubectl("rollout", "status", NAMESPACE, "daemonset/schedpatch", "--timeout=240s", timeout=300)
+
+    running = cluster.kubectl("get", "pods", NAMESPACE, AGENTS, "-ojsonpath={..spec.containers[*].image}")
+    assert running.stdout.split() == [IMAGE] * 3
+    assert (manifests(cluster), schedulers(cluster)) == before
+    assert cluster.bind_pod() in cluster.leader().extender_calls()
+    assert "helm show crds CHART | kubectl apply" in notes
+
+
+def test_helm_waits_for_the_patches_and_fails_when_they_are_refused(cluster):
+    refused = upgrade(cluster, "--set=schedulerArgs={no-such-flag=1}", "--timeout=20s", check=False)
+    assert refused.returncode and "context deadline exceeded" in refused.stderr
+    told = wait_until(lambda: resources.events(cluster, "SchedulerChangeRefused"), "an event")
+    assert "--no-such-flag" in told[0]["message"]
+    waiting = ("logs", NAMESPACE, "deployment/schedpatch-wait", "--container=wait")
+    wait_until(lambda: "--no-such-flag" in cluster.kubectl(*waiting, check=False).stdout, "the reason")
+    status = from_a_laptop(cluster)
+    assert status.returncode == 1 and "refuses the patches that it is given" in status.stdout
+
+    upgrade(cluster, "--reset-values")
+    assert manifests(cluster) == cluster.stock
+
+
+def test_a_vendors_chart_from_install_to_uninstall(cluster):
+    def route():
+        address = cluster.kubectl(
+            "get", "-nacme", "service/acme-extender", "-ojsonpath={.spec.clusterIP}"
+        ).stdout
+        cluster.on_each(lambda node: route_service(node, address, 443, f"{cluster.first.address}:8443"))
+        return address
+
+    def is_placed_through_it():
+        pod = cluster.bind_pod(spec=WANTS_STORAGE)
+        return pod in cluster.kubectl("logs", "-nacme", "deployment/acme-extender").stdout
+
+    # The agents were running before there was a CRD.
+    cluster.kubectl("apply", "--filename=-", input=cluster.helm("show", "crds", CHART).stdout)
+    cluster.kubectl("wait", "--for=condition=Established", "crd/schedulerpatches.schedpatch.io")
+    values = {
+        "image": IMAGE,
+        "hostNetwork": True,
+        "tolerations": [{"operator": "Exists"}],
+        "nodeSelector": {"kubernetes.io/hostname": cluster.first.name},
+    }
+    chart = ("acme", "/root/vendor-chart", "--namespace=acme", "--values=-")
+    cluster.helm("install", *chart, "--create-namespace", input=json.dumps(values))
+    first = route()
+    resources.wait(cluster, "acme-storage")
+
+    assert is_placed_through_it()
+    for node in cluster.nodes:
+        assert f"urlPrefix: https://{first}:443/scheduler" in node.read(CONFIG)
+        assert "serverName: acme-extender.acme.svc" in node.read(CONFIG)
+        assert "dnsPolicy" not in node.read(SCHEDULER_MANIFEST)
+    row = cluster.kubectl("get", "schedulerpatches").stdout.splitlines()[1]
+    assert row.split()[:5] == ["acme-storage", "True", "True", "False", "Applied"]
+    assert "cluster IP" in cluster.kubectl("explain", "schedulerpatch.spec.extender.service").stdout
+    seen = json.loads(from_a_laptop(cluster, "--json", "--context=kubernetes-admin@kubernetes").stdout)
+    assert (seen["ok"], seen["inEffect"], seen["resources"][0]["ready"]) == (True, True, True)
+
+    cluster.kubectl("delete", "-nacme", "service/acme-extender")
+    cluster.helm("upgrade", *chart, input=json.dumps(values))
+    second = route()
+    assert second != first
+    wait_until(lambda: all(f"//{second}:" in node.read(CONFIG) for node in cluster.nodes), "the address", 240)
+    await_patches(cluster, "schedulerpatch/acme-storage")
+    assert is_placed_through_it()
+
+    cluster.helm("uninstall", "acme", "--namespace=acme")
+    await_patches(cluster)
+    assert manifests(cluster) == cluster.stock
+
+
+def test_two_vendors_and_a_mistyped_third_coexist_and_cost_one_restart(cluster):
+    before, leader = restarts(cluster), cluster.leader()
+    resources.apply(cluster, binder=BINDER, mistyped={"scoring": "most-alocated"})
+    resources.apply(
+        cluster, storage={"extender": {"preset": "csi"}, "spread": [{"key": "zone", "maxSkew": 2}]}
+    )
+
+    for name in ("binder", "storage"):
+        resources.wait(cluster, name)
+    said = schedpatch(cluster.first, "plan", "--scoring=most-alocated", "--json", status=2).json["findings"][
+        0
+    ]
+    refusal = resources.wait(cluster, "mistyped", "Accepted=False")
+    assert f"spec.scoring: {said['message']}. {said['remedy']}" in refusal["message"]
+    assert [each["involvedObject"]["name"] for each in resources.events(cluster, "Refused")] == ["mistyped"]
+    assert restarts(cluster) == before + 3
+    last = max(resources.events(cluster, "SchedulerPatched"), key=lambda each: each["firstTimestamp"])
+    assert last["involvedObject"]["name"] == leader.name
+    assert cluster.bind_pod() in cluster.leader().extender_calls()
+    cluster.kubectl("wait", NAMESPACE, "pods", AGENTS, "--for=condition=Ready", "--timeout=90s")
+
+
+def test_of_two_binders_the_newer_names_the_older(cluster):
+    before = schedulers(cluster)
+    settings = BINDS_GPUS | {"managedResources": [{"name": "another.example/gpu"}]}
+    resources.apply(
+        cluster, another={"extender": {"url": "http://127.0.0.1:8889/other", "settings": settings}}
+    )
+
+    refusal = resources.wait(cluster, "another", "Accepted=False")
+    assert refusal["reason"] == "TwoBinders" and "from SchedulerPatch binder" in refusal["message"]
+    resources.wait_for_states(cluster, "another", *["Refused"] * 3)
+    assert resources.wait(cluster, "binder", timeout=0) and schedulers(cluster) == before
+
+
+def test_a_bad_edit_keeps_the_last_good_form(cluster):
+    before = [node.read(CONFIG) for node in cluster.nodes], schedulers(cluster)
+    resources.apply(cluster, storage={"extender": {"preset": "csi", "settings": {"httpTimout": "5s"}}})
+    assert "Did you mean httpTimeout?" in resources.wait(cluster, "storage", "Accepted=False")["message"]
+    resources.wait_for_states(cluster, "storage", *["Refused"] * 3)
+
+    nowhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "nowhere", "operator": "Exists"}]}]}
+    args = {"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": nowhere}}
+    profile = {"pluginConfig": [{"name": "NodeAffinity", "args": args}]}
+    resources.apply(cluster, storage={"config": {"profiles": [profile]}})
+    resources.wait_for_states(cluster, "storage", *["Waiting"] * 3)
+    assert "in a rehearsal" in resources.wait(cluster, "storage", "Degraded")["message"]
+
+    assert ([node.read(CONFIG) for node in cluster.nodes], schedulers(cluster)) == before
+    resources.apply(cluster, storage=resources.get(cluster, "storage")["status"]["lastGood"])
+    resources.wait(cluster, "storage")
+    assert schedulers(cluster) == before[1]
+
+
+def test_a_resource_that_comes_before_its_extender_is_tried_again(cluster):
+    resources.apply(cluster, early=MANDATORY)
+    assert "does not answer" in resources.wait(cluster, "early", "Degraded")["message"]
+    assert resources.wait(cluster, "early", "Accepted")
+    cluster.bind_pod()
+
+    cluster.on_each(lambda node: node.start_extender(8890))
+    resources.wait(cluster, "early")
+    assert cluster.bind_pod() in cluster.leader().extender_calls(8890)
+
+
+def test_idle_agents_write_nothing(cluster):
+    def versions():
+        kinds = ("schedulerpatches", "configmap/schedpatch-status", "lease/schedpatch-rollout")
+        query = "-ojsonpath={..metadata.resourceVersion}"
+        return [cluster.kubectl("get", kind, NAMESPACE, query).stdout for kind in kinds]
+
+    before = versions()
+    for node in cluster.nodes:  # Each then makes a whole pass.
+        passes = logged(node, "'change noticed'")
+        node.run(["touch", CONFIG])
+        wait_until(lambda node=node, passes=passes: logged(node, "'change noticed'") > passes, "a pass")
+    time.sleep(3)
+    assert versions() == before
+
+
+@pytest.mark.parametrize("fault", ["forbidden", "down"])
+def test_a_list_that_fails_removes_nothing(cluster, fault):
+    before = [node.read(CONFIG) for node in cluster.nodes]
+    unlisted = {node: logged(node, "resources-unlisted") for node in cluster.nodes}
+    role = json.loads(cluster.kubectl("get", "clusterrole/schedpatch", "-ojson").stdout)
+
+    def grant(rules):
+        cluster.kubectl(
+            "patch", "clusterrole/schedpatch", "--type=merge", f"--patch={json.dumps({'rules': rules})}"
+        )
+
+    if fault == "forbidden":
+        grant([rule for rule in role["rules"] if rule["resources"] != ["schedulerpatches"]])
+    else:
+        cluster.first.run(["mv", API_MANIFEST, "/root"])
+        wait_until(lambda: cluster.kubectl("get", "--raw=/readyz", check=False).returncode, "the API to stop")
+    try:
+        for node, count in unlisted.items():
+            node.run(["touch", CONFIG])
+            wait_until(
+                lambda node=node, count=count: logged(node, "resources-unlisted") > count, "a failed list"
+            )
+        time.sleep(5)  # Two more tries.
+        assert [node.read(CONFIG) for node in cluster.nodes] == before
+    finally:
+        if fault == "forbidden":
+            grant(role["rules"])
+        else:
+            cluster.first.run(["mv", "/root/kube-apiserver.yaml", API_MANIFEST])
+            wait_until(
+                lambda: not cluster.kubectl("get", "--raw=/readyz", check=False).returncode, "the API", 180
+            )
+
+    resources.apply(cluster, **{fault: {"scoring": fault}})  # They are watching again.
+    resources.wait_for_states(cluster, fault, *["Refused"] * 3)
+    assert [node.read(CONFIG) for node in cluster.nodes] == before
+
+
+def test_uninstalling_schedpatch_takes_the_resources_patches_too(cluster):
+    cluster.helm("uninstall", "schedpatch", NAMESPACE, timeout=400)
+
+    assert manifests(cluster) == cluster.stock
+    assert "not yet on" in resources.wait(cluster, "storage", "Ready=False", timeout=0)["message"]
+    cluster.bind_pod()

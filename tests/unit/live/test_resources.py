@@ -1,0 +1,381 @@
+"""The agent and the cluster's SchedulerPatches, on a fake live node."""
+
+import base64
+import json
+
+import pytest
+
+from schedpatch.agent.pending_input import LEADER_PATIENCE_SECONDS
+from schedpatch.model import Finding
+from tests.support.fakes.api import CRDS, RESOURCES
+from tests.support.fakes.loopback import serving
+from tests.support.samples import MANIFEST
+from tests.unit.config.test_resource import PEM
+from tests.unit.live.support import PACK, PACKS, SPREADS, Agent
+
+PACKING, SPREADING = {"scoring": "most-allocated"}, {"scoring": "least-allocated"}
+PEER = {"condition": "unpatched"}
+
+
+def spread(key):
+    return {"spread": [{"key": key}]}
+
+
+def binder(url):
+    return {"extender": {"url": url, "settings": {"bindVerb": "bind"}}}
+
+
+class Cluster:
+    """What somebody with kubectl does and sees."""
+
+    def __init__(self, node, agent):
+        self.node, self.agent, self.stored = node, agent, node.api.objects[RESOURCES]
+
+    def apply(self, **specs):
+        for name, spec in specs.items():
+            self.node.api.apply_resource(name, spec)
+        self.agent.run_for(2)
+
+    def delete(self, *names):
+        for name in names:
+            del self.stored[name]
+        self.agent.run_for(2)
+
+    def conditions(self, name):
+        return {each["type"]: each for each in self.stored[name]["status"]["conditions"]}
+
+    def standing(self, name):
+        """The types of its conditions that are true."""
+        return {kind for kind, each in self.conditions(name).items() if each["status"] == "True"}
+
+    def entry(self, name, node="cp-1"):
+        return next(each for each in self.stored[name]["status"]["nodes"] if each["name"] == node)
+
+    def peer_says(self, name, state, peer="cp-2", **more):
+        own, status = self.entry(name), self.stored[name]["status"]
+        entry = {key: own[key] for key in ("digest", "observedGeneration")} | {"name": peer, "state": state}
+        status["nodes"] = [each for each in status["nodes"] if each["name"] != peer] + [entry | more]
+        self.agent.run_for(2)
+
+    @property
+    def patches(self):
+        return [name.removeprefix("schedulerpatch/") for name in self.agent.owners]
+
+    @property
+    def restarts(self):
+        return [each.outcome for each in self.agent.session.store.newest_first() if each.restart][::-1]
+
+
+@pytest.fixture
+def cluster(node, agent):
+    return Cluster(node, agent)
+
+
+@pytest.mark.parametrize("sample_name", ["kubeadm-1.34", "k3s"])
+def test_a_resource_is_applied_and_deleting_it_takes_it_away(node, cluster):
+    stock = node.files()
+    cluster.apply(mine=PACKING)
+
+    assert PACKS in node.scheduler.config and cluster.standing("mine") == {"Accepted", "Ready"}
+    assert (cluster.entry("mine")["state"], cluster.entry("mine")["revision"]) == ("Applied", 1)
+    assert ("Normal", "Applied") in node.api.announced
+
+    cluster.delete("mine")
+    assert node.files() == stock
+
+
+def test_it_is_ready_only_for_its_present_spec_and_on_every_node(node, cluster):
+    node.api.member("cp-2", ready=False)
+    cluster.apply(mine=PACKING)
+    assert cluster.conditions("mine")["Ready"]["message"] == "not yet on cp-2"
+    cluster.peer_says("mine", "Applied")
+    assert "Ready" in cluster.standing("mine")
+
+    cluster.apply(mine=SPREADING)
+    assert SPREADS in node.scheduler.config and "Ready" not in cluster.standing("mine")
+
+    del node.api.objects["nodes"]["cp-2"]
+    cluster.agent.run_for(2)
+    assert "Ready" in cluster.standing("mine") and len(cluster.stored["mine"]["status"]["nodes"]) == 1
+
+
+def test_those_that_arrive_together_cost_one_restart_and_a_bad_one_harms_no_other(node, cluster, agent):
+    for name, spec in {"a": PACKING, "bad": {"config": {"profile": []}}, "b": spread("b")}.items():
+        node.api.apply_resource(name, spec)
+        assert agent.reconcile()
+        node.clock.sleep(1)
+    agent.run_for(2)
+
+    assert (cluster.patches, cluster.restarts) == (["a", "b"], ["kept"])
+    assert cluster.standing("bad") == {"Degraded"}
+    assert "Did you mean profiles?" in cluster.conditions("bad")["Accepted"]["message"]
+    assert agent.monitor.problem is None
+
+
+def test_one_that_is_edited_without_a_pause_holds_no_other_up_for_long(node, cluster, agent):
+    node.api.apply_resource("calm", PACKING)
+    for second in range(12):
+        node.api.apply_resource("restless", {"scoring": f"wrong-{second}"})
+        agent.reconcile()
+        node.clock.sleep(1)
+    assert cluster.patches == ["calm"]
+
+
+def test_with_nothing_to_do_nothing_is_written(node, cluster, agent):
+    cluster.apply(a=PACKING, bad={"scoring": "most"})
+    before = json.dumps(node.api.objects)
+
+    assert agent.reconcile() is None
+    Agent(node, agent._folder).run_for(60)
+
+    assert json.dumps(node.api.objects) == before
+
+
+def test_of_two_that_conflict_the_older_wins_whatever_their_names(node, cluster, extender):
+    cluster.apply(z=binder(f"{extender}/z"), a=binder(f"{extender}/a"))
+    assert cluster.patches == ["z"]
+    assert "from SchedulerPatch z" in cluster.conditions("a")["Accepted"]["message"]
+
+    cluster.delete("z")
+    assert cluster.patches == ["a"] and cluster.restarts == ["kept"] * 2
+
+
+def test_the_nodes_other_patches_win_and_are_left_alone(node, cluster, agent):
+    node.apply("--spread=zone")
+    agent.ask(PACK)
+    cluster.apply(rival=SPREADING, fine=spread("rack"))
+    assert cluster.patches == ["fine", "scoring", "spread.zone"]
+    assert "patch scoring" in cluster.conditions("rival")["Accepted"]["message"]
+
+    agent.ask()
+    assert cluster.patches == ["fine", "rival", "spread.zone"]
+
+
+def test_a_bad_edit_keeps_the_last_good_form(node, cluster):
+    cluster.apply(mine=PACKING)
+    cluster.apply(mine={"scoring": "most"}, other=spread("zone"))
+
+    assert PACKS in node.scheduler.config and cluster.patches == ["mine", "other"]
+    assert (
+        cluster.standing("mine") == {"Degraded"} and cluster.stored["mine"]["status"]["lastGood"] == PACKING
+    )
+
+
+def test_a_node_that_joins_takes_the_last_good_form(node, cluster):
+    node.api.apply_resource("mine", {"scoring": "most"})
+    cluster.stored["mine"]["status"] = {"lastGood": PACKING}
+    cluster.apply()
+    assert PACKS in node.scheduler.config and cluster.entry("mine")["state"] == "Refused"
+
+
+def test_a_last_good_form_is_confined_like_any_other(node, cluster):
+    node.api.apply_resource("mine", {"scoring": "most"})
+    cluster.stored["mine"]["status"] = {"lastGood": {"config": {"leaderElection": {"leaseDuration": "1h"}}}}
+    cluster.apply(other=PACKING)
+    assert cluster.patches == ["other"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda api: setattr(api, "down", True),
+        lambda api: api.forbidden.add(RESOURCES),
+        lambda api: api.unserved.add(RESOURCES),
+        lambda api: api.objects[RESOURCES]["mine"].update(status={"nodes": "none"}),
+    ],
+    ids=["down", "forbidden", "not-yet-served", "unreadable"],
+)
+def test_a_list_that_failed_is_not_an_empty_list(node, cluster, agent, fault):
+    cluster.apply(mine=PACKING)
+    fault(node.api)
+
+    restarted = Agent(node, agent._folder)
+    restarted.run_for(60)
+
+    assert cluster.patches == ["mine"] and restarted.codes.count("resources-unlisted") == 1
+
+
+def test_deleting_the_crd_deletes_them_all(node, cluster):
+    cluster.apply(mine=PACKING)
+    node.api.objects[CRDS].clear()
+    cluster.delete("mine")
+    assert cluster.patches == [] and "resources-unlisted" not in cluster.agent.codes
+
+
+def test_one_that_comes_before_what_it_needs_is_tried_again_and_delays_no_other(node, cluster, agent):
+    calls, is_up = [], False
+
+    def answer(*request):
+        calls.append(node.clock.now)
+        return (200, {}) if is_up else None
+
+    with serving(answer) as url:
+        service = {"namespace": "acme", "name": "extender", "port": int(url.rpartition(":")[2])}
+        cluster.apply(
+            early={"extender": {"service": service, "settings": {"ignorable": False}}}, other=PACKING
+        )
+        assert (cluster.patches, cluster.entry("early")["reason"]) == (["other"], "service-missing")
+
+        node.api.put("services", "extender", spec={"clusterIP": "127.0.0.1"})
+        agent.run_for(300)
+        assert cluster.standing("early") == {"Accepted", "Degraded"}
+        assert cluster.entry("early")["reason"] == "extender-blocks"
+        assert calls[1] - calls[0] == 2 and calls[-1] - calls[-2] > 30
+
+        is_up = True
+        agent.run_for(60)
+    assert cluster.standing("early") == {"Accepted", "Ready"} and url in node.scheduler.config
+
+
+def test_a_ca_is_awaited_and_followed(node, cluster, agent):
+    def has_news():
+        return agent.reconciler.resources.has_news(agent.session.detect(agent.session.store.state()), {})
+
+    source = {"namespace": "acme", "name": "ca"}
+    cluster.apply(mine={"extender": {"url": "https://127.0.0.1:1", "caConfigMap": source}})
+    assert cluster.standing("mine") == {"Accepted", "Degraded"} and not has_news()
+
+    for pem in (PEM, PEM * 2):
+        node.api.put("configmaps", "ca", data={"ca.crt": pem})
+        assert has_news()
+        agent.run_for(2)
+        assert base64.b64encode(pem.encode()).decode() in node.scheduler.config
+
+    del node.api.objects["configmaps"]["ca"]
+    agent.run_for(60)
+    assert cluster.restarts == ["kept"] * 2 and cluster.entry("mine")["reason"] == "ca-missing"
+
+
+def test_an_extender_that_fails_makes_it_degraded_until_it_answers(node, cluster, agent, extender):
+    def probe(fault):
+        wiring = agent.session.detect(agent.session.store.state())
+        assert agent.reconciler.resources.has_news(wiring, {extender: fault})
+        agent.reconcile()
+
+    cluster.apply(mine={"extender": {"url": extender}}, other=PACKING)
+    probe(Finding("error", "extender-down", "it does not answer"))
+    assert cluster.standing("mine") == {"Accepted", "Ready", "Degraded"}
+    assert cluster.standing("other") == {"Accepted", "Ready"}
+    probe(None)
+    assert cluster.standing("mine") == {"Accepted", "Ready"}
+
+
+def test_one_that_fails_its_rehearsal_is_marked_and_the_rest_go_in_together(node, cluster):
+    node.binary.turns_down("0/1 nodes are available", having='"topologyKey": "c"')
+    cluster.apply(**{name: spread(name) for name in "abcd"})
+
+    assert (cluster.patches, cluster.restarts) == (["a", "b", "d"], ["kept"])
+    assert "0/1 nodes are available" in cluster.conditions("c")["Degraded"]["message"]
+
+
+class TestARollback:
+    @pytest.fixture(autouse=True)
+    def crashing(self, node):
+        node.schedulers("topologyKey: c", crash="out of order")
+
+    def test_of_several_is_narrowed_down_to_the_one_at_fault(self, node, cluster, agent):
+        cluster.apply(**{name: spread(name) for name in "abcde"})
+
+        assert cluster.patches == ["a", "b", "d", "e"]
+        assert [cluster.entry(name)["state"] for name in "bcd"] == ["Applied", "RolledBack", "Applied"]
+        assert ("Warning", "RolledBack") in node.api.announced
+        assert not agent.report["failed_input"] and agent.monitor.problem is None
+
+    def test_is_tried_again_three_times_even_if_the_agent_restarts(self, node, cluster, agent):
+        cluster.apply(c=spread("c"))
+        agent.run_for(55)
+        assert cluster.restarts == ["rolled-back"]
+        agent.run_for(60)
+        assert cluster.restarts == ["rolled-back"] * 2
+
+        for _ in range(2):
+            Agent(node, agent._folder).run_for(4000)
+        assert cluster.restarts == ["rolled-back"] * 4
+        assert cluster.entry("c")["message"].endswith("It is not tried again until it changes.")
+
+        cluster.apply(c=spread("mended"))
+        assert "Ready" in cluster.standing("c")
+
+    def test_elsewhere_keeps_this_node_from_trying_it_and_from_nothing_else(self, node, cluster):
+        node.api.member("cp-2", report=PEER)
+        node.api.elect("cp-2")
+        node.api.hold_rollout("cp-2")
+        cluster.apply(c=spread("c"), d=spread("d"))
+        assert cluster.entry("d")["reason"] == "rollout-busy"
+
+        node.api.hold_rollout("cp-2", expired=True)
+        cluster.peer_says("c", "RolledBack", message="it crashed")
+
+        assert (cluster.patches, cluster.restarts) == (["d"], ["kept"])
+        assert cluster.conditions("c")["Ready"]["message"] == "on cp-2: it crashed"
+
+
+class TestTheLeader:
+    @pytest.fixture(autouse=True)
+    def follower(self, node, cluster):
+        node.api.member("cp-2", report=PEER)
+        cluster.apply(a=spread("a"), b=spread("b"))
+
+    def test_goes_last(self, cluster):
+        cluster.peer_says("a", "Applied")
+        assert cluster.patches == [] and cluster.entry("a")["reason"] == "standbys-first"
+        cluster.peer_says("b", "Applied")
+        assert cluster.restarts == ["kept"] and "Ready" in cluster.standing("a")
+
+    def test_leaves_out_what_a_follower_cannot_have(self, cluster):
+        cluster.peer_says("a", "Waiting", reason="extender-blocks")
+        cluster.peer_says("b", "Applied")
+        assert cluster.patches == ["b"]
+
+    def test_waits_only_so_long_for_a_silent_follower_and_not_at_all_to_remove(self, cluster, agent):
+        agent.run_for(LEADER_PATIENCE_SECONDS - 10)
+        assert cluster.patches == []
+        agent.run_for(70)
+        assert cluster.patches == ["a", "b"]
+        cluster.delete("a")
+        assert cluster.patches == ["b"]
+
+
+@pytest.mark.parametrize("by_hand", [lambda node: node.uninstall(), lambda node: node.rollback(1)])
+def test_what_is_undone_by_hand_stays_so_until_the_resource_changes(node, cluster, agent, by_hand):
+    cluster.apply(mine=PACKING)
+    cluster.apply(mine=SPREADING)
+    by_hand(node)
+
+    Agent(node, agent._folder).run_for(60)
+    agent.ask("--spread zone")
+    node.apply("--spread=rack")
+    agent.run_for(60)
+    assert SPREADS not in node.scheduler.config and cluster.entry("mine")["state"] == "Held"
+
+    cluster.apply(mine=SPREADING | spread("row"))
+    assert SPREADS in node.scheduler.config and agent.session.store.state().held == ()
+
+
+def test_an_upgrade_that_unwires_the_node_is_repaired_with_the_api_down(node, cluster, agent):
+    stock = node.read(MANIFEST)
+    cluster.apply(mine=PACKING)
+    node.write(MANIFEST, stock)
+    node.api.down = True
+    agent.run_for(10)
+    assert "schedpatch" in node.read(MANIFEST)
+
+    node.api.down = False
+    agent.run_for(10)
+    assert node.api.announced.count(("Warning", "SchedulerDrifted")) == 1
+
+
+def test_retiring_removes_both_kinds_of_patch_in_one_restart(node, cluster, agent):
+    agent.ask("--spread zone")
+    cluster.apply(mine=PACKING)
+    (agent._folder / "retire").touch()
+    agent.run_for(10)
+
+    assert (cluster.patches, cluster.restarts) == ([], ["kept"] * 3)
+    assert cluster.standing("mine") == set() and agent.report["agent_patches"] == []
+
+
+def test_an_agent_that_is_told_to_leave_them_out_removes_them(node, cluster, agent):
+    cluster.apply(mine=PACKING)
+    Agent(node, agent._folder, resources=False).run_for(10)
+    assert cluster.patches == []
