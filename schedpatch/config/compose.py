@@ -82,7 +82,7 @@ def _compose(target: Target, base: Base, patches: Sequence[Patch], apis: list[st
     needs = Needs(
         digest=hashlib.sha256(json.dumps(files).encode()).hexdigest(),
         flags={**flags, flag: posixpath.join(target.config_dir, name)},
-        files=tuple(sorted({*tls, *files_in(flags).values()})),
+        files=tuple(sorted({*tls, *files_in(flags)})),
         cluster_dns=any(urls.names_a_service(each.get("urlPrefix", "")) for each in ours),
         image=image,
         addresses=addresses,

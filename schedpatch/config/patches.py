@@ -161,7 +161,9 @@ def from_scheduler_arg(spec: str) -> Patch:
         raise refusal("bad-flag", f"--{name} {objection[0]}", where=where, remedy=objection[1])
     if not (equals and re.fullmatch("[a-z][a-z0-9-]{0,99}", name)):
         raise refusal("bad-flag", "must be FLAG=VALUE", where=where, remedy="Write it like v=4.")
-    if name == "feature-gates" and not re.fullmatch(r"(?i)(\s*\w+=(true|false|[tf01])\s*(,|$))+", value):
+    if name == "feature-gates" and not re.fullmatch(
+        r"(?i)(\s*(kube:)?\w+=(true|false|[tf01])\s*(,|$))+", value
+    ):
         remedy = "Write it like feature-gates=SomeGate=true,OtherGate=false."
         raise refusal("bad-flag", "each gate must be NAME=true or NAME=false", where=where, remedy=remedy)
     return Patch(f"arg.{name}", f"--scheduler-arg {name}", flags={name: value})

@@ -10,7 +10,7 @@ from functools import partial
 
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, errors_in
-from schedpatch.operations.change import base, pipeline, undo
+from schedpatch.operations.change import base, fitting, pipeline, undo
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import plan_for, render
 from schedpatch.operations.requests import DesiredState, repair
@@ -48,6 +48,7 @@ def _rerender(session: Session) -> list[Finding]:
     rendering, found, findings = _best_rendering(session, wiring, state)
     if rendering is None:
         return findings
+    findings += errors_in(fitting.base_flags(session, wiring, rendering.needs))  # Not schedpatch's to remove.
     plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering, found), state)
     if not plan.edits:
         return findings

@@ -1,5 +1,7 @@
 """What the files say would keep the scheduler from starting, as they stand."""
 
+import posixpath
+
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
@@ -24,21 +26,39 @@ def in_files(wiring: Wiring) -> list[Finding]:
 def in_base(wiring: Wiring) -> list[Finding]:
     """What would keep the scheduler from starting if schedpatch were taken out."""
     node = wiring.node
-    ours = {name: path for name, path in flags.files_in(node.base_flags).items() if path in node.added_mounts}
-    unmounted = [_unmounted_file(node, name, path) for name, path in ours.items()]
+    named = flags.files_in(node.base_flags).items()
+    unmounted = [_unmounted_file(node, name, path) for path, name in named if path in node.added_mounts]
     return errors_in(_when_run_with(wiring, node.base_flags, node.base_image)) + unmounted
 
 
 def in_flags(wiring: Wiring, given: dict[str, str], image: str | None, *, may_ask: bool) -> list[Finding]:
     """Flags and gates that this version lacks. A scheduler that is running with them outranks the table."""
     node = wiring.node
-    found = check_flags(given, node.version, image, node.wiring_files[0]) if node.version else []
+    found = [
+        finding
+        for word, setting in (_one_by_one(given) if node.version else ())
+        for finding in check_flags(setting, node.known_version(), image, _file_with(wiring, word))
+    ]
     now = health.of(wiring) if found and may_ask else None
     return (
         []
         if now and now.instance and not now.problem and wiring.supervisor.runs_as_written(now.instance)
         else found
     )
+
+
+def _one_by_one(given: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
+    """Each gate and each other flag, by its name."""
+    gates = flags.gates_in(given.get(flags.GATES, "")).items()
+    others = [(name, {name: value}) for name, value in given.items() if name != flags.GATES]
+    return [(name, {flags.GATES: f"{name}={value}"}) for name, value in gates] + others
+
+
+def _file_with(wiring: Wiring, word: str) -> str:
+    """A server has several, and schedpatch may have copied a gate from a later one into the first."""
+    files = wiring.node.wiring_files
+    theirs = (path for path in files[1:] if "schedpatch" not in posixpath.basename(path))
+    return next((path for path in theirs if word.encode() in (wiring.host.read(path) or b"")), files[0])
 
 
 def missing_file(flag: str, path: str) -> Finding:
@@ -48,7 +68,7 @@ def missing_file(flag: str, path: str) -> Finding:
 
 def _in_flag_files(wiring: Wiring) -> list[Finding]:
     node, findings = wiring.node, []
-    for name, path in flags.files_in(node.flags).items():
+    for path, name in flags.files_in(node.flags).items():
         seen = wiring.host_path(path)
         if seen is None and wiring.host.is_file(path):
             findings.append(_unmounted_file(node, name, path))

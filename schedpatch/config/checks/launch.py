@@ -22,19 +22,24 @@ def check_flags(
     """A flag that was removed is left to `dead_flags`, since schedpatch takes it out by itself."""
     minor, is_known_build = version.minor, is_stock(image) or plugins_release(image) is not None
     found = [_gate(*each, minor, is_known_build) for each in gates_in(flags.get(GATES, "")).items()]
-    found += (
-        _flag(f"--{name}", minor) for name in flags if is_known_build and not dead_flags(version, [name])
-    )
+    found += (_flag(f"--{name}", minor, is_known_build) for name in flags if not dead_flags(version, [name]))
     return [replace(each, where=where) for each in found if each]
 
 
-def _flag(name: str, minor: int) -> Finding | None:
+def _flag(name: str, minor: int, is_known_build: bool) -> Finding | None:
     if measured.around(name, minor) != (ABSENT, ABSENT):
         return None
+    if not is_known_build:
+        message = f"the flag {name} was not checked: the stock scheduler lacks it, but this build may have it"
+        return Finding("note", "not-checked", message)
     return _fatal("unknown-flag", f"Kubernetes 1.{minor} has no flag {name}", _advise(name, minor))
 
 
 def _gate(name: str, value: str, minor: int, is_known_build: bool) -> Finding | None:
+    if parse_bool(value) is None:
+        return _fatal(
+            "dead-gate", f"the feature gate {name} is neither true nor false", f"Write {name}=true."
+        )
     before, after = measured.around(name, minor)
     takes = {ANY, ONLY[bool(parse_bool(value))]}
     if before in takes and after in takes:

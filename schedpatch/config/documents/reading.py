@@ -70,7 +70,9 @@ def _held_by(document: Document, text: str, start: Place, *, alone: bool) -> lis
     if dig(document.value, "kind") != "ConfigMap":
         return [] if _is_foreign(document.value) else [_as_mapping(document, document.place)]
     data = document.value["data"] if isinstance(document.value.get("data"), Map) else Map(document.place)
-    texts = {key: value for key, value in data.items() if isinstance(value, str)}
+    texts = {
+        key: value for key, value in data.items() if isinstance(value, str) and not _is_script(key, value)
+    }
     keys = [key for key, value in texts.items() if _EMBEDDED.search(value)]
     keys = keys or (list(texts) if alone else [])
     if alone and len(keys) != 1 and not any(map(_EMBEDDED.search, texts.values())):
@@ -78,7 +80,18 @@ def _held_by(document: Document, text: str, start: Place, *, alone: bool) -> lis
         remedy = "Save the one you want as a file of its own."
         raise refusal("config-map", message, where=str(document.value.at("data")), remedy=remedy)
     inner = (each for key in keys for each in _embedded(data, key, text, start))
-    return [each for each in inner if alone or not _is_foreign(each.value)]
+    return [each for each in inner if (alone and len(keys) == 1) or not _is_another_programs(each.value)]
+
+
+def _is_script(key: str, text: str) -> bool:
+    """An installer's may quote a config."""
+    return key.endswith((".sh", ".bash", ".py")) or text.startswith("#!")
+
+
+def _is_another_programs(value: object) -> bool:
+    """Such as the descheduler's policy, which has `profiles` too."""
+    group, slash, _ = str(dig(value, "apiVersion")).partition("/")
+    return _is_foreign(value) or bool(slash and group != GROUP and dig(value, "kind") not in (None, KIND))
 
 
 def _is_foreign(value: object) -> bool:
@@ -119,12 +132,12 @@ def is_patch(source: Source) -> bool:
     """Whether the file makes no claim to be a whole config: it is a fragment, or an API object."""
     try:
         first = read_first(source).value
-    except Refused:
-        return False
+    except Refused:  # Helm's output may start with a document of comments alone.
+        return bool(re.search(r"^kind: *ConfigMap\b", source.text, re.MULTILINE))
     is_fragment = not (first.keys() & {"kind", "apiVersion"} or is_policy(first))
     return (
         is_fragment
-        or first.get("kind") in ("ConfigMap", "List")
+        or first.get("kind") in ("ConfigMap", "List", "ConfigMapList")
         or (_is_foreign(first) and "\n---" in source.text)
     )
 

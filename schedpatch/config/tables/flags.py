@@ -24,6 +24,8 @@ FILE_FLAGS = (
     "tls-private-key-file",
     "allow-metric-labels-manifest",
 )
+SNI_FLAG = "tls-sni-cert-key"
+"""Takes CERTIFICATE,KEY and then perhaps a colon and host names."""
 
 _KLOG_SWITCHES = (
     "add-dir-header",
@@ -141,8 +143,22 @@ def gate(gates: str, name: str) -> bool | None:
 
 
 def files_in(flags: Mapping[str, str | None]) -> dict[str, str]:
-    """By flag. A relative path means something else in every process."""
-    return {name: path for name in FILE_FLAGS if (path := flags.get(name)) and path.startswith("/")}
+    """The flag that names each path. A relative one means something else in every process."""
+    named = [(flags.get(name) or "", name) for name in FILE_FLAGS]
+    named += ((path.strip(), SNI_FLAG) for path in (flags.get(SNI_FLAG) or "").partition(":")[0].split(","))
+    return {path: name for path, name in reversed(named) if path.startswith("/")}
+
+
+def misread(args: Sequence[str]) -> list[str]:
+    """The tokens that stop the scheduler: a word that is no flag's value, and a long flag with one dash."""
+    flags = scan(args)
+    used = {index for flag in flags for index in range(flag.index, flag.index + flag.width)}
+    one_dash = {each.index for each in flags if len(each.name) > 1 and not args[each.index].startswith("--")}
+    return [
+        word
+        for index, word in enumerate(args)
+        if word.strip("-") and (index in one_dash or index not in used)
+    ]
 
 
 def dead_flags(version: KubeVersion, flags: Iterable[str]) -> list[str]:

@@ -19,11 +19,13 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
     found, missing = _as_wired(session, wiring)
     earlier = unwired(wiring, state)
     if earlier is None:
-        return found, missing
+        # Taken from a server's settings while schedpatch's stayed: that may be meant, so it is only said.
+        is_gone = found == Base() and not missing and state.base and (state.base.config or state.base.policy)
+        return found, [lost(state.base)] if state.base and is_gone else missing
     config, policy = (wiring.host.source(path) if path else None for path in (earlier.config, earlier.policy))
     if found != Base() or missing or not (config or policy):
         return found, [*missing, lost(earlier)]
-    message = f"{_UNWIRED} schedpatch keeps its settings in force"
+    message = f"{_UNWIRED} the config that schedpatch writes includes its settings"
     remedy = "To drop them, move the file away and run `schedpatch apply`."
     kept = Finding("warning", "base-kept", message, earlier.config or earlier.policy or "", remedy)
     return Base(config, policy, is_unwired=True), [kept]

@@ -16,12 +16,12 @@ def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
     """A file that a flag names is mounted, unless the scheduler sees one there already."""
     node, needs = wiring.node, rendering.needs
     named = flags.files_in(needs.applied_to(node.base_flags))
-    files, found = [path for path in needs.files if path not in named.values()], []
+    files, found = [path for path in needs.files if path not in named], []
     for path in files:
         if not wiring.host.is_file(path):
             message = "is named in an extender's tlsConfig, and is not a file on this node"
             found.append(Finding("error", "file-missing", message, path, "Put it there."))
-    for name, path in named.items():
+    for path, name in named.items():
         seen = None if path in node.added_mounts else wiring.host_path(path)
         if wiring.host.is_file(seen or path):
             files += [] if seen else [path]

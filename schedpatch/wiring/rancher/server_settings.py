@@ -17,7 +17,14 @@ from schedpatch.wiring.service.supervisor import INIT_SYSTEMS, ServiceSupervisor
 
 SCHEDULER_ARG = "kube-scheduler-arg"
 SHORT_FLAGS = {"-c": "config", "-d": "data-dir", "-l": "log", "-o": "write-kubeconfig", "-s": "server"}
-SWITCHES = ("cluster-init", "rootless", "with-node-id", "secrets-encryption", "selinux", "debug", "docker")
+SWITCHES = frozenset(
+    """
+    alsologtostderr cluster-init cluster-reset debug docker embedded-registry enable-pprof enable-servicelb
+    etcd-disable-snapshots etcd-expose-metrics etcd-s3 etcd-s3-insecure etcd-s3-skip-ssl-verify
+    etcd-snapshot-compress flannel-external-ip flannel-ipv6-masq nonroot-devices prefer-bundled-bin
+    protect-kernel-defaults rootless secrets-encryption selinux supervisor-metrics with-node-id
+    """.split()  # noqa: SIM905
+)
 """Options that take no value, as do all that start with `disable-`."""
 # The options that have an environment variable, and its name after K3S_ or RKE2_.
 VARIABLES = {

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedpatch.config import documents
+from schedpatch.config.tables import flags
+from schedpatch.config.tables.versions import is_stock
 from schedpatch.host import Host
 from schedpatch.model import Finding, Refused
 from schedpatch.wiring.staticpod.pod import Pod, source_of
@@ -23,6 +25,11 @@ def pod_faults(host: Host, pod: Pod, manifest: str) -> list[Finding]:
 def _structure_problems(pod: Pod) -> Iterator[tuple[str, str, str]]:
     if not pod.image:
         yield "invalid-pod", "the scheduler container has no image", "Give it one."
+    for word in flags.misread(pod.scheduler_args) if is_stock(pod.image) else ():
+        message = (
+            f"the scheduler takes {documents.quote(word.partition('=')[0])} for no flag, and exits at once"
+        )
+        yield "bad-flag", message, "Write each flag as one item, like --name=value."
     for label, values in (
         ("volume name", [volume.get("name") for volume in pod.volumes]),
         ("mountPath", [mount.get("mountPath") for mount in pod.mounts]),

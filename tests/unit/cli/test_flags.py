@@ -24,6 +24,7 @@ CSI = ("--extender", "csi")
         (29, "MinDomainInPodTopologySpread=true", "Did you mean MinDomainsInPodTopologySpread?"),
         (34, "kube:DRASchedulerFilterTimeout=true", None),
         (36, "DRASchedulerFilterTimeout=true", "was not checked"),
+        (34, "DRASchedulerFilterTimeout", "is neither true nor false"),
         (36, "Unheard=true", "was not checked"),
     ],
 )
@@ -34,7 +35,7 @@ def test_a_gate_is_judged_by_the_nearest_versions_that_were_measured(minor, gate
 
 def test_a_custom_build_may_have_flags_and_gates_of_its_own():
     found = check_flags({"own": "1", "feature-gates": "Own=true"}, KubeVersion(34), "example.test/s:1", "")
-    assert [each.code for each in found] == ["gate-unchecked"]
+    assert [each.code for each in found] == ["gate-unchecked", "not-checked"]
 
 
 def test_the_check_before_an_upgrade_names_a_gate_of_the_nodes_own(sample):
@@ -84,3 +85,34 @@ def test_a_file_that_a_patchs_flag_names_must_exist_and_is_mounted(sample, name)
     )
     node.run("uninstall")
     assert node.snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("flag", "word"), [("-profiling=false", "-profiling"), ("--profiling\n    - 'no'", "no")]
+)
+def test_a_word_that_the_scheduler_takes_for_no_flag_is_named(sample, flag, word):
+    node = sample("kubeadm-1.34")
+    add_flag(node, flag)
+    assert f'takes "{word}" for no flag' in node.run("doctor", status=1).stdout
+
+
+def test_doctor_says_that_it_could_not_check_a_flag_of_another_build(sample):
+    node = sample("kubeadm-1.34")
+    node.replace(MANIFEST, "registry.k8s.io/kube-scheduler", "mirror.example/sched")
+    add_flag(node, "--config-file=x")
+    assert "Not everything could be checked" in node.run("doctor").stdout
+
+
+def test_both_files_of_an_sni_certificate_are_mounted_or_reported(sample):
+    node, pair = sample("kubeadm-1.34"), ("--scheduler-arg", "tls-sni-cert-key=/a.crt,/a.key:a.example")
+    node.write("/a.crt", "")
+    assert "/a.key: is named by --tls-sni-cert-key" in node.run("apply", *pair, status=2).stderr
+    node.write("/a.key", "")
+    node.run("apply", *pair)
+    assert all(f"mountPath: {path}" in node.read(MANIFEST) for path in ("/a.crt", "/a.key"))
+
+
+def test_a_gate_may_be_given_with_its_component(sample):
+    sample("kubeadm-1.34").run(
+        "apply", "--scheduler-arg", "feature-gates=kube:DRASchedulerFilterTimeout=false"
+    )

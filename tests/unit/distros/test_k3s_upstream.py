@@ -67,6 +67,14 @@ def test_what_follows_a_stray_word_is_neither_believed_nor_added_to(node):
 
 
 @pytest.mark.parametrize(
+    "arguments", ["--flannel-external-ip 203.0.113.5", "--protect-kernel-defaults yes", "--etcd-s3 1"]
+)
+def test_a_switch_takes_no_value_of_any_kind(node, arguments):
+    serve(node, arguments)
+    assert "stray-word" in node.run("apply", *CSI, "--json").codes
+
+
+@pytest.mark.parametrize(
     "arguments", ["--disable traefik --disable-agent", "--kube-scheduler-arg --v=2 --debug=true -t a"]
 )
 def test_an_options_value_is_no_stray_word(node, arguments):

@@ -4,7 +4,7 @@ from schedpatch.host.root import Host
 from schedpatch.store import lock
 
 HOOK = "/etc/systemd/system/k3s.service.d/schedpatch.conf"
-UNIT = "/etc/systemd/system/k3s.service"
+UNIT, SETTINGS = "/etc/systemd/system/k3s.service", "/etc/rancher/k3s/config.yaml"
 CONFIG = "/var/lib/rancher/k3s/schedpatch/config.yaml"
 SELECTOR_SPREAD = "profiles:\n- plugins: {score: {enabled: [{name: SelectorSpread}]}}\n"
 
@@ -127,3 +127,21 @@ def test_an_extender_whose_ca_file_is_gone_is_set_aside_until_it_is_back(node):
     node.write("/etc/ca.crt", "")
     node.run("prestart")
     assert "ca.crt" in node.read(CONFIG)
+
+
+def test_a_gate_in_the_servers_own_settings_is_named_with_its_file(node):
+    node.write(SETTINGS, "kube-scheduler-arg: [feature-gates=MinDomainsInPodTopologySpread=true]\n")
+    node.run("apply", "--extender", "csi")
+    install(node, "k3s", "1.34.1")
+    assert f"{SETTINGS}: Kubernetes 1.34 no longer has the feature gate" in node.run("prestart").output
+
+
+def test_a_base_that_an_installer_took_out_of_the_settings_is_not_dropped_in_silence(node):
+    node.write(
+        "/site.yaml", "apiVersion: kubescheduler.config.k8s.io/v1beta3\nkind: KubeSchedulerConfiguration\n"
+    )
+    node.write(SETTINGS, "kube-scheduler-arg: [config=/site.yaml]\n")
+    node.run("apply", "--extender", "csi")
+    node.write(SETTINGS, "")
+    assert "base-lost" in node.run("plan", "--json").codes
+    assert "no longer in force" in node.run("prestart").output

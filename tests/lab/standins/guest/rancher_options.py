@@ -6,7 +6,18 @@ from pathlib import Path
 import yaml
 
 ALIASES = {"c": "config", "d": "data-dir", "o": "write-kubeconfig", "s": "server", "t": "token"}
-BOOLEANS = ("cluster-init", "debug", "etcd-expose-metrics", "rootless", "secrets-encryption", "selinux")
+BOOLEANS = (
+    *("cluster-init", "cluster-reset", "debug", "docker", "embedded-registry", "enable-pprof", "rootless"),
+    *(
+        "etcd-disable-snapshots",
+        "etcd-expose-metrics",
+        "etcd-snapshot-compress",
+        "etcd-s3",
+        "etcd-s3-insecure",
+    ),
+    *("etcd-s3-skip-ssl-verify", "flannel-external-ip", "flannel-ipv6-masq", "prefer-bundled-bin", "selinux"),
+    *("protect-kernel-defaults", "secrets-encryption", "with-node-id"),
+)
 """With every option that starts with `disable-`."""
 VARIABLES = {
     "cluster-init": "CLUSTER_INIT",
