@@ -1,14 +1,15 @@
 """A user's own kubeconfig, found as kubectl finds it, for looking at a cluster from anywhere."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import lightkube
 import msgspec
 import yaml
+from lightkube.config.client_adapter import user_auth
+from lightkube.config.models import User
 
 from schedpatch.cluster.view import NAMESPACE, TIMEOUT, View
 from schedpatch.config.documents import choose_from
@@ -20,17 +21,7 @@ PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "token
 REMEDY = "Give a kubeconfig that kubectl can use, with --kubeconfig or KUBECONFIG."
 
 
-@contextlib.contextmanager
-def open_view(path: str | os.PathLike[str] | None, context: str | None) -> Iterator[View]:
-    with contextlib.closing(_view(path, context)) as view:
-        try:
-            yield view
-        except (lightkube.ConfigError, OSError, KeyError) as error:  # Credentials are fetched on first use.
-            message = f"the kubeconfig's credential plugin or token file gave no token: {error}"
-            raise refusal("bad-kubeconfig", message, remedy="Log in, as you would for kubectl.") from None
-
-
-def _view(path: str | os.PathLike[str] | None, context: str | None) -> View:
+def open_view(path: str | os.PathLike[str] | None, context: str | None) -> View:
     named = [path] if path else (os.environ.get("KUBECONFIG") or USUAL).split(os.pathsep)
     where = os.pathsep.join(map(str, named))
     files = [file for each in named if each and os.path.exists(file := Path(each).expanduser())]  # noqa: PTH110
@@ -45,7 +36,10 @@ def _view(path: str | os.PathLike[str] | None, context: str | None) -> View:
             raise refusal("bad-context", message, where=where, remedy=remedy if configs.contexts else REMEDY)
         proxies = {each["name"]: each["cluster"].get("proxy-url") for each in merged["clusters"]}
         proxy = proxies[configs.contexts[chosen].cluster]
-        return View(lightkube.Client(configs.get(chosen), NAMESPACE, TIMEOUT, proxy=proxy))
+        config = configs.get(chosen)
+        if config and config.user and (config.user.exec or config.user.token_file):
+            config = config._replace(user=_with_token(config.user, where))
+        return View(lightkube.Client(config, NAMESPACE, TIMEOUT, proxy=proxy))
     except (OSError, yaml.YAMLError, lightkube.ConfigError, msgspec.MsgspecError, ValueError) as error:
         # A parser quotes the line, which may hold a key.
         problem = "is not YAML" if isinstance(error, yaml.YAMLError) else f"cannot be used: {error}"
@@ -53,6 +47,17 @@ def _view(path: str | os.PathLike[str] | None, context: str | None) -> View:
     except (LookupError, TypeError, AttributeError, AssertionError, StopIteration):
         message = "is not a kubeconfig with a cluster and a user for that context"
         raise refusal("bad-kubeconfig", message, where=where, remedy=REMEDY) from None
+
+
+def _with_token(user: User, where: str) -> User:
+    """Fetched ahead of the first request, whose failure would be blamed on the API server."""
+    try:
+        request = next((user_auth(user) or httpx2.Auth()).sync_auth_flow(httpx2.Request("GET", "/")))
+    except (lightkube.ConfigError, OSError, ValueError, LookupError, TypeError) as error:
+        message = f"its credential plugin or token file gave no token: {error}"
+        raise refusal("bad-kubeconfig", message, where=where, remedy="Log in, as for kubectl.") from None
+    token = request.headers["Authorization"].removeprefix("Bearer ")
+    return msgspec.structs.replace(user, token=token, token_file=None)
 
 
 def _merged(files: list[Path]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
 from tests.lab.binaries import python_binary
 from tests.lab.sandbox import CHECKOUT
 from tests.lab.standins.k3s import UNIT_PATH, become_k3s
+from tests.support import resources
 from tests.support.live import extender_is_called, schedpatch
 
 PACKAGE = "/root/schedpatch.deb"
@@ -101,6 +102,22 @@ def test_the_unit_patches_a_kubeadm_node_and_removing_the_package_leaves_it_patc
 
     node.run(["dpkg", "--install", PACKAGE])
     schedpatch(node, "uninstall")
+    assert node.read_bytes(SCHEDULER_MANIFEST) == original
+
+
+def test_the_unit_notices_a_crd_that_is_installed_after_it_started(node):
+    original, before = node.read_bytes(SCHEDULER_MANIFEST), agent_log(node).count("in sync")
+    node.write(INPUT, "")
+    node.run("systemctl start schedpatch")
+    wait_until(lambda: agent_log(node).count("in sync") > before, "the agent to rest", PATIENCE)
+
+    resources.install_crd(node)
+    resources.apply(node, late={"extender": {"preset": "csi"}})
+    resources.wait(node, "late", timeout=100)  # Less than the agent's own slow look would take.
+    assert extender_is_called(node)
+
+    node.kubectl("delete", "schedulerpatch", "late")
+    wait_until(lambda: resources.events(node, "SchedulerUnpatched")[1:], "its removal", PATIENCE, interval=1)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
 
 

@@ -8,6 +8,7 @@ import pytest
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.lab.sandbox import CHECKOUT
+from tests.support import resources
 from tests.support.live import extender_is_called, schedpatch
 
 CHART = "/root/packaging/helm/schedpatch"
@@ -46,9 +47,9 @@ def agent_log_on_failure(node, original):
     print(node.run("tail -n 40 /var/log/pods/*_schedpatch-*/*/*.log", check=False).stdout)
 
 
-def helm(node, verb, *options):
+def helm(node, verb, *options, check=True):
     chart = [] if verb == "uninstall" else [CHART]
-    node.helm(verb, "schedpatch", *chart, NAMESPACE, *options, timeout=400)
+    return node.helm(verb, "schedpatch", *chart, NAMESPACE, *options, timeout=400, check=check)
 
 
 def await_patches(node, *names):
@@ -78,7 +79,7 @@ def await_no_agent(node):
 
 
 def leftovers(node):
-    kinds = "configmaps,daemonsets,jobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
+    kinds = "cm,ds,deploy,jobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
     ours = "--selector=app.kubernetes.io/name=schedpatch"
     return node.kubectl("get", kinds, "--all-namespaces", ours, "--output=name").stdout.split()
 
@@ -127,6 +128,19 @@ def test_a_release_from_install_to_uninstall(node, original):
     await_no_agent(node)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
     node.bind_pod()
+
+
+def test_an_install_that_waits_fails_on_patches_that_are_refused(node, original):
+    install = helm(node, "install", "--set=scoring=most-alocated", "--wait", "--timeout=15s", check=False)
+    assert install.returncode and "context deadline exceeded" in install.stderr
+
+    [event] = wait_until(lambda: resources.events(node, "SchedulerChangeRefused"), "an event", PATIENCE)
+    assert "is not a scoring strategy" in event["message"]
+    log = ("logs", NAMESPACE, "deployment/schedpatch-wait", "--container=wait")
+    wait_until(lambda: "most-alocated" in node.kubectl(*log, check=False).stdout, "the reason", PATIENCE)
+    helm(node, "uninstall")
+    await_no_agent(node)
+    assert node.read_bytes(SCHEDULER_MANIFEST) == original
 
 
 def test_kept_patches_outlive_the_release_and_the_plain_manifests_take_them_over(node, original):

@@ -7,8 +7,10 @@ import pytest
 
 from tests.lab import LabNode
 from tests.lab.errors import wait_until
+from tests.lab.forwarding import route_service
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
 from tests.lab.standins.k3s import DATA_DIR, UNIT_PATH, write_k3s_unit
+from tests.support.agents import LiveAgent
 from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import NODES
 
@@ -184,6 +186,34 @@ def test_a_start_sets_aside_a_gate_that_is_gone_and_an_extender_whose_ca_is(node
     assert unit_property(node, "NRestarts") == "0" and extender_is_called(node)
     assert {"dead-gate", "file-missing"} <= set(schedpatch(node, "status", "--json", status=1).codes)
     schedpatch(node, "uninstall", "tls", "arg.feature-gates")
+
+
+def test_a_service_is_written_as_its_cluster_ip_and_the_agent_follows_it(node):
+    def create_service():
+        node.kubectl("create", "service", "clusterip", "acme", "--tcp=80")
+        address = node.kubectl("get", "service/acme", "--output=jsonpath={.spec.clusterIP}").stdout
+        route_service(node, address, 80, "127.0.0.1:8892")
+        return address
+
+    option = "--extender=acme=http://acme.default.svc"
+    assert "service-missing" in schedpatch(node, "apply", option, "--json", status=2).codes
+    node.start_extender(8892)
+    first = create_service()
+    schedpatch(node, "apply", option)
+    assert f"urlPrefix: http://{first}\n" in node.read(CONFIG)
+
+    agent = LiveAgent(node)
+    agent.start()
+    try:
+        agent.wait_for("in sync")
+        node.kubectl("delete", "service/acme")
+        second = create_service()
+        agent.wait_for("change kept", timeout=100)
+    finally:
+        agent.kill()
+    assert second != first and f"urlPrefix: http://{second}\n" in node.read(CONFIG)
+    assert node.bind_pod() in node.extender_calls(8892)
+    schedpatch(node, "uninstall", "acme")
 
 
 def test_systemd_hands_an_awkward_value_over_as_text(node):

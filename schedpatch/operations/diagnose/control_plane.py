@@ -1,5 +1,6 @@
 """How the whole control plane stands, by what its nodes and its SchedulerPatches report."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class ControlPlane:
 def from_afar(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
     from schedpatch.cluster.kubeconfig import open_view  # The client is slow to import.
 
-    with open_view(kubeconfig, context) as view:
+    with contextlib.closing(open_view(kubeconfig, context)) as view:
         try:
             return examine(view, view.members())
         except ApiError as error:

@@ -7,18 +7,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextlib.contextmanager
-def serving(answer, tls=None, hosts=None):
+def serving(answer, tls=None, headers=None):
     """Yields its URL. `answer(method, path, body)` returns a status and a body, or None to hang up.
 
-    `tls` is a server's context, and `hosts` a list for each request's Host header.
+    `tls` is a server's context, and `headers` a list for each request's headers.
     """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
         def respond(self):
-            if hosts is not None:
-                hosts.append(self.headers["Host"])
+            if headers is not None:
+                headers.append(self.headers)
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if (reply := answer(self.command, self.path, json.loads(sent or "{}"))) is None:
                 self.close_connection = True

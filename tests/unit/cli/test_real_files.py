@@ -21,6 +21,16 @@ OTHERS = [
     {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "vendor"}},
     {"apiVersion": "kyverno.io/v1", "kind": "Policy", "metadata": {"name": "vendor"}},
     {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "data": {"a.conf": "listen: ["}},
+    {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "tools"},
+        "data": {
+            "policy.yaml": "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\nprofiles: []\n",
+            "install.sh": f"cat > config.yaml <<END\n{HEAD}END\n",
+            "entry": f"#!/bin/sh\ncat <<END\n{HEAD}END\n",
+        },
+    },
 ]
 
 
@@ -196,7 +206,18 @@ def test_what_render_prints_is_valid_away_from_a_node(version):
     assert "not-checked" in validate(text, version).codes
 
 
-@pytest.mark.parametrize("wrap", [str, lambda text: manifest(*OTHERS, config_map(c=HEAD + text))])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        str,
+        lambda text: manifest(*OTHERS, config_map(c=HEAD + text)),
+        lambda text: "---\n# Source: empty.yaml\n---\n" + manifest(config_map(c=HEAD + text)),
+        lambda text: manifest(
+            {"apiVersion": "v1", "kind": "ConfigMapList", "items": [config_map(c=HEAD + text)]}
+        ),
+    ],
+    ids=["fragment", "among-others", "from-helm", "list"],
+)
 def test_a_partial_patch_is_validated_as_one(wrap):
     assert "as-patch" in validate(wrap("parallelism: 4\n"), "1.34").codes
     assert "bad-value" in validate(wrap("parallelism: -4\n"), "1.34", status=1).codes

@@ -121,3 +121,10 @@ def test_only_the_extender_that_failed_is_blamed(node, extender):
     node.apply(f"--extender=a={extender}", f"--extender=b={extender}/b")
     node.scheduler.say(skip(f"{extender}/b", "x509: expired"))
     assert codes(of(node)) == ["extender-skipped"]
+
+
+def test_the_metrics_show_no_password():
+    monitor = Monitor()
+    monitor.show_extenders({"http://user:hunter2@extender.test": None})
+    shown = monitor.answer("/metrics")[1].decode()
+    assert "extender.test" in shown and "hunter2" not in shown

@@ -141,16 +141,16 @@ def test_https_goes_through_the_pods_proxy_unless_it_is_exempt(secure, problem):
 
 
 def test_a_proxy_that_cannot_reach_it_is_noticed_and_the_host_header_keeps_its_name(problem):
-    hosts = []
+    headers = []
     with (
-        serving(lambda *request: (200, {}), hosts=hosts) as url,
+        serving(lambda *request: (200, {}), headers=headers) as url,
         serving(lambda *request: (502, {})) as proxy,
     ):
         url = url.replace("127.0.0.1", NAME)
 
         assert problem(url, proxies={"HTTP_PROXY": proxy}) == "/filter answers 502"
         assert problem(url, proxies={"HTTP_PROXY": proxy, "NO_PROXY": NAME}) is None
-    assert hosts == [url.removeprefix("http://")]
+    assert [each["Host"] for each in headers] == [url.removeprefix("http://")]
 
 
 @pytest.mark.parametrize(
