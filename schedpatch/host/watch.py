@@ -16,6 +16,8 @@ CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
+    # Before watchdog 7, a new mode or time counted as a modification.
+    *(getattr(events, name) for name in ("FileAttribEvent", "EventsLostEvent") if hasattr(events, name)),
 ]
 
 

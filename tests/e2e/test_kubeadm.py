@@ -169,7 +169,8 @@ def test_another_image_must_be_on_the_node_before_the_old_scheduler_stops(node):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["--scheduler-arg", "bogus=1"], "unknown flag: --bogus"),
+        (["--scheduler-arg", "bogus=1"], "has no flag --bogus"),
+        (["--scheduler-arg", "bogus=1", "--force"], "unknown flag: --bogus"),
         (["--scheduler-arg", "feature-gates=NoSuchGate=true"], "NoSuchGate"),
         (["--extender", "csi", "--kube-version", "1.25"], "the scheduler's image is 1.34.3"),
         (["--extender", "csi", "--root", "/tmp"], "is not the running system"),
