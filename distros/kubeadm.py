@@ -1,16 +1,17 @@
 """kubeadm, and the tools that are built on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host import Host
-from schedpatch.model import Base, Finding, KubeVersion, Patch, Rendering, Target
+from schedpatch.model import NO_BASE, Base, Finding, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.pod_edit import CLUSTER_DNS
 from schedpatch.wiring.staticpod.wiring import Site, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
@@ -20,6 +21,8 @@ RELATIVES = {
     "kind": "/kind/kubeadm.conf",
     "minikube": "/var/tmp/minikube/kubeadm.yaml",
 }
+PATCHES_DIR, PATCHES_SINCE = "/etc/kubernetes/patches", 19
+SETTINGS_FILES = ("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"])
 SETTINGS_API_SINCE = {31: "v1beta4", 22: "v1beta3", 15: "v1beta2"}
 WORKER = Finding(
     "error",
@@ -53,7 +56,7 @@ def detect(host: Host) -> Detection | None:
         f"{lasting_form}.",
         admin_kubeconfigs=("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"),
         regenerators=("kubeadm",),
-        settings_files=("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"]),
+        settings_files=(*SETTINGS_FILES, *host.entries(PATCHES_DIR)),
         settings_configmap="kubeadm-config",
     )
     faint = not host.exists(manifest)
@@ -66,12 +69,16 @@ def target(version: KubeVersion) -> Target:
     return Target(version, CONFIG_DIR, KUBECONFIG, flags)
 
 
-def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+def cluster_configuration(
+    target: Target, patches: Sequence[Patch], base: Base = NO_BASE
+) -> tuple[str, Rendering]:
     api = next((api for since, api in SETTINGS_API_SINCE.items() if target.version.minor >= since), None)
     if api is None:
         raise formats.unsupported("the kubeadm format starts at 1.15", "Use schedpatch apply.")
-    rendering = compose(target, Base(), patches)
-    formats.require_expressible(rendering, "kubeadm's settings", flags=True, files=True)
+    rendering = compose(target, base, patches)
+    formats.require_expressible(
+        rendering, "kubeadm's settings", flags=True, files=True, instead="kubeadm-patches"
+    )
     args = formats.flags_of(rendering)
     scheduler = {
         "extraArgs": [{"name": name, "value": args[name]} for name in args] if api == "v1beta4" else args,
@@ -85,8 +92,52 @@ def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str
     return advice + documents.dump(settings), rendering
 
 
-def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
-    rendering = compose(target, Base(), patches)
+def patch_file(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+    """Flags go in `args`, which kubeadm leaves empty: a patch to `command` would replace its own."""
+    if target.version.minor < PATCHES_SINCE:
+        raise formats.unsupported(f"kubeadm takes patches from 1.{PATCHES_SINCE}", "Use --format kubeadm.")
+    rendering = compose(target, base, patches)
+    image, flags = rendering.needs.image, formats.flags_of(rendering)
+    volumes = [_volume("schedpatch", CONFIG_DIR, "DirectoryOrCreate"), *_file_volumes(rendering)]
+    container: dict[str, Any] = {
+        "args": [f"--{name}={value}".replace("$", "$$") for name, value in flags.items()],
+        "volumeMounts": [_without(each, "hostPath", "pathType") for each in volumes],
+    }
+    container |= {"image": image.ref} if image else {}
+    container |= {"securityContext": {"runAsUser": 0}} if image and image.needs_root else {}
+    spec: dict[str, Any] = {"volumes": [_pod_volume(each) for each in volumes]}
+    spec |= {"dnsPolicy": CLUSTER_DNS} if rendering.needs.cluster_dns else {}
+    kind = "strategic"
+    patch: object = {"spec": {"containers": [{"name": "kube-scheduler", **container}], **spec}}
+    if image and image.binary not in (None, "kube-scheduler", "/bin/kube-scheduler"):
+        binary = {"op": "replace", "path": "/spec/containers/0/command/0", "value": image.binary}
+        kind, patch = (
+            "json",
+            [*_additions("/spec/containers/0", container), *_additions("/spec", spec), binary],
+        )
+    advice = (
+        f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder\n"
+        "# to every kubeadm init, join and upgrade with --patches. kubeadm does not copy the config:\n"
+        f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
+    )
+    return advice + documents.dump(patch), rendering
+
+
+def _pod_volume(volume: dict[str, Any]) -> dict[str, Any]:
+    kind = {"type": volume["pathType"]} if "pathType" in volume else {}
+    return {"name": volume["name"], "hostPath": {"path": volume["hostPath"], **kind}}
+
+
+def _additions(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for key, value in fields.items():
+        if key in ("volumes", "volumeMounts"):
+            yield from ({"op": "add", "path": f"{path}/{key}/-", "value": each} for each in value)
+        else:
+            yield {"op": "add", "path": f"{path}/{key}", "value": value}
+
+
+def inventory(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+    rendering = compose(target, base, patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
     election = config.pop("leaderElection", {})
@@ -114,12 +165,18 @@ def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _file_volumes(rendering: Rendering) -> list[dict[str, Any]]:
-    return [_volume(f"schedpatch-{index}", path, "File") for index, path in enumerate(rendering.needs.files)]
+    needs = rendering.needs
+    volumes = [_volume("", path, "File") for path in needs.files]
+    volumes += (
+        _without(_volume("", path, ""), "pathType") | {"hostPath": source}
+        for path, source in needs.mounts.items()
+    )
+    return [each | {"name": f"schedpatch-{index}"} for index, each in enumerate(volumes)]
 
 
 def _volume(name: str, path: str, kind: str) -> dict[str, Any]:
     return {"name": name, "hostPath": path, "mountPath": path, "readOnly": True, "pathType": kind}
 
 
-FORMATS = {"kubeadm": cluster_configuration, "kubespray": inventory}
+FORMATS = {"kubeadm": cluster_configuration, "kubeadm-patches": patch_file, "kubespray": inventory}
 DISTRO = Distro(("kubeadm", *RELATIVES), detect, target, FORMATS)

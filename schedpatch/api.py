@@ -9,7 +9,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypedDict, TypeVar
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, overload
 
 from typing_extensions import Unpack
 
@@ -18,13 +19,17 @@ from schedpatch.config import documents
 from schedpatch.config.patches import from_file
 from schedpatch.host.secrets import mask_all
 from schedpatch.model import SchedpatchError, Source
-from schedpatch.operations import history, requests, results
+from schedpatch.operations import adopt as adopting
+from schedpatch.operations import diff as comparing
+from schedpatch.operations import history, patch_folder, requests, results
 from schedpatch.operations import render as rendering
+from schedpatch.operations import show as showing
 from schedpatch.operations import validate as validating
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.diagnose.status import look
 from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.render import RenderResult
+from schedpatch.operations.results import ChangeResult, PlanResult
 from schedpatch.operations.session import Session, open_session, parse_version
 from schedpatch.operations.simulate.results import SimulationResult
 from schedpatch.operations.validate import ValidationResult
@@ -46,6 +51,11 @@ class Patches:
     scheduler_arg: str | Iterable[str] = ()
     config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
     """Like `file`, for a caller that has none: text or data, by the patch's name."""
+    binary: str | Iterable[str] = ()
+    mount: Value | Iterable[Value] = ()
+    set: str | Iterable[str] = ()
+    patch_dir: Value | None = None
+    prune: bool = False
 
     def __post_init__(self) -> None:
         for name in vars(PatchOptions()):  # As tuples, since a generator could be read only once.
@@ -53,12 +63,14 @@ class Patches:
             several = [given] if isinstance(given, str | os.PathLike) else given or ()
             object.__setattr__(self, name, tuple(map(os.fspath, several)))
 
-    def read(self) -> Given:
+    def read(self, root: Value | None = None) -> Given:
         options = PatchOptions(**{name: list(getattr(self, name)) for name in vars(PatchOptions())})
         texts = (
             (name, c if isinstance(c, str) else documents.dump(c)) for name, c in (self.config or {}).items()
         )
-        return options.read(*(from_file(name, Source(f"config {name}", text)) for name, text in texts))
+        also = (from_file(name, Source(f"config {name}", text)) for name, text in texts)
+        folder = None if self.patch_dir is None else Path(self.patch_dir)
+        return patch_folder.read(options, folder, *also, root=Path(root or "/"), prune=bool(self.prune))
 
 
 class NodeOptions(TypedDict, total=False):
@@ -101,36 +113,88 @@ def _session(options: Mapping[str, Any], known: type = ChangeOptions) -> Session
 
 
 @_masked
-def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> results.PlanResult:
+def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> PlanResult:
     """Run every check, and say what `apply` would change. Writes nothing; raises `Refused` as it would."""
-    request = requests.apply_given((patches or Patches()).read())
+    request = requests.apply_given((patches or Patches()).read(options.get("root")))
     return results.of_plan(pipeline.preview(_session(options), request))
 
 
 @_masked
-def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
+def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> ChangeResult:
     """Add patches to the node, or with none, render what is recorded for the node as it is now.
 
     Raises `Refused` if nothing was changed, and its subclass `NotYet` if the reason passes by itself;
     `RolledBack` if the change failed and was undone; `Stranded` if the scheduler then did not recover.
     """
-    request = requests.apply_given((patches or Patches()).read())
+    request = requests.apply_given((patches or Patches()).read(options.get("root")))
     return results.of_change(pipeline.run(_session(options), request))
 
 
-@_masked
-def rollback(revision: int | None = None, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
-    """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
-    session = _session(options)
-    number = None if revision is None else operator.index(revision)
-    request = requests.rollback(lambda: history.chosen(session.store, number))
+def _change(session: Session, request: requests.Request, dry_run: bool) -> ChangeResult | PlanResult:
+    if dry_run:
+        return results.of_plan(pipeline.preview(session, request))
     return results.of_change(pipeline.run(session, request))
 
 
+@overload
+def rollback(
+    revision: int | None = None, *, dry_run: Literal[False] = False, **options: Unpack[ChangeOptions]
+) -> ChangeResult: ...
+@overload
+def rollback(
+    revision: int | None = None, *, dry_run: bool, **options: Unpack[ChangeOptions]
+) -> ChangeResult | PlanResult: ...
 @_masked
-def uninstall(*names: str, **options: Unpack[ChangeOptions]) -> results.ChangeResult:
+def rollback(
+    revision: int | None = None, *, dry_run: bool = False, **options: Unpack[ChangeOptions]
+) -> ChangeResult | PlanResult:
+    """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
+    session = _session(options)
+    number = None if revision is None else operator.index(revision)
+    return _change(session, requests.rollback(lambda: history.chosen(session.store, number)), dry_run)
+
+
+@overload
+def uninstall(
+    *names: str, dry_run: Literal[False] = False, **options: Unpack[ChangeOptions]
+) -> ChangeResult: ...
+@overload
+def uninstall(*names: str, dry_run: bool, **options: Unpack[ChangeOptions]) -> ChangeResult | PlanResult: ...
+@_masked
+def uninstall(
+    *names: str, dry_run: bool = False, **options: Unpack[ChangeOptions]
+) -> ChangeResult | PlanResult:
     """Remove the named patches, or all of them. Raises as `apply` does."""
-    return results.of_change(pipeline.run(_session(options), requests.uninstall(names)))
+    return _change(_session(options), requests.uninstall(names), dry_run)
+
+
+@_masked
+def adopt(*, dry_run: bool = False, **options: Unpack[ChangeOptions]) -> ChangeResult | PlanResult:
+    """Turn the base into patches. Raises as `apply` does."""
+    session = _session(options)
+    return _change(session, adopting.request(session), dry_run)
+
+
+@_masked
+def restart(**options: Unpack[ChangeOptions]) -> ChangeResult:
+    """Restart the scheduler, checked and verified. Raises as `apply` does."""
+    return results.of_change(pipeline.run(_session(options), requests.restart()))
+
+
+@_masked
+def show(patch: str | None = None, **options: Unpack[NodeOptions]) -> showing.ShowResult:
+    """The config in force and the source of each setting, or one patch as it was given."""
+    session = _session(options, NodeOptions)
+    return showing.in_force(session) if patch is None else showing.one_patch(session, patch)
+
+
+@_masked
+def diff(
+    before: int | None = None, after: int | None = None, **options: Unpack[NodeOptions]
+) -> comparing.DiffResult:
+    """How the patches and the config differ between two revisions. By default, the last change."""
+    numbers = (None if each is None else operator.index(each) for each in (before, after))
+    return comparing.between(_session(options, NodeOptions), *numbers)
 
 
 @_masked
@@ -176,17 +240,26 @@ def simulate(
     )
     options["offline"] = options.get("offline", False) or snapshot is not None
     session = open_session(distros.ALL, stop=stop or threading.Event(), **options)
-    return run.simulate(session, (patches or Patches()).read(), inputs)
+    return run.simulate(session, (patches or Patches()).read(options.get("root")), inputs)
 
 
 @_masked
 def render(
-    patches: Patches, *, kube_version: str, distro: str | None = None, format: str = "config"
+    patches: Patches | None = None,
+    *,
+    kube_version: str | None = None,
+    distro: str | None = None,
+    format: str = "config",
+    from_node: bool = False,
+    root: Value = "/",
+    offline: bool = False,
 ) -> RenderResult:
-    """The config for a stock node, or a distro's own form of it. Raises `Refused` if it cannot be written."""
-    version, given = parse_version(kube_version), patches.read()
-    text, findings = rendering.render(distros.ALL, given.patches, version, distro, format)
-    return RenderResult(text, [*given.findings, *findings])
+    """The config for a stock node or for this one, or a distro's own form of it. Raises `Refused`."""
+    on_node = functools.partial(open_session, distros.ALL, root, offline, kube_version, distro=distro)
+    given = (patches or Patches()).read(root)
+    return rendering.asked_for(
+        distros.ALL, on_node if from_node else None, given, kube_version, distro, format
+    )
 
 
 @_masked

@@ -39,6 +39,8 @@ class Finding:
     where: str = ""
     remedy: str = ""
     forceable: bool = False
+    retry: str = field(default="", repr=False, compare=False)
+    """Internal: an option, as `--NAME=VALUE`, `--NAME` or `no --NAME`, with which the command would pass."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}" if self.where else self.message
@@ -103,8 +105,8 @@ class Stranded(SchedpatchError):
     exit_code = 4
 
 
-def refusal(code: str, message: str, *, where: str = "", remedy: str = "") -> Refused:
-    return Refused(Finding("error", code, message, where, remedy))
+def refusal(code: str, message: str, *, where: str = "", remedy: str = "", retry: str = "") -> Refused:
+    return Refused(Finding("error", code, message, where, remedy, retry=retry))
 
 
 @dataclass(frozen=True, order=True)
@@ -145,6 +147,10 @@ class Base:
     policy: Source | None = None
     is_unwired: bool = False
     """An upgrade took it out of the wiring, with its mounts."""
+    adoption: Adoption | None = None
+
+
+NO_BASE = Base()
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,12 @@ class Patch:
     image_minor: int | None = None
     """The Kubernetes minor that the image was given for."""
     owner: Owner = "cli"
+    settings: dict[str, str] = field(default_factory=dict)
+    """Fields of its one extender, which take the place of those in the text."""
+    binary: str | None = None
+    """The scheduler's path in the image."""
+    mounts: dict[str, str] = field(default_factory=dict)
+    """The node's path for each that the scheduler is to see."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +214,14 @@ class Needs:
     image: Image | None = None
     addresses: dict[str, str] = field(default_factory=dict)
     """The Services' names that are written as cluster IPs, which the agent follows."""
+    mounts: dict[str, str] = field(default_factory=dict)
+    """Those that patches ask for, of files or folders. `files` leaves out what is under them."""
+
+    def mounted_from(self, path: str) -> str | None:
+        """The node's path for one that is under `mounts`."""
+        covering = (each for each in self.mounts if f"{path}/".startswith(f"{each}/"))
+        mount = max(covering, key=len, default=None)
+        return self.mounts[mount] + path.removeprefix(mount) if mount else None
 
     def applied_to(self, flags: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**flags, **self.flags}.items() if value is not None}
@@ -241,6 +261,8 @@ class Rendering:
     findings: tuple[Finding, ...] = ()
     hosts: tuple[Called, ...] = ()
     """Those of the extenders that schedpatch must see to it that the scheduler can resolve."""
+    trees: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Each file as a tree that knows where its entries were written."""
 
 
 @dataclass(frozen=True)
@@ -370,6 +392,22 @@ class BaseFiles:
 
 
 @dataclass(frozen=True)
+class Adoption:
+    """A base that has become patches, and is no longer read."""
+
+    files: BaseFiles
+    digest: str
+    """Of the base as it was then."""
+    stub: str = ""
+    """A config with what a patch cannot say."""
+    order: tuple[str, ...] = ()
+    """Patches that come ahead of the rest, so that their extenders are called in the same order."""
+
+    def as_base(self) -> Base:
+        return Base(Source("the adopted base", self.stub) if self.stub else None, adoption=self)
+
+
+@dataclass(frozen=True)
 class State:
     """What is recorded for a node. Without `needs`, schedpatch is not installed on it."""
 
@@ -387,6 +425,7 @@ class State:
     """The agent's patches that were removed or replaced by hand."""
     base: BaseFiles | None = None
     """None in the state of the first release."""
+    adoption: Adoption | None = None
 
     @property
     def installed(self) -> bool:
@@ -397,7 +436,11 @@ class State:
         return self.needs.addresses if self.needs else {}
 
     def asks_the_same(self, other: State) -> bool:
-        return self.patches == other.patches and self.installed == other.installed
+        return (self.patches, self.installed, self.adoption) == (
+            other.patches,
+            other.installed,
+            other.adoption,
+        )
 
 
 @dataclass(frozen=True)
@@ -425,6 +468,8 @@ class Supervision:
     standby: tuple[str, ...] = ()
     """The files of a standby, where there can be one: its manifest and its config."""
     max_pods: int | None = None
+    is_scheduler: bool = False
+    """The service is the scheduler itself, and not a server that has one inside it."""
 
 
 @dataclass(frozen=True)

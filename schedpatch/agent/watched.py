@@ -11,8 +11,8 @@ from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import RECORD, REVISIONS
-from schedpatch.verify import extender_health
-from schedpatch.wiring.protocol import Wiring
+from schedpatch.verify import extender_health, in_force
+from schedpatch.wiring.protocol import Wiring, on_host
 
 Fingerprint = dict[Path, tuple[int, ...]]
 
@@ -42,6 +42,7 @@ class WatchedFiles:
             node, self.addresses = wiring.node, state.addresses
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
             self._files.update(map(host.path, state.needs.files if state.needs else ()))
+            self._files.update(host.path(on_host(wiring, path)) for path in in_force.tls_files(wiring))
             if kept := base.unwired(wiring, state):
                 self._files.update(map(host.path, filter(None, (kept.config, kept.policy))))
             with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import changing, inspecting, render, serving, simulate, validate
+from schedpatch.cli import changing, inspecting, render, serving, showing, simulate, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,10 +50,14 @@ for command in (
     simulate.simulate,
     changing.apply,
     inspecting.status,
+    showing.show,
     inspecting.doctor,
     inspecting.history,
+    showing.diff,
     changing.rollback,
     changing.uninstall,
+    changing.restart,
+    changing.adopt,
     render.render,
     validate.validate,
     render.presets,

@@ -1,4 +1,4 @@
-"""`plan`, `apply`, `rollback` and `uninstall`."""
+"""The commands that change the node, and `plan`."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -6,24 +6,44 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output
-from schedpatch.cli.options import Canary, Force, Json, Method, OnNode, Patches, Standby, Timeout, grouped
+from schedpatch.cli.options import (
+    NO_FOLDER,
+    Canary,
+    DryRun,
+    Folder,
+    Force,
+    Json,
+    Method,
+    OnNode,
+    Patches,
+    Standby,
+    Timeout,
+    grouped,
+)
 from schedpatch.cli.progress import Steps
 from schedpatch.host.clock import deferred_signals
 from schedpatch.model import Edit, Finding
+from schedpatch.operations import adopt as adopting
 from schedpatch.operations import history, requests, results
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.change.job import Change
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 
-DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 POD_PROOFS = {"rehearsal": "a rehearsal placed synthetic pods", "canary": "a canary pod was bound"}
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 
 @grouped
 def plan(
-    patches: Patches, node: OnNode, method: Method = None, force: Force = False, as_json: Json = False
+    patches: Patches,
+    node: OnNode,
+    method: Method = None,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    folder: Folder = NO_FOLDER,
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if something would change.")] = False,
 ) -> None:
     """Run every check and show what `apply` would change. Writes nothing.
 
@@ -31,27 +51,13 @@ def plan(
     Examples:
       sudo schedpatch plan --extender csi
       sudo schedpatch plan --kube-version 1.35    before an upgrade
+      sudo schedpatch plan --patch-dir ./scheduler --prune --exit-code
     """
-    with output.reporting(as_json, changes=True, patches=str(patches.options)):
-        request = requests.apply_given(patches.options.read())
-        change = pipeline.preview(node.session(method=method, force=force), request)
-        if as_json:
-            output.result(results.of_plan(change))
-            return
-        output.findings(change.findings)
-        for edit in change.plan.edits:
-            show_diff(edit)
-        restarts = change.wiring.supervisor.restarts if change.plan.restart else "nothing"
-        _say_proofs(change)
-        if not change.needed:
-            output.say("Nothing to do.")
-        elif change.plan.restart and node.offline:
-            output.say("Offline, nothing is rehearsed, probed or restarted.")
-            output.say(f"On the live node this restarts {restarts}.")
-        else:
-            output.say(f"This would restart {restarts}.")
-        if change.needed and change.plan.goal.needs:
-            output.say(change.node.lasting)
+    with output.reporting(as_json, changes=True):
+        request = requests.apply_given(folder.read(patches, node))
+        would_change = _preview(node.session(method=method, force=force), request, as_json)
+    if exit_code and would_change:
+        raise typer.Exit(1)
 
 
 @grouped
@@ -64,6 +70,8 @@ def apply(
     canary: Canary = True,
     standby: Standby = True,
     as_json: Json = False,
+    *,
+    folder: Folder = NO_FOLDER,
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
 
@@ -74,11 +82,12 @@ def apply(
     Examples:
       sudo schedpatch apply --extender csi
       sudo schedpatch apply --extender mine=http://127.0.0.1:9000 --scoring most-allocated
+      sudo schedpatch apply --set csi.httpTimeout=5s
       sudo schedpatch apply -f scheduler-config.yaml
       sudo schedpatch apply                       after an upgrade
     """
-    with output.reporting(as_json, changes=True, patches=str(patches.options)):
-        request = requests.apply_given(patches.options.read())
+    with output.reporting(as_json, changes=True):
+        request = requests.apply_given(folder.read(patches, node))
         _run(
             node.session(method=method, timeout=timeout, force=force, canary=canary, standby=standby),
             request,
@@ -95,6 +104,7 @@ def rollback(
     canary: Canary = True,
     standby: Standby = True,
     as_json: Json = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
 
@@ -105,7 +115,8 @@ def rollback(
     """
     with output.reporting(as_json, changes=True):
         session = node.session(timeout=timeout, force=force, canary=canary, standby=standby)
-        _run(session, requests.rollback(lambda: history.chosen(session.store, revision)), as_json)
+        request = requests.rollback(lambda: history.chosen(session.store, revision))
+        (_preview if dry_run else _run)(session, request, as_json)
 
 
 @grouped
@@ -117,6 +128,7 @@ def uninstall(
     canary: Canary = True,
     standby: Standby = True,
     as_json: Json = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.
 
@@ -126,11 +138,84 @@ def uninstall(
       sudo schedpatch uninstall csi
     """
     with output.reporting(as_json, changes=True):
+        session = node.session(timeout=timeout, force=force, canary=canary, standby=standby)
+        (_preview if dry_run else _run)(session, requests.uninstall(names or []), as_json)
+
+
+@grouped
+def restart(
+    node: OnNode,
+    timeout: Timeout = None,
+    force: Force = False,
+    canary: Canary = True,
+    standby: Standby = True,
+    as_json: Json = False,
+) -> None:
+    """Restart the scheduler, checked and verified like any change, so that it reads its files again.
+
+    \b
+    Example:
+      sudo schedpatch restart    after replacing an extender's certificate
+    """
+    with output.reporting(as_json, changes=True):
         _run(
             node.session(timeout=timeout, force=force, canary=canary, standby=standby),
-            requests.uninstall(names or []),
+            requests.restart(),
             as_json,
         )
+
+
+@grouped
+def adopt(
+    node: OnNode,
+    method: Method = None,
+    timeout: Timeout = None,
+    force: Force = False,
+    canary: Canary = True,
+    standby: Standby = True,
+    as_json: Json = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Turn the config that the scheduler already has into patches, which can then be changed or removed.
+
+    The settings in force stay the same, and a full `uninstall` returns to the node as it was found.
+
+    \b
+    Examples:
+      sudo schedpatch adopt --dry-run
+      sudo schedpatch adopt
+    """
+    with output.reporting(as_json, changes=True):
+        session = node.session(method=method, timeout=timeout, force=force, canary=canary, standby=standby)
+        (_preview if dry_run else _run)(session, adopting.request(session), as_json)
+
+
+def _preview(session: Session, request: Request, as_json: bool) -> bool:
+    """Returns whether anything would change."""
+    change = pipeline.preview(session, request)
+    if as_json:
+        output.result(results.of_plan(change))
+        return change.needed
+    output.findings(change.findings)
+    for edit in change.plan.edits:
+        show_diff(edit)
+    _say_proofs(change)
+    if not change.needed:
+        output.say("Nothing to do.")
+        return False
+    if change.plan.goal.patches != change.state.patches:
+        output.say(
+            f"Patches afterwards: {', '.join(each.name for each in change.plan.goal.patches) or 'none'}."
+        )
+    restarts = change.wiring.supervisor.restarts if change.plan.restart else "nothing"
+    if change.plan.restart and not session.host.live:
+        output.say("Offline, nothing is rehearsed, probed or restarted.")
+        output.say(f"On the live node this restarts {restarts}.")
+    else:
+        output.say(f"This would restart {restarts}.")
+    if change.plan.goal.needs:
+        output.say(change.node.lasting)
+    return True
 
 
 def _run(session: Session, request: Request, as_json: bool) -> None:
@@ -153,14 +238,12 @@ def _run(session: Session, request: Request, as_json: bool) -> None:
 
 
 def show_diff(edit: Edit) -> None:
-    for line in results.diff_of(edit).split("\n"):
-        output.say(line, colour=DIFF_COLOURS.get(line[:1]))
-    output.say()
+    output.diff(results.diff_of(edit))
 
 
 def _summarise(change: Change) -> None:
     goal = change.plan.goal
-    without = "none; the base is converted" if goal.needs else "none"
+    without = "none; the base is converted" if goal.needs and not goal.adoption else "none"
     names = ", ".join(patch.name for patch in goal.patches) or without
     if change.revision is None:
         output.say(f"Nothing to do. Patches: {names}.")

@@ -151,7 +151,8 @@ def _of_node(now: standing.Status) -> dict[str, Any]:
     patches = [f"{p.name} ({'agent' if p.owner == 'agent' else p.origin})" for p in now.state.patches]
     return {
         "node": f"{node.distro} {node.version or ''}",
-        "patches": patches or ("none; the base is converted" if now.state.needs else "none"),
+        "patches": patches
+        or ("none; the base is converted" if now.state.needs and not now.state.adoption else "none"),
         "revision": now.revision and f"{now.revision.number}, {now.revision.time}",
         "files": {True: "in sync", False: "drifted", None: None}[now.in_sync],
         "scheduler": {True: f"healthy, pid {now.pid}", False: "unhealthy", None: None}[now.healthy],

@@ -11,9 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from schedpatch.cli import progress
+from schedpatch.cli import progress, remedies
 from schedpatch.config import presets
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations import patch_folder
+from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.session import Session, open_session
 
 
@@ -33,11 +34,14 @@ Method = Annotated[str | None, _option("unit|drop-in", "How to wire k3s. Recorde
 Force = Annotated[
     bool, typer.Option("--force", help="Go ahead despite the refusals that say they can be forced.")
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and write nothing.")]
 Standby = Annotated[bool, typer.Option(help="Have a second scheduler place pods during the restart.")]
 Canary = Annotated[bool, typer.Option(help="Prove the restarted scheduler with a real pod that never runs.")]
 Timeout = Annotated[
     float | None, _option("SECONDS", "How long the scheduler may take to come back: 60, or 180 on k3s.")
 ]
+Root = Annotated[Path, _option("DIR", "Where the node's / is mounted.", readable=False)]
+Offline = Annotated[bool, typer.Option("--offline", help="Use files only: no restart, probe or command.")]
 RequiredVersion = Annotated[str, _option("V", "The Kubernetes version, such as 1.34.")]
 
 
@@ -60,19 +64,38 @@ class Patches:
     spread: Annotated[Many, _option("KEY[:MAXSKEW]", "Spread pods over this topology key by default.")] = None
     image: Annotated[Many, _option("REF", "Run another scheduler build.")] = None
     scheduler_arg: Annotated[Many, _option("FLAG=VALUE", "Give the scheduler an extra flag.")] = None
+    binary: Annotated[Many, _option("PATH", "Where that image keeps its scheduler.")] = None
+    mount: Annotated[
+        Many, _option("PATH[:IN_POD]", "Let the scheduler read this file or folder of the node's.")
+    ] = None
+    set: Annotated[
+        Many, _option("NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.")
+    ] = None
 
     @property
     def options(self) -> PatchOptions:
         return PatchOptions(**{name: values or [] for name, values in vars(self).items()})
 
 
+@dataclass(frozen=True)
+class Folder:
+    patch_dir: Annotated[
+        Path | None, _option("DIR", "Also the *.yaml, *.json and patches.conf here.", readable=False)
+    ] = None
+    prune: Annotated[bool, typer.Option("--prune", help="Remove the command line's other patches.")] = False
+
+    def read(self, patches: Patches, node: "OnNode") -> Given:
+        return patch_folder.read(patches.options, self.patch_dir, root=node.root, prune=self.prune)
+
+
+NO_FOLDER = Folder()
+
+
 @dataclass
 class OnNode:
     context: typer.Context
-    root: Annotated[Path, _option("DIR", "Where the node's / is mounted.", readable=False)] = Path("/")
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Use files only: no restart, probe or command.")
-    ] = False
+    root: Root = Path("/")
+    offline: Offline = False
     distro: Annotated[str | None, _option("NAME", "Which distro, if the node has signs of two.")] = None
     kube_version: Annotated[
         str | None, _option("V", "Use this Kubernetes version, not the one detected.")
@@ -90,17 +113,26 @@ class OnNode:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer a group's fields as options, and hand them to the command as that group.
 
-    Every command also gets --verbose here.
+    Every command also gets --verbose here, and its arguments are kept for remedies to repeat.
     """
-    groups = {name: hint for name, hint in command.__annotations__.items() if hint in (Patches, OnNode)}
+    groups = {
+        name: hint for name, hint in command.__annotations__.items() if hint in (Patches, Folder, OnNode)
+    }
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
         members = inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
         parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in members]
     parameters.append(Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose))
 
+    if not (takes_context := any(each.name == "context" for each in parameters)):
+        parameters.append(
+            Parameter("context", Parameter.KEYWORD_ONLY, default=None, annotation=typer.Context)
+        )
+
     @functools.wraps(command)
     def flattened(verbose: bool = False, **values: Any) -> None:
+        context: Any = values.get("context") if takes_context else values.pop("context", None)
+        remedies.CURRENT.set(remedies.Invocation.of(context) if hasattr(context, "params") else None)
         built = {
             name: group(**{key: values.pop(key) for key in group.__annotations__})
             for name, group in groups.items()

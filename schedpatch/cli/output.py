@@ -12,12 +12,14 @@ from typing import Any
 
 import typer
 
+from schedpatch.cli.remedies import completed
 from schedpatch.host import secrets
 from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, errors_in
 from schedpatch.operations.results import recovered
 
 SCHEMA_VERSION = 1
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -49,12 +51,16 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def diff(text: str) -> None:
+    for line in text.split("\n"):
+        say(line, colour=DIFF_COLOURS.get(line[:1]))
+    say()
+
+
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     for finding in dict.fromkeys(found):
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
-        can_force = finding.forceable and finding.severity == "error" and not as_result
-        force = "Or go ahead with --force." if can_force else ""
-        text = "\n".join(filter(None, [str(finding), f"{finding.remedy} {force}".strip()]))
+        text = "\n".join(filter(None, [str(finding), completed(finding, offers_force=not as_result).remedy]))
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 
 
@@ -64,8 +70,12 @@ def document(found: Iterable[Finding] = (), **fields: Any) -> None:
 
 def _document(found: Iterable[Finding], masked: dict[str, Any]) -> None:
     data = {"schemaVersion": SCHEMA_VERSION, **masked}
-    data["findings"] = [secrets.mask_all(vars(finding)) for finding in dict.fromkeys(found)]
+    data["findings"] = [_fields(secrets.mask_all(completed(each))) for each in dict.fromkeys(found)]
     write(json.dumps(data, indent=2))
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    return {name: value for name, value in vars(finding).items() if name != "retry"}
 
 
 def result(value: Any) -> None:

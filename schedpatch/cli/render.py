@@ -1,22 +1,34 @@
-"""`render` and `presets`, which need no node."""
+"""`render` and `presets`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, Patches, RequiredVersion, grouped
+from schedpatch.cli.options import (
+    NO_FOLDER,
+    Folder,
+    Json,
+    Offline,
+    OnNode,
+    Patches,
+    Root,
+    grouped,
+)
 from schedpatch.config import documents
 from schedpatch.config.presets import catalog
+from schedpatch.operations import own_presets
 from schedpatch.operations import render as rendering
-from schedpatch.operations.session import parse_version
 
 
 @grouped
 def render(
     context: typer.Context,
     patches: Patches,
-    kube_version: RequiredVersion,
+    kube_version: Annotated[
+        str | None, typer.Option(metavar="V", help="The Kubernetes version, such as 1.34.")
+    ] = None,
     distro: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose paths to use; kubeadm's by default.")
     ] = None,
@@ -25,9 +37,17 @@ def render(
         typer.Option(
             "--format",
             metavar="F",
-            help="config, policy, extenders, rbac, kubeadm, kubespray, kops or openshift.",
+            help="config, policy, extenders, rbac, kubeadm, kubeadm-patches, kubespray, kops or openshift.",
         ),
     ] = "config",
+    *,
+    folder: Folder = NO_FOLDER,
+    from_node: Annotated[
+        bool, typer.Option("--from-node", help="Start from this node's base and recorded patches.")
+    ] = False,
+    root: Root = Path("/"),
+    offline: Offline = False,
+    as_json: Json = False,
 ) -> None:
     """Print the config, or a distro's own form of it, on standard output.
 
@@ -36,26 +56,35 @@ def render(
       schedpatch render --extender csi --kube-version 1.34
       schedpatch render --extender csi --kube-version 1.34 --format kubeadm
       schedpatch render -f old-policy.json --kube-version 1.34 --distro k3s
+      sudo schedpatch render --from-node --format kubeadm-patches
     """
-    with output.reporting(patches=str(patches.options)):
-        version, given = parse_version(kube_version), patches.options.read()
-        text, findings = rendering.render(context.obj, given.patches, version, distro, form)
-        output.findings([*given.findings, *findings])
-        output.write(text.removesuffix("\n"))  # Not masked: this is the file itself.
+    with output.reporting(as_json):
+        node = OnNode(context, root, offline, distro, kube_version)
+        given, on_node = folder.read(patches, node), node.session if from_node else None
+        result = rendering.asked_for(context.obj, on_node, given, kube_version, distro, form)
+        if as_json:
+            output.result(result)
+        else:
+            output.findings(result.findings)
+            output.write(result.text.removesuffix("\n"))  # Not masked: this is the file itself.
 
 
 @grouped
-def presets(as_json: Json = False) -> None:
-    """List the built-in extenders and their settings.
+def presets(as_json: Json = False, root: Root = Path("/")) -> None:
+    """List the known extenders and their settings, with your own from /etc/schedpatch/presets.
 
     \b
     Example:
       schedpatch presets
     """
+    own = own_presets.read(root)
+    known = catalog(own.usable.values())
+    problems = [*own.warnings, *(each.waived() for error in own.broken.values() for each in error.findings)]
     if as_json:
-        output.document(presets=[vars(preset) for preset in catalog()])
+        output.document(problems, presets=[vars(preset) for preset in known])
         return
-    for preset in catalog():
+    output.findings(problems)
+    for preset in known:
         output.say(f"{preset.name}: {preset.summary}", colour="cyan")
         for line in (*documents.dump(preset.extender).splitlines(), *(f"# {note}" for note in preset.notes)):
             output.say(f"  {line}")

@@ -62,7 +62,7 @@ def agent(
         session = node.session(method=method, timeout=timeout, node_name=node_name, uses_cluster=cluster)
         session.progress, session.stop = log.info, stop
         session.canary, session.standby = canary, standby
-        source = Input(patches.options, patch_dir, configmap=configmap, resources=resources)
+        source = Input(patches.options, patch_dir, configmap=configmap, resources=resources, root=node.root)
         monitor = Monitor()
         if listen:
             monitor.serve(listen)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, OnNode, Patches, grouped
+from schedpatch.cli.options import NO_FOLDER, Folder, Json, OnNode, Patches, grouped
 from schedpatch.host import trace
 
 
@@ -30,6 +30,8 @@ def simulate(
         ),
     ] = None,
     as_json: Json = False,
+    *,
+    folder: Folder = NO_FOLDER,
 ) -> None:
     """Show where pods would go, before and after the patches. Changes nothing.
 
@@ -46,8 +48,8 @@ def simulate(
     from schedpatch.cli import picture
     from schedpatch.operations.simulate import run
 
-    with output.reporting(as_json, patches=str(patches.options)):
-        given = patches.options.read()
+    with output.reporting(as_json):
+        given = folder.read(patches, node)
         node.offline |= snapshot is not None
         with _progress_bar() as progress:
             result = run.simulate(

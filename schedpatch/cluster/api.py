@@ -126,6 +126,14 @@ class Api(View):
                 data.get("status", {}).pop("images", None)
         return nodes
 
+    def pods_on(self, node: str) -> list[dict[str, Any]]:
+        """In every namespace, less those that have finished."""
+        with calling():
+            pods = [
+                pod.to_dict() for pod in self._client.list(Pod, namespace="*", fields={"spec.nodeName": node})
+            ]
+        return [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
+
     def pages(self, path: str) -> Iterator[bytes]:
         """A list as the server sends it, for one too large to turn into models. Nothing if there is none."""
         who, query = self._credentials, {"limit": str(PAGE)}

@@ -60,6 +60,16 @@ def first_usable(host: Host, kubeconfigs: Iterable[str]) -> Credentials | None:
     return next(filter(None, (_read(host, path) for path in kubeconfigs)), None)
 
 
+def of_cluster(host: Host, kubeconfigs: Iterable[str], known: str) -> tuple[str, ...]:
+    """Those that trust the same CA as the `known` one, since a person's may be for any cluster."""
+
+    def authority(path: str) -> bytes | None:
+        return who.ca.strip() if host.is_file(path) and (who := _read(host, path)) and who.ca else None
+
+    wanted = authority(known)
+    return tuple(path for path in kubeconfigs if wanted and authority(path) == wanted)
+
+
 def _read(host: Host, path: str) -> Credentials | None:
     from lightkube import ConfigError, KubeConfig
 

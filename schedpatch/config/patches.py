@@ -1,11 +1,14 @@
 """Turn what a user gave on the command line into patches."""
 
+import posixpath
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from schedpatch.config import presets, urls
 from schedpatch.config.checks.context import is_label_key
-from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
+from schedpatch.config.documents import Place, Report, choose_from, closest, dump, load, quote
 from schedpatch.config.documents.reading import identify, read_pasted
 from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
@@ -40,9 +43,10 @@ _IMAGE = re.compile(
     re.ASCII,
 )
 _LONGEST_IMAGE = 512
+_PATH = re.compile(r"[\w .,+=@/-]{1,1024}")
 
 
-def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
+def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch, list[Finding]]:
     """`NAME` or `NAME=URL`."""
     name, equals, url = spec.partition("=")
     name, where = name.strip().lower(), "--extender"
@@ -51,24 +55,34 @@ def from_extender(spec: str) -> tuple[Patch, list[Finding]]:
         raise refusal("bad-name", message, where=where, remedy="Use --extender NAME=URL.")
     _check_name(name, where)
     origin = f"--extender {name}"
-    catalog = {preset.name: preset for preset in presets.catalog()}
+    catalog = {preset.name: preset for preset in presets.catalog(own)}
     preset = catalog.get(name)
     if preset is None and not equals:
         remedy = f"{choose_from(name, catalog)} For an extender of your own, use --extender {name}=URL."
         raise refusal("unknown-preset", f"{quote(name)} is not a preset", where=where, remedy=remedy)
-    extender = dict((preset or catalog[USUAL_PRESET]).extender)
+    extender = dict((preset or preset_named(USUAL_PRESET)).extender)
     findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
     if equals:
         findings += point_at(extender, url.strip(), origin)
     elif "urlPrefix" not in extender:
-        raise refusal("bad-url", "needs a URL", where=origin, remedy=" ".join(catalog[name].notes))
+        remedy = " ".join(catalog[name].notes) or f"Use --extender {name}=URL."
+        raise refusal("bad-url", "needs a URL", where=origin, remedy=remedy)
     if preset is None:
         settings = [f"{key}: {str(value).lower()}" for key, value in extender.items() if key != "urlPrefix"]
         message = f"is not a preset, so it gets {', '.join(settings)}"
         meant = closest(name, catalog)
-        hint = f"Did you mean the preset {meant}?" if meant else "For others, use -f."
+        hint = f"Did you mean the preset {meant}?" if meant else "For others, use --set or -f."
         findings.append(Finding("note", "extender-settings", message, origin, hint))
     return Patch(name, origin, _fragment(extenders=[extender])), findings
+
+
+def predates_its_preset(earlier: Patch, patch: Patch) -> bool:
+    """Whether `earlier` is what the first release made of the very option that gives `patch`."""
+    is_same_option = earlier.origin == patch.origin == f"--extender {patch.name}" and not patch.settings
+    if not (is_same_option and patch.name in presets.SINCE_THE_FIRST_RELEASE):
+        return False
+    url = load(Source(patch.origin, patch.text))["extenders"][0]["urlPrefix"]
+    return earlier.text == from_extender(f"{USUAL_PRESET}={url}")[0].text
 
 
 def preset_named(name: str) -> presets.Preset:
@@ -110,7 +124,7 @@ def from_scoring(value: str) -> Patch:
     choice = re.sub(r"[-_ ]?allocated$", "-allocated", value.strip().lower())
     if choice not in _STRATEGIES:
         message = f"{quote(value)} is not a scoring strategy"
-        raise refusal("bad-value", message, where="--scoring", remedy=f"Use {' or '.join(_STRATEGIES)}.")
+        raise refusal("bad-value", message, where="--scoring", remedy=choose_from(value, _STRATEGIES))
     strategy = {"scoringStrategy": {"type": _STRATEGIES[choice]}}
     text = _packing(strategy) if choice == "pack" else _arguments(FIT, **strategy)
     return Patch("scoring", f"--scoring {choice}", text)
@@ -149,6 +163,25 @@ def from_image(ref: str) -> Patch:
         remedy = "Write it like example.com/team/kube-scheduler:v1.34.3."
         raise refusal("bad-image", "is not an image reference", where="--image", remedy=remedy)
     return Patch("image", f"--image {ref}", image=ref)
+
+
+def with_binary(image: Patch, path: str) -> Patch:
+    if not _PATH.fullmatch(path := path.strip()) or path.startswith("-"):
+        remedy = "Give the program's path in the image, such as /scheduler."
+        raise refusal("bad-value", "is not a path", where="--binary", remedy=remedy)
+    return replace(image, binary=path)
+
+
+def from_mount(spec: str) -> Patch:
+    """`PATH` or `PATH:PATH_IN_POD`."""
+    source, colon, path = spec.strip().partition(":")
+    source, path = (posixpath.normpath(each) for each in (source, path if colon else source))
+    if not all(_PATH.fullmatch(each) and re.match("/[^/]", each) for each in (source, path)):
+        message = "must be an absolute path on the node, below /, and optionally a colon and one in the pod"
+        raise refusal(
+            "bad-value", message, where="--mount", remedy="Write it like /etc/acme/policy.yaml:/policy.yaml."
+        )
+    return Patch(f"mount{path.replace('/', '.')}", f"--mount {source}:{path}", mounts={path: source})
 
 
 def from_scheduler_arg(spec: str) -> Patch:

@@ -1,5 +1,6 @@
 """Would this scheduler start with this file as it stands? Answered from tables, with no binary."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -21,7 +22,6 @@ from schedpatch.model import Finding, KubeVersion, Refused, Source
 Read = Callable[[str], Source | None]
 
 _STRICT_POLICY = since(17)
-_CONVERT = "`schedpatch apply -f FILE` converts it, and `schedpatch render -f FILE` shows the result."
 
 
 def validate(
@@ -85,7 +85,9 @@ def _conform(document: Document, fields: schema.Struct, context: Context, *, len
 def _validate_policy(document: Document, context: Context, read: Read) -> None:
     if context.minor not in versions.HAS_POLICY:
         message = "Policies were removed in Kubernetes 1.23"
-        context.report.error("policy-removed", document.place, message, _CONVERT)
+        context.report.error(
+            "policy-removed", document.place, message, _convert(document.place, context.minor)
+        )
         return
     policy = _conform(document, schema.POLICY_FILE, context, lenient=context.minor not in _STRICT_POLICY)
     check_policy(policy, context)
@@ -122,7 +124,7 @@ def _check_header(config: Map, api: str | None, minor: int, report: Report) -> N
     if "kind" not in config:
         report.error("wrong-kind", config.place, "has no kind", f"Add kind: {versions.KIND}.")
     if config.get("apiVersion") is None:
-        report.error("api-version", config.place, "has no apiVersion", _CONVERT)
+        report.error("api-version", config.place, "has no apiVersion", _convert(config.place, minor))
     elif api and config["apiVersion"] not in [f"{versions.GROUP}/{name}" for name in accepted]:
         given, group = (
             (api, "")
@@ -131,7 +133,7 @@ def _check_header(config: Map, api: str | None, minor: int, report: Report) -> N
         )
         readable = " and ".join(group + name for name in accepted) or "only a Policy"
         message = f"Kubernetes 1.{minor} does not read {given}; it reads {readable}"
-        report.error("api-version", config.at("apiVersion"), message, _CONVERT)
+        report.error("api-version", config.at("apiVersion"), message, _convert(config.place, minor))
 
 
 def _follow_policy(config: Map, context: Context, read: Read) -> None:
@@ -176,3 +178,8 @@ def _fetch(path: str, place: Place, read: Read, report: Report) -> Source | None
         remedy = "Correct the path, or make the file visible to the scheduler."
         report.error("missing-file", place, f"{quote(path)} does not exist, or is not a file", remedy)
     return source
+
+
+def _convert(place: Place, minor: int) -> str:
+    file = shlex.quote(place.source) if place.source.startswith("/") else "-"
+    return f"apply -f converts it, and `schedpatch render -f {file} --kube-version 1.{minor}` shows how."

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -127,3 +127,11 @@ def running(*names: str) -> Iterator[Instance]:
                 continue
             if Path(f"/proc/{pid}/ns/net").samefile("/proc/self/ns/net") and (found := Instance.of(pid)):
                 yield found
+
+
+def naming(paths: Collection[str]) -> Iterator[Instance]:
+    """Processes, other than this one and those that started it, whose command lines hold one of these."""
+    own = {os.getpid(), *(each.pid for each in psutil.Process().parents())}
+    for found in filter(None, map(Instance.of, sorted(set(psutil.pids()) - own))):
+        if any(path in word for word in found.argv for path in paths):
+            yield found

@@ -1,13 +1,13 @@
 """A node's programs and processes. An offline node has neither."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from schedpatch.host import commands
-from schedpatch.host.processes import Instance, running
+from schedpatch.host.processes import Instance, naming, running
 
 
 class System(Protocol):
@@ -15,6 +15,8 @@ class System(Protocol):
         """Run one of the node's programs, among the node's files."""
 
     def processes(self, *names: str) -> Iterator[Instance]: ...
+
+    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]: ...
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,16 @@ class Live:
     def processes(self, *names: str) -> Iterator[Instance]:
         return running(*names)
 
+    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]:
+        return naming(paths)
+
 
 class Offline:
     def run(self, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> commands.Result:
         return commands.Result(None, "", "an offline node's programs are never run")
 
     def processes(self, *names: str) -> Iterator[Instance]:
+        return iter(())
+
+    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]:
         return iter(())

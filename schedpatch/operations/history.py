@@ -13,7 +13,9 @@ def chosen(store: Store, number: int | None) -> Revision | None:
 
 def numbered(store: Store, number: int) -> Revision:
     if number not in store.numbers():
-        raise refusal(CODE, f"there is no revision {number}", remedy="See `schedpatch history`.")
+        kept = ", ".join(str(each.number) for each in reversed(list(store.kept())))
+        remedy = f"Those that took effect are {kept}. " if kept else ""
+        raise refusal(CODE, f"there is no revision {number}", remedy=f"{remedy}See `schedpatch history`.")
     revision = store.read(number)
     if revision.outcome != "kept":
         message = f"revision {number} never took effect: {revision.failure or revision.outcome}"

@@ -5,14 +5,17 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from schedpatch.config import documents, patches
+from schedpatch.config import documents, extender_settings, patches
+from schedpatch.config.documents import closest
+from schedpatch.config.extender_settings import Setting
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Patch, Refused, Source, refusal
+from schedpatch.operations.own_presets import OwnPresets
 
 STDIN = "-"
 
@@ -22,6 +25,34 @@ class Given:
     patches: list[Patch] = field(default_factory=list)
     by_stem: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)
+    """For patches that are not among these, and may be recorded."""
+    prune: bool = False
+
+    def alone(self) -> list[Patch]:
+        """For a caller that has no recorded patches."""
+        return with_settings(self.patches, self.settings)
+
+
+def patches_named(known: Sequence[Patch], names: Iterable[str], where: str = "") -> list[Patch]:
+    by_name = {patch.name: patch for patch in known}
+    chosen = [name if name in by_name else name.lower() for name in names]
+    if unknown := [name for name in chosen if name not in by_name]:
+        meant = closest(unknown[0], by_name)
+        listed = f"The recorded patches are: {', '.join(by_name)}." if by_name else "None is recorded here."
+        remedy = f"Did you mean {meant}? {listed}" if meant else listed
+        raise refusal(
+            "no-such-patch", f"there is no patch called {', '.join(unknown)}", where=where, remedy=remedy
+        )
+    return [by_name[name] for name in chosen]
+
+
+def with_settings(known: Sequence[Patch], settings: Iterable[Setting]) -> list[Patch]:
+    by_name = {patch.name: patch for patch in known}
+    for setting in settings:
+        [patch] = patches_named(list(by_name.values()), [setting.patch], extender_settings.OPTION)
+        by_name[patch.name] = replace(patch, settings=patch.settings | {setting.field: setting.value})
+    return list(by_name.values())
 
 
 @dataclass
@@ -32,6 +63,9 @@ class PatchOptions:
     spread: list[str] = field(default_factory=list)
     image: list[str] = field(default_factory=list)
     scheduler_arg: list[str] = field(default_factory=list)
+    binary: list[str] = field(default_factory=list)
+    mount: list[str] = field(default_factory=list)
+    set: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         return ((option, value) for option, values in vars(self).items() for value in values)
@@ -39,13 +73,13 @@ class PatchOptions:
     def __str__(self) -> str:
         return shlex.join(word for option, value in self for word in (f"--{option.replace('_', '-')}", value))
 
-    def read(self, *also: Patch) -> Given:
+    def read(self, *also: Patch, own: OwnPresets | None = None) -> Given:
         """Every mistake is reported, not just the first."""
         given = Given(list(also))
         errors: list[Finding] = []
         for option, value in self:
             try:
-                given.patches.append(_patch(option, value, given))
+                _take(option, value, given, own or OwnPresets())
             except Refused as refused:
                 errors += refused.findings
         given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
@@ -56,13 +90,31 @@ class PatchOptions:
                 errors.append(Finding("error", "name-taken", message, remedy=remedy))
         if errors:
             raise Refused(*errors)
+        names = {patch.name for patch in given.patches}
+        here = [each for each in given.settings if not names.isdisjoint((each.patch, each.patch.lower()))]
+        given.patches = with_settings(given.patches, here)
+        given.settings = [each for each in given.settings if each not in here]
         return given
 
 
-def _patch(option: str, value: str, given: Given) -> Patch:
+def _take(option: str, value: str, given: Given, own: OwnPresets) -> None:
+    if option == "set":
+        given.settings.append(extender_settings.parsed(value))
+    elif option != "binary":
+        given.patches.append(_patch(option, value, given, own))
+    elif any(each.image and not each.binary for each in given.patches):
+        given.patches = [patches.with_binary(each, value) if each.image else each for each in given.patches]
+    else:
+        remedy = "Give it once, together with --image."
+        raise refusal("bad-option", "names the scheduler in another image", where="--binary", remedy=remedy)
+
+
+def _patch(option: str, value: str, given: Given, own: OwnPresets) -> Patch:
     if option == "extender":
-        patch, findings = patches.from_extender(value)
-        given.findings += findings
+        if broken := own.broken.get(value.partition("=")[0].strip().lower()):
+            raise broken
+        patch, findings = patches.from_extender(value, own.usable.values())
+        given.findings += own.warnings + findings
         return patch
     if option == "file":
         name, equals, path = value.partition("=")
@@ -78,6 +130,7 @@ def _patch(option: str, value: str, given: Given) -> Patch:
         "spread": patches.from_spread,
         "image": patches.from_image,
         "scheduler_arg": patches.from_scheduler_arg,
+        "mount": patches.from_mount,
     }
     return builders[option](value)
 

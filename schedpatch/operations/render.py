@@ -1,26 +1,37 @@
-"""Rendering for a stock node of some distro, with no node at hand."""
+"""Rendering a config, or a distro's form of it: for a stock node, or for what is recorded on this one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from schedpatch.config import documents
+from schedpatch.config.adoption import mounts_for
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.compose import compose
+from schedpatch.config.documents import choose_from, references
 from schedpatch.config.tables.access import rbac_objects
 from schedpatch.model import (
     CONFIG_FILE,
+    NO_BASE,
     POLICY_FILE,
     Base,
     Finding,
     KubeVersion,
     Patch,
+    Refused,
     Rendering,
     Target,
+    errors_in,
     refusal,
 )
-from schedpatch.operations.session import distro_named
+from schedpatch.operations import requests
+from schedpatch.operations.change.base import read as read_base
+from schedpatch.operations.change.planning import target_for
+from schedpatch.operations.patch_options import Given
+from schedpatch.operations.requests import DesiredState
+from schedpatch.operations.session import Session, distro_named, parse_version
 from schedpatch.wiring import formats
-from schedpatch.wiring.protocol import Distro
+from schedpatch.wiring.protocol import Distro, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 
@@ -40,19 +51,76 @@ def render(
     distro_name: str | None,
     form: str,
 ) -> tuple[str, list[Finding]]:
+    owner, write = _format(distros, form, distro_name)
+    distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
+    target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
+    return _written(write, target, patches, NO_BASE)
+
+
+def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Finding]]:
+    """What `apply` would leave here, with the base, and with all that the base's own wiring provides."""
+    state = session.store.state()
+    wiring = session.detect(state)
+    _, write = _format(session.distros, form, wiring.node.distro)
+    desired = requests.apply_given(given).desire(wiring, state) or DesiredState.unchanged(state)
+    found, remarks = read_base(session, wiring, state)
+    if errors_in(remarks):
+        raise Refused(*(replace(each, forceable=False) for each in remarks))
+    target, patches = target_for(wiring, state, found, desired.patches), list(desired.patches)
+    for source in filter(None, (found.config, found.policy)):
+        if mounts := mounts_for(references.salvage(source), partial(on_host, wiring)):
+            patches.append(Patch(source.name, source.name, mounts=mounts))
+    text, findings = _written(write, target, patches, replace(found, is_unwired=True))
+    return text, [*remarks, *findings]
+
+
+def asked_for(
+    distros: Sequence[Distro],
+    open_node: Callable[[], Session] | None,
+    given: Given,
+    version: str | None,
+    distro: str | None,
+    form: str,
+) -> RenderResult:
+    """By a user's words."""
+    if open_node:
+        text, findings = from_node(open_node(), given, form)
+    elif given.prune or not version:
+        where, message = (
+            ("--prune", "needs a node") if version else ("--kube-version", "is needed without a node")
+        )
+        remedy = "Give --kube-version, such as 1.34, for a stock node, or --from-node for this one."
+        raise refusal("bad-option", message, where=where, remedy=remedy)
+    else:
+        text, findings = render(distros, given.alone(), parse_version(version), distro, form)
+    return RenderResult(text, [*given.findings, *findings])
+
+
+def _format(
+    distros: Sequence[Distro], form: str, distro_name: str | None
+) -> tuple[Distro | None, formats.Format]:
     form = form.lower()
     owner = next((distro for distro in distros if form in distro.formats), None)
     if owner is None and form not in COMMON_FORMATS:
-        known = ", ".join(format_names(distros))
-        raise refusal("bad-format", f"there is no format called {form}", remedy=f"Use one of: {known}.")
-    distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
-    if owner not in (None, distro):
-        message = f"the {form} format is not for {distro_name}"
-        raise refusal("bad-format", message, remedy="Leave --distro out.")
-    target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
-    text, rendering = (owner.formats if owner else COMMON_FORMATS)[form](target, patches)
-    image = rendering.needs.image.ref if rendering.needs.image else None
-    lacking = (each for patch in patches for each in check_flags(patch.flags, version, image, patch.origin))
+        raise refusal(
+            "bad-format", f"there is no format called {form}", remedy=choose_from(form, format_names(distros))
+        )
+    if owner and distro_name and owner is not (distro := distro_named(distros, distro_name)):
+        remedy = f"Use one of: {', '.join((*COMMON_FORMATS, *distro.formats))}."
+        raise refusal(
+            "bad-format", f"the {form} format is not for {distro_name}", remedy=remedy, retry="no --distro"
+        )
+    return owner, (owner.formats if owner else COMMON_FORMATS)[form]
+
+
+def _written(
+    write: formats.Format, target: Target, patches: Sequence[Patch], found: Base
+) -> tuple[str, list[Finding]]:
+    text, rendering = write(target, patches, found)
+    image = rendering.needs.image.ref if rendering.needs.image else target.image
+    lacking = (
+        each for patch in patches for each in check_flags(patch.flags, target.version, image, patch.origin)
+    )
     return text, [*rendering.findings, *(replace(each.waived(), forceable=False) for each in lacking)]
 
 
@@ -64,13 +132,13 @@ def _stock(distros: Sequence[Distro], version: KubeVersion) -> Target:
     return next(distro.target(version) for distro in distros if distro.target)
 
 
-def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
-    rendering = compose(target, Base(), patches)
+def _config(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+    rendering = compose(target, base, patches)
     needs, files = rendering.needs, rendering.files
     flags = formats.flags_of(rendering)
     also = [
         *(f"the flag --{name}={value}" for name, value in flags.items() if name not in PATH_FLAGS),
-        *(f"a mount for {path}" for path in needs.files),
+        *(f"a mount for {path}" for path in (*needs.files, *needs.mounts)),
         *([f"the image {needs.image.ref}"] if needs.image else []),
         *(["dnsPolicy ClusterFirstWithHostNet"] if needs.cluster_dns else []),
     ]
@@ -85,30 +153,30 @@ def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     return text, replace(rendering, findings=findings)
 
 
-def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
-    rendering = compose(target, Base(), patches)
+def _policy(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+    rendering = compose(target, base, patches)
     if POLICY_FILE not in rendering.files:
         message = f"on {target.version} these patches are written as a config, with no Policy"
-        raise refusal("no-policy", message, remedy="Leave --format out.")
+        raise refusal("no-policy", message, remedy="Leave --format out.", retry="no --format")
     return rendering.files[POLICY_FILE], rendering
 
 
-def _extenders(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
-    rendering = compose(target, Base(), patches)
+def _extenders(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+    rendering = compose(target, base, patches)
     name = POLICY_FILE if POLICY_FILE in rendering.files else CONFIG_FILE
     written = formats.data_of(rendering, name)
     if not written.get("extenders"):
         raise refusal("no-extenders", "these patches have no extender", remedy="Add one with --extender.")
-    stock = formats.data_of(compose(target, Base(), ()), name)
+    stock = formats.data_of(compose(target, NO_BASE, ()), name)
     left_out = [key for key in written if key != "extenders" and written[key] != stock.get(key)]
     warnings = [Finding("warning", "left-out", f"the extenders format leaves out {key}") for key in left_out]
     text = documents.dump({"extenders": written["extenders"]})
     return text, replace(rendering, findings=(*rendering.findings, *warnings))
 
 
-def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+def _rbac(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
     # RBAC is rendered ahead of the image that needs it, so any build's plugins are allowed.
-    rendering = compose(replace(target, image="a custom build"), Base(), patches)
+    rendering = compose(replace(target, image="a custom build"), base, patches)
     if not rendering.rules:
         return "# These patches need no access beyond the stock scheduler's.\n", rendering
     return "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering

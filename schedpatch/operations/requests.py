@@ -1,10 +1,13 @@
 """What each changing command wants the node's patches to be."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Sequence
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from schedpatch.config.patches import predates_its_preset
 from schedpatch.model import (
+    Adoption,
     Finding,
     Node,
     Patch,
@@ -18,7 +21,7 @@ from schedpatch.model import (
 )
 from schedpatch.operations.change import policy
 from schedpatch.operations.change.policy import Policy, Queueing
-from schedpatch.operations.patch_options import Given
+from schedpatch.operations.patch_options import Given, patches_named, with_settings
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 
@@ -37,10 +40,12 @@ class DesiredState:
     """With no patches, schedpatch may still be keeping a converted base in place."""
     agent_input: str | None
     held: tuple[str, ...]
+    adoption: Adoption | None = None
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def unchanged(cls, state: State) -> "DesiredState":
-        return cls(state.patches, state.installed, state.agent_input, state.held)
+        return cls(state.patches, state.installed, state.agent_input, state.held, state.adoption)
 
 
 @dataclass(frozen=True)
@@ -57,51 +62,100 @@ class Request:
 
 def digest_of(patches: Iterable[Patch]) -> str:
     """The same on every node that is given the same patches."""
-    content = sorted((each.name, each.text, sorted(each.flags.items()), each.image or "") for each in patches)
-    return digest(json.dumps(content).encode())[:16]
+
+    def content(patch: Patch) -> tuple[object, ...]:
+        later = (sorted(patch.settings.items()), patch.binary, sorted(patch.mounts.items()))
+        first = (patch.name, patch.text, sorted(patch.flags.items()), patch.image or "")
+        return (*first, *later) if any(later) else first  # As the first release has it, for what it knew.
+
+    return digest(json.dumps(sorted(map(content, patches), key=lambda each: str(each[0]))).encode())[:16]
+
+
+def require_state(wiring: Wiring, state: State) -> None:
+    if wiring.node.wired and not state.installed:
+        raise Refused(STATE_LOST)
 
 
 def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
-    """Add to what is recorded. `by_stem` are the names that were taken from a file's name."""
+    return apply_given(Given(list(patches), list(by_stem)))
+
+
+def apply_given(given: Given) -> Request:
+    """Add to what is recorded."""
 
     def desire(wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
-        given = {patch.name: _dated(patch, wiring.node) for patch in patches}
-        for patch in patches:
-            earlier = recorded.get(patch.name)
-            if earlier and _is_same_file(earlier, patch):
-                given[patch.name] = replace(earlier, owner=patch.owner)
-            elif earlier and patch.name in by_stem and _source_of(earlier) != _source_of(patch):
-                message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
-                remedy = f"Name this one with -f NAME=FILE, or replace that one with -f {patch.name}=FILE."
-                raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
-        if not patches and not state.needs and wiring.node.wired:
-            raise Refused(STATE_LOST)
-        merged = _in_order((recorded | given).values())
+        new = {
+            patch.name: _in_place_of(recorded.get(patch.name), patch, given, wiring.node)
+            for patch in given.patches
+        }
+        if not new:
+            require_state(wiring, state)
+        kept = {name: patch for name, patch in recorded.items() if not (given.prune and patch.owner == "cli")}
+        merged = _in_order(_changed_by_hand((kept | new).values(), given))
+        if given.prune and recorded and not merged:
+            return _by_hand(state, (), installed=bool(faults.in_base(wiring)))
         # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
         installed = merged or state.installed or errors_in(faults.in_files(wiring))
         return _by_hand(state, merged, installed=True) if installed else None
 
-    return Request("apply", policy.APPLY, desire, digest_of(patches) if patches else "")
+    settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
+    asked = [*given.patches, *settings]
+    return Request("apply", policy.APPLY, desire, digest_of(asked) if asked else "", tuple(given.findings))
 
 
-def apply_given(given: Given) -> Request:
-    return replace(apply(given.patches, given.by_stem), notes=tuple(given.findings))
+def _in_place_of(earlier: Patch | None, patch: Patch, given: Given, node: Node) -> Patch:
+    if earlier and _is_same_file(earlier, patch):
+        return replace(earlier, owner=patch.owner, settings=patch.settings)
+    if (
+        earlier
+        and patch.name in given.by_stem
+        and _source_of(earlier) != _source_of(patch)
+        and not given.prune
+    ):
+        message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
+        named = shlex.quote(f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}")
+        remedy = f"Name this one with -f NAME=FILE, or replace that one: schedpatch apply -f {named}"
+        raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
+    return _dated(patch, node)
+
+
+def _changed_by_hand(patches: Iterable[Patch], given: Given) -> Iterator[Patch]:
+    """With the settings for recorded patches. One of the agent's becomes the command line's."""
+    before = list(patches)
+    for old, new in zip(before, with_settings(before, given.settings), strict=True):
+        if old != new and is_resource(old.name):
+            remedy = f"Change the resource: kubectl edit {old.name}"
+            raise refusal(
+                "not-allowed", f"{old.name} belongs to a SchedulerPatch", where="--set", remedy=remedy
+            )
+        yield old if old == new else replace(new, owner="cli")
 
 
 def uninstall(names: Sequence[str]) -> Request:
     def desire(wiring: Wiring, state: State) -> DesiredState:
-        recorded = [patch.name for patch in state.patches]
-        chosen = [name if name in recorded else name.lower() for name in names]
-        if unknown := [name for name in chosen if name not in recorded]:
-            names_there = ", ".join(recorded)
-            remedy = f"The recorded patches are: {names_there}." if recorded else "None is recorded here."
-            raise refusal("no-such-patch", f"there is no patch called {', '.join(unknown)}", remedy=remedy)
-        kept = tuple(patch for patch in state.patches if names and patch.name not in chosen)
-        # Only a full uninstall goes back to a base that would not start.
-        return _by_hand(state, kept, installed=bool(kept or (names and faults.in_base(wiring))))
+        if not names:  # Only this goes back to a base that was adopted, or that would not start.
+            return _by_hand(replace(state, adoption=None), (), installed=False)
+        chosen = patches_named(state.patches, names)
+        kept = tuple(patch for patch in state.patches if patch not in chosen)
+        return _by_hand(state, kept, installed=bool(kept or faults.in_base(wiring)))
 
     return Request("uninstall", policy.UNDO if names else policy.UNINSTALL, desire)
+
+
+def restart() -> Request:
+    def desire(wiring: Wiring, state: State) -> DesiredState:
+        if not wiring.host.live:
+            raise refusal(
+                "offline", "an offline run restarts nothing", remedy="Run it on the node, without --offline."
+            )
+        require_state(wiring, state)
+        # These files are not schedpatch's, so no rollback could mend them.
+        if not state.installed and (broken := errors_in(faults.in_files(wiring))):
+            raise Refused(*broken)
+        return DesiredState.unchanged(state)
+
+    return Request("restart", policy.RESTART, desire)
 
 
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
@@ -109,7 +163,7 @@ def rollback(find_revision: Callable[[], Revision | None]) -> Request:
 
     def desire(wiring: Wiring, state: State) -> DesiredState:
         then = revision.state if (revision := find_revision()) else State()
-        return _by_hand(state, then.patches, installed=then.installed)
+        return _by_hand(replace(state, adoption=then.adoption), then.patches, installed=then.installed)
 
     return Request("rollback", policy.UNDO, desire)
 
@@ -125,14 +179,11 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
         agents = (patch for patch in state.patches if patch.owner == "agent")
         earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
         theirs = {patch.name: patch for patch in state.patches if patch.name not in earlier}
-        ours = {
-            patch.name: replace(_dated(patch, wiring.node, earlier.get(patch.name)), owner="agent")
-            for patch in patches
-        }
+        ours = {patch.name: _as_the_agents(patch, wiring.node, earlier.get(patch.name)) for patch in patches}
         merged = _in_order((ours | theirs).values())
-        installed = bool(merged or (state.installed and not earlier))
+        installed = bool(merged or state.adoption or (state.installed and not earlier))
         held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
-        return DesiredState(merged, installed, wanted, tuple(sorted(held)))
+        return DesiredState(merged, installed, wanted, tuple(sorted(held)), state.adoption)
 
     return Request("agent", policy.REPAIR if patches else policy.RETIRE, desire, wanted)
 
@@ -143,9 +194,9 @@ def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: 
     def desire(wiring: Wiring, state: State) -> DesiredState:
         others = [patch for patch in state.patches if not is_resource(patch.name)]
         merged = _in_order((*others, *patches))
-        installed = bool(merged or (state.installed and not state.patches))
+        installed = bool(merged or state.adoption or (state.installed and not state.patches))
         still_held = sorted({*held, *(name for name in state.held if not is_resource(name))})
-        return DesiredState(merged, installed, state.agent_input, tuple(still_held))
+        return DesiredState(merged, installed, state.agent_input, tuple(still_held), state.adoption)
 
     # They come from the API server, so a node that cannot reach it has no reason to go alone.
     chosen = replace(policy.RETIRE if only_removes else policy.REPAIR, queueing=Queueing(needs_cluster=True))
@@ -175,7 +226,14 @@ def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> De
     changed = {name for name in after if is_resource(name) and before.get(name, after[name]) != after[name]}
     untouched = {name for name in state.held if name in after and before.get(name) == after[name]}
     held = ({*state.held, *before} - after.keys()) | changed | untouched
-    return DesiredState(patches, installed, state.agent_input, tuple(sorted(held)))
+    installed |= state.adoption is not None
+    return DesiredState(patches, installed, state.agent_input, tuple(sorted(held)), state.adoption)
+
+
+def _as_the_agents(patch: Patch, node: Node, earlier: Patch | None) -> Patch:
+    if earlier and predates_its_preset(earlier, patch):  # A newer schedpatch alone restarts nothing.
+        return earlier
+    return replace(_dated(patch, node, earlier), owner="agent")
 
 
 def _dated(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:

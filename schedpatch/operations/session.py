@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any
 from schedpatch.cluster import connect
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
+from schedpatch.config.documents import choose_from
 from schedpatch.host import trace
 from schedpatch.host.root import Host, open_host
 from schedpatch.model import Finding, KubeVersion, Node, Refused, State, refusal
@@ -38,6 +40,7 @@ class Session:
     standby: bool = True
     lenient: bool = False
     """For going back, which a broken file that is not schedpatch's must not prevent."""
+    began: float = field(default_factory=time.time)
 
     @property
     def supervises(self) -> bool:
@@ -94,6 +97,7 @@ class Session:
             lambda each: not each.faint,
             lambda each: each.running,
             lambda each: each.distro == recorded,
+            lambda each: not each.secondary,
         ]
         for prefers in preferences:
             detections = list(filter(prefers, detections)) or detections
@@ -105,7 +109,12 @@ class Session:
         if len(detections) > 1 and not detections[0].faint:
             signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
             message = f"this node has signs of {signs}"
-            raise refusal("ambiguous", message, remedy="Say which one with --distro.")
+            raise refusal(
+                "ambiguous",
+                message,
+                remedy=f"Say which one with --distro, such as {detections[0].distro}.",
+                retry=f"--distro={detections[0].distro}",
+            )
         return detections[-1]
 
 
@@ -139,5 +148,5 @@ def distro_named(distros: Sequence[Distro], name: str) -> Distro:
     for distro in distros:
         if name.lower() in distro.names:
             return distro
-    known = ", ".join(name for distro in distros if distro.target for name in distro.names)
-    raise refusal("bad-distro", f"there is no distro called {name}", remedy=f"Use one of: {known}.")
+    known = (each for distro in distros if distro.target for each in distro.names)
+    raise refusal("bad-distro", f"there is no distro called {name}", remedy=choose_from(name, known))

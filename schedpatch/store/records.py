@@ -22,6 +22,9 @@ class Patch(Struct):
     image: str | None = None
     image_minor: int | None = None
     owner: Literal["cli", "agent"] = "cli"
+    settings: dict[str, str] = {}
+    binary: str | None = None
+    mounts: dict[str, str] = {}
 
 
 class Image(Struct):
@@ -37,6 +40,7 @@ class Needs(Struct):
     cluster_dns: bool = False
     image: Image | None = None
     addresses: dict[str, str] = {}
+    mounts: dict[str, str] = {}
 
 
 class Swap(Struct):
@@ -63,6 +67,13 @@ class BaseFiles(Struct):
     is_unwired: bool
 
 
+class Adoption(Struct):
+    files: BaseFiles
+    digest: str
+    stub: str
+    order: tuple[str, ...]
+
+
 class State(Struct):
     patches: tuple[Patch, ...]
     needs: Needs | None
@@ -75,6 +86,7 @@ class State(Struct):
     agent_input: str | None
     held: tuple[str, ...]
     base: BaseFiles | None = None
+    adoption: Adoption | None = None
 
 
 class Edit(Struct):
@@ -95,6 +107,7 @@ class Supervision(Struct):
     version: Version | None
     standby: tuple[str, ...] = ()
     max_pods: int | None = None
+    is_scheduler: bool = False
 
 
 class Checkpoint(Struct):

@@ -86,7 +86,7 @@ def _qualified(rule: Rule) -> str:
 
 def _grant_command(rule: Rule) -> str:
     if rule.plugin:
-        return "schedpatch render PATCHES --kube-version V --format rbac | kubectl apply -f -"
+        return "schedpatch render --from-node PATCHES --format rbac | kubectl apply -f -"
     name = "kube-scheduler-" + rule.resource.replace("/", "-")
     verbs = ("get", "list", "watch") if {"list", "watch"} & set(rule.verbs) else ()
     return (

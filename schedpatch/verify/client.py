@@ -15,7 +15,7 @@ from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.members import ApiError
 from schedpatch.config import urls
 from schedpatch.host import Instance, http
-from schedpatch.model import ClusterDns
+from schedpatch.model import ClusterDns, Needs
 from schedpatch.wiring.protocol import Wiring, on_host
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -69,7 +69,9 @@ class Client:
         return urls.at_address(prefix, address)
 
 
-def of(wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool) -> Client:
+def of(
+    wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool, needs: Needs | None = None
+) -> Client:
     """The running scheduler, if there is one, shows what its successor's surroundings will be."""
     environment = wiring.node.environment or (instance.environment() if instance else {})
     proxies = {
@@ -81,7 +83,11 @@ def of(wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns:
     resolve = partial(
         _resolve, hosts.decode(errors="replace"), wiring.node.dns if cluster_dns else None, connect
     )
-    return Client(lambda path: wiring.host.read(on_host(wiring, path)), _remembered(resolve), proxies, roots)
+
+    def read(path: str) -> bytes | None:
+        return wiring.host.read((needs and needs.mounted_from(path)) or on_host(wiring, path))
+
+    return Client(read, _remembered(resolve), proxies, roots)
 
 
 def _remembered(resolve: Callable[[str], str]) -> Callable[[str], str]:

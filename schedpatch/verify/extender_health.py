@@ -13,12 +13,13 @@ from schedpatch.host import Instance
 from schedpatch.model import Finding
 from schedpatch.verify import client, extenders, health, in_force
 from schedpatch.verify.extenders import Extender
-from schedpatch.wiring.protocol import Wiring, on_host
+from schedpatch.wiring.protocol import Wiring
 
 SKIPS_SECONDS = 300
 """A skip is logged once for each pod, so it may be a while since the last."""
 FAILURES_SECONDS = 30
 """A pod that fails is tried again at least every 10 s, so an older failure is over."""
+STALE = "extender-tls-stale"
 _SKIPPED = "Skipping extender"
 # The probe connects as the scheduler does, so such a failure is over if the probe gets through now.
 # Not so a slow or bad answer, which may be kept for real pods.
@@ -39,7 +40,7 @@ def check(
     verdicts: dict[str, Finding | None] = {}
     for extender, problem in zip(in_use, extenders.problems(view, in_use), strict=True):
         fault = _stale_tls(wiring, instance, extender) if instance else None
-        if problem:
+        if problem and not fault:
             fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
         fault = fault or _complained_of(extender, in_use, complaints)
         url = extender.get("urlPrefix", "")
@@ -47,18 +48,24 @@ def check(
     return verdicts
 
 
-def _stale_tls(wiring: Wiring, instance: Instance, extender: Extender) -> Finding | None:
+def stale_tls(wiring: Wiring, instance: Instance, since: float = 0) -> list[Finding]:
+    """The TLS files that have changed since the scheduler read them, and `since` that time too."""
+    found = (_stale_tls(wiring, instance, each, since) for each in in_force.extenders(wiring))
+    return list(filter(None, found))
+
+
+def _stale_tls(wiring: Wiring, instance: Instance, extender: Extender, since: float = 0) -> Finding | None:
     for path in filter(None, map((extender.get("tlsConfig") or {}).get, TLS_FILES)):
+        file = wiring.host_path(path)
+        if not (file and (found := wiring.host.stat(file)) and found.st_ctime >= since):
+            continue
         # A file that is mounted by itself stays as it was, in the pod, when another is moved into its place.
-        file, in_pod = on_host(wiring, path), instance.read(path)
-        if health.changed_since_start(wiring.host, file, instance) or in_pod not in (
-            None,
-            wiring.host.read(file),
-        ):
+        is_replaced = instance.read(path) not in (None, wiring.host.read(file))
+        if is_replaced or health.changed_since_start(wiring.host, file, instance):
             message = (
                 f"has changed since the scheduler read it for the extender at {extender.get('urlPrefix')}"
             )
-            return Finding("error", "extender-tls-stale", message, file, "Restart the scheduler to load it.")
+            return Finding("error", STALE, message, file, "Run `schedpatch restart` to load it.")
     return None
 
 

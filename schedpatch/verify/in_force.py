@@ -4,6 +4,7 @@ from typing import Any
 
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import references
+from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Rendering, Source, Target
 from schedpatch.wiring.protocol import Wiring, on_host
 
@@ -16,6 +17,16 @@ def config(wiring: Wiring) -> Source | None:
 def extenders(wiring: Wiring) -> list[dict[str, Any]]:
     files = _read(wiring, wiring.node.flags)
     return references.extenders_in(source) if (source := files.policy or files.config) else []
+
+
+def tls_files(wiring: Wiring) -> list[str]:
+    """As the scheduler names them."""
+    return [
+        path
+        for each in extenders(wiring)
+        for path in map((each.get("tlsConfig") or {}).get, TLS_FILES)
+        if path
+    ]
 
 
 def rendering(wiring: Wiring, flags: dict[str, str], image: str | None) -> Rendering:

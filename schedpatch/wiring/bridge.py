@@ -22,6 +22,7 @@ def bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> 
         old,
         flags=old.flags | ({"feature-gates": gates} if gates else {}),
         files=tuple(dict.fromkeys((*new.files, *old.files))),
+        mounts=old.mounts | new.mounts,
         image=new.image
         or (old.image if old.image and same_image(old.image.ref, wiring.node.image) else None),
     )
@@ -33,4 +34,4 @@ def bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> 
 
 
 def _provisions(needs: Needs) -> object:
-    return needs.files, needs.image, needs.flags.get("feature-gates")
+    return needs.files, needs.mounts, needs.image, needs.flags.get("feature-gates")

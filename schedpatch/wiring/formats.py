@@ -4,11 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from schedpatch.config import documents
-from schedpatch.model import CONFIG_FILE, POLICY_FILE, Patch, Refused, Rendering, Source, Target, refusal
+from schedpatch.model import (
+    CONFIG_FILE,
+    POLICY_FILE,
+    Base,
+    Patch,
+    Refused,
+    Rendering,
+    Source,
+    Target,
+    refusal,
+)
 from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
-Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
+Format = Callable[[Target, Sequence[Patch], Base], tuple[str, Rendering]]
 """Text for a distro's own settings, and the rendering inside it."""
 
 
@@ -35,6 +45,7 @@ def require_expressible(
     flags: bool = False,
     files: bool = False,
     files_under: str | None = None,
+    instead: str = "",
 ) -> None:
     """Refuse, rather than drop, what a patch needs and the format cannot say."""
     needs = rendering.needs
@@ -42,9 +53,16 @@ def require_expressible(
     lacking = [
         *(f"the flag --{name}" for name in flags_of(rendering) if not flags and name not in PATH_FLAGS),
         *(f"a mount for {path}" for path in unmountable if not files),
+        *(f"a mount for {path}" for path in needs.mounts if not files),
         *(["another scheduler image"] if needs.image else []),
         *(["cluster DNS for an extender's Service name"] if needs.cluster_dns else []),
     ]
+    if lacking and instead:
+        message, remedy = (
+            f"{where} cannot express {', or '.join(lacking)}",
+            f"Use --format {instead}, which can.",
+        )
+        raise refusal("format-unsupported", message, remedy=remedy, retry=f"--format={instead}")
     if lacking:
         raise unsupported(
             f"{where} cannot express {', or '.join(lacking)}",

@@ -6,7 +6,19 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from schedpatch.host import Clock, Host, Instance
-from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Source, Supervision, Target
+from schedpatch.model import (
+    Displaced,
+    Edit,
+    Finding,
+    KubeVersion,
+    Needs,
+    Node,
+    Refused,
+    Source,
+    Supervision,
+    Target,
+    refusal,
+)
 from schedpatch.wiring.formats import Format
 from schedpatch.wiring.steps import Step
 
@@ -167,11 +179,34 @@ class Detection:
     """How to open it, or why it cannot be patched."""
     faint: bool = False
     """Signs that any node may carry, which count only when there are no others."""
+    secondary: bool = False
+    """Beside another distro, this would be a second scheduler."""
 
 
 def not_control_plane(what: str) -> Finding:
     remedy = "Run schedpatch on the control-plane nodes that do."
     return Finding("error", "not-control-plane", f"this is {what}, which runs no scheduler", remedy=remedy)
+
+
+def no_cluster_dns(reason: str) -> Refused:
+    message = f"an extender is addressed by a Service name, which would not resolve: {reason}"
+    remedy = "Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL"
+    return refusal("dns-unsupported", message, remedy=remedy)
+
+
+def require_no_pod(needs: Needs, program: str) -> None:
+    """For a scheduler that runs on the node itself."""
+    if needs.image:
+        message = f"{program} runs the scheduler as a host process, so it has no image to replace"
+        raise refusal(
+            "image-unsupported", message, remedy="Run that image as a second scheduler in a Deployment."
+        )
+    if needs.cluster_dns:
+        raise no_cluster_dns(f"{program} runs the scheduler as a host process")
+    for path, source in needs.mounts.items():
+        if path != source:
+            message = f"{program} runs the scheduler as a host process, which cannot see {source} as {path}"
+            raise refusal("mount-unsupported", message, remedy="Leave it out, and use the node's path.")
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ def schedpatch(*args, status=0, stdin=None):
 class SampleNode:
     def __init__(self, name, folder):
         self.root = Path(shutil.copytree(NODES / name, folder / name))
-        # The k3s samples have no binary to read a version from.
-        self.options = ["--kube-version", "1.33.5"] if name.startswith("k3s") else []
+        # These samples have no binary to read a version from.
+        self.options = ["--kube-version", "1.33.5"] if name.startswith(("k3s", "plain-unit")) else []
 
     def run(self, command, *args, **expectations):
         return schedpatch(command, "--root", self.root, "--offline", *self.options, *args, **expectations)

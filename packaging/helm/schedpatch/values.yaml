@@ -3,6 +3,9 @@ extenders: []       # NAME or NAME=URL; `schedpatch presets` lists the names
 scoring: ""         # pack, most-allocated or least-allocated
 spread: []          # KEY or KEY:MAXSKEW
 schedulerImage: ""  # --image: another scheduler build
+schedulerBinary: "" # --binary: where that image keeps its scheduler
+schedulerMounts: [] # --mount: PATH[:IN_POD]
+set: []             # NAME.FIELD=VALUE: one setting of an extender
 schedulerArgs: []   # FLAG=VALUE
 files: {}           # a file name to its text: --set-file 'files.site\.yaml=./site.yaml'
 

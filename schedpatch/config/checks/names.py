@@ -59,7 +59,9 @@ def check_enabled(entry: Map, point: str, context: Context) -> None:
     if absence := _absence(name, context):
         has_other_build = name in out_of_tree.PLUGINS and not is_stock(context.image)
         remedy = "Remove it." if has_other_build else _advise(name, context)
-        context.report.error("unknown-plugin", place, absence, remedy)
+        image = out_of_tree.image_for(context.stands_in_for or context.minor)
+        retry = f"--image={image}" if image and image in remedy else ""
+        context.report.error("unknown-plugin", place, absence, remedy, retry)
     elif name in IN_TREE:
         points = IN_TREE[name].points_on(context.minor)
         if point not in (*points, MULTI_POINT):

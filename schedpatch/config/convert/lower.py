@@ -4,16 +4,15 @@ Whatever the dialect cannot say is left in place, for the schema and the checks 
 """
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.checks.profiles import queue_of
 from schedpatch.config.checks.settings import BIND_ADDRESSES, LOCKS, PLAIN_HTTP
-from schedpatch.config.convert import edits
+from schedpatch.config.convert import edits, queues
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.convert.scorers import lower_scorers
 from schedpatch.config.documents import Map, clone, named, parse_duration, quote
 from schedpatch.config.tables import out_of_tree, schema
 from schedpatch.config.tables import plugins as in_tree
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, listed
-from schedpatch.config.tables.versions import Dialect
+from schedpatch.config.tables.versions import Dialect, plugins_release
 
 _POINTS = (
     "queueSort",
@@ -36,31 +35,23 @@ def lower(config: Map, context: Context) -> None:
     lower_settings(config, context)
     profiles = config.get("profiles", [])
     for profile in profiles:
+        _mend_names(profile.child("plugins"), context)
         expand_multi_point(profile, context)
     if context.dialect.api == "v1alpha2":
         hoist_shared(config, profiles, context)
         lower_timeouts(config)
     for profile in profiles:
         _lower_profile(profile, context)
-    _share_default_queue(profiles, context)
+    queues.share(profiles, context)
 
 
-def _share_default_queue(profiles: list[Map], context: Context) -> None:
-    """The scheduler compares profiles' queueSort blocks as written, even one that only names the default."""
-    queues = [queue_of(profile, context.dialect) for profile in profiles]
-    if all(queue == queues[0] for queue in queues) or any(
-        each.plugins != ["PrioritySort"] for each in queues
-    ):
-        return
-    for profile in profiles:
-        plugins = profile.get("plugins", {})
-        if "PrioritySort" in in_tree.kept_defaults(
-            {MULTI_POINT: plugins.get(MULTI_POINT)}, context.dialect, "queueSort"
-        ) and plugins.pop("queueSort", None):
-            context.report.converted(
-                plugins.at("queueSort"), "left out: it is the default, which all profiles share"
-            )
-            edits.tidy(profile)
+def _mend_names(plugins: Map, context: Context) -> None:
+    """scheduler-plugins' own guide names a plugin that none of its builds has."""
+    for entry in plugins.child("score").get("enabled", ()) if plugins_release(context.image) else ():
+        if entry.name == "BalancedAllocation" and entry.place.patch:
+            entry["name"] = "NodeResourcesBalancedAllocation"
+            message = f"there is no plugin BalancedAllocation, so it is written as {entry.name}"
+            context.report.warn("renamed-plugin", entry.at("name"), message)
 
 
 def lower_settings(config: Map, context: Context) -> None:

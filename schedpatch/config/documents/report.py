@@ -17,6 +17,8 @@ class Report:
         self._findings: dict[Finding, None] = {}
         self._mistyped: set[Place] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
+        self.overridden: set[Place] = set()
+        """What the node had, and a patch has taken the place of."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -26,10 +28,12 @@ class Report:
     def errors(self) -> list[Finding]:
         return errors_in(self._findings)
 
-    def add(self, severity: Severity, code: str, place: Place, message: str, remedy: str = "") -> None:
+    def add(
+        self, severity: Severity, code: str, place: Place, message: str, remedy: str = "", retry: str = ""
+    ) -> None:
         # A value of the wrong type is discarded, and would be reported again as missing.
         if place not in self._mistyped:
-            self.extend([Finding(severity, code, message, _printable(str(place)), remedy)])
+            self.extend([Finding(severity, code, message, _printable(str(place)), remedy, retry=retry)])
         if code == "wrong-type":
             self._mistyped.add(place)
 
@@ -50,14 +54,18 @@ class Report:
     def is_full(self, severity: Severity, code: str) -> bool:
         return self._counts[severity, code] > MOST_OF_A_KIND
 
-    def error(self, code: str, place: Place, message: str, remedy: str) -> None:
-        self.add("error", code, place, message, remedy)
+    def error(self, code: str, place: Place, message: str, remedy: str, retry: str = "") -> None:
+        self.add("error", code, place, message, remedy, retry)
 
     def warn(self, code: str, place: Place, message: str, remedy: str = "") -> None:
         self.add("warning", code, place, message, remedy)
 
     def note(self, code: str, place: Place, message: str) -> None:
         self.add("note", code, place, message)
+
+    def overrides(self, place: Place, loser: Place, message: str) -> None:
+        self.overridden.add(loser)
+        self.note("overridden", place, message)
 
     def doubt(self, code: str, place: Place, message: str, remedy: str) -> None:
         """A mistake that the scheduler starts with: refused in a patch, tolerated in what already runs."""
@@ -93,6 +101,8 @@ def quote(value: object) -> str:
 def closest(word: str, choices: Iterable[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower, n=1, cutoff=0.75)
+    # In a short word, two letters the wrong way round are too much for that.
+    matches = matches or [each for each in by_lower if sorted(each) == sorted(word[:_LONGEST_QUOTE].lower())]
     return by_lower[matches[0]] if matches else None
 
 

@@ -1,6 +1,7 @@
-"""The flags and the image that the scheduler is to be started with."""
+"""The flags, the image and the mounts that the scheduler is to be started with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from schedpatch.config.documents import Place, Report
 from schedpatch.config.merging.merge import conflict
@@ -53,13 +54,30 @@ def chosen_image(target: Target, patches: Sequence[Patch], report: Report) -> Im
             continue
         if (built_on := version_in_image(patch.image)) and built_on.minor != minor:
             message = f"is built on Kubernetes 1.{built_on.minor}, and this is 1.{minor}"
-            report.error("image-pairing", _place(patch), message, _advise(patch.image, minor))
+            retry = f"--image={match}" if (match := _match(patch.image, minor)) else ""
+            report.error("image-pairing", _place(patch), message, _advise(patch.image, minor), retry)
         if chosen and chosen.image != patch.image:
             conflict(_place(chosen), _place(patch), "the image", report)
         chosen = patch
-    return out_of_tree.describe_image(chosen.image) if chosen and chosen.image else None
+    if not (chosen and chosen.image):
+        return None
+    image = out_of_tree.describe_image(chosen.image)
+    return replace(image, binary=chosen.binary or image.binary)
+
+
+def mounts(patches: Sequence[Patch], report: Report) -> dict[str, str]:
+    setters: dict[str, Patch] = {}
+    for patch in patches:
+        for path, source in patch.mounts.items():
+            if (first := setters.setdefault(path, patch)).mounts[path] != source:
+                conflict(_place(first), _place(patch), f"the mount at {path}", report)
+    return {path: setters[path].mounts[path] for path in sorted(setters)}
+
+
+def _match(image: str, minor: int) -> str | None:
+    return out_of_tree.image_for(minor) if plugins_release(image) else None
 
 
 def _advise(image: str, minor: int) -> str:
-    match = out_of_tree.image_for(minor) if plugins_release(image) else None
+    match = _match(image, minor)
     return f"Use --image {match}." if match else f"Give --image a build for Kubernetes 1.{minor}."

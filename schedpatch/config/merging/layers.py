@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from schedpatch.config import extender_settings
 from schedpatch.config.checks.confinement import confine
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
@@ -47,7 +48,7 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     open_ended = target.version.minor > NEWEST_MEASURED
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
-    policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy))
+    policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy or base.adoption))
     document = config.document if config else None
     flags = carry.settings_in_flags(target, report, base=document, has_policy=bool(policy))
     lift(flags, None, _default_name(config.document) if config else DEFAULT_PROFILE, report)
@@ -62,7 +63,8 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
             _yield_to_policy(node, target.version.minor, report)
         node = merge([node, policy.document], report)
     forced = carry.apply_election_flags(node, target.flags, target.version.minor, report)
-    node.section("leaderElection").setdefault("leaderElect", True)
+    if "leaderElect" not in node.section("leaderElection"):
+        node["leaderElection"].put("leaderElect", True, carry.NODE)
     carry.set_kubeconfig(node, target, report, base=config.document.place if config else None)
 
     added = [layer for patch in patches if patch.text for layer in _read_patch(patch, report)]
@@ -77,8 +79,11 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
             confine(layer.document, report)
         carry.keep_node_settings(layer.document, node, forced, target, report)
         _drop_empty_sections(layer.document)
-    for _, layers_of_patch in groupby(added, lambda layer: layer.document.place.patch):
-        _note_reach([layer.document for layer in layers_of_patch], default_profile, report)
+    by_patch = groupby((layer.document for layer in added), lambda document: document.place.patch)
+    documents = {name: list(each) for name, each in by_patch}
+    for patch in patches:
+        extender_settings.put_in(patch, documents.get(patch.name, ()), report)
+        _note_reach(documents.get(patch.name, []), default_profile, report)
     merged = merge([node, *(layer.document for layer in added)], report)
     _drop_empty_sections(merged)
     layers = [layer for layer in (config, policy, *added) if layer]

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from schedpatch.config import urls
+from schedpatch.config import presets, urls
 from schedpatch.config.checks.arguments import constraint_identity
 from schedpatch.config.documents import Map, Place, Report, quote
 from schedpatch.config.tables.plugins import EVERY, MULTI_POINT, listed
@@ -97,7 +97,7 @@ def _settle(claims: list[_Claim], subject: str, report: Report) -> Any:
         if are_rivals(winner.place, claim.place):
             conflict(winner.place, claim.place, subject, report)
         elif winner.place.patch and not claim.place.patch:
-            report.note("overridden", winner.place, f"overrides {subject} from {claim.place.owner}")
+            report.overrides(winner.place, claim.place, f"overrides {subject} from {claim.place.owner}")
     return winner.value
 
 
@@ -115,10 +115,11 @@ def _group(lists: list[list[Map]], identity: Callable[[Map], Hashable]) -> list[
 def _merge_extenders(lists: list[list[Map]], report: Report) -> list[Map]:
     """An extender is replaced whole: half of one vendor's settings and half of another's suit neither."""
     by_url: dict[str, list[list[Map]]] = defaultdict(list)
+    moves = _moves([each for extenders in lists for each in extenders], report)
     for extenders in lists:
         own: dict[str, list[Map]] = defaultdict(list)
         for extender in extenders:
-            own[urls.identity(extender.get("urlPrefix", ""))].append(extender)
+            own[moves.get(_url(extender), _url(extender))].append(extender)
         for url, entries in own.items():
             by_url[url].append(entries)
     merged = []
@@ -127,6 +128,28 @@ def _merge_extenders(lists: list[list[Map]], report: Report) -> list[Map]:
         winner = _settle(claims, f"the extender {quote(urls.without_password(url))}", report)
         merged += next(mine for mine, claim in zip(rivals, claims, strict=True) if claim.value is winner)
     return merged
+
+
+def _url(extender: Map) -> str:
+    return urls.identity(extender.get("urlPrefix", ""))
+
+
+def _moves(extenders: list[Map], report: Report) -> dict[str, str]:
+    """The patch's URL for each of the node's extenders that is the same preset's, where two could not be."""
+    known = [
+        (name, each)
+        for each in extenders
+        if each.get("managedResources")
+        if (name := presets.recognise(each))
+    ]
+    given = {name: each for name, each in known if each.place.patch}
+    moves = {}
+    for name, old in known:
+        if not old.place.patch and (new := given.get(name)) and _url(new) != _url(old):
+            moves[_url(old)] = _url(new)
+            message = f"takes the place of {name}'s extender at {urls.without_password(_url(old))}"
+            report.warn("extender-moved", new.place, f"{message}, from {old.place.owner}")
+    return moves
 
 
 def _meaning(value: Any) -> Any:
@@ -159,5 +182,5 @@ def _survives(entry: Map, point: str, switched_off: dict[tuple[str, str], Place]
     disabler = by_name or switched_off.get((point, EVERY)) or switched_off.get((MULTI_POINT, EVERY))
     if disabler is None or entry.place.patch:
         return True
-    report.note("overridden", disabler, f"disables {quote(name)}, which {entry.place.owner} enables")
+    report.overrides(disabler, entry.place, f"disables {quote(name)}, which {entry.place.owner} enables")
     return False

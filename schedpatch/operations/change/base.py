@@ -1,11 +1,12 @@
 """Reading the base: what configured the scheduler before schedpatch. It is read afresh for every plan."""
 
+import contextlib
 import shlex
 from collections.abc import Iterator
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
-from schedpatch.model import Base, BaseFiles, Finding, Source, State, Target
+from schedpatch.model import Adoption, Base, BaseFiles, Finding, Refused, Source, State, Target, digest
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
@@ -16,6 +17,8 @@ _UNWIRED = "was wired in by hand, and an upgrade or an installer has taken it ou
 
 def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Finding]]:
     """What there is of it, and a finding for each part that is missing or that an upgrade has unwired."""
+    if state.adoption:
+        return state.adoption.as_base(), _changes_since(state.adoption, wiring)
     found, missing = _as_wired(session, wiring)
     earlier = unwired(wiring, state)
     if earlier is None:
@@ -29,6 +32,29 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
     remedy = "To drop them, move the file away and run `schedpatch apply`."
     kept = Finding("warning", "base-kept", message, earlier.config or earlier.policy or "", remedy)
     return Base(config, policy, is_unwired=True), [kept]
+
+
+def digest_of(base: Base) -> str:
+    """Of its files. A ConfigMap cannot be read at every look."""
+    files = (each for each in (base.config, base.policy) if each and each.name.startswith("/"))
+    return digest("".join(each.text for each in files).encode(errors="replace"))
+
+
+def has_changed(adoption: Adoption, found: Base) -> bool:
+    """Not if it has gone, as it does in an upgrade."""
+    return bool(found.config or found.policy) and digest_of(found) != adoption.digest
+
+
+def _changes_since(adoption: Adoption, wiring: Wiring) -> list[Finding]:
+    paths = (adoption.files.config, adoption.files.policy)
+    with contextlib.suppress(Refused):
+        config, policy = (wiring.host.source(path) if path else None for path in paths)
+        found = Base(config, policy)
+        if has_changed(adoption, found):
+            message = "has changed since it was adopted, and is no longer read"
+            remedy = "To put it in place of the adopted patches, run `schedpatch adopt`."
+            return [Finding("warning", "base-changed", message, paths[0] or paths[1] or "", remedy)]
+    return []
 
 
 def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
@@ -55,6 +81,8 @@ def lost(files: BaseFiles) -> Finding:
 
 
 def files_of(base: Base) -> BaseFiles:
+    if base.adoption:
+        return base.adoption.files
     config, policy = (
         each.name if each and each.name.startswith("/") else None for each in (base.config, base.policy)
     )
@@ -110,7 +138,7 @@ def _configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> S
         problem = "it does not exist" if data is None else f"it has no {POLICY_KEY}"
     except ApiError as error:
         problem = str(error)
-    remedy = f"Make it reachable, or save its {POLICY_KEY} and run: schedpatch apply -f FILE --force"
+    remedy = f"Make it reachable, or save its {POLICY_KEY} and run: schedpatch apply -f {POLICY_KEY} --force"
     return _missing(f"holds the scheduler's Policy, and cannot be read: {problem}", where, remedy)
 
 

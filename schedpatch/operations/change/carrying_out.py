@@ -63,7 +63,7 @@ def open_journal(job: Job, change: Change) -> Change:
     executor = Executor(host, clock, change.node.user, job.store, revision)
     executor.journal(supervisor.traits.restart_command)
     change = replace(change, executor=executor)
-    if _restarts(change) and supervisor.traits.restarts_api_server and not revision.uninstalls:
+    if _restarts(change) and supervisor.traits.restart_command and not revision.uninstalls:
         change = change.noting(*job.held.enter_context(undo_timer.armed(host, job.store, revision.number)))
     job.held.enter_context(_undone_on_failure(job, change, revision))
     return change

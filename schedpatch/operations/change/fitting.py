@@ -17,15 +17,26 @@ def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
     node, needs = wiring.node, rendering.needs
     named = flags.files_in(needs.applied_to(node.base_flags))
     files, found = [path for path in needs.files if path not in named], []
+    for source in needs.mounts.values():
+        if not wiring.host.exists(source):
+            found.append(
+                Finding(
+                    "error",
+                    "file-missing",
+                    "is to be mounted, and is not on this node",
+                    source,
+                    "Put it there.",
+                )
+            )
     for path in files:
         if not wiring.host.is_file(path):
             message = "is named in an extender's tlsConfig, and is not a file on this node"
             found.append(Finding("error", "file-missing", message, path, "Put it there."))
     for path, name in named.items():
-        seen = None if path in node.added_mounts else wiring.host_path(path)
+        seen = needs.mounted_from(path) or (None if path in node.added_mounts else wiring.host_path(path))
         if wiring.host.is_file(seen or path):
             files += [] if seen else [path]
-            if wiring.host_path(path) is None and name not in needs.flags:
+            if not (seen or wiring.host_path(path)) and name not in needs.flags:
                 message = f"--{name} names {path}, {faults.UNMOUNTED}; schedpatch mounts it"
                 found.append(Finding("warning", "not-mounted", message, node.wiring_files[0]))
         elif seen or is_stock(_image(node, needs)):  # Another image may hold the file itself.

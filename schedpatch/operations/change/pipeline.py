@@ -43,9 +43,12 @@ CONCLUDE: tuple[Phase, ...] = (
 
 def preview(session: Session, request: Request) -> Change:
     """Every check, and no write."""
-    if pending := session.store.pending():  # The files are not what a plan would start from.
+    session = replace(session, lenient=request.policy.goes_back)
+    job = Job(
+        session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state), dry_run=True
+    )
+    if pending := job.store.pending():  # The files are not what a plan would start from.
         raise Refused(replace(unfinished(session, pending), severity="error"))
-    job = Job(session, request, session.store, dry_run=True)
     return through(PREPARE, job, preparing.detect(job))
 
 

@@ -22,6 +22,7 @@ from schedpatch.model import (
     Rendering,
     Source,
     State,
+    Target,
     digest,
 )
 from schedpatch.operations.change import base, fitting, services
@@ -34,7 +35,7 @@ from schedpatch.wiring.protocol import Wiring
 def make_plan(session: Session, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     if not desired.installed:
         return _removal(wiring, state, desired)
-    found, remarks = base.read(session, wiring, state)
+    found, remarks = base.read(session, wiring, replace(state, adoption=desired.adoption))
     try:
         rendering = render(session, wiring, state, found, desired.patches)
     except Refused as refused:
@@ -49,14 +50,11 @@ def render(
     session: Session, wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]
 ) -> Rendering:
     """Raises `Refused` if there can be no config. An error among its findings is one of this node's."""
-    node, target, cluster_dns = wiring.node, base.target(wiring, found), None
-    # What was chosen for the recorded patches stands, or a newer schedpatch would restart the scheduler.
-    if state.needs and tuple(patches) == state.patches:
-        if state.version and state.version.minor == target.version.minor:
-            target = replace(target, api=_api_in_force(wiring.host, node))
-        if not found.is_unwired or state.base == base.files_of(found):
-            cluster_dns = state.needs.cluster_dns
-    rendering = compose(replace(target, addresses=state.addresses), found, patches)
+    node, target, cluster_dns = wiring.node, target_for(wiring, state, found, patches), None
+    is_same_base = not found.is_unwired or state.base == base.files_of(found)
+    if state.needs and tuple(patches) == state.patches and is_same_base:
+        cluster_dns = state.needs.cluster_dns
+    rendering = compose(target, found, patches)
     new = {patch.name for patch in patches if patch not in state.patches}
     addresses = services.addresses(session, node, rendering, new)
     if addresses != rendering.needs.addresses:
@@ -66,6 +64,15 @@ def render(
         rendering,
         findings=(*rendering.findings, *fitting.patches_flags(node, state, patches, rendering.needs)),
     )
+
+
+def target_for(wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]) -> Target:
+    """What was chosen for the recorded patches stands, or a newer schedpatch would restart the scheduler."""
+    target = replace(base.target(wiring, found), addresses=state.addresses)
+    is_same_version = state.version and state.version.minor == target.version.minor
+    if state.needs and tuple(patches) == state.patches and is_same_version:
+        return replace(target, api=_api_in_force(wiring.host, wiring.node))
+    return target
 
 
 def _api_in_force(host: Host, node: Node) -> str | None:
@@ -98,13 +105,14 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         agent_input=desired.agent_input,
         held=desired.held,
         base=base.files_of(found),
+        adoption=desired.adoption,
     )
     findings = [*rendering.findings, *rewiring.findings]
     if config_changed and node.wired and state.needs is None and any(edit.before for edit in writes):
         message = (
             "is in use, but no patches are recorded for it, so whatever it holds beyond these would be lost"
         )
-        remedy = "Give every patch in one apply; the file itself will do, with -f NAME=FILE."
+        remedy = f"The file itself will do as a patch: schedpatch apply -f earlier={writes[-1].path}"
         findings.append(Finding("error", "state-lost", message, writes[-1].path, remedy, forceable=True))
     return Plan(edits, config_changed or rewiring.restart, goal, rendering, tuple(findings))
 

@@ -28,6 +28,7 @@ class Policy:
     """With nothing to restart, it still shows that pods get scheduled. The agent looks too often for that."""
     needs_health: bool = False
     """Finding nothing to do is no success while the scheduler is unhealthy."""
+    always_restarts: bool = False
     goes_back: bool = False
     """It does without a writable state folder, the kubelet's settings, and the manifest's layout."""
     skips_damaged_state: bool = False
@@ -37,6 +38,7 @@ class Policy:
 
 
 APPLY = Policy(Queueing(patience=60), replaces_lost_base=True, confirms=True, needs_health=True)
+RESTART = replace(APPLY, always_restarts=True)
 REPAIR = Policy(Queueing())
 # It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
 _CANNOT_START = frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})

@@ -4,12 +4,12 @@ import contextlib
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host import Clock, Interrupted
+from schedpatch.host import Clock, Instance, Interrupted
 from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, errors_in
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.verify import before, health
+from schedpatch.verify import before, extender_health, health
 from schedpatch.verify.before import scheduler
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.wiring.protocol import Wiring
@@ -46,10 +46,11 @@ def plan_edits(job: Job, change: Change) -> Change:
     if desired is None:
         return change
     plan = make_plan(job.session, change.wiring, change.state, desired)
+    plan = replace(plan, restart=plan.restart or job.request.policy.always_restarts)
     plan = cleanup.sparing_named_configs(job.session, change.node, plan)
     needed = _worth_recording(change.state, plan) or job.store.has_damage()
     replaced = _replacements(change.state, plan.goal) if job.request.input else []
-    return replace(change, plan=plan, needed=needed).noting(*replaced)
+    return replace(change, plan=plan, needed=needed).noting(*desired.findings, *replaced)
 
 
 def compare_with_running(job: Job, change: Change) -> Change:
@@ -62,11 +63,18 @@ def compare_with_running(job: Job, change: Change) -> Change:
     if now.instance is None or now.problem:
         return change.noting(Gap(f"the scheduler is unhealthy: {now.problem}"))
     loaded = health.loaded(change.wiring, now.instance, plan.rendering)
-    if not loaded.differences:
+    behind = [*loaded.differences, *map(str, _stale_tls(job, change, now.instance))]
+    if not behind:
         return change.noting(Proven("health"), Gap(loaded.gap) if loaded.gap else Proven("configz"))
-    message = f"the running scheduler is behind its files: {loaded.differences[0]}"
+    message = f"the running scheduler is behind its files: {behind[0]}"
     change = change.noting(Finding("note", "not-loaded", message))
     return replace(change, plan=replace(plan, restart=True), needed=True)
+
+
+def _stale_tls(job: Job, change: Change, instance: Instance) -> list[Finding]:
+    """The first release let these be, and an agent that is merely newer must restart nothing."""
+    is_news = job.request.policy.confirms or change.state.base is not None
+    return extender_health.stale_tls(change.wiring, instance, since=0 if is_news else job.session.began)
 
 
 def _once_healthy(job: Job, change: Change) -> health.Health:

@@ -18,7 +18,7 @@ from schedpatch.verify import after, health
 from schedpatch.verify.after.watch import Watch
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import NoStandby, Supervisor, Wiring
-from schedpatch.wiring.service.supervisor import INIT_SYSTEMS
+from schedpatch.wiring.service.supervisor import supervisor_of
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.supervisor import PodSupervisor
 
@@ -65,7 +65,7 @@ class Replay:
         host, facts = self._host, self._checkpoint.supervision
         if facts.by == "kubelet":
             return PodSupervisor(host, facts, Pod.parse(host.read(facts.target), facts.target))
-        return INIT_SYSTEMS[facts.by](host, facts)
+        return supervisor_of(host, facts)
 
     def _remainder(self, edit: Edit) -> Iterator[Edit]:
         now = self._host.read(edit.path)

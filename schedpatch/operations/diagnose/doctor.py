@@ -2,29 +2,32 @@
 
 import contextlib
 import re
+import shlex
 from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import rules_for
+from schedpatch.config.tables.flags import POLICY_FLAGS
 from schedpatch.model import Finding, Node, Refused, State, errors_in
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.operations.diagnose import status
+from schedpatch.operations.diagnose import patchers, status
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.store.format import Damaged
 from schedpatch.verify import access, faults, health, in_force
 from schedpatch.wiring import logs
-from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.protocol import Wiring, on_host
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 CONVERT = "schedpatch apply"
 KNOWN_ERRORS = {
     r"no kind .* is registered for version": f"Its apiVersion is wrong here. Run: {CONVERT}",
     r"no configuration has been provided": f"The config names no kubeconfig. Run: {CONVERT}",
     r"unknown flag: --(policy|use-legacy)": f"Policy was removed in 1.23. To migrate it, run: {CONVERT}",
-    r"unknown flag": "Remove that flag; if it is a patch: schedpatch uninstall arg.FLAG",
-    r"cannot unmarshal|strict decoding": "For the line, run: schedpatch validate FILE --kube-version V",
+    r"unknown flag": "Remove that flag; if it is a patch: schedpatch uninstall arg.{flag}",
+    r"unmarshal|strict decoding": "For the line: schedpatch validate {config} --kube-version {version}",
     r"Plugin .* does not exist": "Correct the name, or run a build that has it: schedpatch apply --image REF",
-    r"missing policy config file|is a directory": "It cannot see its file. Run: schedpatch apply -f FILE",
+    r"missing policy config file|is a directory": f"Put its file in place, and run: {CONVERT}",
     r"address already in use": "Another process holds its port. Find it with: ss -ltnp",
 }
 # Faults that `apply` mends by itself, by converting the base.
@@ -52,6 +55,11 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
     except Refused as refused:
         message = f"the running scheduler was not checked: {refused}"
         findings.append(Finding("warning", "not-checked", message))
+    findings += (
+        patchers.at_work(session, wiring)
+        if wiring.node.base_flags.keys() & {*PATH_FLAGS, *POLICY_FLAGS}
+        else ()
+    )
     findings = _with_working_remedies(session, wiring, findings)
     unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
     return wiring.node, [
@@ -104,7 +112,7 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     config = in_force.config(wiring)
     if config and not node.wired and health.changed_since_start(host, config.name, now.instance):
         message = "was edited after the scheduler started, and is read only at start-up"
-        remedy = f"Restart the scheduler with it, checked and verified: schedpatch apply -f {config.name}"
+        remedy = "Restart the scheduler with it, checked and verified: schedpatch restart"
         findings.append(Finding("error", "config-stale", message, config.name, remedy))
     if config and node.version and not node.wired:
         with contextlib.suppress(ApiError), access.as_scheduler(wiring) as api:  # `status` has said so.
@@ -125,4 +133,10 @@ def _crash(wiring: Wiring) -> list[Finding]:
         return []
     remedies = (remedy for pattern, remedy in KNOWN_ERRORS.items() if re.search(pattern, error))
     remedy = next(remedies, "If a patch caused it, run: schedpatch rollback")
+    flag, config = re.search(r"unknown flag: --([\w-]+)", error), wiring.node.flags.get("config", "")
+    remedy = remedy.format(
+        flag=flag[1] if flag else "FLAG",
+        config=shlex.quote(on_host(wiring, config)),
+        version=wiring.node.version or "V",
+    )
     return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=remedy)]

@@ -8,7 +8,17 @@ from typing import Any
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.model import Finding, Refused, Rendering, Revision, State, errors_in, is_resource, refusal
+from schedpatch.model import (
+    Finding,
+    Plan,
+    Refused,
+    Rendering,
+    Revision,
+    State,
+    errors_in,
+    is_resource,
+    refusal,
+)
 from schedpatch.operations import reports
 from schedpatch.operations.change import handover, undo
 from schedpatch.operations.change.planning import make_plan
@@ -85,7 +95,7 @@ def of_node(session: Session) -> Status:
 def of_cluster(session: Session) -> Status:
     if not session.supervises:
         message = "--cluster asks the API server, which --offline rules out"
-        raise refusal("offline", message, remedy="Drop one of them.")
+        raise refusal("offline", message, remedy="Drop one of them.", retry="no --cluster")
     status = of_node(session)
     status = replace(status, findings=[each for each in status.findings if each.code != "not-in-effect"])
     wanted = digest_of(status.state.patches) if status.state.installed else None
@@ -127,11 +137,19 @@ def _with_files(session: Session, status: Status) -> tuple[Status, Rendering | N
     except Refused as refused:
         kept = Finding("note", "config-kept", "the running config stays as it is")
         return status.noting(*refused.findings, kept, in_sync=False if node.version else None), None
+    found = drift(plan)
+    return status.noting(*found, in_sync=not errors_in(found)), plan.rendering
+
+
+def drift(plan: Plan) -> list[Finding]:
+    """From the plan for the recorded patches."""
     found = [replace(each, forceable=False) for each in plan.findings if each.severity != "note"]
     if not errors_in(found):
-        drift = "is not as the recorded patches need it"
-        found += (Finding("error", "drift", drift, e.path, APPLY) for e in plan.edits if not e.retires_config)
-    return status.noting(*found, in_sync=not errors_in(found)), plan.rendering
+        message = "is not as the recorded patches need it"
+        found += (
+            Finding("error", "drift", message, e.path, APPLY) for e in plan.edits if not e.retires_config
+        )
+    return found
 
 
 def _with_process(session: Session, status: Status, rendering: Rendering | None) -> Status:
@@ -149,7 +167,8 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
     faults = list(
         filter(None, extender_health.check(status.wiring, now.instance, connect, events=True).values())
     )
-    return status.noting(*faults, in_effect=status.in_effect and not faults)
+    in_sync = status.in_sync and all(each.code != extender_health.STALE for each in faults)
+    return status.noting(*faults, in_effect=status.in_effect and not faults, in_sync=in_sync)
 
 
 def _with_loaded(status: Status, loaded: health.Loaded) -> Status:

@@ -52,7 +52,7 @@ def stock(session: Session, given: Given, scheduler: str | None) -> Sides:
     binary = _checked(scheduler)
     version = _version(binary, session.version, "--kube-version says")
     target = Target(version, "/etc/kubernetes/schedpatch", None)
-    before, after = compose(target, Base(), ()), compose(target, Base(), given.patches)
+    before, after = compose(target, Base(), ()), compose(target, Base(), given.alone())
     # With no node, there is no kubeconfig to miss.
     findings = [each for each in after.findings if each not in before.findings]
     return Sides(_trial(binary, version, before, {}), _trial(binary, version, after, {}), findings)

@@ -25,6 +25,7 @@ CHECKS = (
     Check("supervisor", scheduler.can_be_restarted, when=Proposal.restarts),
     Check("health", scheduler.is_healthy, when=Proposal.reconfigures),
     Check("trial run", trial_run.accepts_the_config, when=Proposal.reconfigures),
+    Check("TLS files", dependencies.tls_files_load, when=Proposal.starts_anew),
     Check("port", slow_faults.port_is_free, when=Proposal.reconfigures),
     Check("master", slow_faults.master_answers, when=Proposal.reconfigures),
     Check("extenders", dependencies.extenders_answer, when=Proposal.needs_proof),

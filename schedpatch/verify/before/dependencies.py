@@ -1,6 +1,8 @@
 """Checks on what the new config relies on: its extenders, and its access to the API."""
 
 from schedpatch.cluster.members import ApiError
+from schedpatch.config.tables.schema import TLS_FILES
+from schedpatch.host import http
 from schedpatch.model import CONFIG_FILE, Finding, Source
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
@@ -15,6 +17,27 @@ def extenders_answer(proposal: Proposal) -> list[Finding]:
     found = ((each, extenders.as_finding(each, problem)) for each, problem in problems if problem)
     # One that stands in the way already, just as it is, is not this change's doing.
     return [finding.waived() if each in in_use else finding for each, finding in found]
+
+
+def tls_files_load(proposal: Proposal) -> list[Finding]:
+    """Where no trial run can tell. They are not schedpatch's, so no rollback would bring good ones back."""
+    if proposal.wiring.program.binary() and proposal.plan.rendering:
+        return []
+    rendering, found = proposal.plan.rendering, []
+    for extender in rendering.extenders if rendering else in_force.extenders(proposal.wiring):
+        files = {key: value for key, value in (extender.get("tlsConfig") or {}).items() if key in TLS_FILES}
+        authority, chain, key = (proposal.client.pem(files, kind) for kind in ("ca", "cert", "key"))
+        try:
+            http.tls_context(authority, chain + b"\n" + key if chain and key else None)
+        except http.Unreachable as error:
+            message, where = (
+                f"the scheduler would not start: {error}",
+                " and ".join(filter(None, files.values())),
+            )
+            found.append(
+                Finding("error", "tls-unusable", message, where, "Put a matching set there.", forceable=True)
+            )
+    return found
 
 
 def access_is_granted(proposal: Proposal) -> list[Finding]:

@@ -38,6 +38,10 @@ class Proposal:
     def reconfigures(self) -> bool:
         return self.restarts() and self.plan.rendering is not None
 
+    def starts_anew(self) -> bool:
+        """Any restart but an uninstall's, which nothing of this kind may stop."""
+        return self.reconfigures() or (self.restarts() and not self.plan.edits)
+
     def configures(self) -> bool:
         return self.plan.restart and self.plan.rendering is not None
 
@@ -58,7 +62,7 @@ class Proposal:
     def client(self) -> Client:
         needs, instance = self.plan.goal.needs, self.health.instance if self.health else None
         cluster_dns = self.wiring.node.cluster_dns or bool(needs and needs.cluster_dns)
-        return client.of(self.wiring, instance, self.connect, cluster_dns)
+        return client.of(self.wiring, instance, self.connect, cluster_dns, needs)
 
     @cached_property
     def binary(self) -> str:

@@ -23,7 +23,16 @@ def has_the_given_version(proposal: Proposal) -> list[Finding]:
     if actual is None or actual.minor == given.minor:
         return []
     message = f"--kube-version says {given}, but the {witness} is {actual}"
-    return [Finding("error", "wrong-version", message, remedy="Leave it out.", forceable=True)]
+    return [
+        Finding(
+            "error",
+            "wrong-version",
+            message,
+            remedy="Leave it out.",
+            forceable=True,
+            retry="no --kube-version",
+        )
+    ]
 
 
 def can_be_restarted(proposal: Proposal) -> list[Finding]:

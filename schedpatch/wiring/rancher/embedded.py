@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from schedpatch.config.tables.flags import GATES
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Needs, Node, Refused, refusal
-from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
-from schedpatch.wiring.rancher import prestart_hook, server_edit
+from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor, require_no_pod
+from schedpatch.wiring.rancher import server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, Item, ServerSettings, supervisor_for
+from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
 
@@ -43,7 +44,7 @@ class EmbeddedScheduler:
         if method not in LASTING or (method == "unit" and service.init != "systemd"):
             choices = " or ".join(LASTING) if service.init == "systemd" else "drop-in"
             message = f"this node has no method {method}"
-            raise refusal("bad-method", message, remedy=f"Use --method {choices}.")
+            raise refusal("bad-method", message, remedy=f"Use --method {choices}.", retry="no --method")
         config_dir = f"{settings.data_dir}/schedpatch"
         self._unwired = server_edit.unwired(settings, config_dir)
         self._changes_method = in_use not in (None, method)
@@ -87,18 +88,16 @@ class EmbeddedScheduler:
         )
 
     def _wired(self, needs: Needs) -> ServerSettings:
-        program = self._settings.program
-        if needs.image:
-            message = f"the scheduler is built into {program}, so it has no image to replace"
-            remedy = "Run that image as a second scheduler in a Deployment."
-            raise refusal("image-unsupported", message, remedy=remedy)
-        if needs.cluster_dns:
-            raise no_cluster_dns(f"{program} runs the scheduler as a host process")
+        require_no_pod(needs, self._settings.program)
         items = server_edit.items_for(needs, self._unwired)
         if self.node.method == "unit":
             stray = self._unwired.stray_word
             if stray and stray.ends_options and (fault := self._unwired.stray_finding("error")):
-                raise Refused(replace(fault, remedy=f"{fault.remedy} Or use --method drop-in."))
+                raise Refused(
+                    replace(
+                        fault, remedy=f"{fault.remedy} Or use --method drop-in.", retry="--method=drop-in"
+                    )
+                )
             return server_edit.with_arguments(self._unwired, items)
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
@@ -144,9 +143,3 @@ def watched_files(settings: ServerSettings) -> tuple[str, ...]:
     usual_drop_in = f"{settings.main_file}.d/{server_edit.DROP_IN}"
     paths = (settings.service.file, settings.main_file, *settings.files, usual_drop_in)
     return tuple(dict.fromkeys((*paths, prestart_hook.path(settings.service))))
-
-
-def no_cluster_dns(reason: str) -> Exception:
-    message = f"an extender is addressed by a Service name, which would not resolve: {reason}"
-    remedy = "Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL"
-    return refusal("dns-unsupported", message, remedy=remedy)

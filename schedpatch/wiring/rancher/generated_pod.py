@@ -10,9 +10,10 @@ from typing import Any
 from schedpatch.config.tables.versions import same_image, split_image
 from schedpatch.host import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
-from schedpatch.wiring.protocol import Hints, Rewiring
-from schedpatch.wiring.rancher import embedded, prestart_hook, server_binary, server_edit
+from schedpatch.wiring.protocol import Hints, Rewiring, no_cluster_dns
+from schedpatch.wiring.rancher import embedded, server_binary, server_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
+from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.wiring import Site, StaticPod, sibling_image
 
@@ -82,10 +83,10 @@ class GeneratedPod:
     def _wired(self, needs: Needs) -> ServerSettings:
         program = self._settings.program
         if needs.cluster_dns:
-            raise embedded.no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
+            raise no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
         keys: dict[str, Any] = {f"{SCHEDULER_ARG}+": server_edit.items_for(needs, self._unwired)}
         if mounts := self._extra_mounts(needs):
-            keys[f"{EXTRA_MOUNT}+"] = [f"{path}:{path}:ro" for path in mounts]
+            keys[f"{EXTRA_MOUNT}+"] = [f"{needs.mounts.get(path, path)}:{path}:ro" for path in mounts]
         if image := needs.image:
             if image.needs_root:
                 raise refusal(
@@ -94,12 +95,21 @@ class GeneratedPod:
                     f"and {program} has no setting for runAsUser",
                     remedy="Rebuild it with `USER 0`, or run it as a second scheduler in a Deployment.",
                 )
+            if image.binary not in (None, "kube-scheduler", "/bin/kube-scheduler"):
+                message = (
+                    f"{program} always runs kube-scheduler from the image's PATH, and not {image.binary}"
+                )
+                raise refusal(
+                    "image-unsupported", message, remedy="Rebuild the image with the program there."
+                )
             keys[IMAGE] = image.ref
         return server_edit.with_drop_in(self._unwired, keys, self.node.version)
 
     def _extra_mounts(self, needs: Needs) -> list[str]:
         """Files that the server would not mount by itself. Mounting one twice invalidates the pod."""
-        added = self._pod.rewire(needs, config_changed=True).displaced.added_mounts if needs.files else ()
+        if not (needs.files or needs.mounts):
+            return []
+        added = self._pod.rewire(needs, config_changed=True).displaced.added_mounts
         mounts = [path for path in added if path not in needs.flags.values()]
         version = self.node.known_version()
         too_old = version < KubeVersion(27) or version.patch < FILE_MOUNTS_SINCE.get(version.minor, 0)
@@ -118,7 +128,7 @@ def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str
     replaced = {name: value for name, value in server.built_in_flags.items() if name not in theirs}
     added = {name: Swap(value, replaced.get(name)) for name, value in ours.scheduler_flags().items()}
     image, their_image = ours.value(IMAGE), unwired.value(IMAGE) or stock_image
-    mounts = tuple(item.value.partition(":")[0] for item in ours.items(EXTRA_MOUNT))
+    mounts = tuple(item.value.partition(":")[2].removesuffix(":ro") for item in ours.items(EXTRA_MOUNT))
     return Displaced(added, {"image": Swap(image, their_image)} if image and their_image else {}, mounts)
 
 

@@ -3,10 +3,8 @@
 Ours are only ever added last, where they win, so nothing of the user's is displaced.
 """
 
-import json
-import os
 import posixpath
-import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -17,15 +15,12 @@ from schedpatch.config.tables import flags
 from schedpatch.model import CONFIG_FILES, Edit, KubeVersion, Needs, Refused, refusal
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
-from schedpatch.wiring.service import unit_file
+from schedpatch.wiring.service import arguments
+from schedpatch.wiring.service.prestart_hook import HEADER, is_ours
 from schedpatch.wiring.service.unit_file import Word
 
 DROP_INS_SINCE = KubeVersion(21)
 DROP_IN = "zz-schedpatch.yaml"
-HEADER = "# Written by schedpatch. Remove it with `schedpatch uninstall`.\n"
-# Names our words in the unit itself, so that they can be removed without the state folder.
-MARKER = "# schedpatch added to ExecStart: "
-_MARKER_LINE = re.compile(rf"^{MARKER}(\[.*\])\r?\n", re.MULTILINE)
 
 
 def items_for(needs: Needs, base: ServerSettings) -> list[str]:
@@ -33,7 +28,11 @@ def items_for(needs: Needs, base: ServerSettings) -> list[str]:
     for item in base.items(SCHEDULER_ARG):
         name, _, value = as_flag(item.value)[2:].partition("=")
         if needs.flags.get(name, "") is None:
-            keep = f", then run: schedpatch apply -f {value}" if name == "policy-config-file" else "."
+            keep = (
+                f", then run: schedpatch apply -f {shlex.quote(value)}"
+                if name == "policy-config-file"
+                else "."
+            )
             message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
             raise refusal("dead-flag", message, where=item.origin, remedy=f"Remove that item{keep}")
     return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
@@ -58,13 +57,8 @@ def with_drop_in(base: ServerSettings, values: dict[str, Any], version: KubeVers
 
 
 def with_arguments(base: ServerSettings, items: Sequence[str]) -> ServerSettings:
-    command, text = base.service.command, base.service.text
-    assert command is not None
-    words = [base.service.literal(f"--{SCHEDULER_ARG}={item}") for item in items]
-    text = unit_file.append_words(text, command, words)
-    marker = MARKER + json.dumps(words) + ("\r\n" if "\r\n" in text else "\n")
-    text = text[: command.line_start] + marker + text[command.line_start :]
-    return replace(base, service=base.service.with_text(text))
+    words = [f"--{SCHEDULER_ARG}={item}" for item in items]
+    return replace(base, service=arguments.added(base.service, words))
 
 
 def unwired(settings: ServerSettings, config_dir: str) -> ServerSettings:
@@ -72,10 +66,7 @@ def unwired(settings: ServerSettings, config_dir: str) -> ServerSettings:
     config_files = [f"{config_dir}/{name}" for name in CONFIG_FILES]
     theirs = (path for path, content in settings.files.items() if not is_ours(content))
     files = {path: _without_our_items(settings, path, config_files) for path in theirs}
-    service = settings.service
-    if service.command:
-        doomed = _our_words(service.command.words, _marked(service.text), config_files)
-        service = service.with_text(_MARKER_LINE.sub("", unit_file.remove_words(service.text, doomed)))
+    service = arguments.removed(settings.service, _naming_ours(settings.service.words, config_files))
     return replace(settings, service=service, files=files)
 
 
@@ -86,7 +77,7 @@ def only_our_drop_in(settings: ServerSettings) -> ServerSettings:
 
 def method_in_use(settings: ServerSettings) -> str | None:
     """None if schedpatch has written neither form, even where somebody wired its config in by hand."""
-    if _marked(settings.service.text):
+    if arguments.marked(settings.service):
         return "unit"
     return "drop-in" if only_our_drop_in(settings).files else None
 
@@ -95,13 +86,9 @@ def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
     """Additions come first, so that a move from one file to another never leaves a gap."""
     paths = sorted({*old.files, *new.files})
     edits = [Edit(path, "settings", old.files.get(path), new.files.get(path)) for path in paths]
-    edits.append(Edit(old.service.file, "unit", os.fsencode(old.service.text), os.fsencode(new.service.text)))
+    edits.append(arguments.edit(old.service, new.service))
     changed = (edit for edit in edits if edit.before != edit.after)
     return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
-
-
-def is_ours(content: bytes) -> bool:
-    return content.startswith(HEADER.encode())
 
 
 def _names_ours(item: object, config_files: Sequence[str]) -> bool:
@@ -118,16 +105,8 @@ def _without_our_items(settings: ServerSettings, path: str, config_files: Sequen
     return yaml_edit.rewrite(content, path, kept) if kept != data else content
 
 
-def _marked(text: str) -> list[str]:
-    try:
-        return [str(word) for line in _MARKER_LINE.findall(text) for word in json.loads(line)]
-    except (ValueError, RecursionError):
-        return []
-
-
-def _our_words(words: Sequence[Word], marked: Sequence[str], config_files: Sequence[str]) -> set[Word]:
-    last_with_value = {word.value: word for word in words}
-    ours = {last_with_value[value] for value in marked if value in last_with_value}
+def _naming_ours(words: Sequence[Word], config_files: Sequence[str]) -> set[Word]:
+    ours = set()
     for previous, word in pairwise(words):
         name, _, item = word.value.partition("=")
         if name.lstrip("-") == SCHEDULER_ARG and _names_ours(item, config_files):
@@ -139,4 +118,4 @@ def _our_words(words: Sequence[Word], marked: Sequence[str], config_files: Seque
 
 def _no_drop_in(message: str, where: str, remedy: str) -> Refused:
     remedy += "; or, on a node that has it, use --method unit."
-    return refusal("drop-in-unusable", message, where=where, remedy=remedy)
+    return refusal("drop-in-unusable", message, where=where, remedy=remedy, retry="--method=unit")

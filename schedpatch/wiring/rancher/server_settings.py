@@ -13,7 +13,7 @@ from schedpatch.config.tables import flags
 from schedpatch.host import Host
 from schedpatch.model import Finding, Refused, Severity, refusal
 from schedpatch.wiring.service.services import Service
-from schedpatch.wiring.service.supervisor import INIT_SYSTEMS, ServiceSupervisor
+from schedpatch.wiring.service.supervisor import ServiceSupervisor, supervisor_of
 
 SCHEDULER_ARG = "kube-scheduler-arg"
 SHORT_FLAGS = {"-c": "config", "-d": "data-dir", "-l": "log", "-o": "write-kubeconfig", "-s": "server"}
@@ -199,7 +199,7 @@ class ServerSettings:
 
 def supervisor_for(host: Host, settings: ServerSettings) -> ServiceSupervisor:
     facts = settings.service.supervision
-    return INIT_SYSTEMS[facts.by](host, replace(facts, logs=settings.value("log") or facts.logs))
+    return supervisor_of(host, replace(facts, logs=settings.value("log") or facts.logs))
 
 
 def loopback(host: Host, settings: ServerSettings) -> str:

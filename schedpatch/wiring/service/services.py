@@ -5,7 +5,7 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -31,6 +31,9 @@ class Service:
     """The one that holds the effective command."""
     text: str
     environment: Mapping[str, str]
+    user: str = ""
+    files: tuple[str, ...] = ()
+    """Of a unit: itself, its drop-ins and its environment files."""
 
     @property
     def is_overridden(self) -> bool:
@@ -41,11 +44,14 @@ class Service:
         return _exec_start(self.text)
 
     @property
+    def words(self) -> list[unit_file.Word]:
+        return self.command.words if self.command else []
+
+    @property
     def argv(self) -> list[str]:
         if self.init == "openrc":
             return _openrc_argv(self.text)
-        words = self.command.words if self.command else []
-        argv = [unit_file.with_specifiers(word.value, self.name) for word in words]
+        argv = [unit_file.with_specifiers(word.value, self.name) for word in self.words]
         if self._expands_variables:
             argv = [part for word in argv for part in unit_file.expand(word, self.environment)]
         return [argv[0].lstrip(EXEC_PREFIXES), *argv[1:]] if argv else []
@@ -56,7 +62,7 @@ class Service:
 
     @property
     def _expands_variables(self) -> bool:
-        program = self.command.words[0].value if self.command and self.command.words else ""
+        program = self.words[0].value if self.words else ""
         return ":" not in program.removesuffix(program.lstrip(EXEC_PREFIXES))
 
     @property
@@ -67,6 +73,10 @@ class Service:
 
     def with_text(self, text: str) -> "Service":
         return replace(self, text=text)
+
+
+def is_scheduler(argv: Sequence[str]) -> bool:
+    return bool(argv) and posixpath.basename(argv[0]).startswith("kube-scheduler")
 
 
 def matching(host: Host, pattern: str) -> list[Service]:
@@ -96,7 +106,13 @@ def unit(host: Host, name: str) -> Service | None:
     holder = next((path for path in reversed(texts) if _exec_start(texts[path])), None)
     if holder is None:
         return None
-    return Service(name, "systemd", holder, texts[holder], _environment(host, name, texts))
+    settings = _settings(name, texts)
+    environment = dict(pair.partition("=")[::2] for pair in settings["Environment"])
+    sourced = [path.removeprefix("-") for path in settings["EnvironmentFile"]]
+    for path in sourced:
+        environment |= unit_file.assignments(host.text(path))
+    user = "".join(settings["User"][-1:])
+    return Service(name, "systemd", holder, texts[holder], environment, user, (*texts, *sourced))
 
 
 def _exec_start(text: str) -> unit_file.Directive | None:
@@ -104,16 +120,13 @@ def _exec_start(text: str) -> unit_file.Directive | None:
     return commands[-1] if commands else None
 
 
-def _environment(host: Host, name: str, texts: Mapping[str, str]) -> dict[str, str]:
-    settings: dict[str, list[str]] = {"Environment": [], "EnvironmentFile": []}
+def _settings(name: str, texts: Mapping[str, str]) -> dict[str, list[str]]:
+    settings: dict[str, list[str]] = {"Environment": [], "EnvironmentFile": [], "User": []}
     for directive in (each for text in texts.values() for each in unit_file.directives(text)):
         if directive.key in settings:
             values = [unit_file.with_specifiers(word.value, name) for word in directive.words]
             settings[directive.key] = settings[directive.key] + values if values else []
-    environment = dict(pair.partition("=")[::2] for pair in settings["Environment"])
-    for path in settings["EnvironmentFile"]:
-        environment |= unit_file.assignments(host.text(path.removeprefix("-")))
-    return environment
+    return settings
 
 
 def _openrc(host: Host, name: str) -> Service | None:

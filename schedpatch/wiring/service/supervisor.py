@@ -1,16 +1,19 @@
-"""Restarting a server that has the scheduler inside it, under systemd or OpenRC."""
+"""Restarting the scheduler's own service, or a server that has it inside, under systemd or OpenRC."""
 
 import abc
 import posixpath
 import re
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from schedpatch.config.tables import flags
 from schedpatch.host import ChangeFailed, Clock, Host, Instance
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
 from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
+from schedpatch.wiring.service import services
 from schedpatch.wiring.steps import Action, Step
 
 _OTHERS_REFUSAL = re.compile(r'User \\*"(?!system:kube-scheduler\\*")[^"]+" cannot ')
@@ -60,8 +63,13 @@ class ServiceSupervisor(Supervisor):
     def absence(self) -> Finding | None:
         if not self.stopped():
             return None
-        remedy = "Start it first, or add --offline to edit the files only."
-        return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy)
+        start = (
+            f"rc-service {self._name} start"
+            if self.supervision.by == "openrc"
+            else f"systemctl start {self._name}"
+        )
+        remedy = f"Start it with `{start}`, or add --offline to edit the files only."
+        return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy, retry="--offline")
 
     def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         return edits
@@ -170,6 +178,30 @@ class Systemd(ServiceSupervisor):
         return dict(line.partition("=")[::2] for line in shown.output.splitlines())
 
 
+class SchedulerUnit(Systemd):
+    def __init__(self, host: Host, supervision: Supervision) -> None:
+        super().__init__(host, supervision)
+        self.traits = replace(self.traits, timeout=60, settle_seconds=3, restarts_api_server=False)
+        self.restarts = f"{self._name}.service"
+
+    def instance(self) -> Instance | None:
+        """systemd names its child as the main process before that has become the scheduler."""
+        found = super().instance()
+        return found if found and services.is_scheduler(found.argv) else None
+
+    def runs_as_written(self, instance: Instance) -> bool:
+        service = services.unit(self._host, self._name)
+        actual, wanted = (
+            flags.effective(instance.argv[1:]),
+            flags.effective(service.argv[1:] if service else ()),
+        )
+        # systemd fills in more specifiers than are known here.
+        return actual.keys() == wanted.keys() and all(actual[n] == v or "%" in v for n, v in wanted.items())
+
+    def standby(self, edits: Sequence[Edit]) -> Standby:
+        raise NoStandby("the scheduler is a systemd service")
+
+
 class OpenRC(ServiceSupervisor):
     def __init__(self, host: Host, supervision: Supervision) -> None:
         restart = ("rc-service", supervision.target, "restart")
@@ -204,4 +236,7 @@ class OpenRC(ServiceSupervisor):
         self._note_log_end()
 
 
-INIT_SYSTEMS: dict[str, type[Systemd | OpenRC]] = {"systemd": Systemd, "openrc": OpenRC}
+def supervisor_of(host: Host, facts: Supervision) -> ServiceSupervisor:
+    if facts.by == "openrc":
+        return OpenRC(host, facts)
+    return SchedulerUnit(host, facts) if facts.is_scheduler else Systemd(host, facts)

@@ -128,7 +128,7 @@ def append_words(text: str, directive: Directive, words: Sequence[str]) -> str:
     """Add to a command, a line each if its lines all end in a backslash, as installers write them."""
     if not directive.is_well_formed:
         message = f"the unit's {directive.key} has an open quote, or a backslash that does not end its line"
-        remedy = "Repair that (look for a space after a backslash), or use --method drop-in."
+        remedy = "Repair that (look for a space after a backslash), or on k3s, use --method drop-in."
         raise refusal("uneditable", message, remedy=remedy)
     last = directive.words[-1]
     line_end = text.find("\n", last.end) + 1

@@ -37,9 +37,11 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
     if pod.host_path(config_dir) != config_dir:
         is_taken = any(volume.get("name") == VOLUME for volume in pod.volumes)
         _mount(pod, _volume_name(VOLUME, config_dir) if is_taken else VOLUME, config_dir, "DirectoryOrCreate")
-    added = tuple(path for path in needs.files if pod.host_path(path) != path)
-    for path in added:
-        mount_file(pod, path, VOLUME)
+    added = []
+    for path, source in (needs.mounts | {path: path for path in needs.files}).items():
+        if pod.host_path(path) != source:
+            added.append(path)
+            _mount(pod, _volume_name(VOLUME, path), path, "File" if path in needs.files else None, source)
 
     # A preset uid would stop the kubelet from restarting.
     fields: dict[str, str | int | None] = {
@@ -65,7 +67,7 @@ def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[
         # Our own path needs no record: it is recognised wherever it stands.
         if change and (change.theirs is not None or name not in PATH_FLAGS):
             flag_swaps[name] = change
-    displaced = Displaced(flag_swaps, swaps, added, removed_mounts, removed_volumes)
+    displaced = Displaced(flag_swaps, swaps, tuple(added), removed_mounts, removed_volumes)
     record = {key: value for key, value in asdict(displaced).items() if value}
     annotations = {DIGEST: needs.digest} | ({DISPLACED: json.dumps(record)} if record else {})
     pod.metadata["annotations"] = pod.annotations | annotations
@@ -140,9 +142,10 @@ def _volume_name(prefix: str, path: str) -> str:
     return f"{prefix}-{digest(path.encode(errors='replace'))[:8]}"
 
 
-def _mount(pod: Pod, name: str, path: str, kind: str) -> None:
+def _mount(pod: Pod, name: str, path: str, kind: str | None, source: str | None = None) -> None:
+    host_path = {"path": source or path} | ({"type": kind} if kind else {})
     _extend(pod.container, "volumeMounts", [{"mountPath": path, "name": name, "readOnly": True}])
-    _extend(pod.spec, "volumes", [{"hostPath": {"path": path, "type": kind}, "name": name}])
+    _extend(pod.spec, "volumes", [{"hostPath": host_path, "name": name}])
 
 
 def _unmount(pod: Pod, mounts: Collection[dict[str, Any]]) -> tuple[dict[str, Any], ...]:

@@ -51,8 +51,8 @@ class PodSupervisor:
         if kubelet.process(self.host.system):
             return None
         message = "the kubelet is not running, so nothing would restart the scheduler"
-        remedy = "Start it, or add --offline to edit the files only."
-        return Finding("error", "not-running", message, remedy=remedy)
+        remedy = "Start it with `systemctl start kubelet`, or add --offline to edit the files only."
+        return Finding("error", "not-running", message, remedy=remedy, retry="--offline")
 
     def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         manifest, others = self._manifest_among(edits)

@@ -1,6 +1,7 @@
 """Wiring for a scheduler that the kubelet runs from a manifest."""
 
 import posixpath
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -41,7 +42,7 @@ class StaticPod:
     def __init__(self, host: Host, site: Site, kubelet: Kubelet, hints: Hints) -> None:
         if hints.method not in (None, METHOD):
             message = f"{site.distro} has no method {hints.method}, only {METHOD}"
-            raise refusal("bad-method", message, remedy="Leave --method out.")
+            raise refusal("bad-method", message, remedy="Leave --method out.", retry="no --method")
         if kubelet.faults and not hints.lenient:
             raise Refused(*kubelet.faults)
         self._kubelet, self._lenient = kubelet, hints.lenient
@@ -125,6 +126,13 @@ class StaticPod:
             message = f"{image} lacks {wrapper}, which this manifest runs the scheduler through"
             remedy = "Add that program to the image, or run the image as a second scheduler in a Deployment."
             raise refusal("image-unsupported", message, remedy=remedy)
+        taken = {mount.get("mountPath") for mount in self._unwired.mounts} | {self._site.config_dir}
+        for path in sorted(needs.mounts.keys() & taken):
+            if self._unwired.host_path(path) != needs.mounts[path]:
+                message = f"the scheduler's pod has something else mounted at {path}"
+                raise refusal(
+                    "mount-taken", message, where="--mount", remedy="Choose another path in the pod."
+                )
         return pod_edit.wire(self._unwired, needs, self._site.config_dir, set(self._broken_mounts(needs)))
 
     def _already_meets(self, needs: Needs, wanted: Pod) -> bool:
@@ -133,7 +141,8 @@ class StaticPod:
         if pod_edit.HANDOVER in annotations or annotations.get(pod_edit.DIGEST) not in (None, needs.digest):
             return False
         configs = filter(None, map(needs.flags.get, pod_edit.PATH_FLAGS))
-        return pod_edit.runs_alike(self._pod, wanted, (*needs.files, *self._displaced.added_mounts, *configs))
+        paths = (*needs.files, *needs.mounts, *self._displaced.added_mounts, *configs)
+        return pod_edit.runs_alike(self._pod, wanted, paths)
 
     def _broken_mounts(self, needs: Needs) -> Iterator[str]:
         """Faulty mounts of the file that ours replaces; left in, they would keep the pod from starting."""
@@ -189,6 +198,10 @@ def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:
     findings = []
     for path in dict.fromkeys(path for path in configs if path not in (configs[-1], base)):
         message = f"--config is given more than once; {path} is ignored in favour of {configs[-1]}"
-        remedy = "Remove that flag." if path in node.config_files else f"Merge it: schedpatch apply -f {path}"
+        remedy = (
+            "Remove that flag."
+            if path in node.config_files
+            else f"Merge it: schedpatch apply -f {shlex.quote(path)}"
+        )
         findings.append(Finding("warning", "repeated-config", message, where, remedy))
     return findings

@@ -21,6 +21,15 @@ data:
     {{- with .Values.schedulerImage }}
     --image {{ . }}
     {{- end }}
+    {{- with .Values.schedulerBinary }}
+    --binary {{ . }}
+    {{- end }}
+    {{- range compact (.Values.schedulerMounts | default list) }}
+    --mount {{ . }}
+    {{- end }}
+    {{- range compact (.Values.set | default list) }}
+    --set {{ . }}
+    {{- end }}
     {{- range compact (.Values.schedulerArgs | default list) }}
     --scheduler-arg {{ . }}
     {{- end }}

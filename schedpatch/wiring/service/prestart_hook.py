@@ -3,8 +3,13 @@
 from schedpatch.host import Host
 from schedpatch.model import Edit, Finding
 from schedpatch.wiring.protocol import Rewiring
-from schedpatch.wiring.rancher.server_edit import HEADER, is_ours
 from schedpatch.wiring.service.services import Service
+
+HEADER = "# Written by schedpatch. Remove it with `schedpatch uninstall`.\n"
+
+
+def is_ours(content: bytes) -> bool:
+    return content.startswith(HEADER.encode())
 
 
 def path(service: Service) -> str:
@@ -13,8 +18,9 @@ def path(service: Service) -> str:
 
 def rewire(host: Host, service: Service, *, wanted: bool) -> Rewiring:
     program = host.program("schedpatch") if wanted and service.init == "systemd" else None
-    # The dash keeps a failing or missing schedpatch from holding the server down.
-    after = f"{HEADER}[Service]\nExecStartPre=-{program} prestart\n".encode() if program else None
+    # The dash keeps a failing or missing schedpatch from holding the server down. The plus runs it as root.
+    prefix = "-+" if service.user else "-"
+    after = f"{HEADER}[Service]\nExecStartPre={prefix}{program} prestart\n".encode() if program else None
     before = host.read(path(service))
     foreign = before is not None and not is_ours(before)
     edits = () if foreign or before == after else (Edit(path(service), "unit", before, after),)

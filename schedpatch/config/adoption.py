@@ -1,0 +1,123 @@
+"""Split a base into ordinary patches, and the little that only a base can say."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from schedpatch.config import presets, urls
+from schedpatch.config.compose import compose
+from schedpatch.config.convert.lift import LOCK_FIELDS, as_v1
+from schedpatch.config.documents import Map, Place, Report, dump, load, mappings_in
+from schedpatch.config.documents.reading import read_first
+from schedpatch.config.documents.references import tls_files
+from schedpatch.config.merging.carry import NODE_FIELDS
+from schedpatch.config.merging.layers import merge_layers
+from schedpatch.config.tables.schema import DEFAULT_PROFILE, TYPE_META
+from schedpatch.config.tables.versions import POLICY
+from schedpatch.model import Adoption, Base, Patch, Refused, Source, Target, refusal
+
+Locate = Callable[[str], str]
+"""The node's path for one that the scheduler uses."""
+_VAGUE = ("localhost", "scheduler", "api")
+_THE_NODES = (*NODE_FIELDS, *(f"leaderElection.{key}" for key in LOCK_FIELDS), "schedulerName")
+
+
+def split(
+    target: Target, base: Base, others: Sequence[Patch], adoption: Adoption, locate: Locate
+) -> tuple[Adoption, list[Patch]]:
+    """Beside the `others`, the result makes the same config as the base does, or else it is refused."""
+    wanted, report = _outcome(target, base, others), Report()
+    merged = merge_layers(target, base, others, report)
+    patches: list[Patch] = []
+
+    def add(name: str, source: str, document: dict[str, Any], **more: Any) -> str:
+        taken = {each.name for each in (*others, *patches)}
+        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        name = next(each for each in names if each not in taken)
+        patches.append(Patch(name, f"adopted from {source}", dump(document), **more))
+        return name
+
+    order = []
+    for each in merged.config.get("extenders", ()):
+        mounts = mounts_for(Map(each.place, extenders=[each]), locate)
+        document = {"extenders": [as_v1(each)]}
+        order.append(each.place.patch or add(_name(each), each.place.source, document, mounts=mounts))
+    adoption, extenders = replace(adoption, order=tuple(dict.fromkeys(order))), len(patches)
+
+    if base.config:
+        config = _remainder(base.config, None, report.overridden)
+        adoption = replace(adoption, stub=dump(_take_stub(config)))
+        add("config", base.config.name, config)
+    if base.policy:
+        add("policy", base.policy.name, _remainder(base.policy, POLICY, report.overridden) | {"kind": POLICY})
+
+    def differences(some: Sequence[Patch]) -> list[str]:
+        lines = difflib.unified_diff(wanted, _outcome(target, adoption.as_base(), [*others, *some]), n=0)
+        return [line.strip() for line in lines if not line.startswith(("---", "+++", "@@"))]
+
+    for rest in patches[extenders:]:
+        try:
+            if not differences(without := [each for each in patches if each is not rest]):
+                patches = without
+        except Refused:
+            continue
+    if changed := differences(patches):
+        message = f"cannot be split into patches that say the same ({'; '.join(changed[:4])})"
+        remedy = "Leave it as the base, on top of which patches are merged."
+        raise refusal(
+            "not-adoptable", message, where=(base.config or base.policy or Source("", "")).name, remedy=remedy
+        )
+    return adoption, patches
+
+
+def mounts_for(document: Map, locate: Locate) -> dict[str, str]:
+    """The TLS files that the scheduler sees under another path than the node's."""
+    return {path: locate(path) for path, _ in tls_files(document) if locate(path) != path}
+
+
+def _name(extender: Map) -> str:
+    """Its preset's, or else the first word of its URL that says something."""
+    words = re.split(r"[/.:]+", urls.without_password(extender.get("urlPrefix", "")).lower())[1:]
+    telling = (word for word in words if re.fullmatch("[a-z][a-z0-9-]{2,62}", word) and word not in _VAGUE)
+    return presets.recognise(extender) or next(telling, "extender")
+
+
+def _remainder(source: Source, expected: str | None, overridden: Collection[Place]) -> Map:
+    document: Map = read_first(source, expected).value
+    document.discard("extenders")
+    if isinstance(algorithm := document.get("algorithmSource"), Map) and algorithm.pop("policy", None):
+        document.discard("algorithmSource")
+    _prune(document, overridden)
+    return document
+
+
+def _prune(value: Any, overridden: Collection[Place]) -> None:
+    """What a patch overrides in a base would be a conflict between two patches."""
+    if isinstance(value, Map):
+        value.discard(*[key for key in value if value.at(key) in overridden])
+    elif isinstance(value, list):
+        value[:] = [each for each in value if not (isinstance(each, Map) and each.place in overridden)]
+    for each in value.values() if isinstance(value, Map) else value if isinstance(value, list) else ():
+        _prune(each, overridden)
+
+
+def _take_stub(config: Map) -> Map:
+    """The format, the kubeconfig and the lease. And the profiles' names, if the default one is not wanted."""
+    stub = Map(config.place, **{key: config[key] for key in TYPE_META if key in config})
+    config.discard("kind")
+    for *parents, key in (path.split(".") for path in _THE_NODES):
+        if config.dig(*parents, key) is not None:
+            config.section(*parents).move(key, stub.section(*parents))
+    config.discard(*[key for key, value in config.items() if value in (None, {})])
+    names = [each.get("schedulerName") or DEFAULT_PROFILE for each in mappings_in(config.get("profiles"))]
+    if names not in ([], [DEFAULT_PROFILE]) and names[0] != DEFAULT_PROFILE:
+        stub["profiles"] = [{"schedulerName": name} for name in names]
+    return stub
+
+
+def _outcome(target: Target, base: Base, patches: Sequence[Patch]) -> list[str]:
+    files = compose(target, base, patches).files
+    return dump({name: load(Source(name, text)) for name, text in files.items()}).splitlines()

@@ -1,0 +1,79 @@
+"""`--set`: single settings of a patch's extender, which are kept beside the patch's own text."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from schedpatch.config.convert.lift import lift
+from schedpatch.config.documents import Map, Place, Report, choose_from, quote
+from schedpatch.config.documents.parser import parse
+from schedpatch.config.tables import schema
+from schedpatch.config.tables.schema import Only, Value
+from schedpatch.model import Patch, Source, refusal
+
+OPTION = "--set"
+_SPEC = re.compile(r"([^=]+?)\.((?:tlsConfig\.)?[^.=]+)=(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def _fields(shapes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, shape in shapes.items():
+        yield prefix + name, shape.shape if isinstance(shape, Only) else shape
+        if isinstance(shape, dict):
+            yield from _fields(shape, f"{name}.")
+
+
+FIELDS = dict(_fields(schema.EXTENDER))
+
+
+class Setting(NamedTuple):
+    patch: str
+    field: str
+    value: str
+
+
+def parsed(spec: str) -> Setting:
+    """`NAME.FIELD=VALUE`. An empty value removes the field."""
+    if not (match := _SPEC.fullmatch(spec.strip())):
+        remedy = "Write it like csi.httpTimeout=5s."
+        raise refusal("bad-value", "must be NAME.FIELD=VALUE", where=OPTION, remedy=remedy)
+    setting = Setting(*match.groups())
+    if setting.field not in FIELDS:
+        message, remedy = (
+            f"an extender has no field {quote(setting.field)}",
+            choose_from(setting.field, FIELDS),
+        )
+        raise refusal("unknown-field", message, where=OPTION, remedy=remedy)
+    report = Report()
+    _typed(setting, report)
+    report.raise_errors()
+    return setting
+
+
+def put_in(patch: Patch, documents: Sequence[Map], report: Report) -> None:
+    """Into the patch's documents, once they are in v1 form."""
+    extenders = [each for document in documents for each in document.get("extenders", ())]
+    if patch.settings and len(extenders) != 1:
+        message = f"changes a patch that has one extender, and {patch.name} has {len(extenders)}"
+        remedy = f"Edit what `schedpatch show {patch.name}` prints, and give that with -f {patch.name}=FILE."
+        report.error("not-one-extender", Place(OPTION), message, remedy)
+        return
+    for field, value in patch.settings.items():
+        *parents, key = field.split(".")
+        holder = extenders[0].section(*parents)
+        holder.discard(key)
+        _typed(Setting(patch.name, field, value), report).section(*parents).move(key, holder)
+        if parents and not holder:
+            extenders[0].discard(*parents)
+
+
+def _typed(setting: Setting, report: Report) -> Map:
+    """An extender with only this setting."""
+    place = Place(f"{OPTION} {setting.patch}.{setting.field}", patch=setting.patch)
+    extender, (*parents, key) = Map(place), setting.field.split(".")
+    if setting.value:
+        value: Any = setting.value
+        if FIELDS[setting.field] not in (Value.TEXT, Value.BASE64):
+            value = next((each.value for each in parse(Source(place.source, value), place)), value)
+        extender.section(*parents).put(key, value, place)
+    lift(Map(place, extenders=[extender]), None, schema.DEFAULT_PROFILE, report)
+    return extender

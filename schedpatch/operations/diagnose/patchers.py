@@ -1,0 +1,67 @@
+"""Other programs that edit the scheduler's wiring, as some vendors' installers go on doing."""
+
+import contextlib
+import posixpath
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from schedpatch.cluster.members import ApiError
+from schedpatch.config.documents import dig
+from schedpatch.model import Finding, Refused
+from schedpatch.operations.change import base
+from schedpatch.operations.session import Session
+from schedpatch.wiring.protocol import Wiring
+
+CODE = "other-patcher"
+THEN = "It may put an old manifest back as it stops, so then run `schedpatch apply`."
+_READERS = ("kubelet", "kube-scheduler", "go-runner", "k3s", "rke2", "less", "more", "tail", "watch")
+
+
+def at_work(session: Session, wiring: Wiring) -> Iterator[Finding]:
+    if session.supervises:
+        yield from _pods(session, wiring) or _processes(wiring)
+
+
+def _pods(session: Session, wiring: Wiring) -> list[Finding]:
+    """Those that can write the wiring, through a mount that is not simply the whole of `/` or `/etc`."""
+    file = wiring.node.wiring_files[0]
+    folder = posixpath.dirname(file)
+    paths = {file, folder, posixpath.dirname(folder)} - {"/", "/etc"}
+    try:
+        with session.api(wiring.node) as api:
+            pods = api.pods_on(session.name_of(wiring.node))
+    except ApiError:
+        return []
+    found = []
+    for pod in (each for each in pods if _writes(each["spec"], paths)):
+        namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        owner = next(iter(pod["metadata"].get("ownerReferences", ())), {"kind": "Pod", "name": name})
+        if owner["kind"] != "Node":
+            message = f"the pod {namespace}/{name} can write to {folder}, and may undo schedpatch's wiring"
+            stop = f"kubectl --namespace {namespace} delete {owner['kind'].lower()} {owner['name']}"
+            remedy = f"If it patches the scheduler, turn that off in its installer, or run `{stop}`. {THEN}"
+            found.append(Finding("warning", CODE, message, remedy=remedy))
+    return found
+
+
+def _writes(spec: dict[str, Any], paths: set[str]) -> bool:
+    volumes = {
+        each["name"]
+        for each in spec.get("volumes", ())
+        if str(dig(each, "hostPath", "path")).rstrip("/") in paths
+    }
+    mounts = (mount for each in spec["containers"] for mount in each.get("volumeMounts", ()))
+    return any(each["name"] in volumes and not each.get("readOnly") for each in mounts)
+
+
+def _processes(wiring: Wiring) -> Iterator[Finding]:
+    files = [wiring.node.wiring_files[0]]
+    with contextlib.suppress(Refused):
+        files += base.paths(wiring)
+    scheduler = running.identity if (running := wiring.supervisor.instance()) else None
+    for each in wiring.host.system.processes_naming(files):
+        program = posixpath.basename(each.argv[0])
+        if not (program.startswith(_READERS) or each.identity == scheduler):
+            message = f"process {each.pid} ({shlex.join(each.argv)[:200]}) names the scheduler's files"
+            yield Finding("warning", CODE, message, remedy=f"If it patches the scheduler, stop it. {THEN}")

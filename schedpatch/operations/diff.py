@@ -1,0 +1,75 @@
+"""`diff`: the patches and the config between two revisions."""
+
+import posixpath
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from schedpatch.model import CONFIG_FILES, Edit, Finding, Revision, refusal
+from schedpatch.operations import history
+from schedpatch.operations.results import FileChange, diff_of
+from schedpatch.operations.session import Session
+from schedpatch.operations.show import text_of
+
+
+@dataclass(frozen=True)
+class PatchChange:
+    name: str
+    action: Literal["create", "change", "delete"]
+    diff: str
+
+
+@dataclass(frozen=True)
+class DiffResult:
+    before: int
+    after: int
+    patches: list[PatchChange]
+    edits: list[FileChange]
+    findings: list[Finding]
+
+
+def between(session: Session, before: int | None = None, after: int | None = None) -> DiffResult:
+    """From `before` to `after` or to now. With neither, the last change. 0 is the node before schedpatch."""
+    store = session.store
+    kept = list(store.kept())
+    if not kept:
+        raise refusal(history.CODE, "nothing has been applied here", remedy="See `schedpatch show`.")
+    if before is None and after is None:
+        pairs = (_compared(session, old, new) for new, old in pairwise([*kept, None]))
+        return next(
+            (each for each in pairs if each.patches or each.edits), _compared(session, kept[0], kept[0])
+        )
+    numbers = (before or 0, kept[0].number if after is None else after)
+    return _compared(session, *(history.numbered(store, each) if each else None for each in numbers))
+
+
+def _compared(session: Session, old: Revision | None, new: Revision | None) -> DiffResult:
+    texts = [
+        {p.name: text_of(p).encode(errors="replace") for p in each.state.patches} if each else {}
+        for each in (old, new)
+    ]
+    patches = [PatchChange(each.path, each.action, diff_of(each)) for each in _edits(*texts)]
+    configs = _edits(_configs(session, old), _configs(session, new))
+    edits = [FileChange(each.path, each.action, diff_of(each)) for each in configs]
+    return DiffResult(old.number if old else 0, new.number if new else 0, patches, edits, [])
+
+
+def _edits(old: dict[str, bytes], new: dict[str, bytes]) -> list[Edit]:
+    edits = (Edit(name, "config", old.get(name), new.get(name)) for name in sorted({*old, *new}))
+    return [each for each in edits if each.before != each.after]
+
+
+def _configs(session: Session, revision: Revision | None) -> dict[str, bytes]:
+    """A revision holds only the files that it changed. The rest are as their next change found them."""
+    if not (revision and revision.state.needs):
+        return {}
+    flags = revision.state.needs.flags
+    folder = posixpath.dirname(flags.get("config") or flags.get("policy-config-file") or "")
+    contents = {path: session.host.read(path) for path in (f"{folder}/{name}" for name in CONFIG_FILES)}
+    for each in session.store.kept():
+        if each.number >= revision.number:
+            edits = (edit for edit in each.edits if edit.is_config and edit.path in contents)
+            contents |= {
+                edit.path: edit.after if each.number == revision.number else edit.before for edit in edits
+            }
+    return {path: content for path, content in contents.items() if content is not None}

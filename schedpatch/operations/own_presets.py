@@ -1,0 +1,67 @@
+"""The user's own presets: one YAML file each, on the node or beside the patches."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from schedpatch.config.convert.lift import as_v1
+from schedpatch.config.documents import Map, Place, Report
+from schedpatch.config.documents.parser import parse
+from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.presets import Preset
+from schedpatch.config.tables import schema
+from schedpatch.host import Host
+from schedpatch.host.root import unreadable
+from schedpatch.model import Finding, Refused, refusal
+
+FOLDER = "/etc/schedpatch/presets"
+_FILE: schema.Struct = {"summary": schema.TEXT, "notes": [schema.TEXT], "extender": schema.EXTENDER}
+
+
+@dataclass
+class OwnPresets:
+    usable: dict[str, Preset] = field(default_factory=dict)
+    broken: dict[str, Refused] = field(default_factory=dict)
+    """A mistake in one stops only those who ask for it."""
+    warnings: list[Finding] = field(default_factory=list)
+
+
+def folders(root: Path, patch_dir: Path | None) -> list[Path]:
+    """The later one wins."""
+    return [
+        Host(root.absolute(), live=False).path(FOLDER),
+        *([patch_dir.absolute() / "presets"] if patch_dir else []),
+    ]
+
+
+def read(root: Path, patch_dir: Path | None = None) -> OwnPresets:
+    own = OwnPresets()
+    for folder in folders(root, patch_dir):
+        try:
+            files = sorted(folder.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            own.warnings += (each.waived() for each in unreadable(str(folder), error).findings)
+            continue
+        for file in files:
+            if file.suffix.lower() in (".yaml", ".yml", ".json") and not file.name.startswith("."):
+                name = file.stem.lower()
+                try:
+                    own.usable[name] = _preset(name, file)
+                    own.broken.pop(name, None)
+                except Refused as refused:
+                    own.broken[name] = refused
+    return own
+
+
+def _preset(name: str, file: Path) -> Preset:
+    source = Host(Path("/"), live=False).source(str(file))
+    document = next(parse(source, Place(str(file), 1, patch=name)), None) if source else None
+    data, report = document.value if document else None, Report()
+    if isinstance(data, Map):
+        Reader(report).conform(data, _FILE)
+    report.raise_errors()
+    if not (isinstance(data, Map) and data.get("extender")):
+        remedy = "Put the extender's settings under the key extender, as `schedpatch presets` prints them."
+        raise refusal("bad-preset", "has no extender", where=str(file), remedy=remedy)
+    return Preset.of(name, data | {"extender": as_v1(data["extender"])})

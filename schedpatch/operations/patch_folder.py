@@ -1,0 +1,90 @@
+"""The folder of patches that `--patch-dir` names."""
+
+import copy
+import os
+import re
+from pathlib import Path
+
+from schedpatch.config.documents import choose_from
+from schedpatch.host.root import unreadable
+from schedpatch.model import Finding, Patch, refusal
+from schedpatch.operations import own_presets
+from schedpatch.operations.patch_options import Given, PatchOptions, read_source
+
+OPTIONS_FILE = "patches.conf"
+RETIRE_FILE = "retire"
+VOLUME_LINK = "..data"
+PATCH_ENDINGS = (".yaml", ".yml", ".json")
+
+
+def read(options: PatchOptions, folder: Path | None, *also: Patch, root: Path, prune: bool = False) -> Given:
+    """The options and the folder, once. `root` is that of the node whose own presets count."""
+    if prune and not (folder or also or any(options)):
+        message = "would remove every patch, since none is given"
+        raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
+    found = entries(folder)
+    if is_retired(found):
+        given = Given(
+            findings=[
+                Finding(
+                    "note", "retired", f"has a file called {RETIRE_FILE}, so no patch is given", str(folder)
+                )
+            ]
+        )
+    else:
+        given = with_entries(options, found).read(*also, own=own_presets.read(root, folder))
+    given.prune = prune
+    # Here a file's name is its patch's, whichever checkout it is in.
+    in_folder = {each.name for each in given.patches if Path(each.origin) in found}
+    given.by_stem = [name for name in given.by_stem if name not in in_folder]
+    return given
+
+
+def entries(folder: Path | None) -> list[Path]:
+    """A folder that cannot be read is an error, never an empty input."""
+    if folder is None:
+        return []
+    # The kubelet adds and removes a volume's visible links only after it has swapped the content.
+    listed = volume_version(folder) or folder
+    try:
+        names = sorted(entry.name for entry in listed.iterdir())
+    except OSError as error:
+        raise unreadable(str(folder), error) from error
+    return [Path(os.path.normpath(folder.absolute() / name)) for name in names if not name.startswith(".")]
+
+
+def volume_version(folder: Path | None) -> Path | None:
+    """The folder that holds a mounted ConfigMap's present content."""
+    try:
+        return folder / (folder / VOLUME_LINK).readlink() if folder else None
+    except OSError:
+        return None
+
+
+def is_retired(found: list[Path]) -> bool:
+    return any(entry.name == RETIRE_FILE for entry in found)
+
+
+def with_entries(options: PatchOptions, found: list[Path]) -> PatchOptions:
+    options = copy.deepcopy(options)
+    for entry in found:
+        if entry.name == OPTIONS_FILE:
+            _add_lines(options, entry)
+        elif entry.suffix.lower() in PATCH_ENDINGS:
+            options.file.append(str(entry))
+    return options
+
+
+def _add_lines(options: PatchOptions, file: Path) -> None:
+    """One option a line, as on the command line but never quoted: `--extender csi`."""
+    known = {
+        f"--{name.replace('_', '-')}": values for name, values in vars(options).items() if name != "file"
+    }
+    for number, line in enumerate(read_source(str(file)).text.splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        match = re.fullmatch(r"\s*(--[a-z-]+)[=\s]\s*(.*?)\s*", line)
+        if not match or match[1] not in known:
+            remedy = f"Write an option and its value. {choose_from(match[1] if match else '', known)}"
+            raise refusal("bad-input", "is not a patch option", where=f"{file}:{number}", remedy=remedy)
+        known[match[1]].append(match[2])

@@ -1,0 +1,152 @@
+"""Wiring for a scheduler that is a systemd service of its own."""
+
+import contextlib
+import shlex
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from schedpatch.cluster import connect
+from schedpatch.config.documents import references
+from schedpatch.config.tables import flags
+from schedpatch.host import Host
+from schedpatch.model import CONFIG_FILES, Finding, KubeVersion, Needs, Node, Refused, refusal
+from schedpatch.wiring.protocol import Hints, Observer, Program, Rewiring, Supervisor, require_no_pod
+from schedpatch.wiring.service import arguments, prestart_hook, services
+from schedpatch.wiring.service.supervisor import supervisor_of
+from schedpatch.wiring.staticpod import kubelet
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
+from schedpatch.wiring.staticpod.wiring import repeated_config
+
+METHOD = "unit"
+# A flag may be in any environment file, so one that must go is given again, with the value that turns it off.
+_OFF = {"use-legacy-policy-config": "false", "policy-configmap-namespace": "kube-system", "port": "0"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A distro's facts about the scheduler's unit."""
+
+    distro: str
+    service: services.Service
+    config_dir: str
+    lasting: str
+    admin_kubeconfigs: Sequence[str]
+    """Where one may be. It counts only if it is for the scheduler's own cluster."""
+
+
+def supervisor_for(host: Host, service: services.Service) -> Supervisor:
+    return supervisor_of(host, replace(service.supervision, is_scheduler=True))
+
+
+class SchedulerService:
+    def __init__(self, host: Host, unit: Unit, hints: Hints) -> None:
+        if hints.method not in (None, METHOD):
+            message = f"this node has no method {hints.method}, only {METHOD}"
+            raise refusal("bad-method", message, remedy="Leave --method out.", retry="no --method")
+        self.host, self._service = host, (service := unit.service)
+        ours = {f"--{flag}={unit.config_dir}/{name}" for flag in PATH_FLAGS for name in CONFIG_FILES}
+        self._unwired = arguments.removed(service, [word for word in service.words if word.value in ours])
+        named = service.argv[0]
+        binary = named if "/" in named else host.program(named) or named
+        version = hints.version or KubeVersion.printed(
+            host.system.run(binary, "--version", timeout=10).output
+        )
+        source = "--kube-version" if hints.version else binary
+        self.supervisor = supervisor_for(host, service)
+        self.program: Program = _Binary(host, self.supervisor, binary)
+        given = _flags(service)
+        self.node = Node(
+            name=kubelet.hostname(host).lower(),
+            distro=unit.distro,
+            evidence=(
+                f"{service.file} runs {named}",
+                *([f"version {version} from {source}"] if version else []),
+            ),
+            version=version,
+            method=METHOD,
+            config_dir=unit.config_dir,
+            wiring_files=tuple(dict.fromkeys((service.file, *service.files, prestart_hook.path(service)))),
+            base_flags=_flags(self._unwired),
+            flags=given,
+            lasting=unit.lasting,
+            user=_uid(host, service.user),
+            admin_kubeconfigs=_admins(host, unit.admin_kubeconfigs, given) if host.live else (),
+        )
+
+    def host_path(self, path: str) -> str:
+        return path
+
+    def faults(self) -> list[Finding]:
+        service = self._service
+        stray = (
+            Finding(
+                "error",
+                "stray-word",
+                f"{word} is no flag, so the scheduler exits",
+                service.file,
+                "Remove it.",
+            )
+            for word in flags.misread(service.argv[1:])
+        )
+        return [*stray, *repeated_config(service.argv[1:], self.node, service.file)]
+
+    def regenerator(self) -> None:
+        return None
+
+    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+        wanted = self._unwired if needs is None else arguments.added(self._unwired, list(self._words(needs)))
+        restart = _flags(wanted) != self.node.flags
+        edit = arguments.edit(self._service, wanted)
+        edits = (edit,) if edit.before != edit.after and (restart or needs is None) else ()
+        hook = prestart_hook.rewire(self.host, self._service, wanted=needs is not None)
+        return Rewiring(edits + hook.edits, restart, findings=hook.findings)
+
+    def _words(self, needs: Needs) -> Iterator[str]:
+        require_no_pod(needs, self._service.name)
+        for name, value in needs.flags.items():
+            if value is None and flags.dead_flags(version := self.node.known_version(), [name]):
+                holders = (path for path in self._service.files if f"--{name}" in self.host.text(path))
+                policy = self.node.base_flags[name] if name == "policy-config-file" else None
+                remedy = (
+                    f"Remove it{f', then run: schedpatch apply -f {shlex.quote(policy)}' if policy else '.'}"
+                )
+                message = f"Kubernetes {version} has no flag --{name}"
+                raise refusal("dead-flag", message, where=next(holders, self._service.file), remedy=remedy)
+            yield f"--{name}={_OFF.get(name, '') if value is None else value}"
+
+
+@dataclass(frozen=True)
+class _Binary:
+    host: Host
+    observer: Observer
+    path: str
+
+    def binary(self) -> str | None:
+        return f"/proc/{instance.pid}/exe" if (instance := self.observer.instance()) else None
+
+    def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
+        with contextlib.suppress(OSError):
+            if (running := self.binary()) and not self.host.path(self.path).samefile(running):
+                message = "was replaced after the scheduler started, so a restart would also upgrade it"
+                remedy = "Finish that upgrade first."
+                return [Finding("error", "binary-replaced", message, self.path, remedy, forceable=True)]
+        return []
+
+
+def _flags(service: services.Service) -> dict[str, str]:
+    return flags.effective(service.argv[1:])
+
+
+def _uid(host: Host, user: str) -> int:
+    entries = (line.split(":") for line in host.text("/etc/passwd").splitlines())
+    uid = next((each[2] for each in entries if each[0] == user and each[2:]), user)
+    return int(uid) if uid.isdecimal() else 0
+
+
+def _admins(host: Host, candidates: Sequence[str], given: dict[str, str]) -> tuple[str, ...]:
+    with contextlib.suppress(Refused):
+        config = host.source(given["config"]) if given.get("config") else None
+        if own := (config and references.kubeconfig_in(config)) or given.get("kubeconfig"):
+            return connect.of_cluster(host, candidates, own)
+    return ()
