@@ -40,7 +40,7 @@ class Finding:
     remedy: str = ""
     forceable: bool = False
     retry: str = field(default="", repr=False, compare=False)
-    """Internal: an option, as `--NAME=VALUE`, `--NAME` or `no --NAME`, with which the command would pass."""
+    """An option, as `--NAME=VALUE`, `--NAME` or `no --NAME`, with which the command would pass."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}" if self.where else self.message

@@ -25,12 +25,19 @@ SETTLING_ROUNDS = 20
 
 
 class Loop:
-    def __init__(self, session: Session, source: Input, monitor: Monitor, log: AgentLog) -> None:
-        self.session, self.input, self.monitor, self.log = session, source, monitor, log
-        self._wake = threading.Event()
-        self._watched = WatchedFiles(session, source)
+    def __init__(
+        self,
+        session: Session,
+        input: Input,
+        monitor: Monitor,
+        log: AgentLog,
+        _wake: threading.Event | None = None,
+    ) -> None:
+        self.session, self.input, self.monitor, self.log = session, input, monitor, log
+        self._wake = _wake or threading.Event()
+        self._watched = WatchedFiles(session, input)
         self._cluster = ClusterWatch(session, self._wake.set)
-        self._reconciler = Reconciler(session, source, monitor, log)
+        self._reconciler = Reconciler(session, input, monitor, log)
 
     def run(self) -> None:
         """Until `session.stop` is set. Stopping leaves the node as it is."""

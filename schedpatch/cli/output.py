@@ -70,12 +70,8 @@ def document(found: Iterable[Finding] = (), **fields: Any) -> None:
 
 def _document(found: Iterable[Finding], masked: dict[str, Any]) -> None:
     data = {"schemaVersion": SCHEMA_VERSION, **masked}
-    data["findings"] = [_fields(secrets.mask_all(completed(each))) for each in dict.fromkeys(found)]
+    data["findings"] = [secrets.mask_all(vars(completed(each))) for each in dict.fromkeys(found)]
     write(json.dumps(data, indent=2))
-
-
-def _fields(finding: Finding) -> dict[str, Any]:
-    return {name: value for name, value in vars(finding).items() if name != "retry"}
 
 
 def result(value: Any) -> None:

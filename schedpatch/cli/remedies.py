@@ -15,8 +15,9 @@ from schedpatch.model import Finding
 ON_A_NODE = (
     "adopt|apply|detect|diff|doctor|history|plan|render --from-node|restart|rollback|show|status|uninstall"
 )
+# It follows a backtick or a colon, and ends with the next backtick, a pipe or the line.
 _COMMAND = re.compile(
-    r"(?:^|(?<=`)|(?<=: ))schedpatch (?:(" + ON_A_NODE + r")|(render|validate))\b(?! --cluster --context)"
+    rf"(?:^|(?<=`)|(?<=: ))schedpatch ((?:({ON_A_NODE})|render|validate)\b[^`|\n]*?)(?= ?[`|]|$)", re.M
 )
 _MEANT = re.compile(r"Did you mean (?:the preset )?(\S+)\?")
 _PATCH_OPTIONS = (
@@ -107,7 +108,7 @@ def _with_arguments(remedy: str, given: Invocation) -> str:
     node = given.only("root", "offline", "distro", *(["kube-version"] if is_offline else []))
 
     def whole(match: re.Match[str]) -> str:
-        return f"{_program()} {match[1] or match[2]} {node if match[1] else ''}".strip()
+        return f"{_program()} {match[1]} {node if match[2] and '--context' not in match[1] else ''}".strip()
 
     remedy = _COMMAND.sub(whole, remedy)
     remedy = remedy.replace("--kube-version V", given.only("kube-version") or "--kube-version V")

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +20,6 @@ SKIPS_SECONDS = 300
 """A skip is logged once for each pod, so it may be a while since the last."""
 FAILURES_SECONDS = 30
 """A pod that fails is tried again at least every 10 s, so an older failure is over."""
-STALE = "extender-tls-stale"
 _SKIPPED = "Skipping extender"
 # The probe connects as the scheduler does, so such a failure is over if the probe gets through now.
 # Not so a slow or bad answer, which may be kept for real pods.
@@ -40,7 +40,7 @@ def check(
     verdicts: dict[str, Finding | None] = {}
     for extender, problem in zip(in_use, extenders.problems(view, in_use), strict=True):
         fault = _stale_tls(wiring, instance, extender) if instance else None
-        if problem and not fault:
+        if problem:
             fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
         fault = fault or _complained_of(extender, in_use, complaints)
         url = extender.get("urlPrefix", "")
@@ -61,11 +61,15 @@ def _stale_tls(wiring: Wiring, instance: Instance, extender: Extender, since: fl
             continue
         # A file that is mounted by itself stays as it was, in the pod, when another is moved into its place.
         is_replaced = instance.read(path) not in (None, wiring.host.read(file))
-        if is_replaced or health.changed_since_start(wiring.host, file, instance):
+        # One that is dated by a clock that is ahead would be new after every restart.
+        is_newer = health.changed_since_start(wiring.host, file, instance) and found.st_mtime <= time.time()
+        if is_replaced or is_newer:
             message = (
                 f"has changed since the scheduler read it for the extender at {extender.get('urlPrefix')}"
             )
-            return Finding("error", STALE, message, file, "Run `schedpatch restart` to load it.")
+            return Finding(
+                "error", "extender-tls-stale", message, file, "Run `schedpatch restart` to load it."
+            )
     return None
 
 

@@ -1,6 +1,5 @@
 """Asking a particular scheduler process how it is."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,5 +104,4 @@ def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]
 
 def changed_since_start(host: Host, path: str, instance: Instance) -> bool:
     found = host.stat(path)
-    # A start time is good to about 1 s. A file from a machine whose clock is ahead would be new for ever.
-    return found is not None and instance.started + 2 < found.st_mtime <= time.time() + 2
+    return found is not None and found.st_mtime > instance.started + 2  # A start time is good to about 1 s.

@@ -1,13 +1,14 @@
 """The lasting forms, given to the real kubeadm and a real API server."""
 
 import json
+import re
 
 import pytest
 
 from schedpatch.config import documents
 from schedpatch.model import Source
 from tests.lab import LabNode
-from tests.lab.binaries import server_binary
+from tests.lab.binaries import scheduler_binary, server_binary
 from tests.lab.errors import wait_until
 from tests.lab.kubeadm import KUBEADM_CONFIG, SCHEDULER_MANIFEST
 from tests.support import samples
@@ -62,6 +63,43 @@ def test_the_manifest_that_kubeadm_generates_from_the_form_is_already_wired(node
     assert extender_is_called(node)
     again = schedpatch(node, "apply", *PATCHES, "--json").json
     assert (again["changed"], again["verified"]) == (False, True)
+
+
+@pytest.mark.parametrize("kind", ["strategic", "json"])
+def test_kubeadms_patches_folder_carries_what_its_settings_cannot(node, kind):
+    image, binary = f"localhost/{kind}:1", "/usr/local/bin/kube-scheduler" if kind == "strategic" else "/load"
+    node.put(scheduler_binary(node.version), "/root/kube-scheduler")
+    node.load_image(image, {binary: "/root/kube-scheduler"})
+    node.write("/etc/load/policy", "the plugin's own")
+    custom = [
+        f"--image={image}",
+        "--mount=/etc/load:/policies",
+        *(["--binary=/load"] if kind == "json" else []),
+    ]
+    change = schedpatch(node, "apply", *PATCHES, *custom, "--extender=open-local", "--json").json
+    assert change["verified"]
+
+    form = schedpatch(node, "render", "--from-node", "--format=kubeadm-patches").stdout
+    node.write(saved := re.search(r"Save as (\S+),", form)[1], form)
+    old = schedpatch(node, "status", "--json", status=None).json["pid"]
+    node.run(
+        f"kubeadm init phase control-plane scheduler --config {KUBEADM_CONFIG} --patches /etc/kubernetes/patches"
+    )
+    manifest = node.read(SCHEDULER_MANIFEST)
+    assert "schedpatch.io" not in manifest and "ClusterFirstWithHostNet" in manifest
+
+    def new_scheduler():
+        status = schedpatch(node, "status", "--json", status=None).json
+        return status if status["healthy"] and status["pid"] != old else None
+
+    status = wait_until(new_scheduler, "kubeadm's scheduler", timeout=180, interval=1)
+    assert status["inSync"] and status["loaded"] and extender_is_called(node)
+    assert node.read(f"/proc/{status['pid']}/root/policies/policy") == "the plugin's own"
+    assert not schedpatch(node, "apply", "--json").json["changed"]
+
+    # As an upgrade without the folder would. Otherwise the image would count as the node's own.
+    node.run(f"rm {saved} && kubeadm init phase control-plane scheduler --config {KUBEADM_CONFIG}")
+    schedpatch(node, "uninstall")
 
 
 def test_an_older_kubeadm_takes_the_older_form(node, sample):

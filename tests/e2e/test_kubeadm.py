@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab import KUBEADM_CONFIG, SCHEDULER_MANIFEST, LabNode, wait_until
-from tests.support.live import extender_is_called, schedpatch
+from tests.support.live import configz, extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
 CRASHES = ("--scheduler-arg", "tls-cert-file=/etc/hostname")
@@ -28,14 +28,6 @@ def node(booted):
     schedpatch(booted, "uninstall")
     assert booted.read_bytes(SCHEDULER_MANIFEST) == stock
     assert not booted.exists("/etc/kubernetes/schedpatch")
-
-
-def configz(node):
-    return node.run(
-        'for part in certificate key; do sed -n "s/.*client-$part-data: //p" /etc/kubernetes/admin.conf'
-        " | base64 -d; done >/root/admin.pem; curl -fsSk --cert /root/admin.pem "
-        "https://127.0.0.1:10259/configz"
-    ).stdout
 
 
 def stamps(node):

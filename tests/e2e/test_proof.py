@@ -462,7 +462,7 @@ class TestAnExtenderThatFailsLater:
 
     @staticmethod
     def restart_scheduler(node):
-        schedpatch(node, "apply", "--scheduler-arg", f"cert-dir=/tmp/{node.scheduler_pid()}")
+        assert schedpatch(node, "restart", "--json").json["verified"]
 
 
 class TestAGoodChangeIsNotRefused:
@@ -470,7 +470,7 @@ class TestAGoodChangeIsNotRefused:
 
     def test_with_any_preset(self, node):
         presets = re.findall(r"^([\w-]+): ", schedpatch(node, "presets").stdout, re.MULTILINE)
-        assert len(presets) >= 8
+        assert len(presets) >= 12
         secure = node.start_extender(8891, client_certificate=True)
         for name in presets:
             url = WORKING

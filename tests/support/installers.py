@@ -1,4 +1,4 @@
-"""A kubeadm node as people and vendors' installers leave it. Each follows the effect of the vendor's script."""
+"""A kubeadm node as people and vendors' installers leave it. Each has the effect of the vendor's script."""
 
 import json
 

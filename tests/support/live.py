@@ -14,3 +14,11 @@ def schedpatch(node, *args, status=0, timeout=300):
 def extender_is_called(node, port=8889):
     """For a new pod, which must also get bound."""
     return node.bind_pod() in node.extender_calls(port)
+
+
+def configz(node):
+    return node.run(
+        'for part in certificate key; do sed -n "s/.*client-$part-data: //p" /etc/kubernetes/admin.conf'
+        " | base64 -d; done >/root/admin.pem; curl -fsSk --cert /root/admin.pem "
+        "https://127.0.0.1:10259/configz"
+    ).stdout

@@ -102,6 +102,10 @@ def test_results_are_the_command_lines_json(sample, name):
             "--extender gpushare --scheduler-arg v=3",
         ),
         ("status", [], ""),
+        ("show", [], ""),
+        ("show", ["csi"], "csi"),
+        ("diff", [], ""),
+        ("adopt", [], ""),
         ("rollback", [], ""),
         ("uninstall", ["csi"], "csi"),
     ]:

@@ -2,6 +2,7 @@
 
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.profiles import queue_of
+from schedpatch.config.convert import edits
 from schedpatch.config.documents import Map, clone, named, quote
 from schedpatch.config.tables import plugins as in_tree
 from schedpatch.config.tables.plugins import EVERY, MULTI_POINT, listed
@@ -21,12 +22,14 @@ def share(profiles: list[Map], context: Context) -> None:
 
 
 def _leave_out_the_default(profiles: list[Map], context: Context) -> None:
-    for plugins in (profile["plugins"] for profile in profiles if "plugins" in profile):
-        is_default = in_tree.kept_defaults({MULTI_POINT: plugins.get(MULTI_POINT)}, context.dialect, POINT)
-        if is_default and plugins.pop(POINT, None):
+    for profile in profiles:
+        plugins = profile.child("plugins")
+        defaults = in_tree.kept_defaults({MULTI_POINT: plugins.get(MULTI_POINT)}, context.dialect, POINT)
+        if STOCK[0] in defaults and plugins.pop(POINT, None):
             context.report.converted(
                 plugins.at(POINT), "left out: it is the default, which all profiles share"
             )
+            edits.tidy(profile)
 
 
 def _extend_to_all(chooser: Map, others: list[Map], context: Context) -> None:

@@ -50,6 +50,10 @@ class Status:
     in_effect: bool | None = None
     cluster: ControlPlane | None = None
 
+    @property
+    def members(self) -> list[Member] | None:
+        return self.cluster.members if self.cluster else None
+
     def noting(self, *findings: Finding, **facts: Any) -> "Status":
         return replace(self, findings=[*self.findings, *findings], **facts)
 
@@ -167,7 +171,9 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
     faults = list(
         filter(None, extender_health.check(status.wiring, now.instance, connect, events=True).values())
     )
-    in_sync = status.in_sync and all(each.code != extender_health.STALE for each in faults)
+    stale = extender_health.stale_tls(status.wiring, now.instance)
+    faults += (each for each in stale if each not in faults)
+    in_sync = status.in_sync and not stale
     return status.noting(*faults, in_effect=status.in_effect and not faults, in_sync=in_sync)
 
 

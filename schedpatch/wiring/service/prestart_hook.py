@@ -19,7 +19,7 @@ def path(service: Service) -> str:
 def rewire(host: Host, service: Service, *, wanted: bool) -> Rewiring:
     program = host.program("schedpatch") if wanted and service.init == "systemd" else None
     # The dash keeps a failing or missing schedpatch from holding the server down. The plus runs it as root.
-    prefix = "-+" if service.user else "-"
+    prefix = "-" if service.user in ("", "root", "0") else "-+"
     after = f"{HEADER}[Service]\nExecStartPre={prefix}{program} prestart\n".encode() if program else None
     before = host.read(path(service))
     foreign = before is not None and not is_ours(before)
@@ -31,5 +31,5 @@ def _missing(service: Service) -> Finding:
     is_openrc = service.init == "openrc"
     cause = "OpenRC has no pre-start hook" if is_openrc else "schedpatch is not on the host's PATH"
     message = f"{cause}, so the config is not re-rendered before an upgraded {service.name} starts"
-    remedy = "Before each upgrade, run: schedpatch plan --kube-version NEXT"
+    remedy = "Before each upgrade, run schedpatch plan with the next version as --kube-version."
     return Finding("warning", "no-prestart", message, remedy=remedy)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from urllib.parse import parse_qs, urlsplit
 
+from schedpatch.config.documents import dig
 from tests.support.fakes.events import Killed
 
 REPORTS, ROLLOUT, CANARY = "schedpatch-status", "schedpatch-rollout", "schedpatch-canary"
@@ -94,7 +95,7 @@ class FakeApi:
             each
             for each, labels in labelled
             if not key or (key in labels and value in ("", labels[key]))
-            if not field or each.get(field) == wanted
+            if not field or dig(each, *field.split(".")) == wanted
         ]
 
     def _review(self, spec):

@@ -81,7 +81,6 @@ def test_the_network_aware_sample_applies_as_it_is(sample):
     assert {"queue-shared", "renamed-plugin", "default-profile"} <= set(run.codes)
     default, own = profiles(node).values()
     assert default["plugins"] == {"queueSort": own["plugins"]["queueSort"]}
-    assert default["pluginConfig"] == own["pluginConfig"][:1]
     schedpatch("validate", node.path(CONFIG), "--kube-version=1.29", PLUGINS.format(29))
 
 

@@ -177,7 +177,7 @@ def test_a_policy_with_a_priority_that_is_gone_is_migrated_as_it_says(sample):
     )
     add_flag(node, f"--policy-config-file={POLICY}")
     mount(node, POLICY)
-    assert "Run `schedpatch apply`" in remedies(node)["dead-flag"]
+    assert "Run `schedpatch apply --root" in remedies(node)["dead-flag"]
     assert "dropped" in node.run("apply", "--json").codes
     assert remedies(node, status=0).keys() <= {"dropped"} and "MostAllocated" in node.read(CONFIG)
 

@@ -9,7 +9,7 @@ from tests.support.samples import CONFIG, schedpatch
 from tests.unit.agent.support import Volume, offline_agent
 
 FILES = {
-    "patches.conf": "# Ours\n--extender acme\n--set acme.weight=2\n--set widgets.httpTimeout=2s\n--scoring pack\n",
+    "patches.conf": "--extender acme\n--set acme.weight=2\n--set widgets.httpTimeout=2s\n--scoring pack\n",
     "widgets.yaml": "extenders: [{urlPrefix: 'http://127.0.0.1:1', filterVerb: f, ignorable: true}]\n",
     "presets/acme.yaml": "extender: {urlPrefix: 'http://127.0.0.1:2', prioritizeVerb: p, weight: 1}\n",
     "README.md": "Not a patch.",

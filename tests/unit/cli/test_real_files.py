@@ -123,7 +123,7 @@ def test_spelling_out_the_default_queue_keeps_the_format_and_so_the_weights(samp
 def test_a_format_that_an_earlier_release_chose_is_kept_with_a_warning(sample, monkeypatch):
     node = sample("kubeadm-1.25")
     with monkeypatch.context() as released:
-        released.setattr("schedpatch.config.convert.lower._share_default_queue", lambda *args: None)
+        released.setattr("schedpatch.config.convert.queues.share", lambda *args: None)
         apply(node, SPELT_OUT)
     run = node.run("apply", "--json")
     assert not run.json["changed"] and written(node)["apiVersion"].endswith("/v1beta2")

@@ -40,16 +40,10 @@ def test_validate(name, version, status, said):
 
 def test_presets_are_listed():
     names = [preset["name"] for preset in schedpatch("presets", "--json").json["presets"]]
-    assert names == [
-        "csi",
-        "elastic-gpu",
-        "gpu-admission",
-        "gpushare",
-        "intel-gas",
-        "intel-tas",
-        "open-local",
-        "topolvm",
-    ]
+    assert " ".join(names) == (
+        "csi elastic-gpu galaxy gpu-admission gpushare hami "
+        "intel-gas intel-tas linstor open-local stork topolvm"
+    )
     assert "urlPrefix: http://127.0.0.1:8889" in schedpatch("presets").stdout
 
 

@@ -25,6 +25,7 @@ ON_A_NODE = {
     "rollback": "",
     "uninstall": "",
     "prestart": "",
+    **dict.fromkeys(("show", "diff", "restart", "adopt"), ""),
 }
 WITHOUT_A_NODE = {
     "render": ["--extender", "csi", "--kube-version", "1.34"],
@@ -36,7 +37,7 @@ FORMS = [
     (command, form)
     for command in COMMANDS
     for form in ("", "--json")
-    if command not in RUN_UNTIL_STOPPED and not (form and command in ("render", "prestart"))
+    if command not in RUN_UNTIL_STOPPED and not (form and command == "prestart")
 ]
 UNIT = "/etc/systemd/system/k3s.service"
 CERTIFICATE, KEY = (
@@ -66,7 +67,10 @@ def test_standard_output_the_exit_status_and_the_files_are_unchanged(sample, com
         return node.run(command, *ON_A_NODE[command].split(), *form.split(), *flags, status=None)
 
     said, unsaid = run(verbose, "-v"), run(quiet)
-    assert (said.status, said.stdout) == (unsaid.status, unsaid.stdout)
+    assert (said.status, said.stdout.replace(str(verbose.root), str(quiet.root))) == (
+        unsaid.status,
+        unsaid.stdout,
+    )
     assert verbose.snapshot() == quiet.snapshot()
     assert "seconds" not in unsaid.stderr
     if command not in ("render", "presets"):  # They read no file.

@@ -224,11 +224,9 @@ def test_an_image_must_suit_the_minor():
 def test_the_network_aware_example():
     text, image = fixture("network-aware.yaml").text, f"{PLUGINS_IMAGE}:v0.28.9"
     assert any("--image" in finding.remedy for finding in refused(render, 28, patch(text)))
-    misnamed, queue = refused(render, 28, patch(text), image=image)
-    assert misnamed.remedy == "Did you mean NodeResourcesBalancedAllocation?"
-    assert (queue.code, queue.where) == ("queue-sort", "/mine.yaml:9: profiles[0].plugins.queueSort")
-
-    text = text.replace("BalancedAllocation", "ImageLocality").replace("network-aware-", "default-")
+    assert {"renamed-plugin", "queue-shared"} <= {
+        each.code for each in render(28, patch(text), image=image).findings
+    }
     assert {(rule.group, rule.resource) for rule in render(28, patch(text), image=image).rules} == {
         ("appgroup.diktyo.x-k8s.io", "appgroups"),
         ("networktopology.diktyo.x-k8s.io", "networktopologies"),

@@ -59,7 +59,7 @@ def test_the_urls_scheme_decides_about_tls():
         (patches.from_extender, "csi=http://a:99999", "http://"),
         (patches.from_extender, "csi=http://a/\nb", "http://"),
         (patches.from_extender, "csi=http://me:s3cret@a", "http://"),
-        (patches.from_scoring, "packed", "most-allocated"),
+        (patches.from_scoring, "packed", "Did you mean pack?"),
         (patches.from_spread, "zone:0", "zone:1"),
         (patches.from_spread, "a b", "zone:1"),
         (patches.from_image, "a b", "kube-scheduler:v1"),

@@ -107,7 +107,11 @@ def test_a_tls_file_that_the_scheduler_has_not_read_is_noticed(node, patch_file,
     node.scheduler.files[CA] = node.path(CA)
     assert codes(of(node)) == []
 
-    os.utime(node.path(CA), (time.time() + 10,) * 2)
+    os.utime(node.path(CA), (time.time() + 3600,) * 2)  # From a machine whose clock is ahead.
+    assert codes(of(node)) == []
+
+    node.scheduler.started -= 10
+    node.path(CA).touch()
     assert finding(of(node), "extender-tls-stale").where == CA
 
     # Another file, however old, is moved into its place, and the pod keeps the one that was mounted.
