@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host import Host
-from schedpatch.model import NO_BASE, Base, KubeVersion, Patch, Rendering, Target
+from schedpatch.model import KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro, not_control_plane
 from schedpatch.wiring.staticpod import kubelet
@@ -46,8 +46,8 @@ def target(version: KubeVersion) -> Target:
     return Target(version, CONFIG_DIR, f"{SCHEDULER_DIR}/kubeconfig", {"leader-elect": "true"})
 
 
-def cluster_spec(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
-    rendering = compose(target, base, patches)
+def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, target.base, patches)
     formats.require_expressible(rendering, "a kOps cluster spec", files_under=SCHEDULER_DIR)
     asset = {
         "name": "kube-scheduler-config",

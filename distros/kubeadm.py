@@ -7,7 +7,7 @@ from typing import Any
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host import Host
-from schedpatch.model import NO_BASE, Base, Finding, KubeVersion, Patch, Rendering, Target
+from schedpatch.model import Finding, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
@@ -69,13 +69,11 @@ def target(version: KubeVersion) -> Target:
     return Target(version, CONFIG_DIR, KUBECONFIG, flags)
 
 
-def cluster_configuration(
-    target: Target, patches: Sequence[Patch], base: Base = NO_BASE
-) -> tuple[str, Rendering]:
+def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     api = next((api for since, api in SETTINGS_API_SINCE.items() if target.version.minor >= since), None)
     if api is None:
         raise formats.unsupported("the kubeadm format starts at 1.15", "Use schedpatch apply.")
-    rendering = compose(target, base, patches)
+    rendering = compose(target, target.base, patches)
     formats.require_expressible(
         rendering, "kubeadm's settings", flags=True, files=True, instead="kubeadm-patches"
     )
@@ -92,11 +90,11 @@ def cluster_configuration(
     return advice + documents.dump(settings), rendering
 
 
-def patch_file(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     """Flags go in `args`, which kubeadm leaves empty: a patch to `command` would replace its own."""
     if target.version.minor < PATCHES_SINCE:
         raise formats.unsupported(f"kubeadm takes patches from 1.{PATCHES_SINCE}", "Use --format kubeadm.")
-    rendering = compose(target, base, patches)
+    rendering = compose(target, target.base, patches)
     image, flags = rendering.needs.image, formats.flags_of(rendering)
     volumes = [_volume("schedpatch", CONFIG_DIR, "DirectoryOrCreate"), *_file_volumes(rendering)]
     container: dict[str, Any] = {
@@ -116,8 +114,8 @@ def patch_file(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -
             [*_additions("/spec/containers/0", container), *_additions("/spec", spec), binary],
         )
     advice = (
-        f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder\n"
-        "# to every kubeadm init, join and upgrade with --patches. kubeadm does not copy the config:\n"
+        f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder to every\n"
+        "# kubeadm init, join and upgrade, as --patches or patches.directory. kubeadm copies no config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
     )
     return advice + documents.dump(patch), rendering
@@ -136,8 +134,8 @@ def _additions(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"op": "add", "path": f"{path}/{key}", "value": value}
 
 
-def inventory(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
-    rendering = compose(target, base, patches)
+def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, target.base, patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
     election = config.pop("leaderElection", {})

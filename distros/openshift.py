@@ -10,9 +10,7 @@ from schedpatch.config import documents
 from schedpatch.config.compose import compose, compose_policy
 from schedpatch.host import Host
 from schedpatch.model import (
-    NO_BASE,
     POLICY_FILE,
-    Base,
     Finding,
     KubeVersion,
     Patch,
@@ -59,16 +57,14 @@ def target(version: KubeVersion) -> Target:
     return Target(version, "/etc/kubernetes", kubeconfig=None)
 
 
-def objects(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+def objects(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     build = _policy if target.version.minor <= LAST_WITH_POLICY else _secondary_scheduler
-    advice, items, rendering = build(target, patches, base)
+    advice, items, rendering = build(target, patches)
     return f"# {advice}\n" + "---\n".join(map(documents.dump, items)), rendering
 
 
-def _policy(
-    target: Target, patches: Sequence[Patch], base: Base = NO_BASE
-) -> tuple[str, list[Object], Rendering]:
-    rendering = compose_policy(target, patches, base)
+def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
+    rendering = compose_policy(target, patches)
     formats.require_expressible(rendering, "OpenShift's scheduler Policy")
     policy = _configmap("openshift-config", "scheduler-policy", {"policy.cfg": rendering.files[POLICY_FILE]})
     spec = {"policy": {"name": "scheduler-policy"}}
@@ -77,10 +73,8 @@ def _policy(
     return advice, [policy, setting], rendering
 
 
-def _secondary_scheduler(
-    target: Target, patches: Sequence[Patch], base: Base = NO_BASE
-) -> tuple[str, list[Object], Rendering]:
-    rendering = compose(target, base, patches)
+def _secondary_scheduler(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
+    rendering = compose(target, target.base, patches)
     needs = rendering.needs
     # On the pod network, Service names resolve as they are.
     plain = replace(rendering, needs=replace(needs, image=None, cluster_dns=False))

@@ -189,6 +189,8 @@ class Target:
     """A format to keep to, because the same patches are in force in it."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """The cluster IP to write for each host that is a Service."""
+    base: Base = NO_BASE
+    """What a distro's form is to include."""
 
 
 @dataclass(frozen=True)

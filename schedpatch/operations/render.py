@@ -14,7 +14,6 @@ from schedpatch.model import (
     CONFIG_FILE,
     NO_BASE,
     POLICY_FILE,
-    Base,
     Finding,
     KubeVersion,
     Patch,
@@ -25,7 +24,7 @@ from schedpatch.model import (
     refusal,
 )
 from schedpatch.operations import requests
-from schedpatch.operations.change.base import read as read_base
+from schedpatch.operations.change import base
 from schedpatch.operations.change.planning import target_for
 from schedpatch.operations.patch_options import Given
 from schedpatch.operations.requests import DesiredState
@@ -54,7 +53,7 @@ def render(
     owner, write = _format(distros, form, distro_name)
     distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
     target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
-    return _written(write, target, patches, NO_BASE)
+    return _written(write, target, patches)
 
 
 def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Finding]]:
@@ -63,14 +62,14 @@ def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Find
     wiring = session.detect(state)
     _, write = _format(session.distros, form, wiring.node.distro)
     desired = requests.apply_given(given).desire(wiring, state) or DesiredState.unchanged(state)
-    found, remarks = read_base(session, wiring, state)
+    found, remarks = base.read(session, wiring, state)
     if errors_in(remarks):
         raise Refused(*(replace(each, forceable=False) for each in remarks))
     target, patches = target_for(wiring, state, found, desired.patches), list(desired.patches)
     for source in filter(None, (found.config, found.policy)):
         if mounts := mounts_for(references.salvage(source), partial(on_host, wiring)):
             patches.append(Patch(source.name, source.name, mounts=mounts))
-    text, findings = _written(write, target, patches, replace(found, is_unwired=True))
+    text, findings = _written(write, replace(target, base=replace(found, is_unwired=True)), patches)
     return text, [*remarks, *findings]
 
 
@@ -113,10 +112,8 @@ def _format(
     return owner, (owner.formats if owner else COMMON_FORMATS)[form]
 
 
-def _written(
-    write: formats.Format, target: Target, patches: Sequence[Patch], found: Base
-) -> tuple[str, list[Finding]]:
-    text, rendering = write(target, patches, found)
+def _written(write: formats.Format, target: Target, patches: Sequence[Patch]) -> tuple[str, list[Finding]]:
+    text, rendering = write(target, patches)
     image = rendering.needs.image.ref if rendering.needs.image else target.image
     lacking = (
         each for patch in patches for each in check_flags(patch.flags, target.version, image, patch.origin)
@@ -132,8 +129,8 @@ def _stock(distros: Sequence[Distro], version: KubeVersion) -> Target:
     return next(distro.target(version) for distro in distros if distro.target)
 
 
-def _config(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
-    rendering = compose(target, base, patches)
+def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, target.base, patches)
     needs, files = rendering.needs, rendering.files
     flags = formats.flags_of(rendering)
     also = [
@@ -153,16 +150,16 @@ def _config(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> t
     return text, replace(rendering, findings=findings)
 
 
-def _policy(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
-    rendering = compose(target, base, patches)
+def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, target.base, patches)
     if POLICY_FILE not in rendering.files:
         message = f"on {target.version} these patches are written as a config, with no Policy"
         raise refusal("no-policy", message, remedy="Leave --format out.", retry="no --format")
     return rendering.files[POLICY_FILE], rendering
 
 
-def _extenders(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
-    rendering = compose(target, base, patches)
+def _extenders(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+    rendering = compose(target, target.base, patches)
     name = POLICY_FILE if POLICY_FILE in rendering.files else CONFIG_FILE
     written = formats.data_of(rendering, name)
     if not written.get("extenders"):
@@ -174,9 +171,9 @@ def _extenders(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -
     return text, replace(rendering, findings=(*rendering.findings, *warnings))
 
 
-def _rbac(target: Target, patches: Sequence[Patch], base: Base = NO_BASE) -> tuple[str, Rendering]:
+def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     # RBAC is rendered ahead of the image that needs it, so any build's plugins are allowed.
-    rendering = compose(replace(target, image="a custom build"), base, patches)
+    rendering = compose(replace(target, image="a custom build"), target.base, patches)
     if not rendering.rules:
         return "# These patches need no access beyond the stock scheduler's.\n", rendering
     return "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering

@@ -7,7 +7,6 @@ from schedpatch.config import documents
 from schedpatch.model import (
     CONFIG_FILE,
     POLICY_FILE,
-    Base,
     Patch,
     Refused,
     Rendering,
@@ -18,7 +17,7 @@ from schedpatch.model import (
 from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
-Format = Callable[[Target, Sequence[Patch], Base], tuple[str, Rendering]]
+Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
 """Text for a distro's own settings, and the rendering inside it."""
 
 

@@ -43,18 +43,18 @@ def get(node, *what):
     return json.loads(node.kubectl("get", *what, "--output=json").stdout)
 
 
-def with_scheduler_settings(node, form):
-    """The node's kubeadm settings, with the form merged into their ClusterConfiguration."""
+def with_settings(node, **by_kind):
+    """The node's kubeadm settings, with these merged in."""
     current = node.run(["kubeadm", "config", "migrate", f"--old-config={KUBEADM_CONFIG}"]).stdout
     parts = [documents.load(Source("", part)) for part in current.split("---\n")]
-    scheduler = {"scheduler": documents.load(Source("", form))["scheduler"]}
-    merged = (part | scheduler if part["kind"] == "ClusterConfiguration" else part for part in parts if part)
+    merged = (part | by_kind.get(part["kind"], {}) for part in parts if part)
     return "---\n".join(map(documents.dump, merged))
 
 
 def test_the_manifest_that_kubeadm_generates_from_the_form_is_already_wired(node):
     schedpatch(node, "apply", *PATCHES)
-    node.write("/root/kubeadm.yaml", with_scheduler_settings(node, render("kubeadm", node.version, *PATCHES)))
+    form = {"scheduler": documents.load(Source("", render("kubeadm", node.version, *PATCHES)))["scheduler"]}
+    node.write("/root/kubeadm.yaml", with_settings(node, ClusterConfiguration=form))
     old = node.scheduler_pid()
     node.run("kubeadm init phase control-plane scheduler --config /root/kubeadm.yaml")
     assert "schedpatch.io" not in node.read(SCHEDULER_MANIFEST)
@@ -82,9 +82,9 @@ def test_kubeadms_patches_folder_carries_what_its_settings_cannot(node, kind):
     form = schedpatch(node, "render", "--from-node", "--format=kubeadm-patches").stdout
     node.write(saved := re.search(r"Save as (\S+),", form)[1], form)
     old = schedpatch(node, "status", "--json", status=None).json["pid"]
-    node.run(
-        f"kubeadm init phase control-plane scheduler --config {KUBEADM_CONFIG} --patches /etc/kubernetes/patches"
-    )
+    settings = with_settings(node, InitConfiguration={"patches": {"directory": "/etc/kubernetes/patches"}})
+    node.write("/root/with-patches.yaml", settings)
+    node.run("kubeadm init phase control-plane scheduler --config /root/with-patches.yaml")
     manifest = node.read(SCHEDULER_MANIFEST)
     assert "schedpatch.io" not in manifest and "ClusterFirstWithHostNet" in manifest
 

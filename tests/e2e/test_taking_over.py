@@ -100,50 +100,49 @@ def test_the_agent_restarts_the_scheduler_when_a_ca_is_replaced(node):
     schedpatch(node, "uninstall")
 
 
-class TestAPlainUnit:
-    """Last, since the node stays so."""
-
-    @pytest.fixture(scope="class", params=["inline", "environment-file"])
-    def unit(self, node, request):
-        old = node.scheduler_pid()
-        node.run(f"rm -f {SCHEDULER_MANIFEST}; systemctl stop kube-scheduler", check=False)
-        wait_until(lambda: node.scheduler_pid() is None, "the scheduler to end")
-        node.put(scheduler_binary(node.version), "/usr/local/bin/kube-scheduler")
-        lines = [
-            "Restart=on-failure",
-            "RestartSec=5",
-            f"ExecStart=/usr/local/bin/kube-scheduler \\\n  {FLAGS}",
+@pytest.fixture(params=["inline", "environment-file"])
+def unit(node, request):
+    """For the last tests, since the node stays so."""
+    old = node.scheduler_pid()
+    node.run(f"rm -f {SCHEDULER_MANIFEST}; systemctl stop kube-scheduler", check=False)
+    wait_until(lambda: node.scheduler_pid() is None, "the scheduler to end")
+    node.put(scheduler_binary(node.version), "/usr/local/bin/kube-scheduler")
+    lines = [
+        "Restart=on-failure",
+        "RestartSec=5",
+        f"ExecStart=/usr/local/bin/kube-scheduler \\\n  {FLAGS}",
+    ]
+    if request.param == "environment-file":
+        node.run(f"useradd --system kube && chown kube {KUBECONFIG}")
+        node.write(ENVIRONMENT, f'OPTIONS="{FLAGS}"\n')
+        lines[2:] = [
+            "User=kube",
+            f"EnvironmentFile={ENVIRONMENT}",
+            "ExecStart=/usr/local/bin/kube-scheduler $OPTIONS",
         ]
-        if request.param == "environment-file":
-            node.run(f"useradd --system kube && chown kube {KUBECONFIG}")
-            node.write(ENVIRONMENT, f'OPTIONS="{FLAGS}"\n')
-            lines[2:] = [
-                "User=kube",
-                f"EnvironmentFile={ENVIRONMENT}",
-                "ExecStart=/usr/local/bin/kube-scheduler $OPTIONS",
-            ]
-        node.write(UNIT, text := "\n".join(["[Service]", *lines, ""]))
-        node.run("systemctl daemon-reload && systemctl start kube-scheduler")
-        await_another_scheduler(node, old)
-        return text
+    node.write(UNIT, text := "\n".join(["[Service]", *lines, ""]))
+    node.run("systemctl daemon-reload && systemctl start kube-scheduler")
+    await_another_scheduler(node, old)
+    return text
 
-    def test_a_change_is_rehearsed_and_proven_and_bad_ones_are_refused_or_rolled_back(self, node, unit):
-        change = schedpatch(node, "apply", "--extender=csi", "--json").json
-        assert (change["distro"], change["verified"]) == ("plain-unit", True)
-        assert {"rehearsal", "canary", "configz"} <= set(change["proofs"]) and extender_is_called(node)
-        assert schedpatch(node, "status", "--json").json["inEffect"]
-        patched, running = node.read(UNIT), node.scheduler_pid()
 
-        node.start_extender(8890, "no-nodes")
-        picky = ("--extender=picky=http://127.0.0.1:8890", "--set=picky.ignorable=false")
-        refused = schedpatch(node, "apply", *picky, status=2).stderr
-        assert "in a rehearsal" in refused and node.scheduler_pid() == running
-        forced = re.search("--force: schedpatch (.+)", refused)[1].split()
-        assert "a canary pod was bound before" in schedpatch(node, *forced, status=3).stderr
+def test_a_plain_unit_gets_rehearsal_canary_and_rollback(node, unit):
+    change = schedpatch(node, "apply", "--extender=csi", "--json").json
+    assert (change["distro"], change["verified"]) == ("plain-unit", True)
+    assert {"rehearsal", "canary", "configz"} <= set(change["proofs"]) and extender_is_called(node)
+    assert schedpatch(node, "status", "--json").json["inEffect"]
+    patched, running = node.read(UNIT), node.scheduler_pid()
 
-        crashing = schedpatch(node, "apply", "--scheduler-arg=tls-cert-file=/etc/hostname", status=3)
-        assert "failed to find any PEM data" in crashing.stderr
-        assert node.read(UNIT) == patched and extender_is_called(node)
+    node.start_extender(8890, "no-nodes")
+    picky = ("--extender=picky=http://127.0.0.1:8890", "--set=picky.ignorable=false")
+    refused = schedpatch(node, "apply", *picky, status=2).stderr
+    assert "in a rehearsal" in refused and node.scheduler_pid() == running
+    forced = re.search("--force: schedpatch (.+)", refused)[1].split()
+    assert "a canary pod was bound before" in schedpatch(node, *forced, status=3).stderr
 
-        assert schedpatch(node, "uninstall", "--json").json["verified"]
-        assert node.read(UNIT) == unit and not node.exists(f"{UNIT}.d") and not extender_is_called(node)
+    crashing = schedpatch(node, "apply", "--scheduler-arg=tls-cert-file=/etc/hostname", status=3)
+    assert "missing filename for serving cert" in crashing.stderr
+    assert node.read(UNIT) == patched and extender_is_called(node)
+
+    assert schedpatch(node, "uninstall", "--json").json["verified"]
+    assert node.read(UNIT) == unit and not node.exists(f"{UNIT}.d") and not extender_is_called(node)

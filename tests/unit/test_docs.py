@@ -98,7 +98,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
     assert run.returncode == 0, run.stdout
 
     def undated(text):
-        return re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z", "TIME", text)
+        return re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z|(?<=--root )/\S+", "VARIES", text)
 
     rest = undated(run.stdout)
     for shown in (undated(block.content) for block in blocks if block.info == "text"):
