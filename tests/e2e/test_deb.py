@@ -116,8 +116,9 @@ def test_the_unit_notices_a_crd_that_is_installed_after_it_started(node):
     resources.wait(node, "late", timeout=100)  # Less than the agent's own slow look would take.
     assert extender_is_called(node)
 
+    earlier = len(resources.events(node, "SchedulerUnpatched"))
     node.kubectl("delete", "schedulerpatch", "late")
-    wait_until(lambda: resources.events(node, "SchedulerUnpatched")[1:], "its removal", PATIENCE, interval=1)
+    wait_until(lambda: resources.events(node, "SchedulerUnpatched")[earlier:], "its removal", PATIENCE, 1)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
 
 

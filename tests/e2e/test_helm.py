@@ -131,13 +131,15 @@ def test_a_release_from_install_to_uninstall(node, original):
 
 
 def test_an_install_that_waits_fails_on_patches_that_are_refused(node, original):
-    install = helm(node, "install", "--set=scoring=most-alocated", "--wait", "--timeout=15s", check=False)
+    install = helm(node, "install", "--set=extenders={topolvn}", "--wait", "--timeout=15s", check=False)
     assert install.returncode and "context deadline exceeded" in install.stderr
 
-    [event] = wait_until(lambda: resources.events(node, "SchedulerChangeRefused"), "an event", PATIENCE)
-    assert "is not a scoring strategy" in event["message"]
+    def is_told():
+        return any("topolvn" in each["message"] for each in resources.events(node, "SchedulerChangeRefused"))
+
+    wait_until(is_told, "an event", PATIENCE, interval=1)
     log = ("logs", NAMESPACE, "deployment/schedpatch-wait", "--container=wait")
-    wait_until(lambda: "most-alocated" in node.kubectl(*log, check=False).stdout, "the reason", PATIENCE)
+    wait_until(lambda: "topolvn" in node.kubectl(*log, check=False).stdout, "the reason", PATIENCE)
     helm(node, "uninstall")
     await_no_agent(node)
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
