@@ -107,7 +107,8 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
     elif behind or len({each.digest for each in entries}) != 1:
         ready = Condition("Ready", "False", PENDING, f"not yet on {', '.join(behind) or 'every node'}")
     else:
-        ready = Condition("Ready", "True", APPLIED, "on every control-plane node")
+        trouble = f", but {degraded.message}" if fault else ""
+        ready = Condition("Ready", "True", APPLIED, f"on every control-plane node{trouble}")
     return tuple(_dated(each, resource) for each in (accepted, ready, degraded))
 
 

@@ -4,7 +4,7 @@ import base64
 import binascii
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -99,9 +99,16 @@ def to_patch(name: str, spec: Any) -> Patch:
     return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent")
 
 
-def extenders_in(patch: Patch) -> list[dict[str, Any]]:
+def extenders_of(patch: Patch) -> list[dict[str, Any]]:
     parts = _document(patch)
     return mappings_in([parts.get("extender")]) + mappings_in(dig(parts, "config", "extenders"))
+
+
+def written_urls(extenders: Iterable[dict[str, Any]], addresses: Mapping[str, str]) -> Iterator[str]:
+    """As the config has them, with a Service's cluster IP in place of its name."""
+    for url in (str(each.get("urlPrefix", "")) for each in extenders):
+        address = addresses.get(urls.host_of(url))
+        yield urls.at_address(url, address) if address else url
 
 
 def _typed(name: str, spec: Any) -> Spec:
@@ -174,6 +181,8 @@ def _url_of(service: Service, is_https: bool, where: str) -> str:
     if not (_LABEL.fullmatch(service.namespace) and _LABEL.fullmatch(service.name)):
         remedy = "Give its name and its namespace, each without dots."
         raise refusal("bad-value", "does not name a Service", where=f"{where}.service", remedy=remedy)
+    if service.port is not None and not 0 < service.port < 2**16:
+        raise refusal("bad-value", "is not a port", where=f"{where}.service.port", remedy="Use 1 to 65535.")
     port = "" if service.port is None else f":{service.port}"
     path = f"/{service.path.lstrip('/')}" if service.path else ""
     return f"{'https' if is_https else 'http'}://{service.name}.{service.namespace}.svc{port}{path}"

@@ -34,7 +34,7 @@ def problems(client: Client, extenders: Sequence[Extender]) -> list[str | None]:
         try:
             results[index] = _problem(client, extenders[index])
         except (http.Unreachable, ValueError) as error:
-            results[index] = str(error)
+            results[index] = str(error).rstrip(".")
 
     # Daemon threads, since a lookup in the resolver cannot be given a timeout.
     threads = [threading.Thread(target=call, args=(index,), daemon=True) for index in range(len(extenders))]

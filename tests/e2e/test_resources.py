@@ -162,6 +162,12 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
     seen = json.loads(from_a_laptop(cluster, "--json", "--context=kubernetes-admin@kubernetes").stdout)
     assert (seen["ok"], seen["inEffect"], seen["resources"][0]["ready"]) == (True, True, True)
 
+    before, port = schedulers(cluster), '{"spec": {"extender": {"service": {"port": %d}}}}'
+    cluster.kubectl("patch", "schedulerpatch/acme-storage", "--type=merge", f"--patch={port % 4443}")
+    resources.wait_for_states(cluster, "acme-storage", *["Waiting"] * 3)
+    assert is_placed_through_it() and schedulers(cluster) == before
+    cluster.kubectl("patch", "schedulerpatch/acme-storage", "--type=merge", f"--patch={port % 443}")
+
     cluster.kubectl("delete", "-nacme", "service/acme-extender")
     cluster.helm("upgrade", *chart, input=json.dumps(values))
     second = route()

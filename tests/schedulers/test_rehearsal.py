@@ -62,7 +62,18 @@ def rehearse(sample, monkeypatch):
         cluster = nodes or [worker("a"), worker("b")]
         monkeypatch.setattr(rehearsal, "_nodes", lambda proposal, most: cluster[:most])
         return check(
-            Proposal(change.wiring, change.plan, None, None, None, False, False, print, threading.Event())
+            Proposal(
+                change.wiring,
+                change.state,
+                change.plan,
+                None,
+                None,
+                None,
+                False,
+                False,
+                print,
+                threading.Event(),
+            )
         )
 
     return rehearse

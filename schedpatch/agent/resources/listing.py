@@ -95,7 +95,7 @@ class Lister:
             if known := self._forms.get((name, key)):
                 return known
             patch = specs.to_patch(name, spec)
-            return Form(key, spec, patch, tuple(specs.extenders_in(patch)))
+            return Form(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
             return Form(problem=refused.with_traceback(None))
         except RecursionError:

@@ -8,7 +8,7 @@ from schedpatch.agent.resources.setbacks import MESSAGE_LENGTH, Verdict
 from schedpatch.cluster import resources
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.resources import APPLIED, FAILING, IN_PLACE, PENDING, Entry, Resource, Status
-from schedpatch.config import urls
+from schedpatch.config.resource import written_urls
 from schedpatch.host import secrets
 from schedpatch.model import Finding, Revision
 
@@ -54,9 +54,8 @@ class Reporter:
         if verdict.state == APPLIED and kept:
             verdict = self._at_work(asked, last, kept.state.addresses)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
-        if (
-            kept and asked.name in kept.state.held
-        ):  # The form that is held, until the hold's end is on record.
+        # The form that is held, until the hold's end is on record.
+        if kept and asked.name in kept.state.held:
             digest = last.digest
         generation = asked.resource.metadata.generation
         return Entry(
@@ -66,9 +65,8 @@ class Reporter:
     def _at_work(self, asked: Asked, last: Entry, addresses: Mapping[str, str]) -> Verdict:
         if self.faults is None and (last.state, last.digest) == (FAILING, asked.form.digest):
             return Verdict(last.state, last.reason, last.message)
-        for url in (str(each.get("urlPrefix", "")) for each in asked.form.extenders):
-            address = addresses.get(urls.host_of(url))
-            if fault := (self.faults or {}).get(urls.at_address(url, address) if address else url):
+        for url in written_urls(asked.form.extenders, addresses):
+            if fault := (self.faults or {}).get(url):
                 return Verdict(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
         for extender in asked.form.extenders:
             if extender.get("enableHTTPS") and not (extender.get("tlsConfig") or {}).get("caData"):

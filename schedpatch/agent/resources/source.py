@@ -56,7 +56,7 @@ class ResourceSource:
         if not (listing.asked or standing.recorded or any(map(is_resource, state.held))):
             return
         try:
-            judge = selection.composing(self._session, wiring, state) if listing.asked else len
+            judge = selection.composing(self._session, wiring, state) if listing.asked else _accept
             standing.refusals.update(selection.choose(map(standing.forms, listing.asked), judge).refusals)
             if monotonic() < self._quiet_at:
                 self.due = self._quiet_at
@@ -137,6 +137,10 @@ class ResourceSource:
     def _warn(self, code: str, message: str) -> None:
         self.troubles.add(code)
         self._log.findings([Finding("warning", code, message)])
+
+
+def _accept(patches: object) -> None:
+    """With none left to judge, a fault in the node's other patches must not stop their removal."""
 
 
 def _failing(faults: Mapping[str, Finding | None]) -> dict[str, str]:

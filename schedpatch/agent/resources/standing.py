@@ -51,7 +51,10 @@ class Standing:
         recorded = self.recorded.get(asked.name)
         if asked.name in self.held:
             return [recorded]
-        return [asked.form.patch, recorded or (asked.last_good.form.patch if asked.last_good else None)]
+        # A form that cannot be had for now must not shut a newer resource out.
+        is_stuck = self.setbacks.get(asked) or self._from_peers(asked)
+        fallback = recorded or (asked.last_good.form.patch if asked.last_good else None)
+        return [fallback] if is_stuck else [asked.form.patch, fallback]
 
     def untried(self) -> list[Asked]:
         return [offer for offer, setback in self._offers() if setback is None]

@@ -1,6 +1,7 @@
 """The phases that lead to a checked plan. They write nothing."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -49,7 +50,7 @@ def plan_edits(job: Job, change: Change) -> Change:
     plan = replace(plan, restart=plan.restart or job.request.policy.always_restarts)
     plan = cleanup.sparing_named_configs(job.session, change.node, plan)
     needed = _worth_recording(change.state, plan) or job.store.has_damage()
-    replaced = _replacements(change.state, plan.goal) if job.request.input else []
+    replaced = _replacements(change.state, plan.goal) if job.request.input else ()
     return replace(change, plan=plan, needed=needed).noting(*desired.findings, *replaced)
 
 
@@ -96,6 +97,7 @@ def run_checks(job: Job, change: Change) -> Change:
     session = job.session
     proposal = Proposal(
         change.wiring,
+        change.state,
         change.plan,
         change.health,
         partial(session.api, change.node),
@@ -125,14 +127,19 @@ def _stands(finding: Finding, job: Job, change: Change) -> bool:
     return policy.is_stopped_by(finding.code) and not (job.session.force and finding.forceable)
 
 
-def _replacements(state: State, goal: State) -> list[Finding]:
+def _replacements(state: State, goal: State) -> Iterator[Finding]:
     """A name that came from somewhere else may have been somebody else's patch."""
-    origins = {patch.name: patch.origin for patch in state.patches}
-    return [
-        Finding("warning", "replaced", f"replaces the patch {patch.name}, from {origin}", patch.origin)
-        for patch in goal.patches
-        if (origin := origins.get(patch.name, patch.origin)) != patch.origin
-    ]
+    recorded = {patch.name: patch for patch in state.patches}
+    for patch in goal.patches:
+        earlier = recorded.get(patch.name, patch)
+        if earlier.origin != patch.origin:
+            message = f"replaces the patch {patch.name}, from {earlier.origin}"
+            yield Finding("warning", "replaced", message, patch.origin)
+        if earlier.binary and not patch.binary:
+            message = f"is given without --binary, so the pod's own command runs in place of {earlier.binary}"
+            yield Finding(
+                "warning", "binary-dropped", message, patch.origin, retry=f"--binary={earlier.binary}"
+            )
 
 
 def _worth_recording(state: State, plan: Plan) -> bool:

@@ -76,7 +76,9 @@ def _resource_faults(resources: Sequence[Resource]) -> Iterator[Finding]:
         where, remedy = f"SchedulerPatch {each.name}", f"See `kubectl describe schedulerpatch {each.name}`."
         degraded, ready = each.condition("Degraded"), each.condition("Ready")
         if degraded.status == "True":
-            yield Finding("error", "resource-degraded", degraded.message, where, remedy)
+            yield Finding(
+                "error", "resource-degraded", degraded.message.replace(f"{where}: ", ""), where, remedy
+            )
         elif ready.status != "True":
             message = ready.message or "no agent has reported on it yet"
             yield Finding("warning", "resource-pending", message, where, remedy)

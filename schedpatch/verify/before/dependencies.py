@@ -1,9 +1,12 @@
 """Checks on what the new config relies on: its extenders, and its access to the API."""
 
+from collections.abc import Sequence
+
 from schedpatch.cluster.members import ApiError
+from schedpatch.config.resource import extenders_of, written_urls
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import http
-from schedpatch.model import CONFIG_FILE, Finding, Source
+from schedpatch.model import CONFIG_FILE, Finding, Source, is_resource
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
 
@@ -12,11 +15,31 @@ def extenders_answer(proposal: Proposal) -> list[Finding]:
     wanted = proposal.plan.rendering.extenders if proposal.plan.rendering else ()
     if not wanted:
         return []
-    in_use = in_force.extenders(proposal.wiring)
-    problems = zip(wanted, extenders.problems(proposal.client, wanted), strict=True)
-    found = ((each, extenders.as_finding(each, problem)) for each, problem in problems if problem)
-    # One that stands in the way already, just as it is, is not this change's doing.
-    return [finding.waived() if each in in_use else finding for each, finding in found]
+    in_use, found = in_force.extenders(proposal.wiring), []
+    down = [pair for pair in zip(wanted, extenders.problems(proposal.client, wanted), strict=True) if pair[1]]
+    awaited = _awaited(proposal, in_use) if down else set()
+    for each, problem in down:
+        finding = extenders.as_finding(each, str(problem))
+        if each in in_use:  # One that stands in the way already, just as it is, is not this change's doing.
+            finding = finding.waived()
+        elif finding.severity != "error" and each.get("urlPrefix") in awaited:
+            message = f"the extender at {each['urlPrefix']} does not answer: {problem}"
+            finding = Finding("error", finding.code, message, remedy="This is applied once it does.")
+        found.append(finding)
+    return found
+
+
+def _awaited(proposal: Proposal, in_use: Sequence[extenders.Extender]) -> set[str]:
+    """The URLs of new and edited SchedulerPatches, whose authors read no warning and take Ready at its word.
+
+    One that is in force and down is left out, since the edit may be what lets pods past it.
+    """
+    goal = proposal.plan.goal
+    new = (each for each in goal.patches if is_resource(each.name) and each not in proposal.state.patches)
+    named = {url for each in new for url in written_urls(extenders_of(each), goal.addresses)}
+    earlier = [each for each in in_use if each.get("urlPrefix") in named]
+    problems = zip(earlier, extenders.problems(proposal.client, earlier), strict=True)
+    return named - {each["urlPrefix"] for each, problem in problems if problem}
 
 
 def tls_files_load(proposal: Proposal) -> list[Finding]:

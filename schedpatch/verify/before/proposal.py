@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from schedpatch.cluster.connect import Connect
 from schedpatch.config.tables.versions import same_image
-from schedpatch.model import KubeVersion, Plan, Rendering
+from schedpatch.model import KubeVersion, Plan, Rendering, State
 from schedpatch.trial.isolation import Trial
 from schedpatch.trial.placement import NotRun
 from schedpatch.verify import client
@@ -21,6 +21,7 @@ from schedpatch.wiring.staticpod.program import running_version
 @dataclass(frozen=True)
 class Proposal:
     wiring: Wiring
+    state: State
     plan: Plan
     health: Health | None
     """None when offline."""

@@ -43,6 +43,9 @@ def test_the_binary_is_named_and_the_plugins_files_are_mounted(sample):
         not node.run("apply", *options, "--json").json["changed"] and node.run("doctor", "--json").json["ok"]
     )
 
+    newer = node.run("plan", IMAGE.replace("0.1", "0.2")).stderr
+    assert "is given without --binary" in newer and "--binary /load" in newer
+
     node.run("uninstall", "image")
     assert container(node)["command"][0] == "kube-scheduler"
     node.run("uninstall")

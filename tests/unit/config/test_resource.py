@@ -85,7 +85,7 @@ def test_of_a_configmap_only_the_certificates_are_taken():
         ({"extender": {"url": "https://a", "caBundle": PEM}}, "caBundle: is not a PEM certificate in base64"),
         ({"extender": {"service": {"name": "a"}}}, "missing required field `namespace`"),
         ({"extender": {"service": SERVICE | {"name": "a.evil.example/"}}}, "does not name a Service"),
-        ({"extender": {"service": SERVICE | {"port": 70000}}}, "has a bad host or port"),
+        ({"extender": {"service": SERVICE | {"port": 70000}}}, "is not a port"),
         ({"extender": {"preset": "csi", "settings": {"httpTimout": "5s"}}}, "Did you mean httpTimeout?"),
         ({"config": {"profile": []}}, "config.profile: is not a known field Did you mean profiles?"),
         ({"config": {"predicates": []}}, "is a Policy"),

@@ -7,6 +7,7 @@ import pytest
 
 from schedpatch.agent.pending_input import LEADER_PATIENCE_SECONDS
 from schedpatch.model import Finding
+from schedpatch.verify import extenders
 from tests.support.fakes.api import CRDS, RESOURCES
 from tests.support.fakes.loopback import serving
 from tests.support.samples import MANIFEST
@@ -161,6 +162,38 @@ def test_a_bad_edit_keeps_the_last_good_form(node, cluster):
     )
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"ignorable": False, "managedResources": [{"name": "a.example/b"}]}]
+)
+def test_an_extender_that_does_not_answer_is_never_ready_and_replaces_none_that_does(
+    node, cluster, extender, dead_extender, settings
+):
+    good, bad = ({"extender": {"url": url, "settings": settings}} for url in (extender, dead_extender))
+    cluster.apply(mine=bad)
+    assert (cluster.patches, cluster.entry("mine")["state"]) == ([], "Waiting")
+
+    cluster.apply(mine=good)
+    cluster.apply(mine=bad)
+    assert cluster.standing("mine") == {"Accepted", "Degraded"} and cluster.restarts == ["kept"]
+    assert extender in node.scheduler.config and cluster.stored["mine"]["status"]["lastGood"] == good
+
+
+def test_an_extender_that_has_gone_down_can_still_be_made_ignorable(node, cluster):
+    with serving(lambda *request: (200, {})) as url:
+        cluster.apply(mine={"extender": {"url": url, "settings": {"ignorable": False}}})
+    cluster.apply(mine={"extender": {"url": url}})
+    assert "ignorable: true" in node.scheduler.config
+
+
+def test_an_edit_that_has_to_wait_shuts_no_newer_resource_out(node, cluster, dead_extender):
+    cluster.apply(old=spread("zone"), new=PACKING)
+    cluster.apply(old=SPREADING | {"extender": {"url": dead_extender}})
+    assert cluster.entry("old")["state"] == "Waiting" and cluster.standing("new") == {"Accepted", "Ready"}
+
+    cluster.apply(new=PACKING | {"config": {"parallelism": 8}})
+    assert "parallelism: 8" in node.scheduler.config and PACKS in node.scheduler.config
+
+
 def test_a_node_that_joins_takes_the_last_good_form(node, cluster):
     node.api.apply_resource("mine", {"scoring": "most"})
     cluster.stored["mine"]["status"] = {"lastGood": PACKING}
@@ -227,7 +260,9 @@ def test_one_that_comes_before_what_it_needs_is_tried_again_and_delays_no_other(
     assert cluster.standing("early") == {"Accepted", "Ready"} and url in node.scheduler.config
 
 
-def test_a_ca_is_awaited_and_followed(node, cluster, agent):
+def test_a_ca_is_awaited_and_followed(node, cluster, agent, monkeypatch):
+    monkeypatch.setattr(extenders, "problems", lambda client, called: [None] * len(called))
+
     def has_news():
         return agent.reconciler.resources.has_news(agent.session.detect(agent.session.store.state()), {})
 
@@ -255,6 +290,7 @@ def test_an_extender_that_fails_makes_it_degraded_until_it_answers(node, cluster
     cluster.apply(mine={"extender": {"url": extender}}, other=PACKING)
     probe(Finding("error", "extender-down", "it does not answer"))
     assert cluster.standing("mine") == {"Accepted", "Ready", "Degraded"}
+    assert cluster.conditions("mine")["Ready"]["message"].endswith("but on cp-1: it does not answer")
     assert cluster.standing("other") == {"Accepted", "Ready"}
     probe(None)
     assert cluster.standing("mine") == {"Accepted", "Ready"}
