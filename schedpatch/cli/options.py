@@ -13,6 +13,7 @@ import typer
 
 from schedpatch.cli import progress, remedies
 from schedpatch.config import presets
+from schedpatch.model import refusal
 from schedpatch.operations import patch_folder
 from schedpatch.operations.patch_options import Given, PatchOptions
 from schedpatch.operations.session import Session, open_session
@@ -80,12 +81,20 @@ class Patches:
 @dataclass(frozen=True)
 class Folder:
     patch_dir: Annotated[
-        Path | None, _option("DIR", "Also the *.yaml, *.json and patches.conf here.", readable=False)
+        list[Path] | None, _option("DIR", "Also the *.yaml, *.json and patches.conf here.", readable=False)
     ] = None
     prune: Annotated[bool, typer.Option("--prune", help="Remove the command line's other patches.")] = False
 
     def read(self, patches: Patches, node: "OnNode") -> Given:
-        return patch_folder.read(patches.options, self.patch_dir, root=node.root, prune=self.prune)
+        return patch_folder.read(patches.options, self.path, root=node.root, prune=self.prune)
+
+    @property
+    def path(self) -> Path | None:
+        """A list is taken only to be refused, since the last would otherwise win and prune the others'."""
+        if len(given := self.patch_dir or []) > 1:
+            remedy = "Give one folder, and any other files with -f."
+            raise refusal("bad-option", "is given more than once", where="--patch-dir", remedy=remedy)
+        return given[0] if given else None
 
 
 NO_FOLDER = Folder()

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import typer
 
@@ -68,17 +69,19 @@ class Invocation:
     def changed(self, option: str) -> "Invocation | None":
         """By `Finding.retry`, if this command has such an option."""
         name, equals, value = option.removeprefix("no ").partition("=")
-        words = [word for word in self.words if word[0] != name]
+        words = [word for word in self.words if not _gives_way(word, name, value)]
         words += [] if option.startswith("no ") else [(name, value if equals else None)]
         return replace(self, words=tuple(words)) if name in self.known and words != list(self.words) else None
 
     def corrected(self, meant: str) -> "Invocation | None":
         """With `meant` in place of the word, or the part of one, that is nearest to it."""
-        parts = {part: index for index, (_, value) in enumerate(self.words) for part in _parts(value or "")}
-        for part in difflib.get_close_matches(meant, parts.keys() - {meant}, n=1, cutoff=0.6):
-            name, value = self.words[index := parts[part]]
-            word = name, (value or "").replace(part, meant, 1)
-            return replace(self, words=(*self.words[:index], word, *self.words[index + 1 :]))
+        parts = {part for _, value in self.words for part in _parts(value or "")}
+        for part in difflib.get_close_matches(meant, parts - {meant}, n=1, cutoff=0.6):
+            words = (
+                (name, value.replace(part, meant, 1) if value and part in _parts(value) else value)
+                for name, value in self.words
+            )
+            return replace(self, words=tuple(words))
         return None
 
 
@@ -115,6 +118,14 @@ def _with_arguments(remedy: str, given: Invocation) -> str:
     patches = given.only(*_PATCH_OPTIONS)
     return (
         remedy.replace(" PATCHES", f" {patches}".rstrip()) if patches or "--from-node" in remedy else remedy
+    )
+
+
+def _gives_way(word: Word, name: str, value: str) -> bool:
+    """Of several files, only the one that `value` gives a name to."""
+    given = word[1] or ""
+    return word[0] == name and (
+        name != "--file" or value.partition("=")[2] in (given, os.path.normpath(Path(given).absolute()))
     )
 
 

@@ -17,18 +17,23 @@ from schedpatch.config.merging.carry import NODE_FIELDS
 from schedpatch.config.merging.layers import merge_layers
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, TYPE_META
 from schedpatch.config.tables.versions import POLICY
-from schedpatch.model import Adoption, Base, Patch, Refused, Source, Target, refusal
+from schedpatch.model import Adoption, Base, Finding, Patch, Refused, Source, Target, refusal
 
 Locate = Callable[[str], str]
 """The node's path for one that the scheduler uses."""
+ORIGIN = "the adopted "
+_LEFT_OUT = ("overridden", "duplicate-key", "policy-ignored", "policy-wins")
 _VAGUE = ("localhost", "scheduler", "api")
 _THE_NODES = (*NODE_FIELDS, *(f"leaderElection.{key}" for key in LOCK_FIELDS), "schedulerName")
 
 
 def split(
     target: Target, base: Base, others: Sequence[Patch], adoption: Adoption, locate: Locate
-) -> tuple[Adoption, list[Patch]]:
-    """Beside the `others`, the result makes the same config as the base does, or else it is refused."""
+) -> tuple[Adoption, list[Patch], list[Finding]]:
+    """Beside the `others`, the result makes the same config as the base does, or else it is refused.
+
+    The findings say what of the base is not taken in.
+    """
     wanted, report = _outcome(target, base, others), Report()
     merged = merge_layers(target, base, others, report)
     patches: list[Patch] = []
@@ -37,7 +42,7 @@ def split(
         taken = {each.name for each in (*others, *patches)}
         names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         name = next(each for each in names if each not in taken)
-        patches.append(Patch(name, f"adopted from {source}", dump(document), **more))
+        patches.append(Patch(name, ORIGIN + source, dump(document), **more))
         return name
 
     order = []
@@ -70,7 +75,8 @@ def split(
         raise refusal(
             "not-adoptable", message, where=(base.config or base.policy or Source("", "")).name, remedy=remedy
         )
-    return adoption, patches
+    left_out = [replace(each, severity="warning") for each in report.findings if each.code in _LEFT_OUT]
+    return adoption, patches, left_out
 
 
 def mounts_for(document: Map, locate: Locate) -> dict[str, str]:

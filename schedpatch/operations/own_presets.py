@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from schedpatch.config.convert.lift import as_v1
-from schedpatch.config.documents import Map, Place, Report
+from schedpatch.config.documents import ENDINGS, Map, Place, Report
 from schedpatch.config.documents.parser import parse
 from schedpatch.config.documents.shapes import Reader
 from schedpatch.config.presets import Preset
@@ -14,6 +14,7 @@ from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Refused, refusal
 
 FOLDER = "/etc/schedpatch/presets"
+SUBFOLDER = "presets"
 _FILE: schema.Struct = {"summary": schema.TEXT, "notes": [schema.TEXT], "extender": schema.EXTENDER}
 
 
@@ -29,7 +30,7 @@ def folders(root: Path, patch_dir: Path | None) -> list[Path]:
     """The later one wins."""
     return [
         Host(root.absolute(), live=False).path(FOLDER),
-        *([patch_dir.absolute() / "presets"] if patch_dir else []),
+        *([patch_dir.absolute() / SUBFOLDER] if patch_dir else []),
     ]
 
 
@@ -44,7 +45,7 @@ def read(root: Path, patch_dir: Path | None = None) -> OwnPresets:
             own.warnings += (each.waived() for each in unreadable(str(folder), error).findings)
             continue
         for file in files:
-            if file.suffix.lower() in (".yaml", ".yml", ".json") and not file.name.startswith("."):
+            if file.suffix.lower() in ENDINGS and not file.name.startswith("."):
                 name = file.stem.lower()
                 try:
                     own.usable[name] = _preset(name, file)

@@ -5,16 +5,15 @@ import os
 import re
 from pathlib import Path
 
-from schedpatch.config.documents import choose_from
+from schedpatch.config.documents import ENDINGS, choose_from, closest
 from schedpatch.host.root import unreadable
-from schedpatch.model import Finding, Patch, refusal
+from schedpatch.model import Finding, Patch, Refused, refusal
 from schedpatch.operations import own_presets
-from schedpatch.operations.patch_options import Given, PatchOptions, read_source
+from schedpatch.operations.patch_options import Given, Line, PatchOptions, read_source
 
 OPTIONS_FILE = "patches.conf"
 RETIRE_FILE = "retire"
 VOLUME_LINK = "..data"
-PATCH_ENDINGS = (".yaml", ".yml", ".json")
 
 
 def read(options: PatchOptions, folder: Path | None, *also: Patch, root: Path, prune: bool = False) -> Given:
@@ -33,11 +32,32 @@ def read(options: PatchOptions, folder: Path | None, *also: Patch, root: Path, p
         )
     else:
         given = with_entries(options, found).read(*also, own=own_presets.read(root, folder))
+        given.findings += _unread(found, is_all=not given.patches, prune=prune)
     given.prune = prune
     # Here a file's name is its patch's, whichever checkout it is in.
     in_folder = {each.name for each in given.patches if Path(each.origin) in found}
     given.by_stem = [name for name in given.by_stem if name not in in_folder]
     return given
+
+
+def _unread(found: list[Path], *, is_all: bool, prune: bool) -> list[Finding]:
+    """What looks as if it was meant to be read. To --prune, it would look like patches that were deleted."""
+    names = {entry.name: entry for entry in found}
+    meant = [
+        (entry, f"Did you mean to call it {OPTIONS_FILE}?")
+        for name, entry in names.items()
+        if OPTIONS_FILE not in names and entry.suffix.lower() not in ENDINGS
+        if entry.suffix == ".conf" or closest(name, [OPTIONS_FILE])
+    ]
+    meant += [
+        (entry, "Give --patch-dir the folder that holds the patches themselves.")
+        for name, entry in names.items()
+        if is_all and entry.is_dir() and name != own_presets.SUBFOLDER
+    ]
+    unread = [Finding("error", "not-read", "is not read", str(entry), remedy) for entry, remedy in meant]
+    if unread and prune:
+        raise Refused(*unread)
+    return [each.waived() for each in unread]
 
 
 def entries(folder: Path | None) -> list[Path]:
@@ -70,7 +90,7 @@ def with_entries(options: PatchOptions, found: list[Path]) -> PatchOptions:
     for entry in found:
         if entry.name == OPTIONS_FILE:
             _add_lines(options, entry)
-        elif entry.suffix.lower() in PATCH_ENDINGS:
+        elif entry.suffix.lower() in ENDINGS:
             options.file.append(str(entry))
     return options
 
@@ -87,4 +107,8 @@ def _add_lines(options: PatchOptions, file: Path) -> None:
         if not match or match[1] not in known:
             remedy = f"Write an option and its value. {choose_from(match[1] if match else '', known)}"
             raise refusal("bad-input", "is not a patch option", where=f"{file}:{number}", remedy=remedy)
-        known[match[1]].append(match[2])
+        if match[2].startswith(("'", '"')):
+            remedy = "Leave them out: the rest of the line is the value."
+            raise refusal("bad-input", "has a shell's quotes", where=f"{file}:{number}", remedy=remedy)
+        known[match[1]].append(value := Line(match[2]))
+        value.position = f"{file}:{number}"

@@ -20,6 +20,12 @@ from schedpatch.operations.own_presets import OwnPresets
 STDIN = "-"
 
 
+class Line(str):
+    """An option's value that was read from a file."""
+
+    position = ""
+
+
 @dataclass
 class Given:
     patches: list[Patch] = field(default_factory=list)
@@ -79,9 +85,12 @@ class PatchOptions:
         errors: list[Finding] = []
         for option, value in self:
             try:
-                _take(option, value, given, own or OwnPresets())
+                _take(option, str(value), given, own or OwnPresets())
             except Refused as refused:
-                errors += refused.findings
+                prefix = f"{value.position}: " if isinstance(value, Line) else ""
+                errors += (
+                    replace(each, where=(prefix + each.where).removesuffix(": ")) for each in refused.findings
+                )
         given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
         remedy = "Give one, or name files with -f NAME=FILE."
         for name, count in Counter(patch.name for patch in given.patches).items():

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from schedpatch.config.documents import closest
 from schedpatch.config.patches import predates_its_preset
 from schedpatch.model import (
     Adoption,
@@ -24,6 +25,7 @@ from schedpatch.operations.change.policy import Policy, Queueing
 from schedpatch.operations.patch_options import Given, patches_named, with_settings
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 STATE_LOST = Finding(
     "error",
@@ -92,16 +94,39 @@ def apply_given(given: Given) -> Request:
         if not new:
             require_state(wiring, state)
         kept = {name: patch for name, patch in recorded.items() if not (given.prune and patch.owner == "cli")}
+        pruned = [name for name in recorded if name not in kept | new]
+        _require_targets(given, pruned, [*kept, *new], wiring, state)
         merged = _in_order(_changed_by_hand((kept | new).values(), given))
-        if given.prune and recorded and not merged:
-            return _by_hand(state, (), installed=bool(faults.in_base(wiring)))
         # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
-        installed = merged or state.installed or errors_in(faults.in_files(wiring))
-        return _by_hand(state, merged, installed=True) if installed else None
+        if not (merged or state.installed or errors_in(faults.in_files(wiring))):
+            return None
+        installed = bool(merged or not pruned or faults.in_base(wiring))
+        said = Finding("warning", "pruned", f"removes {', '.join(pruned)}, which it was not given", "--prune")
+        return replace(_by_hand(state, merged, installed=installed), findings=(said,) if pruned else ())
 
     settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
     asked = [*given.patches, *settings]
     return Request("apply", policy.APPLY, desire, digest_of(asked) if asked else "", tuple(given.findings))
+
+
+def _require_targets(
+    given: Given, pruned: Collection[str], known: Collection[str], wiring: Wiring, state: State
+) -> None:
+    for name in (each.patch for each in given.settings):
+        if name in pruned:
+            message = f"{name} is not among the patches given, so --prune would remove it"
+            raise refusal("no-such-patch", message, where="--set", remedy="Give that patch too.")
+        _point_to_the_base(name, known, wiring, state, "--set")
+
+
+def _point_to_the_base(
+    name: str, known: Collection[str], wiring: Wiring, state: State, where: str = ""
+) -> None:
+    has_base = not state.adoption and not wiring.node.base_flags.keys().isdisjoint(PATH_FLAGS)
+    if has_base and not closest(name, known):
+        message = f"there is no patch called {name}, and the node's own config is not made of patches"
+        remedy = "To change or remove a part of that, first run: schedpatch adopt"
+        raise refusal("no-such-patch", message, where=where, remedy=remedy)
 
 
 def _in_place_of(earlier: Patch | None, patch: Patch, given: Given, node: Node) -> Patch:
@@ -114,9 +139,9 @@ def _in_place_of(earlier: Patch | None, patch: Patch, given: Given, node: Node) 
         and not given.prune
     ):
         message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
-        named = shlex.quote(f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}")
-        remedy = f"Name this one with -f NAME=FILE, or replace that one: schedpatch apply -f {named}"
-        raise refusal("name-taken", message, where=patch.origin, remedy=remedy)
+        named = f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}"
+        remedy = f"Name this one with -f NAME=FILE, or replace that one with -f {shlex.quote(named)}."
+        raise refusal("name-taken", message, where=patch.origin, remedy=remedy, retry=f"--file={named}")
     return _dated(patch, node)
 
 
@@ -136,6 +161,8 @@ def uninstall(names: Sequence[str]) -> Request:
     def desire(wiring: Wiring, state: State) -> DesiredState:
         if not names:  # Only this goes back to a base that was adopted, or that would not start.
             return _by_hand(replace(state, adoption=None), (), installed=False)
+        for name in names:
+            _point_to_the_base(name, [patch.name for patch in state.patches], wiring, state)
         chosen = patches_named(state.patches, names)
         kept = tuple(patch for patch in state.patches if patch not in chosen)
         return _by_hand(state, kept, installed=bool(kept or faults.in_base(wiring)))

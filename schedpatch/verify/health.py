@@ -11,6 +11,7 @@ from schedpatch.model import Node, Rendering
 from schedpatch.verify import access
 from schedpatch.wiring.protocol import Launch, Observer, Wiring
 
+_DELEGATION_FLAGS = ("authentication-kubeconfig", "authorization-kubeconfig")
 TIMEOUT_SECONDS = 2
 SERVES_HTTPS_SINCE = 13
 READYZ_SINCE = 31
@@ -98,6 +99,8 @@ def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]
     shown = reply.json().get("componentconfig")
     if reply.status != 200 or not isinstance(shown, dict):
         hint = "" if admin and admin.certificate else "; no admin certificate was found"
+        if missing := [f"--{name}" for name in _DELEGATION_FLAGS if not node.flags.get(name)]:
+            hint += f"; the scheduler has no {' or '.join(missing)}"
         raise http.Unreachable(f"it answers {reply.status}{hint}")
     return shown
 

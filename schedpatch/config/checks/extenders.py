@@ -70,7 +70,8 @@ def _check_extender(extender: Map, context: Context) -> None:
     nanoseconds = nanoseconds_in(extender.get("httpTimeout", 0))
     if nanoseconds and nanoseconds < _MILLISECOND:
         message = f"is {format_duration(nanoseconds)}, which no extender can meet"
-        remedy = "A bare number counts nanoseconds: 15s is 15000000000."
+        meant = nanoseconds if nanoseconds <= 60 else 15
+        remedy = f"A bare number counts nanoseconds. Write {meant}s, or in a Policy, {meant}000000000."
         report.doubt("bad-value", extender.at("httpTimeout"), message, remedy)
     if tls := extender.get("tlsConfig"):
         _check_tls(tls, context)

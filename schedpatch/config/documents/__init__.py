@@ -23,9 +23,10 @@ from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in
 from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
-__all__ += ["choose_from", "closest", "encoding_of", "mappings_in", "quote"]
+__all__ += ["ENDINGS", "choose_from", "closest", "encoding_of", "mappings_in", "quote"]
 __all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
 
+ENDINGS = (".yaml", ".yml", ".json")
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
 _ENCODINGS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from schedpatch.cluster.members import ApiError
-from schedpatch.config.documents import references
+from schedpatch.config.documents import load, references
 from schedpatch.model import Adoption, Base, BaseFiles, Finding, Refused, Source, State, Target, digest
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
@@ -35,9 +35,16 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
 
 
 def digest_of(base: Base) -> str:
-    """Of its files. A ConfigMap cannot be read at every look."""
+    """Of what its files say, without their comments. A ConfigMap cannot be read at every look."""
     files = (each for each in (base.config, base.policy) if each and each.name.startswith("/"))
-    return digest("".join(each.text for each in files).encode(errors="replace"))
+    return digest("".join(map(_content, files)).encode(errors="replace"))
+
+
+def _content(source: Source) -> str:
+    try:
+        return repr(load(source))
+    except Refused:
+        return source.text
 
 
 def has_changed(adoption: Adoption, found: Base) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
-from schedpatch.model import Finding, Needs, Node, Patch, Rendering, State
+from schedpatch.model import Finding, Needs, Node, Patch, Rendering, State, Target
 from schedpatch.operations.session import Session
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
@@ -43,6 +43,13 @@ def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
             found.append(faults.missing_file(name, seen or path))
     needs = replace(needs, files=tuple(sorted(set(files))))
     return replace(rendering, needs=needs, findings=(*rendering.findings, *found))
+
+
+def has_credentials(node: Node, target: Target, needs: Needs) -> Iterator[Finding]:
+    if not (target.kubeconfig or needs.applied_to(node.base_flags).get("master")):
+        message = "gives the scheduler no kubeconfig, and neither does its config"
+        remedy = "Add --kubeconfig to its flags there, with the path of the scheduler's own."
+        yield Finding("error", "no-kubeconfig", message, node.wiring_files[0], remedy, forceable=True)
 
 
 def patches_flags(node: Node, state: State, patches: Sequence[Patch], needs: Needs) -> Iterator[Finding]:

@@ -62,7 +62,11 @@ def render(
     rendering = services.with_dns(session, node, fitting.with_files(wiring, rendering), new, cluster_dns)
     return replace(
         rendering,
-        findings=(*rendering.findings, *fitting.patches_flags(node, state, patches, rendering.needs)),
+        findings=(
+            *rendering.findings,
+            *fitting.has_credentials(node, target, rendering.needs),
+            *fitting.patches_flags(node, state, patches, rendering.needs),
+        ),
     )
 
 

@@ -1,5 +1,6 @@
 """Letting the node's own scheduler binary judge a config before anything is changed."""
 
+import re
 import socket
 
 from schedpatch.host.sandbox import Sandbox
@@ -19,8 +20,16 @@ def accepts_the_config(proposal: Proposal) -> list[Finding]:
     except NotRun as reason:
         message = f"only schedpatch's own rules checked the config, not a scheduler binary: {reason}"
         return [Finding("note", "not-judged", message)]
-    message = f"this node's scheduler rejects the result: {error}"
-    return [Finding("error", "scheduler-rejects", message, remedy="Correct the patch.")] if error else []
+    if not error:
+        return []
+    remedy, files = "Correct the patch.", proposal.rendering.needs.files
+    if files and re.search(r"certificate|PEM|\btls:", error):
+        remedy = f"Check that these hold what they should, as PEM: {', '.join(files)}"
+    return [
+        Finding(
+            "error", "scheduler-rejects", f"this node's scheduler rejects the result: {error}", remedy=remedy
+        )
+    ]
 
 
 def _rejection(proposal: Proposal) -> str | None:

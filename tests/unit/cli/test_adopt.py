@@ -9,6 +9,7 @@ import schedpatch as api
 from tests.support import installers
 from tests.support.samples import CONFIG, MANIFEST
 
+BASE = "/etc/kubernetes/mine.yaml"
 WIRED = [
     ("kubeadm-1.34", installers.by_hand, ["config", "racks", "zones"]),
     ("kubeadm-1.22", partial(installers.by_hand, api="v1beta2"), ["config", "racks", "zones"]),
@@ -101,16 +102,55 @@ def test_what_is_adopted_outlives_an_upgrade_with_its_mounts_and_dns(node):
 def test_a_base_that_changes_afterwards_is_reported_and_can_be_adopted_afresh(node):
     installers.by_hand(node)
     node.run("adopt")
-    node.replace("/etc/kubernetes/mine.yaml", "/racks", "/rows")
+    node.replace(BASE, "/racks", "/rows")
     assert node.run("status", "--json").codes == ["base-changed"] and "rows" not in node.read(CONFIG)
 
     assert node.run("adopt", "--json").json["patches"] == ["config", "rows", "zones"]
     assert node.run("status", "--json").codes == []
 
 
+def test_a_comment_in_the_old_base_is_no_change(node):
+    installers.by_hand(node)
+    node.run("adopt")
+    node.write(BASE, "# Managed by Ansible\n" + node.read(BASE))
+    assert node.run("status", "--json").codes == [] and not node.run("adopt", "--json").json["changed"]
+
+
+def test_adopting_afresh_keeps_what_was_set_and_names_what_comes_back(node):
+    installers.by_hand(node)
+    node.run("adopt")
+    node.run("apply", "--set=racks.httpTimeout=2s")
+    node.run("uninstall", "zones")
+    node.replace(BASE, "40", "50")
+
+    said = {each["code"]: each for each in node.run("adopt", "--json").json["findings"]}
+    assert (
+        "httpTimeout: 2s" in node.read(CONFIG) and said["setting-kept"]["where"] == "--set racks.httpTimeout"
+    )
+    assert "schedpatch uninstall zones" in said["adopted-anew"]["remedy"]
+
+
+def test_what_of_the_base_is_not_taken_in_is_named(node):
+    installers.by_hand(node)
+    node.run("apply", "--scoring=least-allocated")
+    node.write(BASE, node.read(BASE) + "parallelism: 1\nparallelism: 2\n")
+    found = node.run("adopt", "--json").json["findings"]
+    assert {"overridden", "duplicate-key"} <= {
+        each["code"] for each in found if each["severity"] == "warning"
+    }
+
+
+@pytest.mark.parametrize("command", [["apply", "--set=racks.weight=2"], ["uninstall", "racks"]])
+def test_reaching_for_a_part_of_the_base_points_to_adopt(node, command):
+    installers.by_hand(node)
+    assert "first run: schedpatch adopt" in node.run(*command, status=2).stderr
+    node.run("adopt")
+    node.run(*command)
+
+
 def test_a_base_without_the_default_profile_does_not_gain_one(node):
     installers.by_hand(node)
-    node.replace("/etc/kubernetes/mine.yaml", "default-scheduler", "mine")
+    node.replace(BASE, "default-scheduler", "mine")
     node.run("adopt")
     assert "default-scheduler" not in node.read(CONFIG)
 
@@ -122,7 +162,7 @@ def test_with_no_base_there_is_nothing_to_do(node):
 
 def test_a_base_that_cannot_be_read_is_refused(node):
     installers.by_hand(node)
-    node.path("/etc/kubernetes/mine.yaml").unlink()
+    node.path(BASE).unlink()
     assert node.run("adopt", "--json", "--force", status=2).codes == ["base-missing"]
 
 

@@ -86,3 +86,42 @@ def test_prune_never_takes_a_mistake_for_an_empty_folder(node, options):
     node.run("plan", *options, "--exit-code", status=2)
     node.run("apply", *options, status=2)
     assert names(node) == ["csi"]
+
+
+def test_what_is_pruned_is_named(node, checkout):
+    node.run("apply", "--extender=csi")
+    assert "--prune: removes csi," in node.run("apply", "--patch-dir", checkout, "--prune").stderr
+
+
+@pytest.mark.parametrize("name", ["patch.conf", "patches.cnf", "patches.conf.txt"])
+def test_a_misnamed_options_file_is_not_taken_for_a_deleted_one(node, checkout, name):
+    loop(node, checkout)
+    (checkout / "patches.conf").rename(checkout / name)
+    assert node.run("apply", "--patch-dir", checkout, "--prune", "--json", status=2).codes == ["not-read"]
+    assert "not-read" in node.run("plan", "--patch-dir", checkout, "--json").codes
+
+
+def test_nor_is_the_folder_above_or_a_second_folder_or_a_setting_alone(node, checkout, tmp_path):
+    loop(node, checkout)
+    (empty := tmp_path / "empty").mkdir()
+    for options, cause in {
+        ("--patch-dir", checkout.parent): "checkout: is not read",
+        ("--patch-dir", checkout, "--patch-dir", empty): "more than once",
+        ("--set", "acme.weight=3"): "--prune would remove it",
+    }.items():
+        assert cause in node.run("apply", *options, "--prune", status=2).stderr
+    assert names(node) == ["acme", "scoring", "widgets"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--set csi.httpTimout=3s", "httpTimeout?"),
+        ("--mount here", "--mount"),
+        ("--set 'a.weight=1'", "quotes"),
+    ],
+)
+def test_a_mistake_in_the_options_file_is_given_its_line(node, checkout, line, cause):
+    (checkout / "patches.conf").write_text(f"# Ours\n{line}\n")
+    said = node.run("plan", "--patch-dir", checkout, status=2).stderr
+    assert f"{checkout}/patches.conf:2: " in said and cause in said

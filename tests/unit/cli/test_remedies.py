@@ -101,7 +101,7 @@ def test_doctors_command_mends_the_fault(node, fault):
     [
         ["apply", "--extender=topolvn"],
         ["apply", "--scoring=most-alocated", "--extender=mine=http://127.0.0.1:9/a'b"],
-        ["apply", "--set=cis.weight=2"],
+        ["apply", "--set=cis.weight=2", "--set=cis.ignorable=true"],
         ["apply", "--set=csi.httpTimout=5s"],
         ["apply", "--scoring=pack", "--method=unit"],
         ["apply", "--scoring=pack", "--distro=kubadm"],
@@ -142,7 +142,12 @@ def test_a_name_that_is_taken_prints_the_way_to_replace_it(node, tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "site.yaml").write_text(f"# {folder}\nparallelism: 3")
     node.run("apply", "-f", tmp_path / "one/site.yaml")
-    paste(node.run("apply", "-f", tmp_path / "two/site.yaml", status=2).stderr)
+    (tmp_path / "other.yaml").write_text("podMaxBackoffSeconds: 20")
+    options = ("-f", tmp_path / "two/site.yaml", "-f", tmp_path / "other.yaml", "--extender=csi")
+
+    paste(node.run("plan", *options, status=2).stderr)
+    assert "# one" in node.run("show", "site").stdout
+    assert "Patches: csi, other, site." in paste(node.run("apply", *options, status=2).stderr).stdout
     assert "# two" in node.run("show", "site").stdout
 
 

@@ -93,3 +93,16 @@ def test_beside_another_distro_it_is_a_second_scheduler(sample, name):
     node.write(UNIT, LAYOUTS["inline"][UNIT].format(flags=FLAGS))
     assert node.run("detect", "--json").json["distro"] == name.partition("-")[0]
     assert node.run("detect", "--json", "--distro=plain-unit").json["distro"] == "plain-unit"
+
+
+def test_with_no_kubeconfig_anywhere_apply_is_neither_advised_nor_carried_out(node):
+    node.write(
+        "/etc/s.yaml", "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+    )
+    node.run_with("--config=/etc/s.yaml")
+    assert "Add --kubeconfig" in node.run("doctor", status=1).stdout
+    assert "no-kubeconfig" in node.run("apply", "--json", status=2).codes
+
+    node.run_with(f"--config=/etc/s.yaml {FLAGS}")
+    node.run("apply")
+    node.run("doctor")

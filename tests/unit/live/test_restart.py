@@ -96,6 +96,11 @@ def test_a_newer_agent_keeps_what_the_first_release_made_of_a_name_that_is_now_a
     assert "weight: 5" in node.scheduler.config
 
 
+def test_a_certificate_that_the_scheduler_rejects_is_named(with_ca):
+    with_ca.rejection = "unable to load root certificates: unable to parse bytes as PEM block"
+    assert CA in finding(raised(Refused, restart, with_ca), "scheduler-rejects").remedy
+
+
 @pytest.mark.parametrize("sample_name", ["k3s"])
 def test_a_server_is_not_restarted_onto_a_certificate_that_cannot_be_read(with_ca):
     running = with_ca.scheduler
