@@ -183,18 +183,15 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
 
 def test_two_vendors_and_a_mistyped_third_coexist_and_cost_one_restart(cluster):
     before, leader = restarts(cluster), cluster.leader()
-    resources.apply(cluster, binder=BINDER, mistyped={"scoring": "most-alocated"})
-    resources.apply(
-        cluster, storage={"extender": {"preset": "csi"}, "spread": [{"key": "zone", "maxSkew": 2}]}
-    )
+    storage = {"extender": {"preset": "csi"}, "spread": [{"key": "zone", "maxSkew": 2}]}
+    resources.apply(cluster, binder=BINDER, mistyped={"scoring": "most-alocated"}, storage=storage)
 
     for name in ("binder", "storage"):
         resources.wait(cluster, name)
-    said = schedpatch(cluster.first, "plan", "--scoring=most-alocated", "--json", status=2).json["findings"][
-        0
-    ]
+    [said] = schedpatch(cluster.first, "plan", "--scoring=most-alocated", "--json", status=2).json["findings"]
+    advice = said["remedy"].partition("\nThat is: ")[0]  # The rest is the command line's own command.
     refusal = resources.wait(cluster, "mistyped", "Accepted=False")
-    assert f"spec.scoring: {said['message']}. {said['remedy']}" in refusal["message"]
+    assert f"spec.scoring: {said['message']}. {advice}" in refusal["message"]
     assert [each["involvedObject"]["name"] for each in resources.events(cluster, "Refused")] == ["mistyped"]
     assert restarts(cluster) == before + 3
     last = max(resources.events(cluster, "SchedulerPatched"), key=lambda each: each["firstTimestamp"])
