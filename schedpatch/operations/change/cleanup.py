@@ -19,13 +19,17 @@ def clear(host: Host, edits: Sequence[Edit], folders: Iterable[str], referrer: R
     # A config may name a Policy, and so goes first.
     retired = sorted(edit.path for edit in edits if edit.retires_config)
     findings = [kept for path in retired if (kept := _remove(host, path, referrer))]
-    for edit in edits:
-        with contextlib.suppress(OSError):
-            atomic.staging_path(host.path(edit.path)).unlink()
+    discard_half_written(host, (edit.path for edit in edits))
     for folder in sorted(set(folders), reverse=True):
         with contextlib.suppress(OSError):
             host.path(folder).rmdir()
     return findings
+
+
+def discard_half_written(host: Host, paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            atomic.staging_path(host.path(path)).unlink()
 
 
 def _remove(host: Host, path: str, referrer: Referrer) -> Finding | None:

@@ -153,4 +153,5 @@ class Replay:
             with contextlib.suppress(Refused):
                 referrer = partial(cleanup.referrer_on, self._session, self._detect().node)
         created = (*self._revision.state.created_dirs, *self.executor.store.state().created_dirs)
+        cleanup.discard_half_written(self._host, self._checkpoint.supervision.standby)
         cleanup.clear(self._host, edits, (*created, *map(posixpath.dirname, configs)), referrer)

@@ -2,10 +2,12 @@
 
 import shutil
 import subprocess
+from itertools import product
 
 import pytest
 import yaml
 
+from schedpatch.host import atomic
 from schedpatch.model import RolledBack, Stranded
 from schedpatch.operations.diagnose import status
 from schedpatch.wiring.staticpod import standby
@@ -204,6 +206,20 @@ def test_after_a_kill_a_scheduler_leads_and_the_next_command_clears_up(node, ele
     assert ("standby-left" in codes(status.of_node(node.session()))) == node.path(STANDBY).exists()
     assert "recovered" in codes(node.apply())
     assert node.files() == before and is_alone(node)
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [*product(["apply"], [COPY, STANDBY, CONFIG, MANIFEST]), *product(["uninstall"], [STANDBY, MANIFEST])],
+)
+def test_a_file_that_a_kill_left_half_written_is_cleared(node, election, path, command):
+    before = node.files()
+    node.apply(SPREAD)
+    change = (lambda: node.apply(PACK)) if command == "apply" else node.uninstall
+    node.die(f"write {path}", change)
+    atomic.staging_path(node.path(path)).write_text("# Writ")
+    node.uninstall(standby=False)
+    assert node.files() == before
 
 
 def goes_without(node):
