@@ -1,5 +1,8 @@
 """The installed command line, run on a lab node."""
 
+import json
+
+from tests.lab import wait_until
 from tests.support.samples import Run
 
 
@@ -17,8 +20,16 @@ def extender_is_called(node, port=8889):
 
 
 def configz(node):
-    return node.run(
-        'for part in certificate key; do sed -n "s/.*client-$part-data: //p" /etc/kubernetes/admin.conf'
-        " | base64 -d; done >/root/admin.pem; curl -fsSk --cert /root/admin.pem "
-        "https://127.0.0.1:10259/configz"
-    ).stdout
+    """For about 0.1 s after it is healthy, a scheduler has no client CA and takes everyone for anonymous."""
+
+    def answer():
+        result = node.run(
+            'for part in certificate key; do sed -n "s/.*client-$part-data: //p" /etc/kubernetes/admin.conf'
+            " | base64 -d; done >/root/admin.pem; curl -sSk --cert /root/admin.pem "
+            "https://127.0.0.1:10259/configz"
+        )
+        return "system:anonymous" not in result.stdout and result.stdout
+
+    shown = wait_until(answer, "the scheduler to know the admin's certificate", timeout=10)
+    assert "componentconfig" in json.loads(shown), shown
+    return shown

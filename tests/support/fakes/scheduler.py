@@ -31,7 +31,7 @@ class Behaviour:
     fills_seconds: float = 0.5
     """How long its caches take, after which it tries for the lease."""
     configz_from: float = 0
-    """Until then, /configz answers 401."""
+    """Until then, it takes every client for anonymous, and /configz answers 403."""
     shows: dict | None = None
     """What /configz shows in place of its config."""
     logs: str = "Starting Kubernetes Scheduler"
@@ -111,7 +111,7 @@ class Scheduler(Process):
         if url.path == "/metrics":
             return self._node.election.metrics(self) if self._node.election else Reply(200, b"")
         if url.path == "/configz":
-            return self._configz() if self._age >= told.configz_from else Reply(401, b"Unauthorized")
+            return self._configz() if self._age >= told.configz_from else Reply(403, b"Forbidden")
         healthy = told.healthy_from <= self._age < told.healthy_until
         return Reply(200 if {"/healthz": healthy, "/readyz": healthy and told.ready}[url.path] else 500, b"")
 

@@ -111,7 +111,7 @@ def test_configz_is_asked_again_while_the_scheduler_learns_whom_to_trust(node):
 @pytest.mark.parametrize(
     ("behaviour", "gap"),
     [
-        ({"configz_from": 99}, "/configz could not be read (it answers 401; no admin certificate was found)"),
+        ({"configz_from": 99}, "/configz could not be read (it answers 403; no admin certificate was found)"),
         ({"ready": False}, "/readyz does not say that its caches are filled"),
     ],
     ids=str,
