@@ -24,6 +24,8 @@ from schedpatch.wiring.steps import Action, Step, Write
 CAMPAIGNING = "attempting to acquire leader lease"
 """What a scheduler logs once its caches are full."""
 EXIT_SECONDS = 5
+POD_END_SECONDS = 20
+"""A kubelet clears a pod away within seconds, unless the node is very busy."""
 SECOND_TRY_SECONDS = 5
 """A scheduler that has only just started may leave the lease free for this long."""
 SLOW_FILL_SECONDS = 1
@@ -108,7 +110,7 @@ class Handover(contextlib.ExitStack):
         self._writer.run(self._removal(left))
         # The kubelet may start it once more, and the runtime then makes its config's folder.
         if wait_for_end:
-            wait_for_end(Clock(EXIT_SECONDS))
+            wait_for_end(Clock(POD_END_SECONDS))
 
     def _watch(self, restart: Restart, clock: Clock, endpoint: str = "") -> Watch:
         return Watch(restart=restart, endpoint=endpoint, clock=clock, guard=self._writer.guard)

@@ -212,7 +212,7 @@ class PodStandby(PodRestart):
         return self._supervisor.log()
 
     def end(self) -> Callable[[Clock], None]:
-        return PodEnd(self._supervisor.traces, self.instance()).wait
+        return PodEnd(self._supervisor.traces, self.instance()).wait_until_gone
 
 
 def _runs(instance: Instance, pod: Pod) -> bool:

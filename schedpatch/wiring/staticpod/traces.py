@@ -124,7 +124,7 @@ class PodEnd:
             return bool(self._log_folders) and _logs_in(self._log_folders) <= self._earlier_logs
 
         def stopped() -> bool:
-            return self._sees_sandbox or (bool(self._dirs) and not any(path.exists() for path in self._dirs))
+            return self._sees_sandbox or self._has_lost_its_folder()
 
         folders = {*self._log_folders, *(path.parent for path in self._dirs)}
         with watching(folders, lambda _: clock.wake.set()):
@@ -132,3 +132,13 @@ class PodEnd:
             if clock.until(lambda: finished() or stopped(), NO_SIGNAL_SECONDS):
                 clock.until(finished, RELIST_SECONDS)
                 time.sleep(UNMOUNT_SECONDS)
+
+    def wait_until_gone(self, clock: Clock) -> None:
+        """Until the kubelet has let go of it. One that lags may restart a pod whose manifest has gone."""
+        if self._dirs:
+            clock.until(self._has_lost_its_folder)
+        else:
+            self.wait(clock)
+
+    def _has_lost_its_folder(self) -> bool:
+        return bool(self._dirs) and not any(path.exists() for path in self._dirs)

@@ -120,6 +120,19 @@ def test_a_failed_standbys_pod_has_ended_before_the_change_is_closed(node, behav
     assert pods == ["kube-scheduler.yaml"]
 
 
+def test_a_failed_standbys_pod_is_awaited_when_the_kubelet_lags(node):
+    def lag():
+        node.supervisor.stuck = True
+        node.clock.after(10, lambda: setattr(node.supervisor, "stuck", False))
+
+    node.schedulers(PACKS, crash="no such plugin")
+    pods = []
+    node.events.before(f"remove {STANDBY}", lag)
+    node.events.before(recording(1), lambda: pods.extend(node.supervisor.pods))
+    raised(RolledBack, node.apply, PACK)
+    assert pods == ["kube-scheduler.yaml"]
+
+
 def test_the_standby_leads_while_a_crash_is_rolled_back(node, election):
     before = node.files()
     node.schedulers(PACKS, lacking=IS_STANDBY, crash="address already in use")
