@@ -3,6 +3,7 @@
 import errno
 import os
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -135,7 +136,9 @@ def test_a_pods_logs_and_folders_may_vanish_as_they_are_read(patched, monkeypatc
 
         return call
 
-    for name in ("scandir", "listdir", "stat"):
-        monkeypatch.setattr(os, name, vanishing(getattr(os, name)))
+    # Python 3.10's pathlib keeps its own references to these functions.
+    for owner in {os, getattr(Path, "_accessor", os)}:
+        for name in ("scandir", "listdir", "stat"):
+            monkeypatch.setattr(owner, name, vanishing(getattr(owner, name)))
 
     assert patched.uninstall().restarted and patched.scheduler.config == "" and next(reads) > every
