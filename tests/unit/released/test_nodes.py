@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.samples import FIXTURES
 
-RECORDED = FIXTURES / "released" / "632ee57" / "nodes"
+RELEASES = ["632ee57", "5876413"]
 SAMPLES = ["kubeadm-1.17", "kubeadm-1.34", "kubespray", "kops", "rke2", "k3s", "k3s-no-args"]
 
 
@@ -15,16 +15,21 @@ def name(request):
     return request.param
 
 
+@pytest.fixture(params=RELEASES)
+def recorded(request, name):
+    return FIXTURES / "released" / request.param / "nodes" / name
+
+
 @pytest.fixture
-def layered(sample, name):
+def layered(sample, name, recorded):
     """The sample, with the recorded files laid over it. Git keeps no modes, so they are listed."""
 
     def build(*layers):
         node = sample(name)
-        for path, mode in printed(name, "modes").items():
+        for path, mode in printed(recorded, "modes").items():
             layer, _, node_path = path.partition("/")
             if layer in ("added", *layers):
-                node.write(node_path, (RECORDED / name / path).read_bytes())
+                node.write(node_path, (recorded / path).read_bytes())
                 node.path(node_path).chmod(int(mode, 8))
         return node
 
@@ -36,8 +41,8 @@ def node(layered):
     return layered("patched")
 
 
-def printed(name, command):
-    return json.loads((RECORDED / name / f"{command}.json").read_text())
+def printed(recorded, command):
+    return json.loads((recorded / f"{command}.json").read_text())
 
 
 def as_released(now, then):
@@ -56,8 +61,8 @@ def identities(node):
 
 
 @pytest.mark.parametrize("command", ["history", "status"])
-def test_it_reads_the_same(node, name, command):
-    then = printed(name, command)
+def test_it_reads_the_same(node, recorded, command):
+    then = printed(recorded, command)
     assert as_released(node.run(command, "--json").json, then) == then
 
 
@@ -77,8 +82,8 @@ def test_the_hook_touches_no_file(node):
     assert identities(node) == before
 
 
-def test_rollback_gives_what_the_release_gave(node, name, layered):
-    then = printed(name, "rollback")
+def test_rollback_gives_what_the_release_gave(node, recorded, layered):
+    then = printed(recorded, "rollback")
     assert then["changed"]
     assert as_released(node.run("rollback", "--json").json, then) == then
     assert node.snapshot() == layered("rolled-back").snapshot()
