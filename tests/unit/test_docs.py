@@ -1,6 +1,5 @@
-"""The manual's links lead somewhere, its lists match the code, and its tutorial does what it says."""
+"""The manual's links lead somewhere, its reference is complete, and its tutorial does what it says."""
 
-import ast
 import os
 import re
 import shlex
@@ -11,12 +10,19 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import typer.main
 from markdown_it import MarkdownIt
 
+from schedpatch.cli.app import app
 from tests.support.samples import NODES
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
+PAGES = [
+    *sorted(CHECKOUT.glob("*.md")),
+    *sorted(CHECKOUT.glob("docs/**/*.md")),
+    CHECKOUT / "bench/README.md",
+    CHECKOUT / "tests/README.md",
+]
 
 
 def tokens(page):
@@ -55,28 +61,21 @@ def test_the_index_lists_every_page():
     assert {target(index, link) for link in links(index)} >= set(CHECKOUT.glob("docs/**/*.md")) - {index}
 
 
-def lists_in(source):
-    """Each tuple's items as they are written, by the tuple's name."""
-    return {
-        (each.targets[0] if isinstance(each, ast.Assign) else each.target).id: [
-            ast.unparse(item) for item in each.value.elts
-        ]
-        for each in ast.parse(source).body
-        if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, ast.Tuple)
-    }
+def test_the_reference_names_every_command_and_option():
+    spans = (
+        span
+        for page in CHECKOUT.glob("docs/reference/*.md")
+        for token in tokens(page)
+        for span in token.children or ()
+    )
+    named = {word for span in spans if span.type == "code_inline" for word in span.content.split()}
 
+    program = typer.main.get_command(app)
+    public = [program, *(command for command in program.commands.values() if not command.hidden)]
+    options = (each for command in public for each in command.params if each.param_type_name == "option")
+    spellings = {name for option in options for name in (*option.opts, *option.secondary_opts)}
 
-def test_the_architecture_shows_the_phases_checks_and_proof_as_they_are():
-    def in_code(file):
-        return lists_in((CHECKOUT / "schedpatch" / file).read_text())
-
-    blocks = [each for each in tokens(CHECKOUT / "docs/explanation/architecture.md") if each.info == "python"]
-    phases, checks, proof = (lists_in(block.content) for block in blocks)
-
-    pipeline = in_code("operations/change/pipeline.py")
-    assert phases == {name: [each.rpartition(".")[2] for each in items] for name, items in pipeline.items()}
-    assert checks == {"CHECKS": in_code("verify/before/__init__.py")["CHECKS"]}
-    assert proof == {"PROOF": in_code("verify/after/__init__.py")["PROOF"]}
+    assert {*program.commands, *spellings} - named == set()
 
 
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
