@@ -5,7 +5,6 @@ The names here are the Python API. Everything in the package's modules is intern
 
 __version__ = "0.2.0"
 
-from schedpatch import moved
 from schedpatch.api import (
     Patches,
     adopt,
@@ -43,5 +42,3 @@ __all__ += ["DiffResult", "PatchChange", "Setting", "ShowResult", "adopt", "diff
 __all__ += ["FileChange", "NodeReport", "RecordedPatch", "ResourceReport"]
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "SimulationResult", "Unplaced"]
 __all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
-
-moved.install()

@@ -115,7 +115,7 @@ def _session(options: Mapping[str, Any], known: type = ChangeOptions) -> Session
 @_masked
 def plan(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> PlanResult:
     """Run every check, and say what `apply` would change. Writes nothing; raises `Refused` as it would."""
-    request = requests.apply_given((patches or Patches()).read(options.get("root")))
+    request = requests.apply((patches or Patches()).read(options.get("root")))
     return results.of_plan(pipeline.preview(_session(options), request))
 
 
@@ -126,7 +126,7 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> C
     Raises `Refused` if nothing was changed, and its subclass `NotYet` if the reason passes by itself;
     `RolledBack` if the change failed and was undone; `Stranded` if the scheduler then did not recover.
     """
-    request = requests.apply_given((patches or Patches()).read(options.get("root")))
+    request = requests.apply((patches or Patches()).read(options.get("root")))
     return results.of_change(pipeline.run(_session(options), request))
 
 

@@ -25,16 +25,9 @@ SETTLING_ROUNDS = 20
 
 
 class Loop:
-    def __init__(
-        self,
-        session: Session,
-        input: Input,
-        monitor: Monitor,
-        log: AgentLog,
-        _wake: threading.Event | None = None,
-    ) -> None:
+    def __init__(self, session: Session, input: Input, monitor: Monitor, log: AgentLog) -> None:
         self.session, self.input, self.monitor, self.log = session, input, monitor, log
-        self._wake = _wake or threading.Event()
+        self._wake = threading.Event()
         self._watched = WatchedFiles(session, input)
         self._cluster = ClusterWatch(session, self._wake.set)
         self._reconciler = Reconciler(session, input, monitor, log)

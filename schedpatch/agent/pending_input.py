@@ -8,7 +8,6 @@ from time import monotonic
 from schedpatch.agent.backoff import Backoff, backing_off
 from schedpatch.cluster import rollout
 from schedpatch.cluster.members import ApiError
-from schedpatch.config.patches import predates_its_preset
 from schedpatch.model import Patch, Refused, SchedpatchError, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import turn
@@ -42,13 +41,8 @@ class PendingInput:
 
     def held(self) -> list[str]:
         """The patches that are asked for, and that the node has not got as asked."""
-        recorded = {each.name: each for each in self.session.store.state().patches}
-
-        def has(patch: Patch) -> bool:
-            own = recorded.get(patch.name)
-            return bool(own and (digest_of([own]) == digest_of([patch]) or predates_its_preset(own, patch)))
-
-        return [each.name for each in self.patches if not has(each)]
+        recorded = {digest_of([each]) for each in self.session.store.state().patches}
+        return [each.name for each in self.patches if digest_of([each]) not in recorded]
 
     def _is_newly_installed(self, wiring: Wiring) -> bool:
         """What was removed by hand stays out through the agent's restarts, but not through a new install."""

@@ -54,7 +54,7 @@ def plan(
       sudo schedpatch plan --patch-dir ./scheduler --prune --exit-code
     """
     with output.reporting(as_json, changes=True):
-        request = requests.apply_given(folder.read(patches, node))
+        request = requests.apply(folder.read(patches, node))
         would_change = _preview(node.session(method=method, force=force), request, as_json)
     if exit_code and would_change:
         raise typer.Exit(1)
@@ -87,7 +87,7 @@ def apply(
       sudo schedpatch apply                       after an upgrade
     """
     with output.reporting(as_json, changes=True):
-        request = requests.apply_given(folder.read(patches, node))
+        request = requests.apply(folder.read(patches, node))
         _run(
             node.session(method=method, timeout=timeout, force=force, canary=canary, standby=standby),
             request,

@@ -8,7 +8,7 @@ from typing import Any
 
 from schedpatch.config import presets, urls
 from schedpatch.config.checks.context import is_label_key
-from schedpatch.config.documents import Place, Report, choose_from, closest, dump, load, quote
+from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
 from schedpatch.config.documents.reading import identify, read_pasted
 from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
@@ -74,15 +74,6 @@ def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch,
         hint = f"Did you mean the preset {meant}?" if meant else "For others, use --set or -f."
         findings.append(Finding("note", "extender-settings", message, origin, hint))
     return Patch(name, origin, _fragment(extenders=[extender])), findings
-
-
-def predates_its_preset(earlier: Patch, patch: Patch) -> bool:
-    """Whether `earlier` is what the first release made of the very option that gives `patch`."""
-    is_same_option = earlier.origin == patch.origin == f"--extender {patch.name}" and not patch.settings
-    if not (is_same_option and patch.name in presets.SINCE_THE_FIRST_RELEASE):
-        return False
-    url = load(Source(patch.origin, patch.text))["extenders"][0]["urlPrefix"]
-    return earlier.text == from_extender(f"{USUAL_PRESET}={url}")[0].text
 
 
 def preset_named(name: str) -> presets.Preset:

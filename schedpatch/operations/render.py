@@ -61,7 +61,7 @@ def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Find
     state = session.store.state()
     wiring = session.detect(state)
     _, write = _format(session.distros, form, wiring.node.distro)
-    desired = requests.apply_given(given).desire(wiring, state) or DesiredState.unchanged(state)
+    desired = requests.apply(given).desire(wiring, state) or DesiredState.unchanged(state)
     found, remarks = base.read(session, wiring, state)
     if errors_in(remarks):
         raise Refused(*(replace(each, forceable=False) for each in remarks))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from schedpatch.config.documents import closest
-from schedpatch.config.patches import predates_its_preset
 from schedpatch.model import (
     Adoption,
     Finding,
@@ -78,11 +77,7 @@ def require_state(wiring: Wiring, state: State) -> None:
         raise Refused(STATE_LOST)
 
 
-def apply(patches: Sequence[Patch], by_stem: Sequence[str] = ()) -> Request:
-    return apply_given(Given(list(patches), list(by_stem)))
-
-
-def apply_given(given: Given) -> Request:
+def apply(given: Given) -> Request:
     """Add to what is recorded."""
 
     def desire(wiring: Wiring, state: State) -> DesiredState | None:
@@ -206,7 +201,8 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
         agents = (patch for patch in state.patches if patch.owner == "agent")
         earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
         theirs = {patch.name: patch for patch in state.patches if patch.name not in earlier}
-        ours = {patch.name: _as_the_agents(patch, wiring.node, earlier.get(patch.name)) for patch in patches}
+        dated = (_dated(patch, wiring.node, earlier.get(patch.name)) for patch in patches)
+        ours = {patch.name: replace(patch, owner="agent") for patch in dated}
         merged = _in_order((ours | theirs).values())
         installed = bool(merged or state.adoption or (state.installed and not earlier))
         held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
@@ -255,12 +251,6 @@ def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> De
     held = ({*state.held, *before} - after.keys()) | changed | untouched
     installed |= state.adoption is not None
     return DesiredState(patches, installed, state.agent_input, tuple(sorted(held)), state.adoption)
-
-
-def _as_the_agents(patch: Patch, node: Node, earlier: Patch | None) -> Patch:
-    if earlier and predates_its_preset(earlier, patch):  # A newer schedpatch alone restarts nothing.
-        return earlier
-    return replace(_dated(patch, node, earlier), owner="agent")
 
 
 def _dated(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:

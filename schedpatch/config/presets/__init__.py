@@ -12,9 +12,6 @@ from schedpatch.config import urls
 from schedpatch.config.documents import load
 from schedpatch.model import Source
 
-SINCE_THE_FIRST_RELEASE = ("galaxy", "hami", "linstor", "stork")
-"""That release gave an extender of such a name the settings of any unknown one."""
-
 
 @dataclass(frozen=True)
 class Preset:

@@ -50,10 +50,6 @@ class Status:
     in_effect: bool | None = None
     cluster: ControlPlane | None = None
 
-    @property
-    def members(self) -> list[Member] | None:
-        return self.cluster.members if self.cluster else None
-
     def noting(self, *findings: Finding, **facts: Any) -> "Status":
         return replace(self, findings=[*self.findings, *findings], **facts)
 

@@ -67,7 +67,7 @@ def of_node(session: Session, wiring: Wiring, given: Given, scheduler: str | Non
     version = _version(binary, node.known_version(), "the config is for")
     current = in_force.rendering(wiring, node.flags, node.image)
     before = _trial(binary, version, current, node.flags)
-    desired = requests.apply_given(given).desire(wiring, state)
+    desired = requests.apply(given).desire(wiring, state)
     rendering = make_plan(session, wiring, state, desired).rendering if desired else None
     if rendering is None:
         return Sides(before, before, [])

@@ -46,13 +46,13 @@ class Directive:
         return not set(outside_quotes) & set("\"'\\")
 
 
-def directives(text: str, section: str = "Service") -> Iterator[Directive]:
+def directives(text: str) -> Iterator[Directive]:
     current = ""
     for start, line in _logical_lines(text):
         stripped = line.strip(_BLANK + "\ufeff")
         if stripped.startswith("["):
             current = stripped.strip("[]")
-        elif current == section and "=" in line:
+        elif current == "Service" and "=" in line:
             key, _, value = line.partition("=")
             yield Directive(key.strip(_BLANK), start, start + len(key) + 1, value)
 

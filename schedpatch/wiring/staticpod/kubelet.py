@@ -11,7 +11,7 @@ from typing import Any
 
 from schedpatch.config.tables import flags
 from schedpatch.host import Host, Instance
-from schedpatch.host.system import Live, System
+from schedpatch.host.system import System
 from schedpatch.model import ClusterDns, Finding, Refused
 from schedpatch.wiring.service import services
 
@@ -36,8 +36,8 @@ class Kubelet:
     """Its files that cannot be read. The rest is then a best guess."""
 
 
-def process(system: System | None = None) -> Instance | None:
-    return next((system or Live()).processes("kubelet"), None)
+def process(system: System) -> Instance | None:
+    return next(system.processes("kubelet"), None)
 
 
 def settings(host: Host) -> Kubelet:

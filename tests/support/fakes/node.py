@@ -195,4 +195,4 @@ def request_for(options):
     given = patches.read()
     # Scoring stands for any change here, and its note says nothing about the node.
     given.findings = [finding for finding in given.findings if finding.code != "packing"]
-    return requests.apply_given(given)
+    return requests.apply(given)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from schedpatch.config import presets
 from schedpatch.model import Refused
 from schedpatch.operations import adopt, requests
 from schedpatch.operations.change import pipeline
@@ -79,21 +78,6 @@ def test_a_newer_agent_lets_be_what_changed_under_the_first_release(with_ca, tmp
     agent.session.began -= 10  # The file has now changed in its own time.
     agent.reconcile()
     assert with_ca.scheduler is not running
-
-
-def test_a_newer_agent_keeps_what_the_first_release_made_of_a_name_that_is_now_a_preset(
-    node, agent, extender, monkeypatch
-):
-    with monkeypatch.context() as released:
-        csi = [each for each in presets.catalog() if each.name == "csi"]
-        released.setattr(presets, "catalog", lambda own=(): csi)
-        agent.ask(f"--extender stork={extender}")
-    running = node.scheduler
-
-    agent.reconcile()
-    assert node.scheduler is running and agent.monitor.problem is None
-    agent.ask(f"--extender stork={extender}/moved")
-    assert "weight: 5" in node.scheduler.config
 
 
 def test_a_certificate_that_the_scheduler_rejects_is_named(with_ca):
