@@ -17,9 +17,9 @@ import psutil
 from schedpatch.config import patches
 from schedpatch.config.compose import compose
 from schedpatch.model import Base, KubeVersion, Target
-from schedpatch.trial import placement
-from schedpatch.trial.cluster import Cluster
-from schedpatch.trial.isolation import Trial
+from schedpatch.simulator import placement
+from schedpatch.simulator.cluster import Cluster
+from schedpatch.simulator.isolation import SchedulerSetup
 from tests.lab.binaries import DEFAULT_VERSION, scheduler_binary
 from tests.support import clusters
 
@@ -52,7 +52,7 @@ def bare(objects):
     version, peak, began = KubeVersion.parse(DEFAULT_VERSION), 0, time.monotonic()
     for given in ([], [patches.from_scoring("pack")]):
         rendering, cluster = compose(Target(version, "/", None), Base(), given), Cluster(objects)
-        trial = Trial(str(scheduler_binary(DEFAULT_VERSION)), version, rendering)
+        trial = SchedulerSetup(str(scheduler_binary(DEFAULT_VERSION)), version, rendering)
         with placement.running(trial, cluster, threading.Event(), memory_bytes=2**34) as scheduler:
             process = psutil.Process(scheduler.process.pid)
             while len(cluster.bound) < len(objects["pods"]):

@@ -1,7 +1,8 @@
 """k3s: the scheduler runs inside the server process."""
 
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Refused, Target
+from schedpatch.model import Finding, KubeVersion, Refused, Target, advise, command
+from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
 from schedpatch.wiring.rancher import server_binary
 from schedpatch.wiring.rancher.embedded import EmbeddedScheduler, Server
@@ -12,17 +13,16 @@ DATA_DIR = "/var/lib/rancher/k3s"
 LAST_WITH_PLAIN_HTTP = 21
 USUAL_UNIT = "/etc/systemd/system/k3s.service"
 ROOTLESS_UNIT = ".config/systemd/user/k3s-rootless.service"
-BY_HAND = (
-    "Save `schedpatch render PATCHES --distro k3s --kube-version V` where the server can read it, check its "
-    "kubeconfig path, name it with --kube-scheduler-arg=config=FILE, and restart {}."
+BY_HAND = advise(
+    "Save the output of `{}` where the server can read it, check its kubeconfig path, name that file "
+    "in kube-scheduler-arg's config, and restart k3s.",
+    command("render", PATCHES, "--distro", "k3s", "--kube-version", VERSION),
 )
-CONTAINERISED = Finding(
-    "error", "unsupported", "this k3s runs in a container", remedy=BY_HAND.format("the container")
-)
+CONTAINERISED = Finding("error", "unsupported", "this k3s runs in a container", remedy=BY_HAND)
 NO_COMMAND = Finding(
     "error", "bad-unit", "has no ExecStart line", USUAL_UNIT, "Restore it, with LF or CRLF line ends."
 )
-ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND.format("its user unit"))
+ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND)
 
 
 def detect(host: Host) -> Detection | None:
@@ -32,11 +32,11 @@ def detect(host: Host) -> Detection | None:
     # The name alone may be a backup job's or an exporter's.
     found = [each for each in named if each.invocation[1] or each.service.name == "k3s"]
     if not found and host.is_file(USUAL_UNIT):
-        return Detection("k3s", (USUAL_UNIT,), False, NO_COMMAND, faint=True)
+        return Detection("k3s", (USUAL_UNIT,), False, NO_COMMAND, weak_evidence=True)
     if not found:
         homes = host.entries("/home")
         units = tuple(unit for home in homes if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}"))
-        return Detection("k3s", units, False, ROOTLESS, faint=True) if units else None
+        return Detection("k3s", units, False, ROOTLESS, weak_evidence=True) if units else None
 
     running = [each for each in found if not supervisor_for(host, each).stopped()]
     found = running or found
@@ -46,7 +46,7 @@ def detect(host: Host) -> Detection | None:
         for each in servers or found
     )
     if obstacle := _obstacle(found, servers):
-        return Detection("k3s", evidence, bool(running), obstacle, faint=not running and not servers)
+        return Detection("k3s", evidence, bool(running), obstacle, weak_evidence=not running and not servers)
     return Detection("k3s", evidence, bool(running), lambda hints: _wire(host, servers[0], evidence, hints))
 
 

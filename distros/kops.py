@@ -34,12 +34,14 @@ def detect(host: Host) -> Detection | None:
         evidence=evidence,
         manifest=manifest,
         config_dir=CONFIG_DIR,
-        lasting="A boot undoes this edit unless the agent runs; or see render --format kops.",
+        persistence_note="A boot undoes this edit unless the agent runs; or see render --format kops.",
         admin_kubeconfigs=("/var/lib/kubectl/kubeconfig", "/root/.kube/config"),
         regenerators=("nodeup",),
     )
-    faint = len(evidence) == 1  # A file of that name alone, beside kubeadm's own, is a stray copy.
-    return Detection("kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), faint)
+    weak_evidence = len(evidence) == 1  # A file of that name alone, beside kubeadm's own, is a stray copy.
+    return Detection(
+        "kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), weak_evidence
+    )
 
 
 def target(version: KubeVersion) -> Target:

@@ -7,7 +7,8 @@ from typing import Any
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Patch, Rendering, Target
+from schedpatch.model import Finding, KubeVersion, Patch, Rendering, Target, advise, command
+from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
@@ -28,8 +29,11 @@ WORKER = Finding(
     "error",
     "not-control-plane",
     "this looks like a worker node: it has a kubelet and no scheduler manifest",
-    remedy="Run schedpatch on a control-plane node. On EKS, GKE or AKS there is none: run a second "
-    "scheduler with the config from `schedpatch render PATCHES --kube-version V`.",
+    remedy=advise(
+        "Run schedpatch on a control-plane node. On EKS, GKE or AKS there is none: run a second "
+        "scheduler with the config from `{}`.",
+        command("render", PATCHES, "--kube-version", VERSION),
+    ),
 )
 
 
@@ -42,7 +46,7 @@ def detect(host: Host) -> Detection | None:
     manifest = next(filter(host.is_file, (settings.manifests, *usual)), usual[0])
     if not host.exists(manifest) and not host.exists(KUBECONFIG):
         signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.USUAL_CONFIG)))
-        return Detection("kubeadm", signs, running, WORKER, faint=True) if signs else None
+        return Detection("kubeadm", signs, running, WORKER, weak_evidence=True) if signs else None
 
     name = next((name for name, marker in RELATIVES.items() if host.exists(marker)), "kubeadm")
     evidence = tuple(filter(host.exists, (manifest, KUBECONFIG, *RELATIVES.values())))
@@ -52,15 +56,17 @@ def detect(host: Host) -> Detection | None:
         evidence=(*evidence, f"static-pod folder from {settings.manifests_source or 'the usual default'}"),
         manifest=manifest,
         config_dir=CONFIG_DIR,
-        lasting="An upgrade rewrites the manifest; the agent re-applies, or see render --format "
+        persistence_note="An upgrade rewrites the manifest; the agent re-applies, or see render --format "
         f"{lasting_form}.",
         admin_kubeconfigs=("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"),
         regenerators=("kubeadm",),
         settings_files=(*SETTINGS_FILES, *host.entries(PATCHES_DIR)),
         settings_configmap="kubeadm-config",
     )
-    faint = not host.exists(manifest)
-    return Detection(name, evidence, running, lambda hints: StaticPod(host, site, settings, hints), faint)
+    weak_evidence = not host.exists(manifest)
+    return Detection(
+        name, evidence, running, lambda hints: StaticPod(host, site, settings, hints), weak_evidence
+    )
 
 
 def target(version: KubeVersion) -> Target:
@@ -72,7 +78,7 @@ def target(version: KubeVersion) -> Target:
 def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     api = next((api for since, api in SETTINGS_API_SINCE.items() if target.version.minor >= since), None)
     if api is None:
-        raise formats.unsupported("the kubeadm format starts at 1.15", "Use schedpatch apply.")
+        raise formats.unsupported("the kubeadm format starts at 1.15", "Use the apply command.")
     rendering = compose(target, target.base, patches)
     formats.require_expressible(
         rendering, "kubeadm's settings", flags=True, files=True, instead="kubeadm-patches"
@@ -154,7 +160,7 @@ def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]
     text = documents.dump({name: value for name, value in variables.items() if value})
     if opener := next((each for each in ("{{", "{%", "{#") if each in text), None):
         message = f"a value holds {opener}, which Ansible would run as a template"
-        raise formats.unsupported(message, "Change that value, or use schedpatch apply.")
+        raise formats.unsupported(message, "Change that value, or use the apply command.")
     return "# For group_vars/k8s_cluster/k8s-cluster.yml\n" + text, rendering
 
 

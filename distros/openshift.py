@@ -16,8 +16,11 @@ from schedpatch.model import (
     Patch,
     Rendering,
     Target,
+    advise,
+    command,
     refusal,
 )
+from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.service import unit_file
@@ -42,13 +45,13 @@ def detect(host: Host) -> Detection | None:
         return None
     release = unit_file.assignments(host.text("/etc/os-release")).get("OPENSHIFT_VERSION", "")
     minor = release.removeprefix("4.").partition(".")[0]
-    options = "--kube-version V"
+    options = ["--kube-version", VERSION]
     if minor.isdecimal():
         version = int(minor) + MINOR_OFFSET
         has_image = version <= LAST_WITH_POLICY or version in IMAGE_PATCH_LEVELS
-        options = f"--kube-version 1.{version}" + ("" if has_image else " --image REF")
+        options = ["--kube-version", f"1.{version}", *([] if has_image else ["--image", "REF"])]
     message = f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node"
-    remedy = f"schedpatch render PATCHES --format openshift {options} | oc apply -f -"
+    remedy = advise("{} | oc apply -f -", command("render", PATCHES, "--format", "openshift", *options))
     refused = Finding("error", "unsupported", message, remedy=remedy)
     return Detection("openshift", evidence, host.live, refused)
 

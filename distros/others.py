@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from schedpatch.host import Host
-from schedpatch.model import Finding
+from schedpatch.model import Finding, advise, command
+from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.service import unit_file
 
-RENDER = "`schedpatch render PATCHES --format extenders --kube-version V` prints the extenders for it."
+RENDER = command("render", PATCHES, "--format", "extenders", "--kube-version", VERSION)
 
 
 def _refused(name: str, markers: Callable[[Host], tuple[str, ...]], program: str, how: str) -> Distro:
@@ -16,7 +17,8 @@ def _refused(name: str, markers: Callable[[Host], tuple[str, ...]], program: str
             return None
         running = any(host.system.processes(program))
         message = f"this is a {name} node, whose scheduler schedpatch does not manage"
-        refused = Finding("error", "unsupported", message, remedy=f"{how} {RENDER}")
+        remedy = advise("{} `{}` prints the extenders for it.", how, RENDER)
+        refused = Finding("error", "unsupported", message, remedy=remedy)
         return Detection(name.lower(), evidence, running, refused)
 
     return Distro((name.lower(),), detect)

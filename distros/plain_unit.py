@@ -26,7 +26,7 @@ def detect(host: Host) -> Detection | None:
         return None
     # Any other is taken for a second scheduler.
     service = next((each for each in found if each.name == "kube-scheduler"), found[0])
-    running = supervisor_for(host, service).absence() is None
+    running = supervisor_for(host, service).why_cannot_restart() is None
     if not services.is_scheduler(service.argv):
         message = "does not run kube-scheduler directly, so its flags cannot be edited safely"
         wrapped = Finding(

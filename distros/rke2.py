@@ -21,7 +21,7 @@ def detect(host: Host) -> Detection | None:
     service = services.unit(host, "rke2-server")
     if service is None:
         agent = services.unit(host, "rke2-agent")
-        return Detection("rke2", (agent.file,), False, AGENT, faint=True) if agent else None
+        return Detection("rke2", (agent.file,), False, AGENT, weak_evidence=True) if agent else None
     settings = ServerSettings.read(host, "rke2", service)
     manifest = f"{settings.data_dir}/agent/pod-manifests/kube-scheduler.yaml"
     evidence = (service.file, *filter(host.exists, (manifest,)), *settings.files)
@@ -30,13 +30,13 @@ def detect(host: Host) -> Detection | None:
         return Detection("rke2", evidence, running, NO_SCHEDULER)
     if not host.exists(manifest) and not host.exists(f"{settings.data_dir}/server/cred"):
         # Agents carry the server's unit too.
-        return Detection("rke2", evidence, running, AGENT, faint=True)
+        return Detection("rke2", evidence, running, AGENT, weak_evidence=True)
     site = Site(
         distro="rke2",
         evidence=evidence,
         manifest=manifest,
         config_dir=f"{settings.data_dir}/schedpatch",
-        lasting="The drop-in carries the change through RKE2's restarts and upgrades.",
+        persistence_note="The drop-in carries the change through RKE2's restarts and upgrades.",
         admin_kubeconfigs=settings.admin_kubeconfigs,
         tool_folders=(f"{settings.data_dir}/bin",),
     )
@@ -48,7 +48,7 @@ def detect(host: Host) -> Detection | None:
         flags = _built_in_flags(settings.data_dir) | {"bind-address": loopback(host, settings)}
         return GeneratedPod(host, site, found, Generator(settings, flags), hints)
 
-    return Detection("rke2", evidence, running, wire, faint=not running and not host.exists(manifest))
+    return Detection("rke2", evidence, running, wire, weak_evidence=not running and not host.exists(manifest))
 
 
 def _built_in_flags(data_dir: str) -> dict[str, str]:

@@ -26,8 +26,8 @@ from schedpatch.operations import render as rendering
 from schedpatch.operations import show as showing
 from schedpatch.operations import validate as validating
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.diagnose.status import look
-from schedpatch.operations.patch_options import Given, PatchOptions
+from schedpatch.operations.diagnose.status import get_status
+from schedpatch.operations.patch_options import PatchInput, PatchOptions
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.results import ChangeResult, PlanResult
 from schedpatch.operations.session import Session, open_session, parse_version
@@ -63,7 +63,7 @@ class Patches:
             several = [given] if isinstance(given, str | os.PathLike) else given or ()
             object.__setattr__(self, name, tuple(map(os.fspath, several)))
 
-    def read(self, root: Value | None = None) -> Given:
+    def read(self, root: Value | None = None) -> PatchInput:
         options = PatchOptions(**{name: list(getattr(self, name)) for name in vars(PatchOptions())})
         texts = (
             (name, c if isinstance(c, str) else documents.dump(c)) for name, c in (self.config or {}).items()
@@ -209,7 +209,7 @@ def status(
 
     With `cluster`, it works away from a node too, through a kubeconfig.
     """
-    now = look(
+    now = get_status(
         lambda: _session(options, NodeOptions),
         cluster=cluster,
         names_a_node=any(options.values()),

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic
 
-from schedpatch.model import Finding, Node, NotYet, Plan, Refused, Revision, State, refusal
+from schedpatch.model import Finding, Node, NotYet, Plan, Refused, Revision, State, advise, refusal
+from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.change.job import Change
@@ -64,7 +65,7 @@ class RepairBackoff(Backoff):
         for failed in failures:
             if plan.edits and set(plan.edits) <= set(failed.edits):
                 message = f"this very repair has failed: {failed.failure}"
-                raise refusal("repair-failed", message, remedy="Mend that, then run `schedpatch apply`.")
+                raise refusal("repair-failed", message, remedy=advise("Mend that, then run `{}`.", APPLY))
         if resting and _repeats_itself(change.state, plan):
             raise backing_off(plan.edits[-1].path if plan.edits else "the scheduler's config")
 

@@ -3,13 +3,12 @@
 from collections import deque
 from collections.abc import Hashable
 
-from schedpatch.cluster import rollout
 from schedpatch.cluster.connect import Api
 from schedpatch.host import secrets
 from schedpatch.model import NotYet, Refused, SchedpatchError, errors_in
 
 REFUSED, HALTED, DRIFTED = "SchedulerChangeRefused", "SchedulerRolloutHalted", "SchedulerDrifted"
-_HALTS = {rollout.HALTED, rollout.PEER_DOWN, rollout.PEER_UNPROVEN, "input-failed"}
+_HALTS = {"rollout-halted", "peer-down", "peer-unproven", "input-failed"}
 MOST_UNSENT = 20
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from schedpatch.model import refusal
 from schedpatch.operations import own_presets, patch_folder
-from schedpatch.operations.patch_options import STDIN, Given, PatchOptions
+from schedpatch.operations.patch_options import STDIN, PatchInput, PatchOptions
 
 
 @dataclass
@@ -38,19 +38,19 @@ class Input:
             *own_presets.folders(self.root, self.folder),
         ]
 
-    def read(self) -> Given:
+    def read(self) -> PatchInput:
         while True:  # Never half of one version of a ConfigMap and half of the next.
             version = patch_folder.volume_version(self.folder)
             given = self._read_once()
             if version == patch_folder.volume_version(self.folder):
                 return given
 
-    def _read_once(self) -> Given:
+    def _read_once(self) -> PatchInput:
         entries = patch_folder.entries(self.folder)
         # For good: the marker is deleted just before the agent is, and the patches must not return between.
         self.retired |= patch_folder.is_retired(entries)
         if self.retired:
-            return Given()
+            return PatchInput()
         options = patch_folder.with_entries(self.options, entries)
         given = options.read(own=own_presets.read(self.root, self.folder))
         return replace(given, patches=given.alone())

@@ -11,7 +11,7 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.model import Patch, Refused, SchedpatchError, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.change import turn
-from schedpatch.operations.change.policy import Queueing
+from schedpatch.operations.change.rules import Queueing
 from schedpatch.operations.requests import Request, digest_of
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
@@ -67,7 +67,7 @@ class PendingInput:
         objected = self._objection is not None
         patient = not objected or monotonic() - self._last_news < LEADER_PATIENCE_SECONDS
         queueing = Queueing(leader_last=patient, needs_cluster=objected)
-        request = replace(self.request, policy=replace(self.request.policy, queueing=queueing))
+        request = replace(self.request, rules=replace(self.request.rules, queueing=queueing))
         if self._objection:  # Asking costs far less than the checks that come before a turn.
             turn.ask_again(self.session, wiring, request, self._objection)
         return request

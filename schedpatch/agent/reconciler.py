@@ -26,7 +26,7 @@ from schedpatch.model import (
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change import handover, pipeline
 from schedpatch.operations.change.job import Change
-from schedpatch.operations.change.policy import REPAIR
+from schedpatch.operations.change.rules import REPAIR
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.wiring.protocol import Wiring
@@ -83,9 +83,9 @@ class Reconciler:
     def _recover(self) -> None:
         """Ahead of everything else, which would be judged against files that are half changed."""
         session = self._session
-        if session.store.spilled():
+        if session.store.in_fallback_dir():
             with lock.held(session.host):
-                session.store.gather()
+                session.store.move_from_fallback_dir()
         if session.store.pending():
             with lock.held(session.host):
                 self._backoff.note_recovery()
@@ -134,7 +134,7 @@ class Reconciler:
 
     def _require_proof(self) -> None:
         """As a problem it is looked at again, and the other nodes are told when it is over."""
-        if doubt := reports.doubt_about(self._session, self._session.store)[1]:
+        if doubt := reports.unverified_reason(self._session, self._session.store)[1]:
             raise NotYet(Finding("error", "unproven", f"the last change is not proven: {doubt}"))
 
     def _run(self, request: requests.Request) -> Change:

@@ -21,7 +21,7 @@ from schedpatch.cli.options import (
     grouped,
 )
 from schedpatch.cli.progress import Steps
-from schedpatch.host.clock import deferred_signals
+from schedpatch.host.deadline import deferred_signals
 from schedpatch.model import Edit, Finding
 from schedpatch.operations import adopt as adopting
 from schedpatch.operations import history, requests, results
@@ -214,7 +214,7 @@ def _preview(session: Session, request: Request, as_json: bool) -> bool:
     else:
         output.say(f"This would restart {restarts}.")
     if change.plan.goal.needs:
-        output.say(change.node.lasting)
+        output.say(change.node.persistence_note)
     return True
 
 
@@ -265,7 +265,7 @@ def _summarise(change: Change) -> None:
     for gap in change.gaps:
         output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
     if change.revision and goal.needs and change.state.needs is None:
-        output.say(change.node.lasting)
+        output.say(change.node.persistence_note)
 
 
 def _say_proofs(change: Change) -> None:

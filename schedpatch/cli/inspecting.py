@@ -72,7 +72,7 @@ def status(
       schedpatch status --cluster --context production
     """
     with output.reporting(as_json):
-        now = standing.look(
+        now = standing.get_status(
             node.session,
             cluster=cluster,
             names_a_node=node.is_named,

@@ -15,7 +15,7 @@ from schedpatch.cli import progress, remedies
 from schedpatch.config import presets
 from schedpatch.model import refusal
 from schedpatch.operations import patch_folder
-from schedpatch.operations.patch_options import Given, PatchOptions
+from schedpatch.operations.patch_options import PatchInput, PatchOptions
 from schedpatch.operations.session import Session, open_session
 
 
@@ -85,7 +85,7 @@ class Folder:
     ] = None
     prune: Annotated[bool, typer.Option("--prune", help="Remove the command line's other patches.")] = False
 
-    def read(self, patches: Patches, node: "OnNode") -> Given:
+    def read(self, patches: Patches, node: "OnNode") -> PatchInput:
         return patch_folder.read(patches.options, self.path, root=node.root, prune=self.prune)
 
     @property

@@ -14,10 +14,12 @@ import typer
 
 from schedpatch.cli.remedies import completed
 from schedpatch.host import secrets
-from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, errors_in
+from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, advise, errors_in
+from schedpatch.model.remedies import STATUS
 from schedpatch.operations.results import recovered
 
 SCHEMA_VERSION = 1
+FINDING_FIELDS = ("severity", "code", "message", "where", "remedy", "forceable", "retry")
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -70,7 +72,8 @@ def document(found: Iterable[Finding] = (), **fields: Any) -> None:
 
 def _document(found: Iterable[Finding], masked: dict[str, Any]) -> None:
     data = {"schemaVersion": SCHEMA_VERSION, **masked}
-    data["findings"] = [secrets.mask_all(vars(completed(each))) for each in dict.fromkeys(found)]
+    shown = (secrets.mask_all(completed(each)) for each in dict.fromkeys(found))
+    data["findings"] = [{name: getattr(each, name) for name in FINDING_FIELDS} for each in shown]
     write(json.dumps(data, indent=2))
 
 
@@ -103,7 +106,7 @@ def reporting(as_json: bool = False, *, changes: bool = False, patches: str = ""
         raise typer.Exit(2) from None
     except Exception as bug:
         write(secrets.mask(traceback.format_exc()), error=True)
-        remedy = "Please report it, with the lines above. `schedpatch status` shows how the node stands."
+        remedy = advise("Please report it, with the lines above. `{}` shows the node's state.", STATUS)
         failure = SchedpatchError(Finding("error", "bug", f"a bug in schedpatch: {bug!r}", remedy=remedy))
 
     found = [

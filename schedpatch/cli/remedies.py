@@ -1,10 +1,7 @@
 """Completing the commands in a remedy with the user's own arguments, so that they can be pasted."""
 
 import contextvars
-import difflib
 import os
-import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +9,9 @@ from pathlib import Path
 import typer
 
 from schedpatch.model import Finding
+from schedpatch.model.remedies import Command, command
 
-ON_A_NODE = (
-    "adopt|apply|detect|diff|doctor|history|plan|render --from-node|restart|rollback|show|status|uninstall"
-)
-# It follows a backtick or a colon, and ends with the next backtick, a pipe or the line.
-_COMMAND = re.compile(
-    rf"(?:^|(?<=`)|(?<=: ))schedpatch ((?:({ON_A_NODE})|render|validate)\b[^`|\n]*?)(?= ?[`|]|$)", re.M
-)
-_MEANT = re.compile(r"Did you mean (?:the preset )?(\S+)\?")
+NOT_ON_A_NODE = ("render", "validate")
 _PATCH_OPTIONS = (
     "extender",
     "file",
@@ -61,10 +52,10 @@ class Invocation:
         return cls(context.info_name or "", tuple(words), known)
 
     def __str__(self) -> str:
-        return f"{_program()} {self.command} {_spelt(self.words)}".strip()
+        return f"{_sudo()}{command(self.command, *_flat(self.words))}"
 
-    def only(self, *names: str) -> str:
-        return _spelt(word for word in self.words if word[0].removeprefix("--") in names)
+    def only(self, *names: str) -> list[str]:
+        return _flat(word for word in self.words if word[0].removeprefix("--") in names)
 
     def changed(self, option: str) -> "Invocation | None":
         """By `Finding.retry`, if this command has such an option."""
@@ -73,52 +64,49 @@ class Invocation:
         words += [] if option.startswith("no ") else [(name, value if equals else None)]
         return replace(self, words=tuple(words)) if name in self.known and words != list(self.words) else None
 
-    def corrected(self, meant: str) -> "Invocation | None":
-        """With `meant` in place of the word, or the part of one, that is nearest to it."""
-        parts = {part for _, value in self.words for part in _parts(value or "")}
-        for part in difflib.get_close_matches(meant, parts - {meant}, n=1, cutoff=0.6):
-            words = (
-                (name, value.replace(part, meant, 1) if value and part in _parts(value) else value)
-                for name, value in self.words
-            )
-            return replace(self, words=tuple(words))
-        return None
+    def corrected(self, typed: str, meant: str) -> "Invocation | None":
+        """Return it with `meant` in place of `typed`, wherever that is a value or a name within one."""
+        typed, meant = typed.lstrip("-").lower(), meant.lstrip("-")
+
+        def mended(value: str) -> str:
+            wrong = (part for part in _parts(value.lstrip("-")) if part.lower() == typed)
+            return next((value.replace(part, meant, 1) for part in wrong), value)
+
+        words = tuple((name, value and mended(value)) for name, value in self.words)
+        return replace(self, words=words) if words != self.words else None
 
 
 CURRENT: contextvars.ContextVar[Invocation | None] = contextvars.ContextVar("invocation", default=None)
 
 
 def completed(finding: Finding, *, offers_force: bool = False) -> Finding:
-    force = offers_force and finding.forceable and finding.severity == "error"
+    """Return the finding with its commands ready to paste, and with the user's own command corrected."""
     if (given := CURRENT.get()) is None:
         return finding
-    remedy = _with_arguments(finding.remedy, given)
+    # On a live node, --kube-version speaks of an upgrade that is still to come.
+    node = given.only("root", "offline", "distro", *(["kube-version"] if given.only("offline") else []))
+    patches, version = given.only(*_PATCH_OPTIONS), next(iter(given.only("kube-version")[1:]), None)
+
+    def for_this_node(advised: Command) -> Command:
+        words = advised.filled(patches, version).words
+        return Command((*words, *node) if words[0] not in NOT_ON_A_NODE or "--from-node" in words else words)
+
+    remedy = finding.with_commands(for_this_node, _sudo()).remedy
     again = given.changed(finding.retry) if finding.retry else None
-    if (meant := _MEANT.search(remedy)) and (not finding.where or finding.where.startswith("--")):
-        again = given.corrected(meant[1])
-    if finding.code == "not-root" or "with sudo" in remedy:
+    if finding.correction and (not finding.where or finding.where.startswith("--")):
+        again = given.corrected(*finding.correction)
+    if finding.needs_root:
         remedy += f"\nThat is: sudo {given}"
     elif again:
         remedy += f"\nThat is: {again}"
-    if force and (forced := given.changed("--force")):
+    if (
+        offers_force
+        and finding.forceable
+        and finding.severity == "error"
+        and (forced := given.changed("--force"))
+    ):
         remedy += f"\nOr go ahead with --force: {forced}"
     return replace(finding, remedy=remedy.strip())
-
-
-def _with_arguments(remedy: str, given: Invocation) -> str:
-    # On a live node, --kube-version speaks of an upgrade that is still to come.
-    is_offline = bool(given.only("offline"))
-    node = given.only("root", "offline", "distro", *(["kube-version"] if is_offline else []))
-
-    def whole(match: re.Match[str]) -> str:
-        return f"{_program()} {match[1]} {node if match[2] and '--context' not in match[1] else ''}".strip()
-
-    remedy = _COMMAND.sub(whole, remedy)
-    remedy = remedy.replace("--kube-version V", given.only("kube-version") or "--kube-version V")
-    patches = given.only(*_PATCH_OPTIONS)
-    return (
-        remedy.replace(" PATCHES", f" {patches}".rstrip()) if patches or "--from-node" in remedy else remedy
-    )
 
 
 def _gives_way(word: Word, name: str, value: str) -> bool:
@@ -135,9 +123,9 @@ def _parts(value: str) -> Iterator[str]:
     yield from (value, name, *name.split(".", 1), *name.rsplit(".", 1))
 
 
-def _spelt(words: Iterable[Word]) -> str:
-    return shlex.join(part for name, value in words for part in (name or None, value) if part is not None)
+def _flat(words: Iterable[Word]) -> list[str]:
+    return [part for name, value in words for part in (name or None, value) if part is not None]
 
 
-def _program() -> str:
-    return "sudo schedpatch" if os.environ.get("SUDO_USER") else "schedpatch"
+def _sudo() -> str:
+    return "sudo " if os.environ.get("SUDO_USER") else ""

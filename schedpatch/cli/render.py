@@ -79,7 +79,10 @@ def presets(as_json: Json = False, root: Root = Path("/")) -> None:
     """
     own = own_presets.read(root)
     known = catalog(own.usable.values())
-    problems = [*own.warnings, *(each.waived() for error in own.broken.values() for each in error.findings)]
+    problems = [
+        *own.warnings,
+        *(each.as_warning() for error in own.broken.values() for each in error.findings),
+    ]
     if as_json:
         output.document(problems, presets=[vars(preset) for preset in known])
         return

@@ -7,7 +7,7 @@ import typer
 
 from schedpatch.cli import output, progress
 from schedpatch.cli.options import Canary, Method, OnNode, Patches, Standby, Timeout, grouped
-from schedpatch.host.clock import deferred_signals
+from schedpatch.host.deadline import deferred_signals
 from schedpatch.operations import prestart as before_start
 from schedpatch.operations.patch_options import PatchOptions
 

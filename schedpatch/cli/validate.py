@@ -37,6 +37,6 @@ def validate(
         else:
             output.findings(result.findings, as_result=True)
             verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
-            how = " as a patch" if any(each.code == validating.AS_PATCH for each in result.findings) else ""
+            how = " as a patch" if any(each.code == "as-patch" for each in result.findings) else ""
             output.say(f"kube-scheduler 1.{version.minor} {verdict} with {file}{how}.", colour=colour)
         output.exit_on(result.findings)

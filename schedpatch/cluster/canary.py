@@ -69,7 +69,7 @@ class Canary:
 
 
 @contextlib.contextmanager
-def released(api: Api, profile: str, spread: Sequence[dict[str, Any]] = ()) -> Iterator[Canary]:
+def created(api: Api, profile: str, spread: Sequence[dict[str, Any]] = ()) -> Iterator[Canary]:
     """Raises `ApiError` if the cluster will not have it."""
     constraints = [each | {"labelSelector": {"matchLabels": _LABELS}} for each in spread]
     spec = _SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}

@@ -7,19 +7,23 @@ from dataclasses import dataclass
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.model import Finding, NotYet, Refused
+from schedpatch.model import Code, Finding, NotYet, Refused
 
 LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
-HALTED, PEER_DOWN, FOLLOWERS_FIRST, BUSY = "rollout-halted", "peer-down", "standbys-first", "rollout-busy"
-PEER_UNPROVEN = "peer-unproven"
-OBJECTIONS = (HALTED, PEER_DOWN, PEER_UNPROVEN, FOLLOWERS_FIRST, BUSY)
+OBJECTIONS: tuple[Code, ...] = (
+    "rollout-halted",
+    "peer-down",
+    "peer-unproven",
+    "standbys-first",
+    "rollout-busy",
+)
 """The codes with which the cluster says no."""
 
 
 @dataclass(frozen=True)
-class Turn:
+class RolloutRequest:
     node: str
     input: str
     """Empty for a change that brings no patches."""
@@ -33,7 +37,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Hold:
+class RolloutLease:
     """The rollout Lease, while this node has it."""
 
     api: Api
@@ -46,7 +50,9 @@ class Hold:
         return False
 
 
-def objection(members: Sequence[Member], turn: Turn, etcd_down: Sequence[str] = ()) -> Refused | None:
+def objection(
+    members: Sequence[Member], turn: RolloutRequest, etcd_down: Sequence[str] = ()
+) -> Refused | None:
     """Why this node should not restart its scheduler now."""
     own = next((member for member in members if member.name == turn.node), None)
     others = [member for member in members if member is not own]
@@ -59,28 +65,32 @@ def objection(members: Sequence[Member], turn: Turn, etcd_down: Sequence[str] = 
     behind = [member.name for member in others if member.ready and member.agent_input != turn.input]
     if turn.leader_last and own and own.leader and behind:
         message = f"this scheduler leads, so it goes after {', '.join(behind)}"
-        return NotYet(Finding("error", FOLLOWERS_FIRST, message))
+        return NotYet(Finding("error", "standbys-first", message))
     return None
 
 
-def _failure_elsewhere(others: Sequence[Member], turn: Turn) -> Refused | None:
+def _failure_elsewhere(others: Sequence[Member], turn: RolloutRequest) -> Refused | None:
     for member in others:
         if turn.input and member.report and member.report.failed_input == turn.input:
             message = f"these patches failed on {member.name} and were rolled back: {member.report.message}"
-            return Refused(Finding("error", HALTED, message, remedy="Correct them.", forceable=True))
+            return Refused(
+                Finding("error", "rollout-halted", message, remedy="Correct them.", forceable=True)
+            )
     return None
 
 
-def _peer_down(others: Sequence[Member], turn: Turn, etcd_down: Sequence[str]) -> NotYet | None:
+def _peer_down(others: Sequence[Member], turn: RolloutRequest, etcd_down: Sequence[str]) -> NotYet | None:
     down = sorted({*(member.name for member in others if _is_down(member, turn)), *etcd_down} - {turn.node})
     # A node that is down itself has nothing left to take away, and two such must not wait for each other.
     if not down or turn.already_down:
         return None
     message = f"the control plane is down or still changing on {', '.join(down)}"
-    return NotYet(Finding("error", PEER_DOWN, message, remedy="Bring that node back first.", forceable=True))
+    return NotYet(
+        Finding("error", "peer-down", message, remedy="Bring that node back first.", forceable=True)
+    )
 
 
-def _doubt(others: Sequence[Member], turn: Turn) -> NotYet | None:
+def _doubt(others: Sequence[Member], turn: RolloutRequest) -> NotYet | None:
     for name, report in (
         (each.name, each.report) for each in others if each.report and not turn.already_down
     ):
@@ -92,11 +102,11 @@ def _doubt(others: Sequence[Member], turn: Turn) -> NotYet | None:
             remedy = "Mend that. Its agent then looks again, as does `schedpatch apply` there."
         else:
             continue
-        return NotYet(Finding("error", PEER_UNPROVEN, message, remedy=remedy, forceable=True))
+        return NotYet(Finding("error", "peer-unproven", message, remedy=remedy, forceable=True))
     return None
 
 
-def _is_down(member: Member, turn: Turn) -> bool:
+def _is_down(member: Member, turn: RolloutRequest) -> bool:
     if turn.restarts_api_server:
         return not member.ready  # A second server going down could cost etcd its quorum.
     # A node that died in mid-change never reports again, so its pod speaks for it.
@@ -106,33 +116,33 @@ def _is_down(member: Member, turn: Turn) -> bool:
 
 def _busy(holder: str) -> NotYet:
     message = f"{holder} is restarting its scheduler"
-    return NotYet(Finding("error", BUSY, message, remedy="Try again shortly."))
+    return NotYet(Finding("error", "rollout-busy", message, remedy="Try again shortly."))
 
 
-def _ask(api: Api, turn: Turn) -> None:
+def _ask(api: Api, turn: RolloutRequest) -> None:
     # The Lease comes first: a peer that is down while it is held is only taking its turn.
     if (holder := api.rollout_holder()) and holder != turn.node:
         raise _busy(holder)
     _require_no_objection(api, turn)
 
 
-def _require_no_objection(api: Api, turn: Turn) -> None:
+def _require_no_objection(api: Api, turn: RolloutRequest) -> None:
     etcd_down = api.etcd_nodes_down() if turn.restarts_api_server else ()
     if refused := objection(api.members(turn.leading_host), turn, etcd_down):
         raise refused
 
 
-def ask_again(api: Api, turn: Turn, earlier: Refused) -> None:
+def ask_again(api: Api, turn: RolloutRequest, earlier: Refused) -> None:
     """Raise if there is still an objection. Takes nothing."""
     # A halt outlasts the report behind it, since the node that failed may get a newer input first.
-    halted = any(finding.code == HALTED for finding in earlier.findings)
+    halted = any(finding.code == "rollout-halted" for finding in earlier.findings)
     if halted and not any(member.agent_input == turn.input for member in api.members()):
         raise Refused(*earlier.findings)
     _ask(api, turn)
 
 
 @contextlib.contextmanager
-def take(api: Api, turn: Turn) -> Iterator[Hold]:
+def take(api: Api, turn: RolloutRequest) -> Iterator[RolloutLease]:
     """Hold the rollout Lease, or raise why not."""
     _ask(api, turn)  # So that a node which may not go keeps the Lease from nobody.
     with lease(api, turn) as hold:
@@ -141,12 +151,12 @@ def take(api: Api, turn: Turn) -> Iterator[Hold]:
 
 
 @contextlib.contextmanager
-def lease(api: Api, turn: Turn) -> Iterator[Hold]:
+def lease(api: Api, turn: RolloutRequest) -> Iterator[RolloutLease]:
     # The Lease cannot be renewed through an API server that is restarting, so it must outlast that.
     seconds = LEASE_SECONDS + (int(turn.outage_seconds) if turn.restarts_api_server else 0)
     if (holder := api.claim_rollout(turn.node, seconds)) != turn.node:
         raise _busy(holder)
-    hold, done = Hold(api, turn.node, seconds), threading.Event()
+    hold, done = RolloutLease(api, turn.node, seconds), threading.Event()
 
     def renew() -> None:
         while not done.wait(RENEW_SECONDS):

@@ -9,7 +9,7 @@ from schedpatch.config.documents import Map, Place, Report, choose_from, quote
 from schedpatch.config.documents.parser import parse
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.schema import Only, Value
-from schedpatch.model import Patch, Source, refusal
+from schedpatch.model import Patch, Source, advise, command, refusal
 
 OPTION = "--set"
 _SPEC = re.compile(r"([^=]+?)\.((?:tlsConfig\.)?[^.=]+)=(.*)", re.IGNORECASE | re.DOTALL)
@@ -54,7 +54,8 @@ def put_in(patch: Patch, documents: Sequence[Map], report: Report) -> None:
     extenders = [each for document in documents for each in document.get("extenders", ())]
     if patch.settings and len(extenders) != 1:
         message = f"changes a patch that has one extender, and {patch.name} has {len(extenders)}"
-        remedy = f"Edit what `schedpatch show {patch.name}` prints, and give that with -f {patch.name}=FILE."
+        show = command("show", patch.name)
+        remedy = advise("Edit what `{}` prints, and give that file with -f {}=FILE.", show, patch.name)
         report.error("not-one-extender", Place(OPTION), message, remedy)
         return
     for field, value in patch.settings.items():

@@ -14,7 +14,7 @@ from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND
-from schedpatch.model import Finding, Patch, Source, refusal
+from schedpatch.model import Finding, Patch, Source, advise, refusal
 
 USUAL_PRESET = "csi"
 """Its settings are those of an extender that names no preset."""
@@ -32,7 +32,7 @@ _SCORING_NOTES = {
     ),
     "--scoring most-allocated": (
         "prefers fuller nodes, but default spreading outweighs that for a workload's replicas",
-        "--scoring pack packs those too, and `schedpatch simulate` shows where the pods would go.",
+        "--scoring pack packs those too, and the simulate command shows where the pods would go.",
     ),
 }
 _ONE_SHOT_FLAGS = ("write-config-to", "version", "help", "h")
@@ -52,13 +52,15 @@ def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch,
     name, where = name.strip().lower(), "--extender"
     if "://" in name:
         message = "needs a name before the URL"
-        raise refusal("bad-name", message, where=where, remedy="Use --extender NAME=URL.")
+        raise refusal("bad-name", message, where=where, remedy="Write it like mine=http://127.0.0.1:8889.")
     _check_name(name, where)
     origin = f"--extender {name}"
     catalog = {preset.name: preset for preset in presets.catalog(own)}
     preset = catalog.get(name)
     if preset is None and not equals:
-        remedy = f"{choose_from(name, catalog)} For an extender of your own, use --extender {name}=URL."
+        remedy = advise(
+            "{} For an extender of your own, use --extender {}=URL.", choose_from(name, catalog), name
+        )
         raise refusal("unknown-preset", f"{quote(name)} is not a preset", where=where, remedy=remedy)
     extender = dict((preset or preset_named(USUAL_PRESET)).extender)
     findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
@@ -71,7 +73,9 @@ def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch,
         settings = [f"{key}: {str(value).lower()}" for key, value in extender.items() if key != "urlPrefix"]
         message = f"is not a preset, so it gets {', '.join(settings)}"
         meant = closest(name, catalog)
-        hint = f"Did you mean the preset {meant}?" if meant else "For others, use --set or -f."
+        hint = "For others, use --set or -f."
+        if meant:
+            hint = advise("Did you mean the preset {}?", meant, correction=(name, meant))
         findings.append(Finding("note", "extender-settings", message, origin, hint))
     return Patch(name, origin, _fragment(extenders=[extender])), findings
 

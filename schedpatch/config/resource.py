@@ -12,12 +12,12 @@ from msgspec import Struct
 
 from schedpatch.config import patches, urls
 from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
-from schedpatch.model import RESOURCE_PREFIX, Finding, Patch, Refused, Source, refusal
+from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Source, refusal
 
 T = TypeVar("T")
 ReadConfigMap = Callable[[str, str], dict[str, str]]
 """Its data, by name and namespace."""
-CA_MISSING = "ca-missing"
+CA_MISSING: Code = "ca-missing"
 MAX_BYTES = 64 * 1024
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

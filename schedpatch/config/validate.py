@@ -1,6 +1,5 @@
 """Would this scheduler start with this file as it stands? Answered from tables, with no binary."""
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -17,7 +16,7 @@ from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
 from schedpatch.config.tables.versions import POLICY, Dialect, since
-from schedpatch.model import Finding, KubeVersion, Refused, Source
+from schedpatch.model import Finding, KubeVersion, Refused, Source, advise, command
 
 Read = Callable[[str], Source | None]
 
@@ -181,5 +180,6 @@ def _fetch(path: str, place: Place, read: Read, report: Report) -> Source | None
 
 
 def _convert(place: Place, minor: int) -> str:
-    file = shlex.quote(place.source) if place.source.startswith("/") else "-"
-    return f"apply -f converts it, and `schedpatch render -f {file} --kube-version 1.{minor}` shows how."
+    file = place.source if place.source.startswith("/") else "-"
+    render = command("render", "-f", file, "--kube-version", f"1.{minor}")
+    return advise("apply -f converts it, and `{}` shows how.", render)

@@ -9,7 +9,8 @@ from typing import Any
 from schedpatch.config import documents
 from schedpatch.host import commands, trace
 from schedpatch.host.system import Live, Offline, System
-from schedpatch.model import Refused, Source, refusal
+from schedpatch.model import Refused, Source, advise, refusal
+from schedpatch.model.remedies import USE_SUDO
 
 MAX_SYMLINKS = 40
 
@@ -118,13 +119,13 @@ class Host:
 
 def unreadable(where: str, error: OSError) -> Refused:
     denied = isinstance(error, PermissionError) and os.geteuid() != 0
-    remedy = "Run schedpatch with sudo." if denied else "Check the path and its permissions."
+    remedy = USE_SUDO if denied else "Check the path and its permissions."
     return refusal("unreadable", f"cannot be read: {error.strerror}", where=where, remedy=remedy)
 
 
 def writable_remedy(path: str) -> str:
     if os.geteuid():
-        return "Run schedpatch with sudo."
+        return USE_SUDO
     return f"Make it writable: look at `lsattr -d {path}`, `df {path}` and how it is mounted."
 
 
@@ -140,7 +141,7 @@ def open_host(root: Path, *, offline: bool) -> Host:
 
 def _require_running_system(host: Host) -> None:
     if os.geteuid() != 0:
-        remedy = "Run it with sudo, or work on a copy of the node's files with --root DIR --offline."
+        remedy = advise("{} Or work on a copy of the node's files, with --root and --offline.", USE_SUDO)
         raise refusal("not-root", "schedpatch needs root on a live node", remedy=remedy)
     hint = "is it the node's `/`, and is the host's PID namespace shared?"
     requirements = {

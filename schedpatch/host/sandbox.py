@@ -111,7 +111,7 @@ class Sandbox(contextlib.ExitStack):
 
 def version_of(binary: str) -> KubeVersion | None:
     with Sandbox() as box:
-        return KubeVersion.printed(box.run(binary, ["--version"], timeout=10).output)
+        return KubeVersion.from_output(box.run(binary, ["--version"], timeout=10).output)
 
 
 def is_idle(pid: int, seconds: float) -> bool:

@@ -66,7 +66,7 @@ def mask_all(data: Any) -> Any:
         shown = (each.name for each in fields(data) if each.metadata.get("masked", True))
         return replace(data, **{name: mask_all(getattr(data, name)) for name in shown})
     if isinstance(data, (list, tuple)):
-        return [mask_all(item) for item in data]
+        return (list if isinstance(data, list) else tuple)(map(mask_all, data))
     return mask(data) if isinstance(data, str) else data
 
 

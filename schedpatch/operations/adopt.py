@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from schedpatch.config import adoption, documents
-from schedpatch.model import Adoption, Finding, Patch, Refused, State, errors_in
+from schedpatch.model import Adoption, Finding, Patch, Refused, State, advise, command, errors_in
 from schedpatch.operations import requests
-from schedpatch.operations.change import base, policy
+from schedpatch.operations.change import base, rules
 from schedpatch.operations.diagnose import patchers
 from schedpatch.operations.requests import DesiredState, Request
 from schedpatch.operations.session import Session
@@ -15,7 +15,7 @@ from schedpatch.wiring.protocol import Wiring, on_host
 
 
 def request(session: Session) -> Request:
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         requests.require_state(wiring, state)
         found, remarks = base.read(session, wiring, replace(state, adoption=None))
         unchanged, rivals = DesiredState.unchanged(state), tuple(patchers.at_work(session, wiring))
@@ -44,7 +44,7 @@ def request(session: Session) -> Request:
         findings = (*left_out, *(_surprises(earlier, patches) if state.adoption else ()), *rivals)
         return replace(unchanged, patches=everything, installed=True, adoption=record, findings=findings)
 
-    return Request("adopt", policy.APPLY, desire)
+    return Request("adopt", rules.APPLY, desired_state)
 
 
 def _surprises(earlier: Sequence[Patch], patches: Sequence[Patch]) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def _surprises(earlier: Sequence[Patch], patches: Sequence[Patch]) -> Iterator[F
     for patch in patches:
         if all(each.name != patch.name for each in earlier):
             message = f"adds the patch {patch.name}, which is new in the base or was removed since"
-            remedy = f"If it is not wanted: schedpatch uninstall {patch.name}"
+            remedy = advise("If it is not wanted: {}", command("uninstall", patch.name))
             yield Finding("warning", "adopted-anew", message, remedy=remedy)
         for field, value in patch.settings.items():
             message = f"stays {documents.quote(value)}, whatever the base says"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from schedpatch.model import CONFIG_FILES, Edit, Finding, Revision, refusal
+from schedpatch.model import CONFIG_FILES, Edit, Finding, Revision, advise, command, refusal
 from schedpatch.operations import history
 from schedpatch.operations.results import FileChange, diff_of
 from schedpatch.operations.session import Session
@@ -33,7 +33,9 @@ def between(session: Session, before: int | None = None, after: int | None = Non
     store = session.store
     kept = list(store.kept())
     if not kept:
-        raise refusal(history.CODE, "nothing has been applied here", remedy="See `schedpatch show`.")
+        raise refusal(
+            "no-such-revision", "nothing has been applied here", remedy=advise("See `{}`.", command("show"))
+        )
     if before is None and after is None:
         pairs = (_compared(session, old, new) for new, old in pairwise([*kept, None]))
         return next(

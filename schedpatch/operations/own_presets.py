@@ -42,7 +42,7 @@ def read(root: Path, patch_dir: Path | None = None) -> OwnPresets:
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            own.warnings += (each.waived() for each in unreadable(str(folder), error).findings)
+            own.warnings += (each.as_warning() for each in unreadable(str(folder), error).findings)
             continue
         for file in files:
             if file.suffix.lower() in ENDINGS and not file.name.startswith("."):

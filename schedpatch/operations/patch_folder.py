@@ -9,21 +9,23 @@ from schedpatch.config.documents import ENDINGS, choose_from, closest
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Patch, Refused, refusal
 from schedpatch.operations import own_presets
-from schedpatch.operations.patch_options import Given, Line, PatchOptions, read_source
+from schedpatch.operations.patch_options import Line, PatchInput, PatchOptions, read_source
 
 OPTIONS_FILE = "patches.conf"
 RETIRE_FILE = "retire"
 VOLUME_LINK = "..data"
 
 
-def read(options: PatchOptions, folder: Path | None, *also: Patch, root: Path, prune: bool = False) -> Given:
+def read(
+    options: PatchOptions, folder: Path | None, *also: Patch, root: Path, prune: bool = False
+) -> PatchInput:
     """The options and the folder, once. `root` is that of the node whose own presets count."""
     if prune and not (folder or also or any(options)):
         message = "would remove every patch, since none is given"
         raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
     found = entries(folder)
     if is_retired(found):
-        given = Given(
+        given = PatchInput(
             findings=[
                 Finding(
                     "note", "retired", f"has a file called {RETIRE_FILE}, so no patch is given", str(folder)
@@ -57,7 +59,7 @@ def _unread(found: list[Path], *, is_all: bool, prune: bool) -> list[Finding]:
     unread = [Finding("error", "not-read", "is not read", str(entry), remedy) for entry, remedy in meant]
     if unread and prune:
         raise Refused(*unread)
-    return [each.waived() for each in unread]
+    return [each.as_warning() for each in unread]
 
 
 def entries(folder: Path | None) -> list[Path]:

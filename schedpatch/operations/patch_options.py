@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from schedpatch.config import documents, extender_settings, patches
-from schedpatch.config.documents import closest
+from schedpatch.config.documents import closest, did_you_mean
 from schedpatch.config.extender_settings import Setting
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
-from schedpatch.model import Finding, Patch, Refused, Source, refusal
+from schedpatch.model import Finding, Patch, Refused, Source, advise, refusal
 from schedpatch.operations.own_presets import OwnPresets
 
 STDIN = "-"
@@ -27,7 +27,7 @@ class Line(str):
 
 
 @dataclass
-class Given:
+class PatchInput:
     patches: list[Patch] = field(default_factory=list)
     by_stem: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -46,7 +46,7 @@ def patches_named(known: Sequence[Patch], names: Iterable[str], where: str = "")
     if unknown := [name for name in chosen if name not in by_name]:
         meant = closest(unknown[0], by_name)
         listed = f"The recorded patches are: {', '.join(by_name)}." if by_name else "None is recorded here."
-        remedy = f"Did you mean {meant}? {listed}" if meant else listed
+        remedy = advise("{} {}", did_you_mean(unknown[0], meant), listed) if meant else listed
         raise refusal(
             "no-such-patch", f"there is no patch called {', '.join(unknown)}", where=where, remedy=remedy
         )
@@ -79,9 +79,9 @@ class PatchOptions:
     def __str__(self) -> str:
         return shlex.join(word for option, value in self for word in (f"--{option.replace('_', '-')}", value))
 
-    def read(self, *also: Patch, own: OwnPresets | None = None) -> Given:
+    def read(self, *also: Patch, own: OwnPresets | None = None) -> PatchInput:
         """Every mistake is reported, not just the first."""
-        given = Given(list(also))
+        given = PatchInput(list(also))
         errors: list[Finding] = []
         for option, value in self:
             try:
@@ -106,7 +106,7 @@ class PatchOptions:
         return given
 
 
-def _take(option: str, value: str, given: Given, own: OwnPresets) -> None:
+def _take(option: str, value: str, given: PatchInput, own: OwnPresets) -> None:
     if option == "set":
         given.settings.append(extender_settings.parsed(value))
     elif option != "binary":
@@ -118,7 +118,7 @@ def _take(option: str, value: str, given: Given, own: OwnPresets) -> None:
         raise refusal("bad-option", "names the scheduler in another image", where="--binary", remedy=remedy)
 
 
-def _patch(option: str, value: str, given: Given, own: OwnPresets) -> Patch:
+def _patch(option: str, value: str, given: PatchInput, own: OwnPresets) -> Patch:
     if option == "extender":
         if broken := own.broken.get(value.partition("=")[0].strip().lower()):
             raise broken

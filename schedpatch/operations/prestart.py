@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from schedpatch.config.tables.schema import TLS_FILES
-from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, errors_in
+from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, advise, errors_in
+from schedpatch.model.remedies import STATUS
 from schedpatch.operations.change import base, fitting, pipeline, undo
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import plan_for, render
@@ -88,7 +89,7 @@ def _best_rendering(
     return (
         rendering,
         found,
-        [*problems, Finding("warning", "left-out", message, remedy="Run `schedpatch status`.")],
+        [*problems, Finding("warning", "left-out", message, remedy=advise("Run `{}`.", STATUS))],
     )
 
 

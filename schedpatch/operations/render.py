@@ -26,7 +26,7 @@ from schedpatch.model import (
 from schedpatch.operations import requests
 from schedpatch.operations.change import base
 from schedpatch.operations.change.planning import target_for
-from schedpatch.operations.patch_options import Given
+from schedpatch.operations.patch_options import PatchInput
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session, distro_named, parse_version
 from schedpatch.wiring import formats
@@ -56,12 +56,12 @@ def render(
     return _written(write, target, patches)
 
 
-def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Finding]]:
+def from_node(session: Session, given: PatchInput, form: str) -> tuple[str, list[Finding]]:
     """What `apply` would leave here, with the base, and with all that the base's own wiring provides."""
     state = session.store.state()
     wiring = session.detect(state)
     _, write = _format(session.distros, form, wiring.node.distro)
-    desired = requests.apply(given).desire(wiring, state) or DesiredState.unchanged(state)
+    desired = requests.apply(given).desired_state(wiring, state) or DesiredState.unchanged(state)
     found, remarks = base.read(session, wiring, state)
     if errors_in(remarks):
         raise Refused(*(replace(each, forceable=False) for each in remarks))
@@ -76,7 +76,7 @@ def from_node(session: Session, given: Given, form: str) -> tuple[str, list[Find
 def asked_for(
     distros: Sequence[Distro],
     open_node: Callable[[], Session] | None,
-    given: Given,
+    given: PatchInput,
     version: str | None,
     distro: str | None,
     form: str,
@@ -118,7 +118,7 @@ def _written(write: formats.Format, target: Target, patches: Sequence[Patch]) ->
     lacking = (
         each for patch in patches for each in check_flags(patch.flags, target.version, image, patch.origin)
     )
-    return text, [*rendering.findings, *(replace(each.waived(), forceable=False) for each in lacking)]
+    return text, [*rendering.findings, *(replace(each.as_warning(), forceable=False) for each in lacking)]
 
 
 def format_names(distros: Sequence[Distro]) -> list[str]:

@@ -52,7 +52,7 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
     failed = next((each for each in failures if each.input == asked), failures[0] if failures else None)
     if failed and (failed.input == asked or not message):
         message = failed.failure
-    unproven, doubt = doubt_about(session, store)
+    unproven, doubt = unverified_reason(session, store)
     return Report(
         condition=_condition(session, store, drifted),
         patches=tuple(patch.name for patch in state.patches),
@@ -68,7 +68,7 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
     )
 
 
-def doubt_about(session: Session, store: Store) -> tuple[str, str]:
+def unverified_reason(session: Session, store: Store) -> tuple[str, str]:
     """The input of the last change and what cannot be shown of it even now, or two empty strings.
 
     What no later look could show, such as a canary on a node that does not lead, keeps nobody waiting.

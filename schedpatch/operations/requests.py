@@ -14,14 +14,17 @@ from schedpatch.model import (
     Refused,
     Revision,
     State,
+    advise,
+    command,
     digest,
     errors_in,
     is_resource,
     refusal,
 )
-from schedpatch.operations.change import policy
-from schedpatch.operations.change.policy import Policy, Queueing
-from schedpatch.operations.patch_options import Given, patches_named, with_settings
+from schedpatch.model.remedies import UNINSTALL
+from schedpatch.operations.change import rules
+from schedpatch.operations.change.rules import ChangeRules, Queueing
+from schedpatch.operations.patch_options import PatchInput, patches_named, with_settings
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
@@ -30,7 +33,7 @@ STATE_LOST = Finding(
     "error",
     "state-lost",
     "the scheduler is wired to schedpatch's config, but no patches are recorded",
-    remedy="Apply your patches again, or run `schedpatch uninstall`, after which an agent applies its own.",
+    remedy=advise("Apply your patches again, or run `{}`, after which an agent applies its own.", UNINSTALL),
 )
 
 
@@ -52,8 +55,8 @@ class DesiredState:
 @dataclass(frozen=True)
 class Request:
     command: str
-    policy: Policy
-    desire: Callable[[Wiring, State], DesiredState | None]
+    rules: ChangeRules
+    desired_state: Callable[[Wiring, State], DesiredState | None]
     """None leaves the node as it is."""
     input: str = ""
     """Digest of the patches that are asked for, if any are."""
@@ -77,10 +80,10 @@ def require_state(wiring: Wiring, state: State) -> None:
         raise Refused(STATE_LOST)
 
 
-def apply(given: Given) -> Request:
+def apply(given: PatchInput) -> Request:
     """Add to what is recorded."""
 
-    def desire(wiring: Wiring, state: State) -> DesiredState | None:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
         new = {
             patch.name: _in_place_of(recorded.get(patch.name), patch, given, wiring.node)
@@ -101,11 +104,13 @@ def apply(given: Given) -> Request:
 
     settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
     asked = [*given.patches, *settings]
-    return Request("apply", policy.APPLY, desire, digest_of(asked) if asked else "", tuple(given.findings))
+    return Request(
+        "apply", rules.APPLY, desired_state, digest_of(asked) if asked else "", tuple(given.findings)
+    )
 
 
 def _require_targets(
-    given: Given, pruned: Collection[str], known: Collection[str], wiring: Wiring, state: State
+    given: PatchInput, pruned: Collection[str], known: Collection[str], wiring: Wiring, state: State
 ) -> None:
     for name in (each.patch for each in given.settings):
         if name in pruned:
@@ -120,11 +125,11 @@ def _point_to_the_base(
     has_base = not state.adoption and not wiring.node.base_flags.keys().isdisjoint(PATH_FLAGS)
     if has_base and not closest(name, known):
         message = f"there is no patch called {name}, and the node's own config is not made of patches"
-        remedy = "To change or remove a part of that, first run: schedpatch adopt"
+        remedy = advise("To change or remove a part of that, first run: {}", command("adopt"))
         raise refusal("no-such-patch", message, where=where, remedy=remedy)
 
 
-def _in_place_of(earlier: Patch | None, patch: Patch, given: Given, node: Node) -> Patch:
+def _in_place_of(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
     if earlier and _is_same_file(earlier, patch):
         return replace(earlier, owner=patch.owner, settings=patch.settings)
     if (
@@ -135,12 +140,12 @@ def _in_place_of(earlier: Patch | None, patch: Patch, given: Given, node: Node) 
     ):
         message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
         named = f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}"
-        remedy = f"Name this one with -f NAME=FILE, or replace that one with -f {shlex.quote(named)}."
+        remedy = f"Give this one another name, as in -f {shlex.quote(f'other-{named}')}, or replace that one."
         raise refusal("name-taken", message, where=patch.origin, remedy=remedy, retry=f"--file={named}")
     return _dated(patch, node)
 
 
-def _changed_by_hand(patches: Iterable[Patch], given: Given) -> Iterator[Patch]:
+def _changed_by_hand(patches: Iterable[Patch], given: PatchInput) -> Iterator[Patch]:
     """With the settings for recorded patches. One of the agent's becomes the command line's."""
     before = list(patches)
     for old, new in zip(before, with_settings(before, given.settings), strict=True):
@@ -153,7 +158,7 @@ def _changed_by_hand(patches: Iterable[Patch], given: Given) -> Iterator[Patch]:
 
 
 def uninstall(names: Sequence[str]) -> Request:
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         if not names:  # Only this goes back to a base that was adopted, or that would not start.
             return _by_hand(replace(state, adoption=None), (), installed=False)
         for name in names:
@@ -162,11 +167,11 @@ def uninstall(names: Sequence[str]) -> Request:
         kept = tuple(patch for patch in state.patches if patch not in chosen)
         return _by_hand(state, kept, installed=bool(kept or faults.in_base(wiring)))
 
-    return Request("uninstall", policy.UNDO if names else policy.UNINSTALL, desire)
+    return Request("uninstall", rules.UNDO if names else rules.UNINSTALL, desired_state)
 
 
 def restart() -> Request:
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         if not wiring.host.live:
             raise refusal(
                 "offline", "an offline run restarts nothing", remedy="Run it on the node, without --offline."
@@ -177,17 +182,17 @@ def restart() -> Request:
             raise Refused(*broken)
         return DesiredState.unchanged(state)
 
-    return Request("restart", policy.RESTART, desire)
+    return Request("restart", rules.RESTART, desired_state)
 
 
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     """No revision means the node as it was before the first."""
 
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         then = revision.state if (revision := find_revision()) else State()
         return _by_hand(replace(state, adoption=then.adoption), then.patches, installed=then.installed)
 
-    return Request("rollback", policy.UNDO, desire)
+    return Request("rollback", rules.UNDO, desired_state)
 
 
 def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
@@ -197,7 +202,7 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
     """
     wanted = digest_of(patches)
 
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         agents = (patch for patch in state.patches if patch.owner == "agent")
         earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
         theirs = {patch.name: patch for patch in state.patches if patch.name not in earlier}
@@ -208,13 +213,13 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
         held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
         return DesiredState(merged, installed, wanted, tuple(sorted(held)), state.adoption)
 
-    return Request("agent", policy.REPAIR if patches else policy.RETIRE, desire, wanted)
+    return Request("agent", rules.REPAIR if patches else rules.RETIRE, desired_state, wanted)
 
 
 def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: bool = False) -> Request:
     """Make the patches that came from SchedulerPatches exactly these."""
 
-    def desire(wiring: Wiring, state: State) -> DesiredState:
+    def desired_state(wiring: Wiring, state: State) -> DesiredState:
         others = [patch for patch in state.patches if not is_resource(patch.name)]
         merged = _in_order((*others, *patches))
         installed = bool(merged or state.adoption or (state.installed and not state.patches))
@@ -222,12 +227,12 @@ def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: 
         return DesiredState(merged, installed, state.agent_input, tuple(still_held), state.adoption)
 
     # They come from the API server, so a node that cannot reach it has no reason to go alone.
-    chosen = replace(policy.RETIRE if only_removes else policy.REPAIR, queueing=Queueing(needs_cluster=True))
-    return Request("resources", chosen, desire, f"resources-{digest_of(patches)}")
+    chosen = replace(rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(needs_cluster=True))
+    return Request("resources", chosen, desired_state, f"resources-{digest_of(patches)}")
 
 
 def repair() -> Request:
-    return Request("repair", policy.REPAIR, lambda wiring, state: DesiredState.unchanged(state))
+    return Request("repair", rules.REPAIR, lambda wiring, state: DesiredState.unchanged(state))
 
 
 def _is_same_file(one: Patch, other: Patch) -> bool:

@@ -15,7 +15,8 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import choose_from
 from schedpatch.host import trace
 from schedpatch.host.root import Host, open_host
-from schedpatch.model import Finding, KubeVersion, Node, Refused, State, refusal
+from schedpatch.model import Finding, KubeVersion, Node, Refused, State, advise, command, refusal
+from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.store.revisions import Store
 from schedpatch.wiring.protocol import Detection, Distro, Hints, Wiring
 
@@ -89,12 +90,12 @@ class Session:
             except Refused as refused:
                 failures[distro.names] = refused
         # What another distro has left behind does not matter once this node's own is found.
-        is_found = any(not each.faint for each in detections)
+        is_found = any(not each.weak_evidence for each in detections)
         for names, failure in failures.items():
             if not is_found or recorded in names:
                 raise failure
         preferences: list[Callable[[Detection], bool]] = [
-            lambda each: not each.faint,
+            lambda each: not each.weak_evidence,
             lambda each: each.running,
             lambda each: each.distro == recorded,
             lambda each: not each.secondary,
@@ -103,10 +104,12 @@ class Session:
             detections = list(filter(prefers, detections)) or detections
         if not detections:
             message = f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}"
-            render = "`schedpatch render PATCHES --format extenders --kube-version V`"
-            remedy = f"For another distro, {render} prints what its own setting needs."
-            raise refusal("no-distro", message, remedy=f"Run schedpatch on a control-plane node. {remedy}")
-        if len(detections) > 1 and not detections[0].faint:
+            remedy = advise(
+                "Run schedpatch on a control-plane node. For another distro, `{}` prints what it needs.",
+                command("render", PATCHES, "--format", "extenders", "--kube-version", VERSION),
+            )
+            raise refusal("no-distro", message, remedy=remedy)
+        if len(detections) > 1 and not detections[0].weak_evidence:
             signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
             message = f"this node has signs of {signs}"
             raise refusal(

@@ -56,7 +56,7 @@ def in_force(session: Session) -> ShowResult:
         Finding("note", "unpatched", "this node is not patched; this is what its flags and base come to")
     ]
     if state.installed:
-        findings = [replace(each.waived(), forceable=False) for each in drift(plan)]
+        findings = [replace(each.as_warning(), forceable=False) for each in drift(plan)]
     return ShowResult("---\n".join(texts) + comments, settings + launch, findings)
 
 

@@ -13,8 +13,6 @@ from schedpatch.config.patches import from_file
 from schedpatch.model import Base, Finding, KubeVersion, Refused, Source, Target, errors_in
 from schedpatch.operations.patch_options import read_source
 
-AS_PATCH = "as-patch"
-
 
 @dataclass(frozen=True)
 class ValidationResult:
@@ -29,7 +27,7 @@ def validate(file: str, version: KubeVersion, image: str | None) -> ValidationRe
     source = read_source(file)
     if is_patch(source):
         message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
-        findings = [Finding("note", AS_PATCH, message, source.name), *_as_patch(source, version, image)]
+        findings = [Finding("note", "as-patch", message, source.name), *_as_patch(source, version, image)]
     else:
         findings = _as_it_stands(source, Path(file).parent, version, image)
     return ValidationResult(not errors_in(findings), str(version), findings)

@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from schedpatch.model import Finding, Refused, Revision, digest, refusal
+from schedpatch.model import Finding, Refused, Revision, advise, digest, refusal
+from schedpatch.model.remedies import UNINSTALL
 from schedpatch.store import records
 
 FORMAT_VERSION = 1
@@ -40,7 +41,9 @@ def decode(content: bytes, where: str) -> Revision:
 
 
 def damaged(where: str, problem: str = "is damaged") -> Damaged:
-    remedy = "Restore it, or run `schedpatch uninstall`, which does without it, and apply your patches again."
+    remedy = advise(
+        "Restore it, or run `{}`, which does without it, and apply your patches again.", UNINSTALL
+    )
     return Damaged(Finding("error", "state-damaged", problem, where, remedy))
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from schedpatch.host import Host, atomic
 from schedpatch.model import Finding, NotYet, Refused, refusal
-from schedpatch.store.revisions import FOLDER, SPARE
+from schedpatch.model.remedies import USE_SUDO
+from schedpatch.store.revisions import FALLBACK_DIR, FOLDER
 
 BUSY = Finding(
     "error", "locked", "another schedpatch is changing this node", remedy="Try again when it has finished."
@@ -17,17 +18,17 @@ BUSY = Finding(
 
 
 @contextlib.contextmanager
-def held(host: Host, *, patience: float = 2, may_spill: bool = False) -> Iterator[None]:
+def held(host: Host, *, patience: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
     """`patience` lets a passing look by the agent go by."""
     folder = host.path(FOLDER)
     created = _missing(folder)
     try:
         atomic.make_folders(folder, 0o700)
     except OSError as error:
-        if not (may_spill and created):
+        if not (may_use_fallback and created):
             raise _unusable(error) from error
         # Nobody else can lock a folder that cannot be made.
-        folder = host.path(SPARE)
+        folder = host.path(FALLBACK_DIR)
         created += _missing(folder)
     deadline = time.monotonic() + patience
     while (descriptor := _acquire(folder)) is None:
@@ -87,5 +88,5 @@ def _acquire(folder: Path) -> int | None:
 
 def _unusable(error: OSError) -> Refused:
     denied = isinstance(error, PermissionError) and os.geteuid() != 0
-    remedy = "Run schedpatch with sudo." if denied else "Make it a writable local folder, with space free."
+    remedy = USE_SUDO if denied else "Make it a writable local folder, with space free."
     return refusal("state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy)

@@ -33,7 +33,7 @@ class Image(Struct):
     needs_root: bool = False
 
 
-class Needs(Struct):
+class LaunchRequirements(Struct):
     digest: str
     flags: dict[str, str | None]
     files: tuple[str, ...] = ()
@@ -76,7 +76,7 @@ class Adoption(Struct):
 
 class State(Struct):
     patches: tuple[Patch, ...]
-    needs: Needs | None
+    needs: LaunchRequirements | None
     distro: str | None
     method: str | None
     version: Version | None

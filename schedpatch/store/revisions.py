@@ -15,31 +15,31 @@ from schedpatch.store.format import Damaged
 
 FOLDER = "/var/lib/schedpatch"
 REVISIONS = f"{FOLDER}/revisions"
-SPARE = "/run/schedpatch"
+FALLBACK_DIR = "/run/schedpatch"
 """Where a way back is recorded while `FOLDER` is full or read-only."""
-SPILLED = f"{SPARE}/revisions"
+FALLBACK_REVISIONS = f"{FALLBACK_DIR}/revisions"
 RECORD = "revision.json"
 KEPT_REVISIONS = 20
 _NUMBER = re.compile("[1-9][0-9]*")
 
 
 class Store:
-    def __init__(self, host: Host, *, skip_damaged: bool = False, may_spill: bool = False) -> None:
-        self._host, self._skip_damaged, self._may_spill = host, skip_damaged, may_spill
+    def __init__(self, host: Host, *, skip_damaged: bool = False, may_use_fallback: bool = False) -> None:
+        self._host, self._skip_damaged, self._may_use_fallback = host, skip_damaged, may_use_fallback
 
     def numbers(self) -> list[int]:
         """Newest first."""
-        return sorted({*self._numbers_in(REVISIONS), *self.spilled()}, reverse=True)
+        return sorted({*self._numbers_in(REVISIONS), *self.in_fallback_dir()}, reverse=True)
 
-    def spilled(self) -> list[int]:
-        return self._numbers_in(SPILLED)
+    def in_fallback_dir(self) -> list[int]:
+        return self._numbers_in(FALLBACK_REVISIONS)
 
     def _numbers_in(self, folder: str) -> list[int]:
         names = (path.rpartition("/")[2] for path in self._host.entries(folder))
         return [int(name) for name in names if _NUMBER.fullmatch(name)]
 
     def folder_of(self, number: int) -> str:
-        return f"{SPILLED if number in self.spilled() else REVISIONS}/{number}"
+        return f"{FALLBACK_REVISIONS if number in self.in_fallback_dir() else REVISIONS}/{number}"
 
     def read(self, number: int) -> Revision:
         where = f"{self.folder_of(number)}/{RECORD}"
@@ -99,9 +99,9 @@ class Store:
         try:
             self._create(FOLDER, revision.number, files)
         except OSError:
-            if not self._may_spill:
+            if not self._may_use_fallback:
                 raise
-            self._create(SPARE, revision.number, files)
+            self._create(FALLBACK_DIR, revision.number, files)
 
     def finish(self, revision: Revision) -> None:
         """Record the outcome. For a change that is kept, this one rename is the commit."""
@@ -109,15 +109,15 @@ class Store:
         try:
             self._record(self.folder_of(revision.number), content)
         except OSError:
-            if not self._may_spill or revision.number in self.spilled() or not self.pending():
+            if not self._may_use_fallback or revision.number in self.in_fallback_dir() or not self.pending():
                 raise
-            self._create(SPARE, revision.number, {RECORD: content})
+            self._create(FALLBACK_DIR, revision.number, {RECORD: content})
 
-    def gather(self) -> None:
+    def move_from_fallback_dir(self) -> None:
         """Move what was spilled to its place, if that can be written now. The lock must be held."""
         with contextlib.suppress(OSError):
-            for number in sorted(self.spilled()):
-                spilled = self._host.path(f"{SPILLED}/{number}")
+            for number in sorted(self.in_fallback_dir()):
+                spilled = self._host.path(f"{FALLBACK_REVISIONS}/{number}")
                 if number in self._numbers_in(REVISIONS):
                     self._record(f"{REVISIONS}/{number}", (spilled / RECORD).read_bytes())
                 else:
@@ -126,7 +126,7 @@ class Store:
                         FOLDER, number, {str(each.relative_to(spilled)): each.read_bytes() for each in files}
                     )
                 _discard(spilled)
-            for folder in (SPILLED, SPARE):
+            for folder in (FALLBACK_REVISIONS, FALLBACK_DIR):
                 self._host.path(folder).rmdir()
 
     def _record(self, folder: str, content: bytes) -> None:
@@ -164,7 +164,7 @@ class Store:
             kept = list(self.kept()) if surplus else []
         except Refused:
             return  # What is needed cannot be told, and the change that was just made must stand.
-        earlier = [each for each in kept if not each.state.asks_the_same(kept[0].state)]
+        earlier = [each for each in kept if not each.state.has_same_patches(kept[0].state)]
         needed = [revision.number for revision in (*kept[:1], *earlier[:1])]
         for number in surplus:
             if number not in needed:

@@ -6,7 +6,7 @@ from importlib import resources
 
 from schedpatch.host import secrets
 from schedpatch.model import Revision
-from schedpatch.store.revisions import REVISIONS, SPILLED
+from schedpatch.store.revisions import FALLBACK_REVISIONS, REVISIONS
 from schedpatch.wiring import steps
 
 NAME = "undo.sh"
@@ -28,5 +28,7 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
     script = resources.files(__package__).joinpath(NAME).read_text()
     script = script.replace("@NUMBER@", str(revision.number))
-    script = script.replace("@FOLDERS@", f"{REVISIONS}/{revision.number} {SPILLED}/{revision.number}")
+    script = script.replace(
+        "@FOLDERS@", f"{REVISIONS}/{revision.number} {FALLBACK_REVISIONS}/{revision.number}"
+    )
     return script.replace("@STEPS@", "\n".join(lines)).encode("utf-8", "surrogateescape")

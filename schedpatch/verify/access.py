@@ -10,7 +10,8 @@ from schedpatch.cluster.connect import Api
 from schedpatch.config.documents import references
 from schedpatch.config.tables.access import stock_rules
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Rule, Source
+from schedpatch.model import Finding, KubeVersion, Rule, Source, advise, command
+from schedpatch.model.remedies import PATCHES
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring, on_host
 
@@ -86,7 +87,9 @@ def _qualified(rule: Rule) -> str:
 
 def _grant_command(rule: Rule) -> str:
     if rule.plugin:
-        return "schedpatch render --from-node PATCHES --format rbac | kubectl apply -f -"
+        return advise(
+            "{} | kubectl apply -f -", command("render", "--from-node", PATCHES, "--format", "rbac")
+        )
     name = "kube-scheduler-" + rule.resource.replace("/", "-")
     verbs = ("get", "list", "watch") if {"list", "watch"} & set(rule.verbs) else ()
     return (

@@ -60,7 +60,7 @@ def unproven(reason: str) -> Finding:
 def _send(wiring: Wiring, connect: Connect, wait: Wait, patience: float) -> Verdict:
     profiles = references.profiles_in(config) if (config := in_force.config(wiring)) else {}
     profile = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
-    with connect() as api, canary.released(api, profile, _hard_spread(profiles.get(profile, {}))) as pod:
+    with connect() as api, canary.created(api, profile, _hard_spread(profiles.get(profile, {}))) as pod:
         return wait(pod.verdict, patience) or SILENCE
 
 

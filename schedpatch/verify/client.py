@@ -15,7 +15,7 @@ from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.members import ApiError
 from schedpatch.config import urls
 from schedpatch.host import Instance, http
-from schedpatch.model import ClusterDns, Needs
+from schedpatch.model import ClusterDns, LaunchRequirements
 from schedpatch.wiring.protocol import Wiring, on_host
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -70,7 +70,11 @@ class Client:
 
 
 def of(
-    wiring: Wiring, instance: Instance | None, connect: Connect, cluster_dns: bool, needs: Needs | None = None
+    wiring: Wiring,
+    instance: Instance | None,
+    connect: Connect,
+    cluster_dns: bool,
+    needs: LaunchRequirements | None = None,
 ) -> Client:
     """The running scheduler, if there is one, shows what its successor's surroundings will be."""
     environment = wiring.node.environment or (instance.environment() if instance else {})

@@ -11,7 +11,7 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.config import urls
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import Instance
-from schedpatch.model import Finding
+from schedpatch.model import Code, Finding, advise, command
 from schedpatch.verify import client, extenders, health, in_force
 from schedpatch.verify.extenders import Extender
 from schedpatch.wiring.protocol import Wiring
@@ -68,7 +68,11 @@ def _stale_tls(wiring: Wiring, instance: Instance, extender: Extender, since: fl
                 f"has changed since the scheduler read it for the extender at {extender.get('urlPrefix')}"
             )
             return Finding(
-                "error", "extender-tls-stale", message, file, "Run `schedpatch restart` to load it."
+                "error",
+                "extender-tls-stale",
+                message,
+                file,
+                advise("Run `{}` to load it.", command("restart")),
             )
     return None
 
@@ -94,9 +98,8 @@ def _complained_of(
     about_it = re.compile(rf"{longer}{re.escape(url)}(?![\w.:-])")  # Another's URL may begin with this one.
     for line in reversed(complaints):
         if about_it.search(line) and not _PASSING.search(line):
-            code, verb = (
-                ("extender-skipped", "skips") if _SKIPPED in line else ("extender-failing", "fails on")
-            )
+            code: Code = "extender-skipped" if _SKIPPED in line else "extender-failing"
+            verb = "skips" if _SKIPPED in line else "fails on"
             said = (
                 quoted[1].replace('\\"', '"')
                 if (quoted := re.search(r'err="((?:\\.|[^"\\])*)"', line))

@@ -7,14 +7,15 @@ from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import NEWEST_MEASURED, is_stock
 from schedpatch.config.validate import validate
-from schedpatch.model import Finding, KubeVersion, Node, Refused, Source, errors_in
+from schedpatch.model import Finding, KubeVersion, Node, Refused, Source, advise, errors_in
+from schedpatch.model.remedies import APPLY
 from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
 
 # Between them, these read every format.
 _MINORS = (18, 20, 22, 25, 28, NEWEST_MEASURED)
 UNMOUNTED = "which is not mounted into the scheduler's pod"
-REPAIR = "Run `schedpatch apply`, which writes a config that suits this node and leaves that file as it is."
+REPAIR = advise("Run `{}`, which writes a config that suits this node and leaves that file as it is.", APPLY)
 
 
 def in_files(wiring: Wiring) -> list[Finding]:
@@ -78,7 +79,7 @@ def _in_flag_files(wiring: Wiring) -> list[Finding]:
 
 
 def _unmounted_file(node: Node, flag: str, path: str) -> Finding:
-    message, remedy = f"--{flag} names {path}, {UNMOUNTED}", "Run `schedpatch apply`, which mounts it."
+    message, remedy = f"--{flag} names {path}, {UNMOUNTED}", advise("Run `{}`, which mounts it.", APPLY)
     return Finding("error", "not-mounted", message, node.wiring_files[0], remedy)
 
 
@@ -99,7 +100,7 @@ def _on_version(
     node, findings = wiring.node, []
     for name in flags.dead_flags(version, given):
         message = f"Kubernetes {version} has no flag --{name}, so the scheduler exits at once"
-        remedy = "Run `schedpatch apply`, which removes it and migrates any Policy."
+        remedy = advise("Run `{}`, which removes it and migrates any Policy.", APPLY)
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
 
     def read(path: str) -> Source | None:
@@ -125,15 +126,13 @@ def _unreadable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
     where = wiring.node.wiring_files[0]
     if on_host is None:
         message = f"--{flag} names {path}, {UNMOUNTED}"
-        remedy = (
-            REPAIR if wiring.host.is_file(path) else "Give the file to schedpatch: schedpatch apply -f FILE"
-        )
+        remedy = REPAIR if wiring.host.is_file(path) else advise("Put it on the node, and run `{}`.", APPLY)
         return [Finding("error", "not-mounted", message, where, remedy)]
     if wiring.host.is_file(on_host):
         return []
     problem = "is a directory" if wiring.host.is_dir(on_host) else "does not exist"
     ours = path in wiring.node.config_files
-    remedy = "Run `schedpatch apply`." if ours else "Put it back, or: schedpatch apply -f FILE"
+    remedy = advise("Run `{}`.", APPLY) if ours else "Put it back, or give its replacement to apply with -f."
     return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]
 
 

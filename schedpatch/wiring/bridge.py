@@ -8,11 +8,13 @@ from dataclasses import replace
 
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import same_image
-from schedpatch.model import Edit, Needs, Refused
+from schedpatch.model import Edit, LaunchRequirements, Refused
 from schedpatch.wiring.protocol import Wiring
 
 
-def bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> tuple[Edit, ...]:
+def bridged(
+    wiring: Wiring, edits: tuple[Edit, ...], old: LaunchRequirements, new: LaunchRequirements
+) -> tuple[Edit, ...]:
     """`edits`, which take the wiring from `old` to `new`, each with its bridge if one is needed."""
     if _provisions(old) == _provisions(new):
         return edits
@@ -33,5 +35,5 @@ def bridged(wiring: Wiring, edits: tuple[Edit, ...], old: Needs, new: Needs) -> 
     return tuple(replace(edit, bridge=forms.get(edit.path, edit.before)) for edit in edits)
 
 
-def _provisions(needs: Needs) -> object:
+def _provisions(needs: LaunchRequirements) -> object:
     return needs.files, needs.mounts, needs.image, needs.flags.get("feature-gates")

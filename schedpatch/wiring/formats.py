@@ -29,7 +29,7 @@ def config_of(rendering: Rendering, form: str) -> dict[str, Any]:
     """The config as data, for a format that has room for one file only."""
     if POLICY_FILE in rendering.files:
         message = f"this version needs a Policy file, which the {form} format has no place for"
-        raise unsupported(message, "Use schedpatch apply on the nodes.")
+        raise unsupported(message, "Use the apply command on the nodes.")
     return data_of(rendering, CONFIG_FILE)
 
 
@@ -66,7 +66,7 @@ def require_expressible(
         raise unsupported(
             f"{where} cannot express {', or '.join(lacking)}",
             "Leave that out, address extenders by IP, and inline certificates with caData, certData "
-            "and keyData; or where there are nodes to patch, use schedpatch apply.",
+            "and keyData; or where there are nodes to patch, use the apply command.",
         )
 
 

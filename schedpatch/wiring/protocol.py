@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from schedpatch.host import Clock, Host, Instance
+from schedpatch.host import Deadline, Host, Instance
 from schedpatch.model import (
     Displaced,
     Edit,
     Finding,
     KubeVersion,
-    Needs,
+    LaunchRequirements,
     Node,
     Refused,
     Source,
@@ -52,7 +52,7 @@ class Standby(Restart, Protocol):
 
     def log(self) -> list[str]: ...
 
-    def end(self) -> Callable[[Clock], None]:
+    def end(self) -> Callable[[Deadline], None]:
         """Asked before its manifest is removed. Returns a wait for nothing more to be started from that."""
 
 
@@ -70,10 +70,10 @@ class Observer(Protocol):
 
 
 class Restarter(Protocol):
-    def absence(self) -> Finding | None:
+    def why_cannot_restart(self) -> Finding | None:
         """Why nothing could be restarted now, if that is so."""
 
-    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+    def with_restart_edits(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         """`edits` with every other file and interim form that a restart, or its undo, would write."""
 
     def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = ...) -> Restart:
@@ -146,7 +146,7 @@ class Wiring(Protocol):
     def regenerator(self) -> str | None:
         """A service that is about to write the wiring afresh, from settings that it has read already."""
 
-    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+    def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         """The edits that meet `needs`, or with None, that take schedpatch out."""
 
 
@@ -177,7 +177,7 @@ class Detection:
     running: bool
     wire: Callable[[Hints], Wiring] | Finding
     """How to open it, or why it cannot be patched."""
-    faint: bool = False
+    weak_evidence: bool = False
     """Signs that any node may carry, which count only when there are no others."""
     secondary: bool = False
     """Beside another distro, this would be a second scheduler."""
@@ -194,7 +194,7 @@ def no_cluster_dns(reason: str) -> Refused:
     return refusal("dns-unsupported", message, remedy=remedy)
 
 
-def require_no_pod(needs: Needs, program: str) -> None:
+def require_no_pod(needs: LaunchRequirements, program: str) -> None:
     """For a scheduler that runs on the node itself."""
     if needs.image:
         message = f"{program} runs the scheduler as a host process, so it has no image to replace"

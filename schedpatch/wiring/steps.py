@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from schedpatch.host import Clock
+from schedpatch.host import Deadline
 from schedpatch.host.system import System
 from schedpatch.model import Edit
 
@@ -28,7 +28,7 @@ class Action:
     """Anything that is not a write. It needs no undoing: the restart that follows an undo supersedes it."""
 
     name: str
-    run: Callable[[Clock], object]
+    run: Callable[[Deadline], object]
 
 
 Step = Write | Action

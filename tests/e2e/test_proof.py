@@ -236,7 +236,7 @@ class TestTheRehearsal:
         assert [path for path in opened if not path.startswith(("/memfd:", "/dev/null", "/sys/"))] == [
             "/usr/local/bin/kube-scheduler"
         ]
-        wait_until(lambda: not node.exists(trial), "the trial scheduler to die", timeout=20)
+        wait_until(lambda: not node.exists(trial), "the simulated scheduler to die", timeout=20)
 
     def test_never_runs_a_process_that_only_looks_like_the_scheduler(self, node):
         def binaries_run():

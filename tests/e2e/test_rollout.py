@@ -90,9 +90,9 @@ def test_a_patched_follower_is_not_in_effect_and_status_says_why(cluster):
         table = schedpatch(follower, "status", "--cluster", status=1).stdout
         assert f"{leader.name}: its scheduler is not patched; it leads, so the patches are not in" in table
 
-        from_afar = schedpatch(leader, "status", "--cluster", "--json", status=1).json
-        assert (from_afar["inEffect"], from_afar["leader"]) == (False, leader.name)
-        assert [each["name"] for each in from_afar["nodes"] if each["patches"]] == [follower.name]
+        from_kubeconfig = schedpatch(leader, "status", "--cluster", "--json", status=1).json
+        assert (from_kubeconfig["inEffect"], from_kubeconfig["leader"]) == (False, leader.name)
+        assert [each["name"] for each in from_kubeconfig["nodes"] if each["patches"]] == [follower.name]
     finally:
         schedpatch(follower, "uninstall")
     assert events(cluster, "SchedulerUnpatched") == [follower.name]

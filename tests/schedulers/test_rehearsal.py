@@ -15,6 +15,7 @@ from schedpatch.host import Host
 from schedpatch.model import KubeVersion, Proven, Source
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
+from schedpatch.operations.patch_options import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.verify.before import rehearsal, trial_run
 from schedpatch.verify.before.proposal import Proposal
@@ -56,7 +57,9 @@ def rehearse(sample, monkeypatch):
         node.write(MANIFEST, re.sub(r":v1\.34\.\d+", f":v{version}", node.read(MANIFEST)))
         if in_force:
             node.run("apply", "-f", "earlier=-", stdin=json.dumps(in_force))
-        request = requests.apply([patches.from_file("mine", Source("mine.json", json.dumps(config)))])
+        request = requests.apply(
+            PatchInput([patches.from_file("mine", Source("mine.json", json.dumps(config)))])
+        )
         change = pipeline.preview(Session(Host(node.root, live=False), distros.ALL), request)
         change.wiring.program = SimpleNamespace(binary=lambda: str(scheduler_binary(version)))
         cluster = nodes or [worker("a"), worker("b")]
@@ -182,7 +185,7 @@ def test_each_profile_is_rehearsed(rehearse):
 
 
 def test_a_scheduler_that_asks_for_streamed_lists_gets_plain_ones(rehearse, monkeypatch):
-    trial = Proposal.trial
+    trial = Proposal.setup
     streaming = {"KUBE_FEATURE_WatchListClient": "true"}
-    monkeypatch.setattr(Proposal, "trial", lambda *args: replace(trial(*args), environment=streaming))
+    monkeypatch.setattr(Proposal, "setup", lambda *args: replace(trial(*args), environment=streaming))
     assert rehearse("1.34.3", {"parallelism": 4}) == PROVEN

@@ -8,7 +8,7 @@ import pytest
 
 import schedpatch as api
 from schedpatch.model import KubeVersion
-from schedpatch.trial import feeding
+from schedpatch.simulator import feeding
 from tests.lab.binaries import DEFAULT_VERSION, SCHEDULER_VERSIONS, kubectl_binary, scheduler_binary
 from tests.support.clusters import HOST, ZONE, deployment, item, node, nodes, pod, saved
 from tests.support.samples import schedpatch

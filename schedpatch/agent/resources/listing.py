@@ -16,7 +16,7 @@ from schedpatch.wiring.protocol import Wiring
 
 
 @dataclass(frozen=True)
-class Form:
+class ParsedSpec:
     """What one spec comes to: a patch, or the problem with it."""
 
     digest: str = ""
@@ -27,10 +27,10 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Asked:
+class DesiredResource:
     resource: Resource
-    form: Form
-    last_good: "Asked | None" = None
+    form: ParsedSpec
+    last_good: "DesiredResource | None" = None
 
     @property
     def name(self) -> str:
@@ -45,7 +45,7 @@ class Asked:
 @dataclass(frozen=True)
 class Listing:
     node: str
-    asked: list[Asked] = field(default_factory=list)
+    asked: list[DesiredResource] = field(default_factory=list)
     """Oldest first."""
     members: list[Member] = field(default_factory=list)
 
@@ -59,7 +59,7 @@ class Listing:
         specs = [(each.key, each.resource.metadata.generation) for each in self.asked]
         return specs, [(each.name, each.ready) for each in self.members]
 
-    def peers(self, asked: Asked) -> list[Entry]:
+    def peers(self, asked: DesiredResource) -> list[Entry]:
         """What each other agent that is up says of this very form. One that has not seen it has no state."""
         names = (each.name for each in self.members if each.ready and each.report and each.name != self.node)
         entries = ((name, asked.resource.entry(name)) for name in names)
@@ -69,7 +69,7 @@ class Listing:
 class Lister:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._forms: dict[tuple[str, str], Form] = {}
+        self._forms: dict[tuple[str, str], ParsedSpec] = {}
         """Those of the last listing, by name and digest."""
 
     def list(self, wiring: Wiring) -> Listing:
@@ -81,25 +81,27 @@ class Lister:
             asked = []
             for each in resources:
                 good = each.status.last_good
-                last_good = Asked(each, form(each.name, good)) if good else None
-                asked.append(Asked(each, form(each.name, each.spec or {}), last_good))
+                last_good = DesiredResource(each, form(each.name, good)) if good else None
+                asked.append(DesiredResource(each, form(each.name, each.spec or {}), last_good))
             members = api.members(election.leading_host(wiring)) if asked else []
         both = (one for each in asked for one in (each, each.last_good) if one)
         self._forms = {(each.resource.name, each.form.digest): each.form for each in both}
         return Listing(node, asked, members)
 
-    def _form(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> Form:
+    def _form(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> ParsedSpec:
         try:
             spec = specs.resolved(name, spec, configmap)
             key = digest(json.dumps(spec, sort_keys=True).encode())[:16]
             if known := self._forms.get((name, key)):
                 return known
             patch = specs.to_patch(name, spec)
-            return Form(key, spec, patch, tuple(specs.extenders_of(patch)))
+            return ParsedSpec(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
-            return Form(problem=refused.with_traceback(None))
+            return ParsedSpec(problem=refused.with_traceback(None))
         except RecursionError:
-            return Form(problem=refusal("too-deep", "is nested too deeply", where=f"SchedulerPatch {name}"))
+            return ParsedSpec(
+                problem=refusal("too-deep", "is nested too deeply", where=f"SchedulerPatch {name}")
+            )
 
 
 def _configmap(api: Api, name: str, namespace: str) -> dict[str, str]:

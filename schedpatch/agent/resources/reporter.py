@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
-from schedpatch.agent.resources.listing import Asked, Listing
-from schedpatch.agent.resources.setbacks import MESSAGE_LENGTH, Verdict
+from schedpatch.agent.resources.listing import DesiredResource, Listing
+from schedpatch.agent.resources.retries import MESSAGE_LENGTH, Verdict
 from schedpatch.cluster import resources
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.resources import APPLIED, FAILING, IN_PLACE, PENDING, Entry, Resource, Status
@@ -22,7 +22,7 @@ class Reporter:
     _entries: dict[str, Entry] = field(default_factory=dict)
     """By the resource's uid. The status may be behind, or may not be writable."""
 
-    def last(self, asked: Asked, node: str) -> Entry:
+    def last(self, asked: DesiredResource, node: str) -> Entry:
         return self._entries.get(asked.resource.metadata.uid) or asked.resource.entry(node) or Entry(node)
 
     def note(self, listing: Listing, verdicts: Mapping[str, Verdict], kept: Revision | None) -> list[Entry]:
@@ -49,7 +49,7 @@ class Reporter:
                     is_whole = False
         return is_whole
 
-    def _entry(self, asked: Asked, node: str, verdict: Verdict, kept: Revision | None) -> Entry:
+    def _entry(self, asked: DesiredResource, node: str, verdict: Verdict, kept: Revision | None) -> Entry:
         last, digest, revision = self.last(asked, node), asked.form.digest, 0
         if verdict.state == APPLIED and kept:
             verdict = self._at_work(asked, last, kept.state.addresses)
@@ -62,7 +62,7 @@ class Reporter:
             node, **asdict(verdict), revision=revision, observed_generation=generation, digest=digest
         )
 
-    def _at_work(self, asked: Asked, last: Entry, addresses: Mapping[str, str]) -> Verdict:
+    def _at_work(self, asked: DesiredResource, last: Entry, addresses: Mapping[str, str]) -> Verdict:
         if self.faults is None and (last.state, last.digest) == (FAILING, asked.form.digest):
             return Verdict(last.state, last.reason, last.message)
         for url in written_urls(asked.form.extenders, addresses):

@@ -3,19 +3,20 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from time import monotonic
+from typing import cast
 
 from schedpatch.agent.backoff import Backoff
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.resources import selection
-from schedpatch.agent.resources.intake import Intake
+from schedpatch.agent.resources.applier import BatchApplier
 from schedpatch.agent.resources.listing import Lister, Listing
 from schedpatch.agent.resources.reporter import Reporter
-from schedpatch.agent.resources.setbacks import Setbacks, Verdict
-from schedpatch.agent.resources.standing import Standing
+from schedpatch.agent.resources.retries import RetrySchedule, Verdict
+from schedpatch.agent.resources.states import ResourceStates
 from schedpatch.cluster.members import ApiError
 from schedpatch.cluster.resources import APPLIED, FAILING, FAULTS, PENDING
 from schedpatch.config.resource import CA_MISSING
-from schedpatch.model import Finding, Refused, SchedpatchError, State, is_resource
+from schedpatch.model import Code, Finding, Refused, SchedpatchError, State, is_resource
 from schedpatch.operations import reports, requests
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
@@ -30,12 +31,12 @@ class ResourceSource:
         self, session: Session, log: AgentLog, backoff: Backoff, run: Callable[[requests.Request], object]
     ) -> None:
         self._session, self._log = session, log
-        self._lister, self._setbacks, self._reporter = Lister(session), Setbacks(), Reporter()
-        self._intake = Intake(session, backoff, run)
+        self._lister, self._setbacks, self._reporter = Lister(session), RetrySchedule(), Reporter()
+        self._intake = BatchApplier(session, backoff, run)
         self._fingerprint: object = None
         self._first_news = self._quiet_at = 0.0
         # Of the current pass:
-        self._standing: Standing | None = None
+        self._standing: ResourceStates | None = None
         self._obstacle: SchedpatchError | None = None
         self._is_leaving = False
         self.troubles: set[str] = set()
@@ -79,7 +80,7 @@ class ResourceSource:
         entries = self._reporter.note(standing.listing, verdicts, next(self._session.store.kept(), None))
         for name, entry in zip(verdicts, entries, strict=True):
             if entry.state in FAULTS:
-                self._log.findings([Finding("warning", entry.reason, entry.message, name)])
+                self._log.findings([Finding("warning", cast(Code, entry.reason), entry.message, name)])
             if entry.state == FAILING or entry.reason == CA_MISSING:
                 self.troubles.add(entry.reason)
         try:
@@ -118,7 +119,7 @@ class ResourceSource:
             self._quiet_at = min(now + QUIET_SECONDS, self._first_news + LONGEST_GATHERING_SECONDS)
         return listing
 
-    def _standing_of(self, listing: Listing, state: State) -> Standing:
+    def _standing_of(self, listing: Listing, state: State) -> ResourceStates:
         recorded = {patch.name: patch for patch in state.patches if is_resource(patch.name)}
         self._setbacks.follow(listing, (each for each in listing.asked if each.form.patch in state.patches))
         held = frozenset(
@@ -127,14 +128,14 @@ class ResourceSource:
             if each.name in state.held
             if each.form.problem or each.form.digest == self._reporter.last(each, listing.node).digest
         )
-        return Standing(listing, recorded, held, self._setbacks)
+        return ResourceStates(listing, recorded, held, self._setbacks)
 
     def _verdict(self, verdict: Verdict, doubt: SchedpatchError | None) -> Verdict:
         if verdict.state == PENDING and self._obstacle:
             return Verdict.of(PENDING, self._obstacle)
         return Verdict.of(PENDING, doubt) if verdict.state == APPLIED and doubt else verdict
 
-    def _warn(self, code: str, message: str) -> None:
+    def _warn(self, code: Code, message: str) -> None:
         self.troubles.add(code)
         self._log.findings([Finding("warning", code, message)])
 

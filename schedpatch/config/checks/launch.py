@@ -6,12 +6,12 @@ A patch release or a vendor's build may add one, so what a table lacks can be fo
 from collections.abc import Mapping
 from dataclasses import replace
 
-from schedpatch.config.documents import closest, parse_bool
+from schedpatch.config.documents import closest, did_you_mean, parse_bool
 from schedpatch.config.tables import measured
 from schedpatch.config.tables.flags import GATES, dead_flags, gates_in
 from schedpatch.config.tables.measured import ABSENT, ANY, ONLY
 from schedpatch.config.tables.versions import is_stock, plugins_release
-from schedpatch.model import Finding, KubeVersion
+from schedpatch.model import Code, Finding, KubeVersion
 
 _LISTS_EVERY_GATE = 29
 
@@ -54,7 +54,7 @@ def _gate(name: str, value: str, minor: int, is_known_build: bool) -> Finding | 
     return Finding("warning", "gate-unchecked", message, remedy="Look it up for that version.")
 
 
-def _fatal(code: str, problem: str, remedy: str = "Remove it.") -> Finding:
+def _fatal(code: Code, problem: str, remedy: str = "Remove it.") -> Finding:
     return Finding("error", code, f"{problem}, so the scheduler exits at once", remedy=remedy, forceable=True)
 
 
@@ -69,4 +69,4 @@ def _advise(name: str, minor: int) -> str:
     alike = (each for each in measured.names() if each.startswith("-") == name.startswith("-"))
     here = [each for each in alike if ABSENT not in measured.around(each, minor)]
     meant = next((each for each in here if name.startswith(f"{each}-")), None) or closest(name, here)
-    return f"Did you mean {meant}?" if meant else "Remove it."
+    return did_you_mean(name, meant) if meant else "Remove it."

@@ -1,7 +1,7 @@
 """Rules for plugin names, which depend on the scheduler's build as well as its version."""
 
 from schedpatch.config.checks.context import Context
-from schedpatch.config.documents import Map, closest, quote
+from schedpatch.config.documents import Map, closest, did_you_mean, quote
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
 from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
@@ -30,7 +30,7 @@ def _advise(name: str, context: Context) -> str:
     if meant in IN_TREE and context.dialect not in IN_TREE[meant].era and IN_TREE[meant].instead:
         return IN_TREE[meant].instead
     if meant and meant != name:
-        return f"Did you mean {meant}?"
+        return did_you_mean(name, meant)
     return "Remove it." if meant else "Check the name, or give the scheduler build that has it with --image."
 
 
@@ -78,7 +78,7 @@ def check_enabled(entry: Map, point: str, context: Context) -> None:
         )
     elif name not in out_of_tree.PLUGINS and (meant := _meant(name)):
         message = f"{quote(name)} must be built into this image, or the scheduler will not start"
-        context.report.warn("unknown-plugin", place, message, f"Did you mean {meant}?")
+        context.report.warn("unknown-plugin", place, message, did_you_mean(name, meant))
 
 
 def check_mentioned(entry: Map, consequence: str, context: Context) -> bool:

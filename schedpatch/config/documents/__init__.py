@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
 from schedpatch.config.documents.parser import MAX_BYTES, parse, too_large
-from schedpatch.config.documents.report import Report, choose_from, closest, quote
+from schedpatch.config.documents.report import Report, choose_from, closest, did_you_mean, quote
 from schedpatch.config.documents.scalars import (
     format_duration,
     nanoseconds_in,
@@ -23,7 +23,7 @@ from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in
 from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
-__all__ += ["ENDINGS", "choose_from", "closest", "encoding_of", "mappings_in", "quote"]
+__all__ += ["ENDINGS", "choose_from", "closest", "did_you_mean", "encoding_of", "mappings_in", "quote"]
 __all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
 
 ENDINGS = (".yaml", ".yml", ".json")

@@ -15,7 +15,7 @@ from ruamel.yaml.scanner import Scanner
 
 from schedpatch.config.documents.scalars import resolve
 from schedpatch.config.documents.tree import Map, Place
-from schedpatch.model import Refused, Source, refusal
+from schedpatch.model import Code, Refused, Source, refusal
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
@@ -139,7 +139,7 @@ class _Composer:
     def _place(self, line: int) -> Place:
         return self._start._replace(line=self._start.line and line)
 
-    def _refusal(self, code: str, message: str, line: int, remedy: str) -> Refused:
+    def _refusal(self, code: Code, message: str, line: int, remedy: str) -> Refused:
         return refusal(code, message, where=str(self._place(line)), remedy=remedy)
 
     def _compose(self, event: Any, depth: int) -> _Node:

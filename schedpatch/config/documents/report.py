@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from schedpatch.config.documents.tree import Place
-from schedpatch.model import Finding, Refused, Severity, errors_in
+from schedpatch.model import Code, Finding, Refused, Severity, advise, errors_in
 
 _LONGEST_QUOTE = 100
 MOST_OF_A_KIND = 20
@@ -29,7 +29,7 @@ class Report:
         return errors_in(self._findings)
 
     def add(
-        self, severity: Severity, code: str, place: Place, message: str, remedy: str = "", retry: str = ""
+        self, severity: Severity, code: Code, place: Place, message: str, remedy: str = "", retry: str = ""
     ) -> None:
         # A value of the wrong type is discarded, and would be reported again as missing.
         if place not in self._mistyped:
@@ -51,23 +51,23 @@ class Report:
                 remedy = "Start with those above, and check that this is the right file."
                 self._findings[replace(finding, message=message, remedy=remedy)] = None
 
-    def is_full(self, severity: Severity, code: str) -> bool:
+    def is_full(self, severity: Severity, code: Code) -> bool:
         return self._counts[severity, code] > MOST_OF_A_KIND
 
-    def error(self, code: str, place: Place, message: str, remedy: str, retry: str = "") -> None:
+    def error(self, code: Code, place: Place, message: str, remedy: str, retry: str = "") -> None:
         self.add("error", code, place, message, remedy, retry)
 
-    def warn(self, code: str, place: Place, message: str, remedy: str = "") -> None:
+    def warn(self, code: Code, place: Place, message: str, remedy: str = "") -> None:
         self.add("warning", code, place, message, remedy)
 
-    def note(self, code: str, place: Place, message: str) -> None:
+    def note(self, code: Code, place: Place, message: str) -> None:
         self.add("note", code, place, message)
 
     def overrides(self, place: Place, loser: Place, message: str) -> None:
         self.overridden.add(loser)
         self.note("overridden", place, message)
 
-    def doubt(self, code: str, place: Place, message: str, remedy: str) -> None:
+    def doubt(self, code: Code, place: Place, message: str, remedy: str) -> None:
         """A mistake that the scheduler starts with: refused in a patch, tolerated in what already runs."""
         self.add("error" if place.patch else "warning", code, place, message, remedy)
 
@@ -106,8 +106,12 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     return by_lower[matches[0]] if matches else None
 
 
+def did_you_mean(typed: str, meant: str) -> str:
+    return advise("Did you mean {}?", meant, correction=(typed, meant))
+
+
 def choose_from(word: str, choices: Iterable[str]) -> str:
     """A remedy for a word that is not one of the choices."""
     choices = list(choices)
     match = closest(word, choices)
-    return f"Did you mean {match}?" if match else f"Use one of: {', '.join(choices)}."
+    return did_you_mean(word, match) if match else f"Use one of: {', '.join(choices)}."

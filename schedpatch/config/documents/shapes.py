@@ -13,6 +13,7 @@ from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.schema import Only, Shape, Struct, Value
 from schedpatch.config.tables.versions import BINARY_JUDGES, GROUP, Dialect
+from schedpatch.model import Code
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
@@ -137,7 +138,7 @@ class Reader:
             return name
         message = f"does not exist in {self.dialect}, only {field.era}"
         if not self.converting:
-            self._reject("unknown-field", place, message, "Remove it, or let `schedpatch render` convert it.")
+            self._reject("unknown-field", place, message, "Remove it, or let the render command convert it.")
         elif mapping[key] != field.default:
             self.report.inexpressible(place, message, "Remove it.")
         return None
@@ -164,7 +165,7 @@ class Reader:
         else:
             self._reject("unknown-field", place, "is not a known field", mistake or choose_from(key, fields))
 
-    def _reject(self, code: str, place: Place, message: str, remedy: str) -> None:
+    def _reject(self, code: Code, place: Place, message: str, remedy: str) -> None:
         if self.lenient:
             self.report.doubt(code, place, f"is ignored by the scheduler: it {message}", remedy)
         else:

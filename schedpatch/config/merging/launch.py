@@ -8,7 +8,7 @@ from schedpatch.config.merging.merge import conflict
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.flags import POLICY_FLAGS, dead_flags, join_gates
 from schedpatch.config.tables.versions import plugins_release, version_in_image
-from schedpatch.model import Image, Patch, Target
+from schedpatch.model import Image, Patch, Target, advise, command
 
 # Carried into the file, and on some versions still obeyed in spite of it.
 _SUPERSEDED = (*POLICY_FLAGS, "algorithm-provider")
@@ -35,7 +35,7 @@ def flag_changes(target: Target, patches: Sequence[Patch], report: Report) -> di
             adds_up = name == "feature-gates"
             changes[name] = join_gates(target.flags.get(name, ""), value) if adds_up else value
         for name in dead_flags(target.version, patch.flags):
-            remedy = f"Leave it out, or if it was applied before: schedpatch uninstall {patch.name}"
+            remedy = advise("Leave it out, or if it was applied before: {}", command("uninstall", patch.name))
             report.error("dead-flag", _place(patch), f"Kubernetes 1.{minor} has no flag --{name}", remedy)
     return changes
 

@@ -141,7 +141,12 @@ def _read_resource(patch: Patch, report: Report) -> list[Layer]:
     layers = [_as_layer(Document(each, each.place), report) for each in parts.values()]
     for policy in (each.document for each in layers if each.api == POLICY):
         message = f"is a Policy, and a SchedulerPatch takes only a {KIND}"
-        report.error("wrong-kind", policy.place, message, "`schedpatch render -f FILE` converts it.")
+        report.error(
+            "wrong-kind",
+            policy.place,
+            message,
+            "Save it in a file, and convert that with the render command.",
+        )
     return [each for each in layers if each.api != POLICY]
 
 

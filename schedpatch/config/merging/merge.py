@@ -11,6 +11,7 @@ from schedpatch.config import presets, urls
 from schedpatch.config.checks.arguments import constraint_identity
 from schedpatch.config.documents import Map, Place, Report, quote
 from schedpatch.config.tables.plugins import EVERY, MULTI_POINT, listed
+from schedpatch.model import advise, command
 
 _Path = tuple[str, ...]
 _PLUGINS = ("profiles", "plugins")
@@ -41,8 +42,9 @@ def merge(layers: Sequence[Map], report: Report) -> Map:
 
 def conflict(first: Place, second: Place, subject: str, report: Report) -> None:
     message = f"{first.owner} and {second.owner} disagree about {subject}"
-    removal = "." if first.part or second.part else f": schedpatch uninstall {first.patch}"
-    remedy = f"Make them agree, or remove one{removal}"
+    remedy = "Make them agree, or remove one."
+    if first.patch and not (first.part or second.part):
+        remedy = advise("Make them agree, or remove one: {}", command("uninstall", first.patch))
     report.error("conflict", second, message, remedy)
 
 

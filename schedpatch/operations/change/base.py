@@ -1,12 +1,24 @@
 """Reading the base: what configured the scheduler before schedpatch. It is read afresh for every plan."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import load, references
-from schedpatch.model import Adoption, Base, BaseFiles, Finding, Refused, Source, State, Target, digest
+from schedpatch.model import (
+    Adoption,
+    Base,
+    BaseFiles,
+    Finding,
+    Refused,
+    Source,
+    State,
+    Target,
+    advise,
+    command,
+    digest,
+)
+from schedpatch.model.remedies import APPLY
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
@@ -29,7 +41,7 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
     if found != Base() or missing or not (config or policy):
         return found, [*missing, lost(earlier)]
     message = f"{_UNWIRED} the config that schedpatch writes includes its settings"
-    remedy = "To drop them, move the file away and run `schedpatch apply`."
+    remedy = advise("To drop them, move the file away and run `{}`.", APPLY)
     kept = Finding("warning", "base-kept", message, earlier.config or earlier.policy or "", remedy)
     return Base(config, policy, is_unwired=True), [kept]
 
@@ -59,7 +71,7 @@ def _changes_since(adoption: Adoption, wiring: Wiring) -> list[Finding]:
         found = Base(config, policy)
         if has_changed(adoption, found):
             message = "has changed since it was adopted, and is no longer read"
-            remedy = "To put it in place of the adopted patches, run `schedpatch adopt`."
+            remedy = advise("To put it in place of the adopted patches, run `{}`.", command("adopt"))
             return [Finding("warning", "base-changed", message, paths[0] or paths[1] or "", remedy)]
     return []
 
@@ -83,7 +95,7 @@ def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
 
 def lost(files: BaseFiles) -> Finding:
     path = files.config or files.policy or ""
-    remedy = f"To have them again: schedpatch apply -f {shlex.quote(path)}"
+    remedy = advise("To have them again: {}", command("apply", "-f", path))
     return Finding("warning", "base-lost", f"{_UNWIRED} its settings are no longer in force", path, remedy)
 
 
@@ -145,7 +157,8 @@ def _configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> S
         problem = "it does not exist" if data is None else f"it has no {POLICY_KEY}"
     except ApiError as error:
         problem = str(error)
-    remedy = f"Make it reachable, or save its {POLICY_KEY} and run: schedpatch apply -f {POLICY_KEY} --force"
+    from_file = command("apply", "-f", POLICY_KEY, "--force")
+    remedy = advise("Make it reachable, or save its {} and run: {}", POLICY_KEY, from_file)
     return _missing(f"holds the scheduler's Policy, and cannot be read: {problem}", where, remedy)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host import ChangeFailed, Clock, Interrupted
+from schedpatch.host import ChangeFailed, Deadline, Interrupted
 from schedpatch.model import (
     Finding,
     Gap,
@@ -16,15 +16,17 @@ from schedpatch.model import (
     Revision,
     RolledBack,
     Stranded,
+    advise,
     refusal,
 )
+from schedpatch.model.remedies import DOCTOR
 from schedpatch.operations.change import cleanup, turn, undo, undo_timer
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.handover import Handover
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.replay import checkpoint_of
 from schedpatch.verify import after, canary, health
-from schedpatch.verify.after.watch import Proof
+from schedpatch.verify.after.context import ProofContext
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import NoStandby
 
@@ -42,8 +44,8 @@ def try_canary(job: Job, change: Change) -> Change:
     """A canary that is not bound afterwards is the change's fault only if one is bound now."""
     if not (job.session.canary and change.health and _restarts(change)):
         return change
-    connect, clock = partial(job.session.api, change.node), Clock(canary.SETTLED_SECONDS)
-    bound = not change.health.problem and canary.is_bound(change.wiring, connect, clock.until)
+    connect, deadline = partial(job.session.api, change.node), Deadline(canary.SETTLED_SECONDS)
+    bound = not change.health.problem and canary.is_bound(change.wiring, connect, deadline.until)
     return replace(change, canary_was_bound=bound)
 
 
@@ -52,15 +54,15 @@ def open_journal(job: Job, change: Change) -> Change:
     running = change.health.instance if change.health else None
     revision = replace(
         job.store.new(job.request.command, job.request.input, plan.goal),
-        edits=tuple(supervisor.foresee(plan.edits)) if plan.restart else plan.edits,
+        edits=tuple(supervisor.with_restart_edits(plan.edits)) if plan.restart else plan.edits,
         restart=plan.restart,
         instance=running.identity if running else "",
         checkpoint=checkpoint_of(change.wiring),
     )
-    clock = Clock(job.session.timeout or supervisor.traits.timeout)
+    deadline = Deadline(job.session.timeout or supervisor.traits.timeout)
     if not revision.uninstalls:  # That one is seen through.
-        clock.stop = job.session.stop
-    executor = Executor(host, clock, change.node.user, job.store, revision)
+        deadline.stop = job.session.stop
+    executor = Executor(host, deadline, change.node.user, job.store, revision)
     executor.journal(supervisor.traits.restart_command)
     change = replace(change, executor=executor)
     if _restarts(change) and supervisor.traits.restart_command and not revision.uninstalls:
@@ -74,12 +76,12 @@ def start_standby(job: Job, change: Change) -> Change:
     if not (change.executor and _restarts(change)):
         return change
     handover = Handover(job.session, change.executor, change.wiring.supervisor, change.node.admin_kubeconfigs)
-    clock, change = change.executor.clock, replace(change, handover=job.held.enter_context(handover))
+    deadline, change = change.executor.deadline, replace(change, handover=job.held.enter_context(handover))
     if change.health and change.health.problem and handover.keep_left(change.plan.edits):
         message = "the standby that was left is the only working scheduler, so it stays until this one works"
         return change.noting(Finding("note", "no-standby", message))
     try:
-        handover.start(change.plan.edits, clock)
+        handover.start(change.plan.edits, deadline)
     except NoStandby as reason:
         return change.noting(
             Finding("note", "no-standby", f"pods wait during the restart, with no standby: {reason}")
@@ -88,7 +90,7 @@ def start_standby(job: Job, change: Change) -> Change:
         raise
     except ChangeFailed as error:
         crashed = change.plan.goal.installed and handover.standby and handover.standby.crash()
-        if crashed or job.request.policy.is_stopped_by("standby-failed"):
+        if crashed or job.request.rules.is_stopped_by("standby-failed"):
             never_ran = not crashed and handover.standby and not handover.standby.instance()
             hint = " (--no-standby does without one)" if never_ran else ""
             raise ChangeFailed(
@@ -99,13 +101,17 @@ def start_standby(job: Job, change: Change) -> Change:
             Finding("warning", "standby-failed", f"going on with no standby, in which {error}")
         )
     finally:
-        clock.started = time.monotonic()  # The real one is owed the whole timeout.
+        deadline.started = time.monotonic()  # The real one is owed the whole timeout.
     return change.noting(Proven("standby"))
 
 
 def keep_turn(job: Job, change: Change) -> Change:
     """The last point at which stopping costs no restart."""
-    if change.hold and not job.session.force and not Clock(RENEW_PATIENCE_SECONDS).until(change.hold.renew):
+    if (
+        change.hold
+        and not job.session.force
+        and not Deadline(RENEW_PATIENCE_SECONDS).until(change.hold.renew)
+    ):
         raise Interrupted(
             "its turn could not be renewed through the API server, so another node may be restarting"
         )
@@ -121,7 +127,7 @@ def run_steps(job: Job, change: Change) -> Change:
         executor.run(restart.steps)
         return replace(change, restart=restart)
     executor.run(steps.without_restart(job.session.host.system, change.plan.edits))
-    executor.clock.check()
+    executor.deadline.check()
     if change.health and change.plan.restart:
         gap = "nothing was verified: nothing is running that would restart the scheduler"
         return change.noting(Gap(gap))
@@ -132,7 +138,9 @@ def release_standby(job: Job, change: Change) -> Change:
     if not (change.restart and change.executor and change.handover and change.handover.standby):
         return change
     try:
-        change.handover.release(change.restart, change.executor.clock)  # An uninstall's is deaf to signals.
+        change.handover.release(
+            change.restart, change.executor.deadline
+        )  # An uninstall's is deaf to signals.
     except ChangeFailed as error:
         return _despite(error, change)
     return change
@@ -143,18 +151,18 @@ def prove(job: Job, change: Change) -> Change:
         return change
     try:
         wiring = job.session.detect(change.plan.goal)
-        proof = Proof(
+        proof = ProofContext(
             restart=change.restart,
             endpoint=health.endpoint(wiring.node)[0],
             settle_seconds=change.handover.settle_seconds,
-            clock=replace(change.executor.clock, stop=job.session.stop),
+            deadline=replace(change.executor.deadline, stop=job.session.stop),
             progress=job.session.progress,
             guard=change.executor.guard,
             wiring=wiring,
             rendering=change.plan.rendering,
             connect=partial(job.session.api, wiring.node),
             canary_was_bound=change.canary_was_bound,
-            is_stopped_by=job.request.policy.is_stopped_by,
+            is_stopped_by=job.request.rules.is_stopped_by,
         )
         return change.noting(*after.prove(after.PROOF, proof))
     except (ChangeFailed, Refused) as error:
@@ -188,7 +196,7 @@ def _despite(error: ChangeFailed | Refused, change: Change) -> Change:
 
 
 def _restarts(change: Change) -> bool:
-    return bool(change.health and change.plan.restart and not change.wiring.supervisor.absence())
+    return bool(change.health and change.plan.restart and not change.wiring.supervisor.why_cannot_restart())
 
 
 @contextlib.contextmanager
@@ -212,7 +220,7 @@ def _verdict(change: Change, error: Exception, problem: str | None) -> RolledBac
     failed, back = Finding("error", "change-failed", str(error)), "the previous files are back"
     if problem and change.health and not change.health.problem:
         log_command = change.wiring.supervisor.traits.log_command
-        remedy = f"Look at `{log_command}` and the kubelet's log, and run `schedpatch doctor`."
+        remedy = advise("Look at `{}` and the kubelet's log, and run `{}`.", log_command, DOCTOR)
         message = f"{back}, but the scheduler has not recovered: {problem}"
         return Stranded(failed, Finding("error", "not-recovered", message, remedy=remedy))
     if change.health:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.host import Host, atomic
-from schedpatch.model import Edit, Finding, Node, Plan, Refused
+from schedpatch.model import Edit, Finding, Node, Plan, Refused, advise
+from schedpatch.model.remedies import UNINSTALL
 from schedpatch.operations.session import Session
 
 Referrer = Callable[[str], str | None]
@@ -56,7 +57,7 @@ def sparing_named_configs(session: Session, node: Node, plan: Plan) -> Plan:
 
 
 def _still_named(path: str, referrer: str) -> Finding:
-    remedy = "Take it out there, then run `schedpatch uninstall` again."
+    remedy = advise("Take it out there, then run `{}` again.", UNINSTALL)
     return Finding("warning", "config-kept", f"is kept, because {referrer} still names it", path, remedy)
 
 

@@ -4,8 +4,8 @@ import contextlib
 from functools import partial
 
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import ChangeFailed, Clock
-from schedpatch.model import BOUND_A_POD, Finding, Gap
+from schedpatch.host import ChangeFailed, Deadline
+from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap
 from schedpatch.operations import reports
 from schedpatch.operations.change.executor import Writer
 from schedpatch.operations.change.handover import Handover, left_behind, standby_removal
@@ -18,10 +18,10 @@ def clear_stray_standby(job: Job, change: Change) -> Change:
     host, supervisor = job.session.host, change.wiring.supervisor
     if not standby_removal(host, supervisor.supervision):
         return change
-    writer = Writer(host, Clock(0), change.node.user)
+    writer = Writer(host, Deadline(0), change.node.user)
     with Handover(job.session, writer, supervisor, change.node.admin_kubeconfigs) as handover:
         if job.session.supervises and handover.adopt() and health.of(change.wiring).problem:
-            return change.noting(*(each.waived() for each in left_behind(host, supervisor.supervision)))
+            return change.noting(*(each.as_warning() for each in left_behind(host, supervisor.supervision)))
         try:
             handover.discard()
         except ChangeFailed as error:
@@ -33,11 +33,11 @@ def clear_stray_standby(job: Job, change: Change) -> Change:
 
 def confirm(job: Job, change: Change) -> Change:
     """With no restart and no rehearsal, as on k3s, only a canary can show that pods get scheduled."""
-    wanted = job.request.policy.confirms and job.session.canary and not change.restarted
+    wanted = job.request.rules.confirms and job.session.canary and not change.restarted
     if not (wanted and _lacks_a_pod(change)):
         return change
-    connect, clock = partial(job.session.api, change.node), Clock(canary.SETTLED_SECONDS)
-    outcome = canary.attempt(change.wiring, connect, clock.until, canary.SETTLED_SECONDS, tries=1)
+    connect, deadline = partial(job.session.api, change.node), Deadline(canary.SETTLED_SECONDS)
+    outcome = canary.attempt(change.wiring, connect, deadline.until, canary.SETTLED_SECONDS, tries=1)
     return change.noting(
         Gap(f"a canary pod was not bound: {outcome}") if isinstance(outcome, str) else outcome
     )
@@ -54,11 +54,11 @@ def name_gaps(job: Job, change: Change) -> Change:
 def report_afresh(job: Job, change: Change) -> Change:
     """The rollout may be waiting for this node's last change to be proven."""
     last = next(job.store.kept(), None)
-    if job.request.policy.confirms and not change.needed and last and not last.verified:
+    if job.request.rules.confirms and not change.needed and last and not last.verified:
         with contextlib.suppress(ApiError), job.session.api(change.node) as api:
             api.publish(job.session.name_of(change.node), reports.of(job.session, change.node))
     return change
 
 
 def _lacks_a_pod(change: Change) -> bool:
-    return "health" in change.proofs and BOUND_A_POD.isdisjoint(change.proofs)
+    return "health" in change.proofs and SCHEDULING_PROOFS.isdisjoint(change.proofs)

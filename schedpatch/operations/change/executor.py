@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from schedpatch.host import ChangeFailed, Clock, Interrupted, atomic, secrets, trace
+from schedpatch.host import ChangeFailed, Deadline, Interrupted, atomic, secrets, trace
 from schedpatch.host.root import Host, writable_remedy
-from schedpatch.model import Edit, Finding, Outcome, Revision, Stranded, refusal
+from schedpatch.model import Edit, Finding, Outcome, Revision, Stranded, advise, refusal
+from schedpatch.model.remedies import UNINSTALL
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, Store
 from schedpatch.wiring.steps import Step, Write
@@ -20,7 +21,7 @@ class Writer:
     """Runs steps, and notices if anything else touches the files that they write."""
 
     host: Host
-    clock: Clock
+    deadline: Deadline
     user: int  # The scheduler's, who must be able to read the config.
     _written: dict[str, bytes | None] = field(default_factory=dict, init=False)
 
@@ -30,7 +31,7 @@ class Writer:
                 if isinstance(step, Write):
                     self._write(step.edit, step.content)
                 else:
-                    step.run(self.clock)
+                    step.run(self.deadline)
 
     def guard(self) -> None:
         for path, content in self._written.items():
@@ -92,7 +93,7 @@ class Executor(Writer):
             problem = f"cannot record it in {FOLDER}: {error.strerror}"
             if not self.revision.uninstalls:
                 raise ChangeFailed(problem) from error
-            remedy = "Mend that, then run `schedpatch uninstall` again."
+            remedy = advise("Mend that, then run `{}` again.", UNINSTALL)
             message = f"schedpatch's wiring is removed, but it {problem}"
             raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
 

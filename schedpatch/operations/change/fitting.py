@@ -6,7 +6,17 @@ from dataclasses import replace
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
-from schedpatch.model import Finding, Needs, Node, Patch, Rendering, State, Target
+from schedpatch.model import (
+    Finding,
+    LaunchRequirements,
+    Node,
+    Patch,
+    Rendering,
+    State,
+    Target,
+    advise,
+    command,
+)
 from schedpatch.operations.session import Session
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
@@ -45,14 +55,16 @@ def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
     return replace(rendering, needs=needs, findings=(*rendering.findings, *found))
 
 
-def has_credentials(node: Node, target: Target, needs: Needs) -> Iterator[Finding]:
+def has_credentials(node: Node, target: Target, needs: LaunchRequirements) -> Iterator[Finding]:
     if not (target.kubeconfig or needs.applied_to(node.base_flags).get("master")):
         message = "gives the scheduler no kubeconfig, and neither does its config"
         remedy = "Add --kubeconfig to its flags there, with the path of the scheduler's own."
         yield Finding("error", "no-kubeconfig", message, node.wiring_files[0], remedy, forceable=True)
 
 
-def patches_flags(node: Node, state: State, patches: Sequence[Patch], needs: Needs) -> Iterator[Finding]:
+def patches_flags(
+    node: Node, state: State, patches: Sequence[Patch], needs: LaunchRequirements
+) -> Iterator[Finding]:
     """What is recorded as wired in on this very version has been judged, or forced."""
     version = node.known_version()
     is_same_version = state.version is not None and state.version.minor == version.minor
@@ -60,11 +72,11 @@ def patches_flags(node: Node, state: State, patches: Sequence[Patch], needs: Nee
     for patch in patches:
         new = {name: value for name, value in patch.flags.items() if wired.get(name) != needs.flags.get(name)}
         for finding in check_flags(new, version, _image(node, needs), patch.origin):
-            way_out = f"Run `schedpatch uninstall {patch.name}`, and give it again without that."
+            way_out = advise("Run `{}`, and give it again without that.", command("uninstall", patch.name))
             yield replace(finding, remedy=way_out) if patch in state.patches else finding
 
 
-def base_flags(session: Session, wiring: Wiring, needs: Needs) -> list[Finding]:
+def base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements) -> list[Finding]:
     node = wiring.node
     kept = {name: value for name, value in node.base_flags.items() if name not in needs.flags}
     # Gates add up, so a patch replaces only those that it sets differently.
@@ -78,5 +90,5 @@ def base_flags(session: Session, wiring: Wiring, needs: Needs) -> list[Finding]:
     )
 
 
-def _image(node: Node, needs: Needs) -> str | None:
+def _image(node: Node, needs: LaunchRequirements) -> str | None:
     return needs.image.ref if needs.image else node.base_image

@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
-from schedpatch.host import ChangeFailed, Clock, Host, Instance
-from schedpatch.model import Edit, Finding, Rule, Supervision
+from schedpatch.host import ChangeFailed, Deadline, Host, Instance
+from schedpatch.model import Edit, Finding, Rule, Supervision, advise
+from schedpatch.model.remedies import APPLY
 from schedpatch.operations.change.executor import Writer
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, after, health
-from schedpatch.verify.after.watch import Watch
+from schedpatch.verify.after.context import RestartMonitor
 from schedpatch.verify.lease import SchedulerLease, election_of
 from schedpatch.wiring.protocol import Launch, NoStandby, Restart, Standby, Supervisor
 from schedpatch.wiring.staticpod.standby import left_files
@@ -46,20 +47,20 @@ class Handover(contextlib.ExitStack):
         self.settle_seconds = supervisor.traits.settle_seconds
         """For how long to watch the new scheduler: less if the standby has lasted that long on its config."""
 
-    def start(self, edits: Sequence[Edit], clock: Clock) -> None:
+    def start(self, edits: Sequence[Edit], deadline: Deadline) -> None:
         """Have one ready to lead. Raises `NoStandby` if there can be none, `ChangeFailed` if it fails."""
         if not self._session.standby:
             raise NoStandby("--no-standby was given")
         standby = self._supervisor.standby(edits)
-        lease = self._shared_lease(standby.launch, clock)
+        lease = self._shared_lease(standby.launch, deadline)
         self._session.progress("Starting a standby scheduler")
         self.standby = standby
         self._writer.run(standby.steps)
-        watch = self._watch(standby, clock, health.endpoint(standby.launch)[0])
-        watch.wait_for_instance()
+        monitor = self._watch(standby, deadline, health.endpoint(standby.launch)[0])
+        monitor.wait_for_instance()
         self._started_at = time.monotonic()
-        after.prove(after.STANDBY, watch)
-        self._await_caches(standby, lease, watch)
+        after.prove(after.STANDBY, monitor)
+        self._await_caches(standby, lease, monitor)
 
     def adopt(self) -> bool:
         """Take on the standby of the change that is being undone, if it is running."""
@@ -81,7 +82,7 @@ class Handover(contextlib.ExitStack):
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
         return self._freeing(self._supervisor.instance(), self._supervisor.launch())
 
-    def release(self, restart: Restart, clock: Clock) -> None:
+    def release(self, restart: Restart, deadline: Deadline) -> None:
         """Just ahead of the new scheduler's first try for the lease. Its second is 2 to 4 s later."""
         if not (self.standby and (standby := self.standby.instance())):
             self.discard()
@@ -89,16 +90,16 @@ class Handover(contextlib.ExitStack):
         removal = self._removal(self.standby)
         is_healthy = not health.problem_with(health.endpoint(self.standby.launch)[0], standby)
         self._session.progress("Waiting for the new scheduler to take over from the standby")
-        watch = self._watch(restart, clock)
-        new = watch.wait_for_instance()
+        monitor = self._watch(restart, deadline)
+        new = monitor.wait_for_instance()
 
         def is_about_to_try() -> bool:
             return new.is_listening() and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
 
         # Looking for a crash is slow, so that is done only once the process has gone.
-        clock.until(lambda: is_about_to_try() or not new.alive() or self._is_campaigning(), eager=True)
-        if not (new.is_listening() or watch.until(new.is_listening)):
-            raise ChangeFailed(f"the new scheduler did not open its port within {clock.timeout:g} s")
+        deadline.until(lambda: is_about_to_try() or not new.alive() or self._is_campaigning(), eager=True)
+        if not (new.is_listening() or monitor.until(new.is_listening)):
+            raise ChangeFailed(f"the new scheduler did not open its port within {deadline.timeout:g} s")
         if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
             self.settle_seconds = SHORT_SETTLE_SECONDS
         self._writer.run(removal)
@@ -110,19 +111,19 @@ class Handover(contextlib.ExitStack):
         self._writer.run(self._removal(left))
         # The kubelet may start it once more, and the runtime then makes its config's folder.
         if wait_for_end:
-            wait_for_end(Clock(POD_END_SECONDS))
+            wait_for_end(Deadline(POD_END_SECONDS))
 
-    def _watch(self, restart: Restart, clock: Clock, endpoint: str = "") -> Watch:
-        return Watch(restart=restart, endpoint=endpoint, clock=clock, guard=self._writer.guard)
+    def _watch(self, restart: Restart, deadline: Deadline, endpoint: str = "") -> RestartMonitor:
+        return RestartMonitor(restart=restart, endpoint=endpoint, deadline=deadline, guard=self._writer.guard)
 
-    def _shared_lease(self, new: Launch, clock: Clock) -> SchedulerLease:
+    def _shared_lease(self, new: Launch, deadline: Deadline) -> SchedulerLease:
         old = self._supervisor.launch() or new
         if conflict := election_of(new).conflict_with(election_of(old)):
             raise NoStandby(f"{conflict}, so two schedulers could both place pods")
         try:
             lease = self._lease(new)
             # The process may be older than its files, and not wait for the lease at all.
-            if self._supervisor.instance() and not clock.until(lease.holder, SECOND_TRY_SECONDS):
+            if self._supervisor.instance() and not deadline.until(lease.holder, SECOND_TRY_SECONDS):
                 raise NoStandby("the running scheduler holds no lease")
         except ApiError as error:
             raise NoStandby(f"the scheduler's lease cannot be read ({error})") from error
@@ -133,8 +134,8 @@ class Handover(contextlib.ExitStack):
             raise ApiError("--no-cluster was given")
         return self.enter_context(SchedulerLease(self._writer.host, launch, self._admin))
 
-    def _await_caches(self, standby: Standby, lease: SchedulerLease, watch: Watch) -> None:
-        process = watch.wait_for_instance()
+    def _await_caches(self, standby: Standby, lease: SchedulerLease, monitor: RestartMonitor) -> None:
+        process = monitor.wait_for_instance()
 
         def is_campaigning() -> bool:
             # It may log to a file instead, and its metrics may be closed to us. Either is enough.
@@ -143,9 +144,9 @@ class Handover(contextlib.ExitStack):
             _require_access(lease.api, access.forbidden_in(log))
             return False
 
-        if not watch.until(is_campaigning):
-            raise ChangeFailed(f"its caches were not full within {watch.clock.timeout:g} s")
-        if time.monotonic() - watch.healthy_at > SLOW_FILL_SECONDS:
+        if not monitor.until(is_campaigning):
+            raise ChangeFailed(f"its caches were not full within {monitor.deadline.timeout:g} s")
+        if time.monotonic() - monitor.healthy_at > SLOW_FILL_SECONDS:
             # The new scheduler will read as much, which shows how far along it is at any speed.
             self._cache_bytes = process.bytes_read()
 
@@ -169,10 +170,10 @@ class Handover(contextlib.ExitStack):
         process = standby.instance()
         free_lease = self._freeing(process, standby.launch)
 
-        def end(_: Clock) -> None:
+        def end(_: Deadline) -> None:
             if process:
                 process.terminate()  # The kubelet would too, but too late.
-                Clock(EXIT_SECONDS).until(lambda: not process.alive(), eager=True)
+                Deadline(EXIT_SECONDS).until(lambda: not process.alive(), eager=True)
                 free_lease()
 
         return [*files[:1], Action("end the standby", end), *files[1:]]
@@ -185,7 +186,7 @@ def standby_removal(host: Host, supervision: Supervision) -> list[Write]:
 
 def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
     message = "is a standby scheduler, left by a change that did not finish. It may be the one placing pods"
-    remedy = "Run `schedpatch apply`, which removes it once the real scheduler is healthy."
+    remedy = advise("Run `{}`, which removes it once the real scheduler is healthy.", APPLY)
     manifests = left_files(host, supervision.standby[:1])
     return [Finding("error", "standby-left", message, path, remedy) for path in manifests]
 

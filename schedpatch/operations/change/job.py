@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from schedpatch.cluster.rollout import Hold
-from schedpatch.model import BOUND_A_POD, Finding, Gap, Node, Plan, Proven, Result, Revision, State
+from schedpatch.cluster.rollout import RolloutLease
+from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap, Node, Plan, Proven, Result, Revision, State
 from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.handover import Handover
 from schedpatch.operations.requests import Request
@@ -39,7 +39,7 @@ class Change:
     canary_was_bound: bool | None = None
     failure: str = ""
     """What is wrong with the scheduler after an uninstall, which is kept all the same."""
-    hold: Hold | None = None
+    hold: RolloutLease | None = None
     executor: Executor | None = None
     handover: Handover | None = None
     restart: Restart | None = None
@@ -56,7 +56,7 @@ class Change:
     @property
     def verified(self) -> bool:
         return "health" in self.proofs and not (
-            self.gaps or self.failure or BOUND_A_POD.isdisjoint(self.proofs)
+            self.gaps or self.failure or SCHEDULING_PROOFS.isdisjoint(self.proofs)
         )
 
     def noting(self, *results: Result) -> "Change":

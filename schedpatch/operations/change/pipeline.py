@@ -7,7 +7,7 @@ from schedpatch.host import trace
 from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import carrying_out, concluding, preparing, turn
 from schedpatch.operations.change.job import Change, Job
-from schedpatch.operations.change.policy import Queueing
+from schedpatch.operations.change.rules import Queueing
 from schedpatch.operations.change.undo import recover, spilled, unfinished
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
@@ -43,9 +43,9 @@ CONCLUDE: tuple[Phase, ...] = (
 
 def preview(session: Session, request: Request) -> Change:
     """Every check, and no write."""
-    session = replace(session, lenient=request.policy.goes_back)
+    session = replace(session, lenient=request.rules.goes_back)
     job = Job(
-        session, request, Store(session.host, skip_damaged=request.policy.skips_damaged_state), dry_run=True
+        session, request, Store(session.host, skip_damaged=request.rules.skips_damaged_state), dry_run=True
     )
     if pending := job.store.pending():  # The files are not what a plan would start from.
         raise Refused(replace(unfinished(session, pending), severity="error"))
@@ -56,13 +56,15 @@ def run(
     session: Session, request: Request, warn: Callable[[Sequence[Finding]], None] | None = None
 ) -> Change:
     """`warn` is told what the checks found, before anything is changed."""
-    policy, host = request.policy, session.host
+    policy, host = request.rules, session.host
     session = replace(session, lenient=policy.goes_back)
     job = Job(
-        session, request, Store(host, skip_damaged=policy.skips_damaged_state, may_spill=policy.goes_back)
+        session,
+        request,
+        Store(host, skip_damaged=policy.skips_damaged_state, may_use_fallback=policy.goes_back),
     )
-    with lock.held(host, may_spill=policy.goes_back):
-        job.store.gather()
+    with lock.held(host, may_use_fallback=policy.goes_back):
+        job.store.move_from_fallback_dir()
         recovered = recover_in_turn(session, job.store, policy.queueing)
         try:
             change = through(PREPARE, job, preparing.detect(job))

@@ -23,6 +23,8 @@ from schedpatch.model import (
     Source,
     State,
     Target,
+    advise,
+    command,
     digest,
 )
 from schedpatch.operations.change import base, fitting, services
@@ -116,7 +118,9 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         message = (
             "is in use, but no patches are recorded for it, so whatever it holds beyond these would be lost"
         )
-        remedy = f"The file itself will do as a patch: schedpatch apply -f earlier={writes[-1].path}"
+        remedy = advise(
+            "The file itself will do as a patch: {}", command("apply", "-f", f"earlier={writes[-1].path}")
+        )
         findings.append(Finding("error", "state-lost", message, writes[-1].path, remedy, forceable=True))
     return Plan(edits, config_changed or rewiring.restart, goal, rendering, tuple(findings))
 

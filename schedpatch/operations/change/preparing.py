@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host import Clock, Instance, Interrupted
-from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, errors_in
+from schedpatch.host import Deadline, Instance, Interrupted
+from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, advise, errors_in
+from schedpatch.model.remedies import DOCTOR
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.job import Change, Job
 from schedpatch.operations.change.planning import make_plan
@@ -29,25 +30,25 @@ def detect(job: Job) -> Change:
 def _wait_for(starting: str, job: Job, wiring: Wiring) -> list[Finding]:
     """It has read its settings already, so what it is about to write would undo a change."""
     job.session.progress(f"Waiting for {starting} to start")
-    policy = job.request.policy
+    policy = job.request.rules
     with contextlib.suppress(Interrupted):
-        if Clock(policy.queueing.patience, job.session.stop).until(lambda: not wiring.regenerator()):
+        if Deadline(policy.queueing.patience, job.session.stop).until(lambda: not wiring.regenerator()):
             return []
     message = f"{starting} is starting, and is about to write the scheduler's manifest afresh"
     busy = Finding(
         "error", "regenerating", message, remedy="Run this again once it has started.", forceable=True
     )
     if job.session.force or policy.queueing.overrides_objections:
-        return [busy.waived()]
+        return [busy.as_warning()]
     raise NotYet(busy)
 
 
 def plan_edits(job: Job, change: Change) -> Change:
-    desired = job.request.desire(change.wiring, change.state)
+    desired = job.request.desired_state(change.wiring, change.state)
     if desired is None:
         return change
     plan = make_plan(job.session, change.wiring, change.state, desired)
-    plan = replace(plan, restart=plan.restart or job.request.policy.always_restarts)
+    plan = replace(plan, restart=plan.restart or job.request.rules.always_restarts)
     plan = cleanup.sparing_named_configs(job.session, change.node, plan)
     needed = _worth_recording(change.state, plan) or job.store.has_damage()
     replaced = _replacements(change.state, plan.goal) if job.request.input else ()
@@ -57,7 +58,7 @@ def plan_edits(job: Job, change: Change) -> Change:
 def compare_with_running(job: Job, change: Change) -> Change:
     """The files may be right, and the process still behind them."""
     plan, now = change.plan, change.health
-    if now and now.problem and not plan.restart and job.request.policy.needs_health and not job.dry_run:
+    if now and now.problem and not plan.restart and job.request.rules.needs_health and not job.dry_run:
         change = replace(change, health=(now := _once_healthy(job, change)))
     if plan.restart or not (plan.rendering and now) or (job.dry_run and job.session.version):
         return change
@@ -74,21 +75,21 @@ def compare_with_running(job: Job, change: Change) -> Change:
 
 def _stale_tls(job: Job, change: Change, instance: Instance) -> list[Finding]:
     """The first release let these be, and an agent that is merely newer must restart nothing."""
-    is_news = job.request.policy.confirms or change.state.base is not None
+    is_news = job.request.rules.confirms or change.state.base is not None
     return extender_health.stale_tls(change.wiring, instance, since=0 if is_news else job.session.began)
 
 
 def _once_healthy(job: Job, change: Change) -> health.Health:
     wiring = change.wiring
     with contextlib.suppress(Interrupted):
-        Clock(scheduler.seconds_to_start(wiring), job.session.stop).until(
+        Deadline(scheduler.seconds_to_start(wiring), job.session.stop).until(
             lambda: not health.of(wiring).problem
         )
     if problem := (now := health.of(wiring)).problem:
         message = f"the scheduler is unhealthy, and there is nothing here that would mend it: {problem}"
         raise Refused(
             *errors_in(change.plan.findings),
-            Finding("error", "unhealthy", message, remedy="Run `schedpatch doctor`."),
+            Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR)),
         )
     return now
 
@@ -103,7 +104,7 @@ def run_checks(job: Job, change: Change) -> Change:
         partial(session.api, change.node),
         session.version,
         job.dry_run,
-        job.request.policy.confirms,
+        job.request.rules.confirms,
         session.progress,
         session.stop,
     )
@@ -115,11 +116,11 @@ def run_checks(job: Job, change: Change) -> Change:
 
 
 def _weighed(result: Result, job: Job, change: Change) -> Result:
-    return result.waived() if isinstance(result, Finding) and not _stands(result, job, change) else result
+    return result.as_warning() if isinstance(result, Finding) and not _stands(result, job, change) else result
 
 
 def _stands(finding: Finding, job: Job, change: Change) -> bool:
-    policy = job.request.policy
+    policy = job.request.rules
     if finding.code == "base-missing" and finding.where.startswith("/") and policy.replaces_lost_base:
         is_down = change.health is None or change.health.problem
         if job.request.input and is_down and not change.node.wired:
@@ -144,7 +145,7 @@ def _replacements(state: State, goal: State) -> Iterator[Finding]:
 
 def _worth_recording(state: State, plan: Plan) -> bool:
     goal = plan.goal
-    if plan.edits or plan.restart or not state.asks_the_same(goal):
+    if plan.edits or plan.restart or not state.has_same_patches(goal):
         return True
     if (state.agent_input, state.held) != (goal.agent_input, goal.held):
         return True

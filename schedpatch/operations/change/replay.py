@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host import ChangeFailed, Clock
+from schedpatch.host import ChangeFailed, Deadline
 from schedpatch.model import Checkpoint, Edit, Refused, Revision, digest
 from schedpatch.operations.change import cleanup, undo_timer
 from schedpatch.operations.change.executor import Executor
@@ -15,7 +15,7 @@ from schedpatch.operations.change.handover import Handover, standby_removal
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify import after, health
-from schedpatch.verify.after.watch import Watch
+from schedpatch.verify.after.context import RestartMonitor
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import NoStandby, Supervisor, Wiring
 from schedpatch.wiring.service.supervisor import supervisor_of
@@ -36,10 +36,12 @@ class Replay:
         self._detected_with = replace(revision.state, method=self._goal.method or revision.state.method)
         self._checkpoint = revision.checkpoint or checkpoint_of(wiring := self._detect())
         if revision.checkpoint is None:  # An earlier release wrote it.
-            edits = wiring.supervisor.foresee(revision.edits) if revision.restart else revision.edits
+            edits = (
+                wiring.supervisor.with_restart_edits(revision.edits) if revision.restart else revision.edits
+            )
             revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
         self._revision = revision
-        self.executor = Executor(self._host, Clock(0), self._checkpoint.user, store, revision)
+        self.executor = Executor(self._host, Deadline(0), self._checkpoint.user, store, revision)
 
     def run(self) -> str | None:
         """Returns what is wrong with the scheduler afterwards, if there is one to ask."""
@@ -94,7 +96,7 @@ class Replay:
     def _needs_restart(self, edits: Sequence[Edit]) -> bool:
         supervisor, revision = self.supervisor(), self._revision
         changed = {edit.path for edit in steps.in_order(edits) if edit.before != edit.after}
-        if not revision.restart or supervisor.absence():
+        if not revision.restart or supervisor.why_cannot_restart():
             return False
         if not changed and undo_timer.has_acted(self._host, revision.number):
             return False
@@ -106,28 +108,28 @@ class Replay:
     def _restart(self, edits: Sequence[Edit], handover: Handover) -> str | None:
         supervisor, self.restarted = self.supervisor(), True
         # Deaf to signals: this is the way out.
-        clock = self.executor.clock = Clock(self._session.timeout or supervisor.traits.timeout)
+        deadline = self.executor.deadline = Deadline(self._session.timeout or supervisor.traits.timeout)
         if not handover.adopt() and supervisor.instance():
             try:
-                handover.start(edits, replace(clock))
+                handover.start(edits, replace(deadline))
             except (NoStandby, ChangeFailed):
                 handover.discard()
-            clock.started = time.monotonic()
+            deadline.started = time.monotonic()
         restart = supervisor.restart(edits, handover.before_restart())
         self.executor.run(restart.steps)
-        watch = Watch(
+        monitor = RestartMonitor(
             restart=restart,
             endpoint=self._endpoint(),
             settle_seconds=supervisor.traits.settle_seconds,
-            clock=clock,
+            deadline=deadline,
             progress=self._session.progress,
         )
         try:
-            handover.release(restart, clock)
-            after.prove(after.RECOVERY, watch)
+            handover.release(restart, deadline)
+            after.prove(after.RECOVERY, monitor)
         except ChangeFailed as error:
             # The old process may never have been stopped, if the kubelet is not doing its work.
-            now = health.check(self.supervisor(), watch.endpoint)
+            now = health.check(self.supervisor(), monitor.endpoint)
             untouched = now.instance and now.instance.identity == self._revision.instance
             return None if untouched and not (now.problem or self._forwards) else str(error)
         return None

@@ -12,18 +12,18 @@ from schedpatch.cluster import canary, rollout
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, NotYet, Plan, Refused, SchedpatchError
 from schedpatch.operations import reports
-from schedpatch.operations.change.policy import Queueing
+from schedpatch.operations.change.rules import Queueing
 from schedpatch.operations.requests import Request, repair
 from schedpatch.operations.session import Session
 from schedpatch.verify import election, health
 from schedpatch.wiring.protocol import Wiring
 
-Take = Callable[[rollout.Turn], contextlib.AbstractContextManager[rollout.Hold]]
+Take = Callable[[rollout.RolloutRequest], contextlib.AbstractContextManager[rollout.RolloutLease]]
 
 
 class Taken(NamedTuple):
     warnings: list[Finding]
-    hold: rollout.Hold | None = None
+    hold: rollout.RolloutLease | None = None
 
 
 @contextlib.contextmanager
@@ -36,9 +36,9 @@ def taken(session: Session, wiring: Wiring, plan: Plan, request: Request) -> Ite
                 api = stack.enter_context(session.api(node))
             if api and plan.restart:
                 wanted, take = _turn_for(session, wiring, request), partial(rollout.take, api)
-                granted = _wait(session, take, wanted, request.policy.queueing, stack)
+                granted = _wait(session, take, wanted, request.rules.queueing, stack)
         except ApiError as error:
-            if request.policy.queueing.needs_cluster:
+            if request.rules.queueing.needs_cluster:
                 raise _unreachable(error) from error
             api = None
             message = f"not coordinated with other nodes: {error}"
@@ -92,11 +92,11 @@ def _detected(session: Session) -> Wiring | None:
     return None
 
 
-def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Turn:
-    return rollout.Turn(
+def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.RolloutRequest:
+    return rollout.RolloutRequest(
         node=session.name_of(wiring.node),
         input=reports.unless_empty(request.input),
-        leader_last=request.policy.queueing.leader_last,
+        leader_last=request.rules.queueing.leader_last,
         restarts_api_server=wiring.supervisor.traits.restarts_api_server,
         outage_seconds=2 * (session.timeout or wiring.supervisor.traits.timeout),  # A change and its undo.
         already_down=health.of(wiring).problem is not None,
@@ -105,7 +105,9 @@ def _turn_for(session: Session, wiring: Wiring, request: Request) -> rollout.Tur
     )
 
 
-def _wait(session: Session, take: Take, wanted: rollout.Turn, queueing: Queueing, stack: ExitStack) -> Taken:
+def _wait(
+    session: Session, take: Take, wanted: rollout.RolloutRequest, queueing: Queueing, stack: ExitStack
+) -> Taken:
     """Take the turn onto `stack`. An undo by hand overrides objections, and they are returned as warnings."""
     deadline = time.monotonic() + queueing.patience
     overridden: list[Finding] = []
@@ -118,14 +120,14 @@ def _wait(session: Session, take: Take, wanted: rollout.Turn, queueing: Queueing
                 raise _unreachable(error) from error
             raise
         except Refused as refused:
-            busy = refused.findings[0].code == rollout.BUSY
+            busy = refused.findings[0].code == "rollout-busy"
             if busy and time.monotonic() < deadline:
                 session.progress(f"Waiting: {refused}")
                 if not session.stop.wait(0.5):
                     continue
             if not queueing.overrides_objections:
                 raise
-            overridden += (finding.waived() for finding in refused.findings)
+            overridden += (finding.as_warning() for finding in refused.findings)
             if busy or wanted.force:
                 return Taken(overridden)
             wanted = replace(wanted, force=True)

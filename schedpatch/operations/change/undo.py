@@ -7,11 +7,12 @@ import contextlib
 from dataclasses import replace
 
 from schedpatch.host import ChangeFailed
-from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded
+from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded, advise
+from schedpatch.model.remedies import APPLY, ROLLBACK
 from schedpatch.operations.change.replay import Replay
 from schedpatch.operations.session import Session
 from schedpatch.store import lock, undo_script
-from schedpatch.store.revisions import FOLDER, SPARE, Store
+from schedpatch.store.revisions import FALLBACK_DIR, FOLDER, Store
 from schedpatch.wiring.protocol import Supervisor
 
 
@@ -34,7 +35,7 @@ def unfinished(session: Session, pending: Revision) -> Finding:
     what = f"revision {pending.number} ({pending.command})"
     if lock.is_held(session.host):
         return Finding("warning", "in-progress", f"{what} is being carried out right now")
-    remedy = f"Run `schedpatch apply`, which first {'finishes' if pending.uninstalls else 'undoes'} it."
+    remedy = advise("Run `{}`, which first {} it.", APPLY, "finishes" if pending.uninstalls else "undoes")
     return Finding("error", "unfinished", f"{what} was left unfinished", remedy=remedy)
 
 
@@ -79,22 +80,20 @@ def _unstoppable(session: Session) -> Session:
 
 
 def spilled(store: Store) -> list[Finding]:
-    message = f"cannot be written, so the latest revision is in {SPARE}, which a reboot empties"
-    remedy = (
-        "Mend that, and run `schedpatch apply` before the next reboot, or the earlier patches count again."
+    message = f"cannot be written, so the latest revision is in {FALLBACK_DIR}, which a reboot empties"
+    remedy = advise(
+        "Mend that, and run `{}` before the next reboot, or the earlier patches count again.", APPLY
     )
-    return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.spilled() else []
+    return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.in_fallback_dir() else []
 
 
 def left_down(supervisor: Supervisor, failure: str) -> Finding:
-    remedy = f"Look at `{supervisor.traits.log_command}`. `schedpatch rollback` brings the patches back."
+    remedy = advise("Look at `{}`. `{}` brings the patches back.", supervisor.traits.log_command, ROLLBACK)
     return Finding("error", "not-recovered", f"schedpatch's wiring is removed, but {failure}", remedy=remedy)
 
 
 def _stuck(folder: str, error: Exception) -> Finding:
-    remedy = (
-        f"Mend that, then run `schedpatch apply`, or without schedpatch, `sh {folder}/{undo_script.NAME}`. "
-        f"The previous files are under {folder}/backup."
-    )
+    by_hand = f"`sh {folder}/{undo_script.NAME}`. The previous files are under {folder}/backup"
+    remedy = advise("Mend that, then run `{}`, or without schedpatch, {}.", APPLY, by_hand)
     message = f"the previous files could not be put back: {error}"
     return Finding("error", "undo-failed", message, remedy=remedy)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from schedpatch.cluster.members import ApiError, Member
 from schedpatch.cluster.resources import Resource
-from schedpatch.model import Finding, refusal
+from schedpatch.model import Code, Finding, advise, refusal
+from schedpatch.model.remedies import DOCTOR
 
 if TYPE_CHECKING:
     from schedpatch.cluster.view import View
@@ -24,7 +25,7 @@ class ControlPlane:
     in_effect: bool | None
 
 
-def from_afar(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
+def from_kubeconfig(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
     from schedpatch.cluster.kubeconfig import open_view  # The client is slow to import.
 
     with contextlib.closing(open_view(kubeconfig, context)) as view:
@@ -63,11 +64,14 @@ def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
         yield Finding("error", "rollout-halted", message, member.name, "Correct the patches.")
     if report and report.unproven_input:
         message = f"its last change is not proven, which keeps the rollout waiting: {report.message}"
-        yield Finding("error", "peer-unproven", message, member.name, "Run `schedpatch doctor` there.")
+        yield Finding("error", "peer-unproven", message, member.name, advise("Run `{}` there.", DOCTOR))
     if wanted and (gap := shortfall(member, wanted)):
-        code, stakes = "node-behind", "they would lapse if it came to lead"
-        if member.leader:
-            code, stakes = "not-in-effect", "it leads, so the patches are not in effect"
+        code: Code = "not-in-effect" if member.leader else "node-behind"
+        stakes = (
+            "it leads, so the patches are not in effect"
+            if member.leader
+            else "they would lapse if it came to lead"
+        )
         yield Finding("error", code, f"{gap}; {stakes}", member.name, "Apply them there, or run the agent.")
 
 

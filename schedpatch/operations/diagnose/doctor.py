@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-import shlex
 from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import rules_for
 from schedpatch.config.tables.flags import POLICY_FLAGS
-from schedpatch.model import Finding, Node, Refused, State, errors_in
+from schedpatch.model import Finding, Node, Refused, State, advise, command, errors_in
+from schedpatch.model.remedies import APPLY, ROLLBACK, VERSION
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose import patchers, status
 from schedpatch.operations.requests import DesiredState
@@ -19,23 +19,11 @@ from schedpatch.wiring import logs
 from schedpatch.wiring.protocol import Wiring, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
-CONVERT = "schedpatch apply"
-KNOWN_ERRORS = {
-    r"no kind .* is registered for version": f"Its apiVersion is wrong here. Run: {CONVERT}",
-    r"no configuration has been provided": f"The config names no kubeconfig. Run: {CONVERT}",
-    r"unknown flag: --(policy|use-legacy)": f"Policy was removed in 1.23. To migrate it, run: {CONVERT}",
-    r"unknown flag": "Remove that flag; if it is a patch: schedpatch uninstall arg.{flag}",
-    r"unmarshal|strict decoding": "For the line: schedpatch validate {config} --kube-version {version}",
-    r"Plugin .* does not exist": "Correct the name, or run a build that has it: schedpatch apply --image REF",
-    r"missing policy config file|is a directory": f"Put its file in place, and run: {CONVERT}",
-    r"address already in use": "Another process holds its port. Find it with: ss -ltnp",
-}
 # Faults that `apply` mends by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
 UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified")
 # `apply` sees to these before it plans anything.
 OF_THE_STATE = ("unfinished", "state-lost", "standby-left")
-_BARE_APPLY = re.compile(r"schedpatch apply(`|$)")
 
 
 def examine(session: Session) -> tuple[Node | None, list[Finding]]:
@@ -69,14 +57,14 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
 
 def _with_command(finding: Finding) -> Finding:
     if finding.severity == "error" and finding.code in CONVERTIBLE:
-        remedy = f"{finding.remedy} Or have a config written that suits this node: {CONVERT}"
-        return replace(finding, remedy=remedy.strip())
+        remedy = advise("{} Or have a config written that suits this node: {}", finding.remedy, APPLY)
+        return replace(finding, remedy=remedy)
     return finding
 
 
 def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Finding]) -> list[Finding]:
     """A bare `apply` is advised only if it would not be refused."""
-    if not any(_BARE_APPLY.search(each.remedy) for each in findings):
+    if not any(APPLY in each.commands for each in findings):
         return findings
     try:
         state = session.store.state()
@@ -89,8 +77,8 @@ def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Find
     first = obstacles[0]
     remedy = f"schedpatch cannot mend this until another fault is gone ({first}). {first.remedy}"
     return [
-        replace(each, remedy=remedy)
-        if _BARE_APPLY.search(each.remedy) and each.code not in OF_THE_STATE
+        replace(each, remedy=remedy, commands=first.commands)
+        if APPLY in each.commands and each.code not in OF_THE_STATE
         else each
         for each in findings
     ]
@@ -98,7 +86,7 @@ def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Find
 
 def _live(session: Session, wiring: Wiring) -> list[Finding]:
     host, node, supervisor = session.host, wiring.node, wiring.supervisor
-    findings = list(filter(None, [supervisor.absence()]))
+    findings = list(filter(None, [supervisor.why_cannot_restart()]))
     now = health.of(wiring)
     if now.instance is None or now.problem:
         message = f"the scheduler is unhealthy: {now.problem}"
@@ -112,7 +100,7 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     config = in_force.config(wiring)
     if config and not node.wired and health.changed_since_start(host, config.name, now.instance):
         message = "was edited after the scheduler started, and is read only at start-up"
-        remedy = "Restart the scheduler with it, checked and verified: schedpatch restart"
+        remedy = advise("Restart the scheduler with it, checked and verified: {}", command("restart"))
         findings.append(Finding("error", "config-stale", message, config.name, remedy))
     if config and node.version and not node.wired:
         with contextlib.suppress(ApiError), access.as_scheduler(wiring) as api:  # `status` has said so.
@@ -131,12 +119,30 @@ def _crash(wiring: Wiring) -> list[Finding]:
     error = logs.last_error(wiring.supervisor.log())
     if not error:
         return []
-    remedies = (remedy for pattern, remedy in KNOWN_ERRORS.items() if re.search(pattern, error))
-    remedy = next(remedies, "If a patch caused it, run: schedpatch rollback")
-    flag, config = re.search(r"unknown flag: --([\w-]+)", error), wiring.node.flags.get("config", "")
-    remedy = remedy.format(
-        flag=flag[1] if flag else "FLAG",
-        config=shlex.quote(on_host(wiring, config)),
-        version=wiring.node.version or "V",
+    return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=_remedy(wiring, error))]
+
+
+def _remedy(wiring: Wiring, error: str) -> str:
+    """Return the remedy for the error that a scheduler exited with."""
+    node, flag = wiring.node, error.partition("unknown flag: --")[2].partition(" ")[0]
+    validate = command(
+        "validate",
+        on_host(wiring, node.flags.get("config", "")),
+        "--kube-version",
+        str(node.version or VERSION),
     )
-    return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=remedy)]
+    remove_flag = "Remove that flag."
+    if flag and flag not in node.base_flags:
+        remove_flag = advise("Remove the patch that sets it: {}", command("uninstall", f"arg.{flag}"))
+    known = {
+        r"no kind .* is registered for version": advise("Its apiVersion is wrong here. Run: {}", APPLY),
+        r"no configuration has been provided": advise("The config names no kubeconfig. Run: {}", APPLY),
+        r"unknown flag: --(policy|use-legacy)": advise("Policy was removed in 1.23. Migrate it: {}", APPLY),
+        r"unknown flag": remove_flag,
+        r"unmarshal|strict decoding": advise("For the line: {}", validate),
+        r"Plugin .* does not exist": "Correct the name, or apply a build that has it with --image.",
+        r"missing policy config file|is a directory": advise("Put its file in place, and run: {}", APPLY),
+        r"address already in use": "Another process holds its port. Find it with: ss -ltnp",
+    }
+    matching = (remedy for pattern, remedy in known.items() if re.search(pattern, error))
+    return next(matching, advise("If a patch caused it, run: {}", ROLLBACK))

@@ -8,13 +8,13 @@ from typing import Any
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import dig
-from schedpatch.model import Finding, Refused
+from schedpatch.model import Finding, Refused, advise
+from schedpatch.model.remedies import APPLY
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
-CODE = "other-patcher"
-THEN = "It may put an old manifest back as it stops, so then run `schedpatch apply`."
+THEN = advise("It may put an old manifest back as it stops, so then run `{}`.", APPLY)
 _READERS = ("kubelet", "kube-scheduler", "go-runner", "k3s", "rke2", "less", "more", "tail", "watch")
 
 
@@ -40,8 +40,10 @@ def _pods(session: Session, wiring: Wiring) -> list[Finding]:
         if owner["kind"] != "Node":
             message = f"the pod {namespace}/{name} can write to {folder}, and may undo schedpatch's wiring"
             stop = f"kubectl --namespace {namespace} delete {owner['kind'].lower()} {owner['name']}"
-            remedy = f"If it patches the scheduler, turn that off in its installer, or run `{stop}`. {THEN}"
-            found.append(Finding("warning", CODE, message, remedy=remedy))
+            remedy = advise(
+                "If it patches the scheduler, turn that off in its installer, or run `{}`. {}", stop, THEN
+            )
+            found.append(Finding("warning", "other-patcher", message, remedy=remedy))
     return found
 
 
@@ -64,4 +66,9 @@ def _processes(wiring: Wiring) -> Iterator[Finding]:
         program = posixpath.basename(each.argv[0])
         if not (program.startswith(_READERS) or each.identity == scheduler):
             message = f"process {each.pid} ({shlex.join(each.argv)[:200]}) names the scheduler's files"
-            yield Finding("warning", CODE, message, remedy=f"If it patches the scheduler, stop it. {THEN}")
+            yield Finding(
+                "warning",
+                "other-patcher",
+                message,
+                remedy=advise("If it patches the scheduler, stop it. {}", THEN),
+            )

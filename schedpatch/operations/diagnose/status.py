@@ -15,10 +15,12 @@ from schedpatch.model import (
     Rendering,
     Revision,
     State,
+    advise,
     errors_in,
     is_resource,
     refusal,
 )
+from schedpatch.model.remedies import APPLY, DOCTOR
 from schedpatch.operations import reports
 from schedpatch.operations.change import handover, undo
 from schedpatch.operations.change.planning import make_plan
@@ -30,7 +32,7 @@ from schedpatch.store import lock
 from schedpatch.verify import access, election, extender_health, health
 from schedpatch.wiring.protocol import Wiring
 
-APPLY = "Run `schedpatch apply`."
+RUN_APPLY = advise("Run `{}`.", APPLY)
 NOT_A_NODE = ("not-root", "not-live", "no-distro")
 
 
@@ -54,7 +56,7 @@ class Status:
         return replace(self, findings=[*self.findings, *findings], **facts)
 
 
-def look(
+def get_status(
     open_session: Callable[[], Session],
     *,
     cluster: bool,
@@ -66,8 +68,11 @@ def look(
     if kubeconfig or context:
         if names_a_node or not cluster:
             message = "--kubeconfig and --context go with --cluster, and with no option about a node"
-            raise refusal("bad-option", message, remedy="Run `schedpatch status --cluster --context NAME`.")
-        return control_plane.from_afar(kubeconfig, context)
+            remedy = "Leave out --root, --offline, --distro and --kube-version."
+            if not names_a_node:
+                raise refusal("bad-option", message, remedy="Add --cluster.", retry="--cluster")
+            raise refusal("bad-option", message, remedy=remedy)
+        return control_plane.from_kubeconfig(kubeconfig, context)
     try:
         return (of_cluster if cluster else of_node)(open_session())
     except Refused as refused:
@@ -75,7 +80,7 @@ def look(
             raise
         here = refused
     try:
-        return control_plane.from_afar(None, None)
+        return control_plane.from_kubeconfig(None, None)
     except Refused as afar:
         raise Refused(
             *(here.findings if afar.findings[0].code == "no-kubeconfig" else ()), *afar.findings
@@ -147,7 +152,7 @@ def drift(plan: Plan) -> list[Finding]:
     if not errors_in(found):
         message = "is not as the recorded patches need it"
         found += (
-            Finding("error", "drift", message, e.path, APPLY) for e in plan.edits if not e.retires_config
+            Finding("error", "drift", message, e.path, RUN_APPLY) for e in plan.edits if not e.retires_config
         )
     return found
 
@@ -157,7 +162,7 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
     status = replace(status, healthy=not now.problem, pid=now.instance.pid if now.instance else None)
     if now.instance is None or now.problem:
         message = f"the scheduler is unhealthy: {now.problem}"
-        return status.noting(Finding("error", "unhealthy", message, remedy="Run `schedpatch doctor`."))
+        return status.noting(Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR)))
     if rendering:
         status = _with_loaded(status, health.loaded(status.wiring, now.instance, rendering))
     status = _with_access(session, status, rendering)
@@ -176,7 +181,7 @@ def _with_process(session: Session, status: Status, rendering: Rendering | None)
 def _with_loaded(status: Status, loaded: health.Loaded) -> Status:
     if loaded.differences:
         message = f"the running scheduler does not have the patches: {'; '.join(loaded.differences[:3])}"
-        return status.noting(Finding("error", "not-loaded", message, remedy=APPLY), loaded=False)
+        return status.noting(Finding("error", "not-loaded", message, remedy=RUN_APPLY), loaded=False)
     gaps = [Finding("note", "unverified", f"not verified: {loaded.gap}")] if loaded.gap else []
     return status.noting(*gaps, loaded=loaded.read or None)
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, Unplaced
-from schedpatch.trial import resources
-from schedpatch.trial.cluster import key_of
-from schedpatch.trial.placement import Placement
-from schedpatch.trial.scenario import Scenario, is_part_of_its_node, workload_of
+from schedpatch.simulator import resources
+from schedpatch.simulator.cluster import key_of
+from schedpatch.simulator.placement import Placement
+from schedpatch.simulator.scenario import Scenario, is_part_of_its_node, workload_of
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 KEPT_SPREAD = 0.75

@@ -4,8 +4,8 @@ from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, KubeVersion, refusal
 from schedpatch.operations.session import Session
-from schedpatch.trial.snapshot.objects import Objects
-from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER
+from schedpatch.simulator.snapshot.objects import Objects
+from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER
 from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
 

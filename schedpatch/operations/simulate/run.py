@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from schedpatch.host import trace
 from schedpatch.model import Finding, refusal
-from schedpatch.operations.patch_options import Given
+from schedpatch.operations.patch_options import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.operations.simulate import comparison, live, schedulers
 from schedpatch.operations.simulate.results import SimulationResult
-from schedpatch.trial import feeding, scenario, workloads
-from schedpatch.trial.cluster import key_of
-from schedpatch.trial.isolation import Trial
-from schedpatch.trial.placement import NotRun, Placement
-from schedpatch.trial.scenario import Scenario
-from schedpatch.trial.snapshot import files
-from schedpatch.trial.snapshot.objects import Objects, malformed
-from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+from schedpatch.simulator import feeding, scenario, workloads
+from schedpatch.simulator.cluster import key_of
+from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.simulator.placement import Placement, SimulationUnavailable
+from schedpatch.simulator.scenario import Scenario
+from schedpatch.simulator.snapshot import files
+from schedpatch.simulator.snapshot.objects import Objects, malformed
+from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
 
 LEFT_OUT = ("extenders", "preemption")
 Progress = Callable[[str, int, int | None], None]
@@ -31,7 +31,7 @@ class Inputs:
 
 
 def simulate(
-    session: Session, given: Given, inputs: Inputs, progress: Progress = lambda step, done, total: None
+    session: Session, given: PatchInput, inputs: Inputs, progress: Progress = lambda step, done, total: None
 ) -> SimulationResult:
     progress("Reading", 0, None)
     added = [files.read(path, IN_A_WORKLOAD) for path in inputs.workloads]
@@ -72,7 +72,7 @@ def simulate(
 
 
 def _gather(
-    session: Session, given: Given, inputs: Inputs
+    session: Session, given: PatchInput, inputs: Inputs
 ) -> tuple[schedulers.Sides, Objects, list[Finding]]:
     if inputs.snapshot is not None:
         return (
@@ -88,8 +88,10 @@ def _gather(
     return sides, *live.snapshot(session, wiring, for_new_pods=bool(inputs.workloads))
 
 
-def _place(session: Session, trial: Trial, scene: Scenario, side: str, progress: Progress) -> Placement:
-    profiles = schedulers.profiles_of(trial)
+def _place(
+    session: Session, setup: SchedulerSetup, scene: Scenario, side: str, progress: Progress
+) -> Placement:
+    profiles = schedulers.profiles_of(setup)
     served = [pod for pod in scene.pods if pod["spec"]["schedulerName"] in profiles]
     unserved = {
         key_of(pod): f"no profile is called {name}"
@@ -99,7 +101,7 @@ def _place(session: Session, trial: Trial, scene: Scenario, side: str, progress:
     try:
         with trace.timed("place", side=side, pods=len(served)):
             placement = feeding.place_in_order(
-                trial,
+                setup,
                 scene.objects,
                 served,
                 lambda done: progress(f"Placing pods, {side}", done, len(served)),
@@ -107,8 +109,8 @@ def _place(session: Session, trial: Trial, scene: Scenario, side: str, progress:
             )
     except feeding.Unreadable:
         raise
-    except NotRun as error:
+    except SimulationUnavailable as error:
         config = "the patched config" if side == "after" else "the config as it is"
-        remedy = "`schedpatch plan` checks a config against the node."
+        remedy = "On a node, the plan command checks a config against its scheduler."
         raise refusal("not-simulated", f"{config} could not be simulated: {error}", remedy=remedy) from error
     return Placement(placement.nodes, placement.reasons | unserved)

@@ -21,9 +21,9 @@ from schedpatch.model import (
 )
 from schedpatch.operations import requests
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.operations.patch_options import Given
+from schedpatch.operations.patch_options import PatchInput
 from schedpatch.operations.session import Session
-from schedpatch.trial.isolation import Trial
+from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.verify import in_force
 from schedpatch.wiring.protocol import Wiring
 
@@ -33,20 +33,20 @@ HELP_SECONDS = 10
 
 @dataclass(frozen=True)
 class Sides:
-    before: Trial
-    after: Trial
+    before: SchedulerSetup
+    after: SchedulerSetup
     findings: list[Finding]
 
     @property
     def are_alike(self) -> bool:
-        def essence(trial: Trial) -> object:
-            flags = trial.rendering.needs.applied_to(trial.flags)
-            return trial.rendering.files, {name: flags[name] for name in flags if name != "config"}
+        def essence(setup: SchedulerSetup) -> object:
+            flags = setup.rendering.needs.applied_to(setup.flags)
+            return setup.rendering.files, {name: flags[name] for name in flags if name != "config"}
 
         return essence(self.before) == essence(self.after)
 
 
-def stock(session: Session, given: Given, scheduler: str | None) -> Sides:
+def stock(session: Session, given: PatchInput, scheduler: str | None) -> Sides:
     if scheduler is None:
         raise refusal("no-scheduler", "needs a scheduler to run", where="--snapshot", remedy=GIVE_ONE)
     binary = _checked(scheduler)
@@ -58,7 +58,7 @@ def stock(session: Session, given: Given, scheduler: str | None) -> Sides:
     return Sides(_trial(binary, version, before, {}), _trial(binary, version, after, {}), findings)
 
 
-def of_node(session: Session, wiring: Wiring, given: Given, scheduler: str | None) -> Sides:
+def of_node(session: Session, wiring: Wiring, given: PatchInput, scheduler: str | None) -> Sides:
     node, state = wiring.node, session.store.state()
     binary = wiring.program.binary() if scheduler is None else _checked(scheduler)
     if binary is None:
@@ -67,7 +67,7 @@ def of_node(session: Session, wiring: Wiring, given: Given, scheduler: str | Non
     version = _version(binary, node.known_version(), "the config is for")
     current = in_force.rendering(wiring, node.flags, node.image)
     before = _trial(binary, version, current, node.flags)
-    desired = requests.apply(given).desire(wiring, state)
+    desired = requests.apply(given).desired_state(wiring, state)
     rendering = make_plan(session, wiring, state, desired).rendering if desired else None
     if rendering is None:
         return Sides(before, before, [])
@@ -78,11 +78,11 @@ def of_node(session: Session, wiring: Wiring, given: Given, scheduler: str | Non
     return Sides(before, _trial(binary, version, rendering, node.base_flags), findings)
 
 
-def profiles_of(trial: Trial) -> set[str]:
-    return set(references.profiles_in(Source(CONFIG_FILE, trial.rendering.files[CONFIG_FILE])))
+def profiles_of(setup: SchedulerSetup) -> set[str]:
+    return set(references.profiles_in(Source(CONFIG_FILE, setup.rendering.files[CONFIG_FILE])))
 
 
-def _trial(binary: str, version: KubeVersion, rendering: Rendering, flags: dict[str, str]) -> Trial:
+def _trial(binary: str, version: KubeVersion, rendering: Rendering, flags: dict[str, str]) -> SchedulerSetup:
     """An extender without verbs is never called, and its `ignoredByScheduler` resources still count."""
     if CONFIG_FILE not in rendering.files:
         message = f"the scheduler of Kubernetes {version} is too old to simulate"
@@ -92,7 +92,7 @@ def _trial(binary: str, version: KubeVersion, rendering: Rendering, flags: dict[
         for index, each in enumerate(rendering.extenders)
         if each.get("managedResources")
     ]
-    return Trial(binary, version, rendering, flags, mute)
+    return SchedulerSetup(binary, version, rendering, flags, mute)
 
 
 def _checked(given: str) -> str:

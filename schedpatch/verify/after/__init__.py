@@ -6,11 +6,11 @@ from typing import TypeVar
 from schedpatch.host import trace
 from schedpatch.model import Result
 from schedpatch.verify.after import api_access, configz, process, scheduling
-from schedpatch.verify.after.watch import Proof, Watch
+from schedpatch.verify.after.context import ProofContext, RestartMonitor
 
-W = TypeVar("W", bound=Watch)
+W = TypeVar("W", bound=RestartMonitor)
 
-PROOF: tuple[Callable[[Proof], Sequence[Result]], ...] = (
+PROOF: tuple[Callable[[ProofContext], Sequence[Result]], ...] = (
     process.has_started,
     process.is_healthy,
     api_access.can_read_the_api,

@@ -5,12 +5,12 @@ from schedpatch.config.tables.access import stock_rules
 from schedpatch.host import ChangeFailed
 from schedpatch.model import Gap, Proven, Result, Rule
 from schedpatch.verify import access, health
-from schedpatch.verify.after.watch import Proof
+from schedpatch.verify.after.context import ProofContext
 
 CACHE_SYNC_SECONDS = 20
 
 
-def can_read_the_api(proof: Proof) -> list[Result]:
+def can_read_the_api(proof: ProofContext) -> list[Result]:
     proof.progress("Checking that it can read the API")
     version, instance = proof.wiring.node.version, proof.wait_for_instance()
     needed = [*(stock_rules(version) if version else ()), *(proof.rendering.rules if proof.rendering else ())]
@@ -23,14 +23,14 @@ def can_read_the_api(proof: Proof) -> list[Result]:
     return [Proven("access") if ready else Gap("/readyz does not say that its caches are filled")]
 
 
-def logs_no_refusal(proof: Proof) -> list[Result]:
+def logs_no_refusal(proof: ProofContext) -> list[Result]:
     """Catches the needs of plugins that schedpatch knows nothing about."""
     logged = access.forbidden_in(proof.wiring.supervisor.log())
     unasked = "it logs `forbidden`, and the API server could not be asked why"
     return _require(proof, logged, unasked) if logged else []
 
 
-def _require(proof: Proof, rules: list[Rule], unasked: str) -> list[Result]:
+def _require(proof: ProofContext, rules: list[Rule], unasked: str) -> list[Result]:
     try:
         with access.as_scheduler(proof.wiring) as api:
             lacking = "; ".join(finding.message for finding in access.as_findings(access.missing(api, rules)))

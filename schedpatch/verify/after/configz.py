@@ -3,13 +3,13 @@
 from schedpatch.host import ChangeFailed
 from schedpatch.model import Gap, Proven, Result
 from schedpatch.verify import health
-from schedpatch.verify.after.watch import Proof
+from schedpatch.verify.after.context import ProofContext
 
 AUTHENTICATION_SECONDS = 3
 """A new scheduler learns which client certificates to trust a moment after it starts serving."""
 
 
-def shows_the_config(proof: Proof) -> list[Result]:
+def shows_the_config(proof: ProofContext) -> list[Result]:
     if not (rendering := proof.rendering):
         return []
     proof.progress("Checking its /configz")

@@ -2,38 +2,40 @@
 
 import time
 
-from schedpatch.host import ChangeFailed, Clock
+from schedpatch.host import ChangeFailed, Deadline
 from schedpatch.model import Proven, Result
 from schedpatch.verify import health
-from schedpatch.verify.after.watch import Watch
+from schedpatch.verify.after.context import RestartMonitor
 
 
-def has_started(watch: Watch) -> list[Result]:
-    watch.progress("Waiting for the new scheduler")
-    watch.wait_for_instance()
+def has_started(monitor: RestartMonitor) -> list[Result]:
+    monitor.progress("Waiting for the new scheduler")
+    monitor.wait_for_instance()
     return []
 
 
-def is_healthy(watch: Watch) -> list[Result]:
-    watch.progress("Waiting for it to be healthy")
-    if not watch.until(lambda: not _problem(watch)):
-        message = f"the new scheduler was not healthy within {watch.clock.timeout:g} s: {_problem(watch)}"
+def is_healthy(monitor: RestartMonitor) -> list[Result]:
+    monitor.progress("Waiting for it to be healthy")
+    if not monitor.until(lambda: not _problem(monitor)):
+        message = (
+            f"the new scheduler was not healthy within {monitor.deadline.timeout:g} s: {_problem(monitor)}"
+        )
         raise ChangeFailed(message)
-    watch.healthy_at = time.monotonic()
+    monitor.healthy_at = time.monotonic()
     return [Proven("health")]
 
 
-def stays_up(watch: Watch) -> list[Result]:
-    watch.progress(f"Watching that it stays up for {watch.settle_seconds:g} s")
+def stays_up(monitor: RestartMonitor) -> list[Result]:
+    monitor.progress(f"Watching that it stays up for {monitor.settle_seconds:g} s")
     # The settling period is owed in full, however little is left of the timeout.
-    watch.clock = Clock(watch.settle_seconds, watch.clock.stop, started=watch.healthy_at)
-    watch.until(lambda: False)
-    if problem := _problem(watch):
-        watch.until(lambda: False)  # If it has just crashed, its own error says more.
+    monitor.deadline = Deadline(monitor.settle_seconds, monitor.deadline.stop, started=monitor.healthy_at)
+    monitor.until(lambda: False)
+    if problem := _problem(monitor):
+        monitor.until(lambda: False)  # If it has just crashed, its own error says more.
         raise ChangeFailed(f"the new scheduler did not stay healthy: {problem}")
     return [Proven("stability")]
 
 
-def _problem(watch: Watch) -> str | None:
-    instance = watch.restart.instance()
-    return health.problem_with(watch.endpoint, instance) if instance else "it is gone"
+def _problem(monitor: RestartMonitor) -> str | None:
+    instance = monitor.restart.instance()
+    return health.problem_with(monitor.endpoint, instance) if instance else "it is gone"

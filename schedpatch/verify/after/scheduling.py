@@ -2,14 +2,14 @@
 
 from schedpatch.model import Gap, Proven, Result
 from schedpatch.verify import canary, in_force
-from schedpatch.verify.after.watch import Proof
+from schedpatch.verify.after.context import ProofContext
 
 PATIENCE_SECONDS = 45
 """A new scheduler may have a lease to wait out, and every older pending pod to try first."""
 TRIES = 3
 
 
-def binds_a_canary(proof: Proof) -> list[Result]:
+def binds_a_canary(proof: ProofContext) -> list[Result]:
     results = _send(proof)
     binders = (
         each
@@ -23,7 +23,7 @@ def binds_a_canary(proof: Proof) -> list[Result]:
     return results
 
 
-def _send(proof: Proof) -> list[Result]:
+def _send(proof: ProofContext) -> list[Result]:
     if proof.canary_was_bound is None:
         return [canary.unproven("--no-canary was given")]
     proof.progress("Scheduling a canary pod")

@@ -21,7 +21,7 @@ def extenders_answer(proposal: Proposal) -> list[Finding]:
     for each, problem in down:
         finding = extenders.as_finding(each, str(problem))
         if each in in_use:  # One that stands in the way already, just as it is, is not this change's doing.
-            finding = finding.waived()
+            finding = finding.as_warning()
         elif finding.severity != "error" and each.get("urlPrefix") in awaited:
             message = f"the extender at {each['urlPrefix']} does not answer: {problem}"
             finding = Finding("error", finding.code, message, remedy="This is applied once it does.")

@@ -4,7 +4,8 @@ import os
 import posixpath
 
 from schedpatch.host.root import Host, writable_remedy
-from schedpatch.model import Edit, Finding
+from schedpatch.model import Edit, Finding, advise
+from schedpatch.model.remedies import ROLLBACK
 from schedpatch.verify import faults
 from schedpatch.verify.before.proposal import Proposal
 
@@ -34,5 +35,5 @@ def base_would_start(proposal: Proposal) -> list[Finding]:
     if not (found := faults.in_base(proposal.wiring)):
         return []
     message = f"without schedpatch the scheduler will not start: {found[0]}"
-    remedy = "`schedpatch rollback` brings schedpatch's config back."
+    remedy = advise("`{}` brings schedpatch's config back.", ROLLBACK)
     return [Finding("warning", "base-broken", message, remedy=remedy)]

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from schedpatch.cluster.connect import Connect
 from schedpatch.config.tables.versions import same_image
 from schedpatch.model import KubeVersion, Plan, Rendering, State
-from schedpatch.trial.isolation import Trial
-from schedpatch.trial.placement import NotRun
+from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.simulator.placement import SimulationUnavailable
 from schedpatch.verify import client
 from schedpatch.verify.client import Client
 from schedpatch.verify.health import Health
@@ -67,22 +67,22 @@ class Proposal:
 
     @cached_property
     def binary(self) -> str:
-        """The scheduler that the plan would run. Raises `NotRun` unless that is the one running now."""
+        """The plan's scheduler binary. Raises `SimulationUnavailable` unless it is the one running now."""
         node, needs, program = self.wiring.node, self.plan.goal.needs, self.wiring.program
         if (binary := program.binary()) is None:
             is_embedded = self.wiring.supervisor.traits.restarts_api_server
-            raise NotRun(
+            raise SimulationUnavailable(
                 f"{node.distro} has no scheduler binary to ask" if is_embedded else "none is running"
             )
         if not same_image(needs.image.ref if needs and needs.image else node.base_image, node.image):
-            raise NotRun("the image changes")
+            raise SimulationUnavailable("the image changes")
         if node.version is None:
-            raise NotRun("its version is not known")
+            raise SimulationUnavailable("its version is not known")
         if (running := running_version(program)) and running.minor != node.version.minor:
-            raise NotRun(f"the running one is {running}")
+            raise SimulationUnavailable(f"the running one is {running}")
         return binary
 
-    def trial(self, rendering: Rendering, flags: dict[str, str]) -> Trial:
+    def setup(self, rendering: Rendering, flags: dict[str, str]) -> SchedulerSetup:
         binary, proxies = self.binary, dict(self.client.proxies)
         extenders = [self.client.self_contained(each) for each in rendering.extenders]
         # A name that is exempt from the proxy may have become an address.
@@ -93,6 +93,6 @@ class Proposal:
             if new["urlPrefix"] != old.get("urlPrefix", "")
         )
         proxies["NO_PROXY"] = ",".join((proxies.get("NO_PROXY", ""), *direct))
-        return Trial(
+        return SchedulerSetup(
             binary, self.wiring.node.known_version(), rendering, flags, extenders, proxies, self.client.roots
         )

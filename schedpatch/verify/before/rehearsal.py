@@ -8,10 +8,10 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
 from schedpatch.config.tables.plugins import IN_TREE, listed
 from schedpatch.model import CONFIG_FILE, Finding, Proven, Refused, Rendering, Result, Source
-from schedpatch.trial import placement, synthetic
-from schedpatch.trial.cluster import Cluster, Object
-from schedpatch.trial.placement import NotRun, Placement
-from schedpatch.trial.synthetic import Synthetic
+from schedpatch.simulator import placement, synthetic
+from schedpatch.simulator.cluster import Cluster, Object
+from schedpatch.simulator.placement import Placement, SimulationUnavailable
+from schedpatch.simulator.synthetic import Synthetic
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
 
@@ -26,7 +26,7 @@ def places_pods(proposal: Proposal) -> list[Result]:
     proposal.progress("Rehearsing")
     try:
         return _compare(proposal)
-    except NotRun as reason:
+    except SimulationUnavailable as reason:
         return [Finding("note", "not-rehearsed", f"the config was not rehearsed: {reason}")]
 
 
@@ -36,7 +36,7 @@ def _compare(proposal: Proposal) -> list[Result]:
     try:
         candidate = proposal.plan.rendering or in_force.rendering(wiring, node.base_flags, node.base_image)
     except Refused as refused:
-        raise NotRun(f"the base cannot be read ({refused})") from refused
+        raise SimulationUnavailable(f"the base cannot be read ({refused})") from refused
     profiles = _profiles(candidate)
     pods = list(synthetic.for_profiles(list(profiles)))
     nodes = _nodes(proposal, FIRST_NODES)
@@ -69,7 +69,7 @@ def _compare(proposal: Proposal) -> list[Result]:
 def _profiles(rendering: Rendering) -> dict[str, Object]:
     """By name. Of those that differ in nothing else, one speaks for all."""
     if CONFIG_FILE not in rendering.files:
-        raise NotRun("this version takes only a Policy")
+        raise SimulationUnavailable("this version takes only a Policy")
     profiles = references.profiles_in(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
     distinct = {
         json.dumps(profile | {"schedulerName": ""}): name for name, profile in reversed(profiles.items())
@@ -82,9 +82,9 @@ def _nodes(proposal: Proposal, most: int | None) -> list[Object]:
         with access.as_scheduler(proposal.wiring) as api:
             nodes = api.nodes(most)
     except ApiError as error:
-        raise NotRun(f"the API server could not be asked for the nodes ({error})") from error
+        raise SimulationUnavailable(f"the API server could not be asked for the nodes ({error})") from error
     if not nodes:
-        raise NotRun("the cluster has no nodes")
+        raise SimulationUnavailable("the cluster has no nodes")
     return nodes
 
 
@@ -110,8 +110,8 @@ def _place(
     nodes: list[Object],
     pods: list[Synthetic],
 ) -> Placement:
-    trial = proposal.trial(rendering, flags)
-    harmless = [_without_effects(extender) for extender in trial.extenders]
+    setup = proposal.setup(rendering, flags)
+    harmless = [_without_effects(extender) for extender in setup.extenders]
     # Each is called to filter and to prioritize.
     optional = 2 * sum(not extenders.blocks_every_pod(each) for each in harmless)
     objects = {
@@ -122,7 +122,7 @@ def _place(
     }
     keys, patience = [pod.key for pod in pods], PATIENCE_SECONDS + optional
     return placement.place(
-        replace(trial, extenders=harmless), Cluster(objects), keys, patience, proposal.stop
+        replace(setup, extenders=harmless), Cluster(objects), keys, patience, proposal.stop
     )
 
 

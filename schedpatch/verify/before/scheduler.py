@@ -3,7 +3,8 @@
 import time
 
 from schedpatch.config.tables.versions import same_image, version_in_image
-from schedpatch.model import Finding, errors_in
+from schedpatch.model import Finding, advise, errors_in
+from schedpatch.model.remedies import DOCTOR
 from schedpatch.verify import faults
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.wiring.protocol import Wiring
@@ -36,7 +37,7 @@ def has_the_given_version(proposal: Proposal) -> list[Finding]:
 
 
 def can_be_restarted(proposal: Proposal) -> list[Finding]:
-    return [absence] if (absence := proposal.wiring.supervisor.absence()) else []
+    return [absence] if (absence := proposal.wiring.supervisor.why_cannot_restart()) else []
 
 
 def is_healthy(proposal: Proposal) -> list[Finding]:
@@ -48,7 +49,7 @@ def is_healthy(proposal: Proposal) -> list[Finding]:
     # Any fault in the files that the plan would keep has been refused by now.
     if mended := errors_in(faults.in_files(proposal.wiring)):
         return [Finding("note", "repairs", f"{message}. This change removes the cause: {mended[0]}")]
-    remedy = "Run `schedpatch doctor` to find out why."
+    remedy = advise("Run `{}` to find out why.", DOCTOR)
     return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]
 
 

@@ -22,7 +22,7 @@ def settings_can_last(proposal: Proposal) -> list[Finding]:
     known = {*_doomed(current), *_stalling(in_force.extenders(proposal.wiring))}
     config = Source("", proposal.rendering.files.get(CONFIG_FILE, ""))
     found = (*_doomed(config), *_stalling(proposal.rendering.extenders))
-    return [finding.waived() if finding in known else finding for finding in found]
+    return [finding.as_warning() if finding in known else finding for finding in found]
 
 
 def _doomed(source: Source | None) -> Iterator[Finding]:

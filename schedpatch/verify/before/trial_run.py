@@ -5,8 +5,8 @@ import socket
 
 from schedpatch.host.sandbox import Sandbox
 from schedpatch.model import CONFIG_FILE, Finding
-from schedpatch.trial import isolation
-from schedpatch.trial.placement import NotRun
+from schedpatch.simulator import isolation
+from schedpatch.simulator.placement import SimulationUnavailable
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.wiring import logs
 
@@ -17,7 +17,7 @@ def accepts_the_config(proposal: Proposal) -> list[Finding]:
     proposal.progress("Checking the config")
     try:
         error = _rejection(proposal)
-    except NotRun as reason:
+    except SimulationUnavailable as reason:
         message = f"only schedpatch's own rules checked the config, not a scheduler binary: {reason}"
         return [Finding("note", "not-judged", message)]
     if not error:
@@ -33,15 +33,15 @@ def accepts_the_config(proposal: Proposal) -> list[Finding]:
 
 
 def _rejection(proposal: Proposal) -> str | None:
-    trial = proposal.trial(proposal.rendering, proposal.wiring.node.base_flags)
-    if CONFIG_FILE not in trial.rendering.files:
-        raise NotRun("this version cannot check a Policy without running it")
+    setup = proposal.setup(proposal.rendering, proposal.wiring.node.base_flags)
+    if CONFIG_FILE not in setup.rendering.files:
+        raise SimulationUnavailable("this version cannot check a Policy without running it")
     with Sandbox() as box, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Bound and not listening, so that connections fail at once.
         arguments = isolation.arguments(
-            trial, box, f"http://127.0.0.1:{closed.getsockname()[1]}", keep_election=True
+            setup, box, f"http://127.0.0.1:{closed.getsockname()[1]}", keep_election=True
         )
-        result = box.run(trial.binary, [*arguments, "--write-config-to=/dev/null"], TIMEOUT_SECONDS)
+        result = box.run(setup.binary, [*arguments, "--write-config-to=/dev/null"], TIMEOUT_SECONDS)
     if result.status not in (0, 1, 2, 255):
-        raise NotRun(result.complaint)
+        raise SimulationUnavailable(result.complaint)
     return None if result.ok else logs.last_error(result.output.splitlines()) or "it gave no reason"

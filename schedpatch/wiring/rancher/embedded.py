@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from schedpatch.config.tables.flags import GATES
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Needs, Node, Refused, refusal
+from schedpatch.model import Finding, KubeVersion, LaunchRequirements, Node, Refused, refusal
 from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor, require_no_pod
 from schedpatch.wiring.rancher import server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
@@ -60,7 +60,9 @@ class EmbeddedScheduler:
             wiring_files=watched_files(settings),
             base_flags=self._flags(self._unwired),
             flags=self._flags(settings),
-            lasting=OVERRIDE_LASTS if method == "unit" and service.is_overridden else LASTING[method],
+            persistence_note=OVERRIDE_LASTS
+            if method == "unit" and service.is_overridden
+            else LASTING[method],
             admin_kubeconfigs=settings.admin_kubeconfigs,
             environment=_environment(settings),
         )
@@ -75,7 +77,7 @@ class EmbeddedScheduler:
     def regenerator(self) -> None:
         return None
 
-    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+    def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
         restart = self._flags(wanted) != self.node.flags
         edits = server_edit.edits_between(self._settings, wanted)
@@ -87,7 +89,7 @@ class EmbeddedScheduler:
             edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings, *shared)
         )
 
-    def _wired(self, needs: Needs) -> ServerSettings:
+    def _wired(self, needs: LaunchRequirements) -> ServerSettings:
         require_no_pod(needs, self._settings.program)
         items = server_edit.items_for(needs, self._unwired)
         if self.node.method == "unit":
@@ -101,7 +103,7 @@ class EmbeddedScheduler:
             return server_edit.with_arguments(self._unwired, items)
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
-    def _shared(self, needs: Needs) -> Iterator[Finding]:
+    def _shared(self, needs: LaunchRequirements) -> Iterator[Finding]:
         """What is given to the scheduler alone, and yet is not the scheduler's alone."""
         for name in (name for name, value in needs.flags.items() if value != self.node.flags.get(name)):
             if name == GATES:

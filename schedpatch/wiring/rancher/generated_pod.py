@@ -9,7 +9,7 @@ from typing import Any
 
 from schedpatch.config.tables.versions import same_image, split_image
 from schedpatch.host import Host
-from schedpatch.model import Displaced, Finding, KubeVersion, Needs, Swap, refusal
+from schedpatch.model import Displaced, Finding, KubeVersion, LaunchRequirements, Swap, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring, no_cluster_dns
 from schedpatch.wiring.rancher import embedded, server_binary, server_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
@@ -60,7 +60,7 @@ class GeneratedPod:
             self._settings.service.name if supervisor_for(self.host, self._settings).is_starting() else None
         )
 
-    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+    def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
         manifest = self._pod.rewire(needs, config_changed=config_changed)
         lasting = server_edit.edits_between(self._settings, wanted)
@@ -80,7 +80,7 @@ class GeneratedPod:
         remedy = "Keep the port, and a bind-address of 127.0.0.1 or 0.0.0.0."
         return [Finding("error", "probes-fixed", message, remedy=remedy, forceable=True)]
 
-    def _wired(self, needs: Needs) -> ServerSettings:
+    def _wired(self, needs: LaunchRequirements) -> ServerSettings:
         program = self._settings.program
         if needs.cluster_dns:
             raise no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
@@ -105,7 +105,7 @@ class GeneratedPod:
             keys[IMAGE] = image.ref
         return server_edit.with_drop_in(self._unwired, keys, self.node.version)
 
-    def _extra_mounts(self, needs: Needs) -> list[str]:
+    def _extra_mounts(self, needs: LaunchRequirements) -> list[str]:
         """Files that the server would not mount by itself. Mounting one twice invalidates the pod."""
         if not (needs.files or needs.mounts):
             return []

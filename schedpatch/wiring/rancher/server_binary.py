@@ -49,7 +49,7 @@ def version(host: Host, settings: ServerSettings) -> KubeVersion | None:
         return None
     if not host.live:
         return linked_version(host.path(binary), settings.program)
-    return KubeVersion.printed(host.system.run(binary, "--version", timeout=10).output)
+    return KubeVersion.from_output(host.system.run(binary, "--version", timeout=10).output)
 
 
 def linked_version(binary: Path, program: str) -> KubeVersion | None:

@@ -4,7 +4,6 @@ Ours are only ever added last, where they win, so nothing of the user's is displ
 """
 
 import posixpath
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -12,7 +11,16 @@ from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.tables import flags
-from schedpatch.model import CONFIG_FILES, Edit, KubeVersion, Needs, Refused, refusal
+from schedpatch.model import (
+    CONFIG_FILES,
+    Edit,
+    KubeVersion,
+    LaunchRequirements,
+    Refused,
+    advise,
+    command,
+    refusal,
+)
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
 from schedpatch.wiring.service import arguments
@@ -23,18 +31,16 @@ DROP_INS_SINCE = KubeVersion(21)
 DROP_IN = "zz-schedpatch.yaml"
 
 
-def items_for(needs: Needs, base: ServerSettings) -> list[str]:
+def items_for(needs: LaunchRequirements, base: ServerSettings) -> list[str]:
     """Our `kube-scheduler-arg` items. A flag that must go is the user's to remove."""
     for item in base.items(SCHEDULER_ARG):
         name, _, value = as_flag(item.value)[2:].partition("=")
         if needs.flags.get(name, "") is None:
-            keep = (
-                f", then run: schedpatch apply -f {shlex.quote(value)}"
-                if name == "policy-config-file"
-                else "."
-            )
+            remedy = "Remove that item."
+            if name == "policy-config-file":
+                remedy = advise("Remove that item, then run: {}", command("apply", "-f", value))
             message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
-            raise refusal("dead-flag", message, where=item.origin, remedy=f"Remove that item{keep}")
+            raise refusal("dead-flag", message, where=item.origin, remedy=remedy)
     return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
 
 

@@ -31,5 +31,5 @@ def _missing(service: Service) -> Finding:
     is_openrc = service.init == "openrc"
     cause = "OpenRC has no pre-start hook" if is_openrc else "schedpatch is not on the host's PATH"
     message = f"{cause}, so the config is not re-rendered before an upgraded {service.name} starts"
-    remedy = "Before each upgrade, run schedpatch plan with the next version as --kube-version."
+    remedy = "Before each upgrade, run the plan command with the next version as --kube-version."
     return Finding("warning", "no-prestart", message, remedy=remedy)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from schedpatch.config.tables import flags
-from schedpatch.host import ChangeFailed, Clock, Host, Instance
+from schedpatch.host import ChangeFailed, Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
 from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
@@ -60,7 +60,7 @@ class ServiceSupervisor(Supervisor):
     def runs_as_written(self, instance: Instance) -> bool:
         return True  # The server hides its command line, so only /configz can tell.
 
-    def absence(self) -> Finding | None:
+    def why_cannot_restart(self) -> Finding | None:
         if not self.stopped():
             return None
         start = (
@@ -71,7 +71,7 @@ class ServiceSupervisor(Supervisor):
         remedy = f"Start it with `{start}`, or add --offline to edit the files only."
         return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy, retry="--offline")
 
-    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+    def with_restart_edits(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         return edits
 
     def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = lambda: None) -> "ServiceRestart":
@@ -103,7 +103,7 @@ class ServiceRestart:
             Action(f"restart {supervisor.supervision.target}", self._begin),
         ]
 
-    def _begin(self, clock: Clock) -> None:
+    def _begin(self, clock: Deadline) -> None:
         clock.check()
         # Taken last, since a looping server may have started again meanwhile, with the old settings.
         self.old = self.supervisor.instance()
@@ -213,9 +213,9 @@ class OpenRC(ServiceSupervisor):
         servers = (child for child in children if "supervise-daemon" not in posixpath.basename(child.argv[0]))
         return next(servers, None)
 
-    def absence(self) -> Finding | None:
+    def why_cannot_restart(self) -> Finding | None:
         if self._host.root == Path("/"):
-            return super().absence()
+            return super().why_cannot_restart()
         # Unlike systemd, OpenRC starts a service as a child of whoever asks.
         message = f"OpenRC would start {self._name} inside this container"
         remedy = "Install schedpatch on the node and run it there."

@@ -1,7 +1,6 @@
 """Wiring for a scheduler that is a systemd service of its own."""
 
 import contextlib
-import shlex
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,17 @@ from schedpatch.cluster import connect
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.host import Host
-from schedpatch.model import CONFIG_FILES, Finding, KubeVersion, Needs, Node, Refused, refusal
+from schedpatch.model import (
+    CONFIG_FILES,
+    Finding,
+    KubeVersion,
+    LaunchRequirements,
+    Node,
+    Refused,
+    advise,
+    command,
+    refusal,
+)
 from schedpatch.wiring.protocol import Hints, Observer, Program, Rewiring, Supervisor, require_no_pod
 from schedpatch.wiring.service import arguments, prestart_hook, services
 from schedpatch.wiring.service.supervisor import supervisor_of
@@ -30,7 +39,7 @@ class Unit:
     distro: str
     service: services.Service
     config_dir: str
-    lasting: str
+    persistence_note: str
     admin_kubeconfigs: Sequence[str]
     """Where one may be. It counts only if it is for the scheduler's own cluster."""
 
@@ -49,7 +58,7 @@ class SchedulerService:
         self._unwired = arguments.removed(service, [word for word in service.words if word.value in ours])
         named = service.argv[0]
         binary = named if "/" in named else host.program(named) or named
-        version = hints.version or KubeVersion.printed(
+        version = hints.version or KubeVersion.from_output(
             host.system.run(binary, "--version", timeout=10).output
         )
         source = "--kube-version" if hints.version else binary
@@ -69,7 +78,7 @@ class SchedulerService:
             wiring_files=tuple(dict.fromkeys((service.file, *service.files, prestart_hook.path(service)))),
             base_flags=_flags(self._unwired),
             flags=given,
-            lasting=unit.lasting,
+            persistence_note=unit.persistence_note,
             user=_uid(host, service.user),
             admin_kubeconfigs=_admins(host, unit.admin_kubeconfigs, given) if host.live else (),
         )
@@ -94,7 +103,7 @@ class SchedulerService:
     def regenerator(self) -> None:
         return None
 
-    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+    def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else arguments.added(self._unwired, list(self._words(needs)))
         restart = _flags(wanted) != self.node.flags
         edit = arguments.edit(self._service, wanted)
@@ -102,15 +111,15 @@ class SchedulerService:
         hook = prestart_hook.rewire(self.host, self._service, wanted=needs is not None)
         return Rewiring(edits + hook.edits, restart, findings=hook.findings)
 
-    def _words(self, needs: Needs) -> Iterator[str]:
+    def _words(self, needs: LaunchRequirements) -> Iterator[str]:
         require_no_pod(needs, self._service.name)
         for name, value in needs.flags.items():
             if value is None and flags.dead_flags(version := self.node.known_version(), [name]):
                 holders = (path for path in self._service.files if f"--{name}" in self.host.text(path))
-                policy = self.node.base_flags[name] if name == "policy-config-file" else None
-                remedy = (
-                    f"Remove it{f', then run: schedpatch apply -f {shlex.quote(policy)}' if policy else '.'}"
-                )
+                remedy = "Remove it."
+                if name == "policy-config-file":
+                    migrate = command("apply", "-f", self.node.base_flags[name])
+                    remedy = advise("Remove it, then run: {}", migrate)
                 message = f"Kubernetes {version} has no flag --{name}"
                 raise refusal("dead-flag", message, where=next(holders, self._service.file), remedy=remedy)
             yield f"--{name}={_OFF.get(name, '') if value is None else value}"

@@ -10,7 +10,7 @@ from schedpatch.config import documents
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
 from schedpatch.host import Host
-from schedpatch.model import Finding, Refused
+from schedpatch.model import Code, Finding, Refused
 from schedpatch.wiring.staticpod.pod import Pod, source_of
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -22,7 +22,7 @@ def pod_faults(host: Host, pod: Pod, manifest: str) -> list[Finding]:
     return [Finding("error", code, message, manifest, remedy) for code, message, remedy in problems]
 
 
-def _structure_problems(pod: Pod) -> Iterator[tuple[str, str, str]]:
+def _structure_problems(pod: Pod) -> Iterator[tuple[Code, str, str]]:
     if not pod.image:
         yield "invalid-pod", "the scheduler container has no image", "Give it one."
     for word in flags.misread(pod.scheduler_args) if is_stock(pod.image) else ():
@@ -45,7 +45,7 @@ def _structure_problems(pod: Pod) -> Iterator[tuple[str, str, str]]:
             yield "invalid-pod", message, "Add the volume, or drop the mount."
 
 
-def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[Code, str, str]]:
     name = volume.get("name") or ""
     if name and not DNS_LABEL.fullmatch(name):
         message = f"volume name {name} is not a DNS label, so the kubelet rejects the whole manifest"

@@ -16,7 +16,7 @@ import msgspec
 
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import full_image_name, same_image
-from schedpatch.model import CONFIG_FILES, Displaced, Needs, Swap, digest
+from schedpatch.model import CONFIG_FILES, Displaced, LaunchRequirements, Swap, digest
 from schedpatch.wiring.staticpod import probes
 from schedpatch.wiring.staticpod.pod import Pod, source_of
 
@@ -29,7 +29,9 @@ CLUSTER_DNS = "ClusterFirstWithHostNet"
 PATH_FLAGS = ("config", "policy-config-file")
 
 
-def wire(unwired: Pod, needs: Needs, config_dir: str, broken_mounts: Collection[str] = ()) -> Pod:
+def wire(
+    unwired: Pod, needs: LaunchRequirements, config_dir: str, broken_mounts: Collection[str] = ()
+) -> Pod:
     """`unwired` with `needs` met. Mounts at `broken_mounts` served only what is being displaced, and go."""
     pod = Pod(copy.deepcopy(unwired.data))
     removed_mounts = tuple(mount for mount in pod.mounts if mount.get("mountPath") in broken_mounts)

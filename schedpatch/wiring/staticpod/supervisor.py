@@ -15,7 +15,7 @@ from pathlib import Path
 from schedpatch.config import documents
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
-from schedpatch.host import Clock, Host, Instance
+from schedpatch.host import Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, KubeVersion, Refused, Source, Supervision, digest
 from schedpatch.wiring import logs, steps, yaml_edit
 from schedpatch.wiring.protocol import Launch, NoStandby, Traits
@@ -47,14 +47,14 @@ class PodSupervisor:
     def log(self, seconds: float | None = None) -> list[str]:
         return _lines(_newest(self.traces.log_files()), time.time() - seconds if seconds else 0)
 
-    def absence(self) -> Finding | None:
+    def why_cannot_restart(self) -> Finding | None:
         if kubelet.process(self.host.system):
             return None
         message = "the kubelet is not running, so nothing would restart the scheduler"
         remedy = "Start it with `systemctl start kubelet`, or add --offline to edit the files only."
         return Finding("error", "not-running", message, remedy=remedy, retry="--offline")
 
-    def foresee(self, edits: Sequence[Edit]) -> Sequence[Edit]:
+    def with_restart_edits(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         manifest, others = self._manifest_among(edits)
         forms = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
         return *others, replace(manifest, interim=tuple(map(digest, forms)))
@@ -156,7 +156,7 @@ class PodRestart:
             Write(manifest, manifest.after),
         ]
 
-    def _note_old(self, clock: Clock) -> None:
+    def _note_old(self, clock: Deadline) -> None:
         self._old_instances = {each.identity for each in self._supervisor.candidates(self._pod)}
         self._old_logs = self._supervisor.traces.log_files()
 
@@ -211,7 +211,7 @@ class PodStandby(PodRestart):
     def log(self) -> list[str]:
         return self._supervisor.log()
 
-    def end(self) -> Callable[[Clock], None]:
+    def end(self) -> Callable[[Deadline], None]:
         return PodEnd(self._supervisor.traces, self.instance()).wait_until_gone
 
 

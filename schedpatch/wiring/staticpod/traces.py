@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from schedpatch.host import Clock, Host, Instance
+from schedpatch.host import Deadline, Host, Instance
 from schedpatch.model import Supervision
 from schedpatch.wiring.staticpod.pod import Pod
 
@@ -107,11 +107,11 @@ class PodEnd:
     def is_awaited(self) -> bool:
         return bool(self._dirs or self._processes)
 
-    def wait_for_exit(self, clock: Clock) -> None:
+    def wait_for_exit(self, clock: Deadline) -> None:
         if scheduler := self._scheduler:
             clock.until(lambda: not scheduler.alive(), GRACE_SECONDS, eager=True)
 
-    def wait(self, clock: Clock) -> None:
+    def wait(self, clock: Deadline) -> None:
         """Until the kubelet would start a namesake at once.
 
         It deletes the containers' logs in the very pass that finishes the pod, but not every time. Failing
@@ -133,7 +133,7 @@ class PodEnd:
                 clock.until(finished, RELIST_SECONDS)
                 time.sleep(UNMOUNT_SECONDS)
 
-    def wait_until_gone(self, clock: Clock) -> None:
+    def wait_until_gone(self, clock: Deadline) -> None:
         """Until the kubelet has let go of it. One that lags may restart a pod whose manifest has gone."""
         if self._dirs:
             clock.until(self._has_lost_its_folder)

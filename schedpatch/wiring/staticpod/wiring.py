@@ -1,7 +1,6 @@
 """Wiring for a scheduler that the kubelet runs from a manifest."""
 
 import posixpath
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,19 @@ from schedpatch.config import documents
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import version_in_image
 from schedpatch.host import Host
-from schedpatch.model import Displaced, Edit, Finding, KubeVersion, Needs, Node, Refused, Supervision, refusal
+from schedpatch.model import (
+    Displaced,
+    Edit,
+    Finding,
+    KubeVersion,
+    LaunchRequirements,
+    Node,
+    Refused,
+    Supervision,
+    advise,
+    command,
+    refusal,
+)
 from schedpatch.wiring import yaml_edit
 from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
 from schedpatch.wiring.staticpod import pod_checks, pod_edit, probes, standby
@@ -30,7 +41,7 @@ class Site:
     evidence: tuple[str, ...]
     manifest: str
     config_dir: str
-    lasting: str
+    persistence_note: str
     admin_kubeconfigs: tuple[str, ...]
     regenerators: tuple[str, ...] = ()
     settings_files: tuple[str, ...] = ()
@@ -69,7 +80,7 @@ class StaticPod:
             wiring_files=(site.manifest,),
             base_flags=self._unwired.flags,
             flags=self._pod.flags,
-            lasting=site.lasting,
+            persistence_note=site.persistence_note,
             base_image=self._unwired.image,
             image=self._pod.image,
             user=self._pod.user or 0,
@@ -95,7 +106,7 @@ class StaticPod:
     def regenerator(self) -> None:
         return None
 
-    def rewire(self, needs: Needs | None, *, config_changed: bool) -> Rewiring:
+    def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         manifest = self._site.manifest
         wanted = self._unwired if needs is None else self._wired(needs)
         if needs and not config_changed and self._already_meets(needs, wanted):
@@ -106,7 +117,7 @@ class StaticPod:
         return Rewiring(edits, bool(edits), pod_edit.displaced_in(wanted) or Displaced(), findings)
 
     def _written(self, pod: Pod) -> tuple[bytes, list[Finding]]:
-        manifest, remarks = self._site.manifest, [each.waived() for each in self._kubelet.faults]
+        manifest, remarks = self._site.manifest, [each.as_warning() for each in self._kubelet.faults]
         try:
             return yaml_edit.rewrite(self._content, manifest, pod.data), remarks
         except Refused:
@@ -120,7 +131,7 @@ class StaticPod:
             Finding("warning", "reformatted", message, manifest),
         ]
 
-    def _wired(self, needs: Needs) -> Pod:
+    def _wired(self, needs: LaunchRequirements) -> Pod:
         if needs.image and needs.image.binary and self._unwired.binary_index > 0:
             image, wrapper = needs.image.ref, self._unwired.argv[0]
             message = f"{image} lacks {wrapper}, which this manifest runs the scheduler through"
@@ -135,7 +146,7 @@ class StaticPod:
                 )
         return pod_edit.wire(self._unwired, needs, self._site.config_dir, set(self._broken_mounts(needs)))
 
-    def _already_meets(self, needs: Needs, wanted: Pod) -> bool:
+    def _already_meets(self, needs: LaunchRequirements, wanted: Pod) -> bool:
         """However it is spelt, since the distro may have written it from its own settings."""
         annotations = self._pod.annotations
         if pod_edit.HANDOVER in annotations or annotations.get(pod_edit.DIGEST) not in (None, needs.digest):
@@ -144,7 +155,7 @@ class StaticPod:
         paths = (*needs.files, *needs.mounts, *self._displaced.added_mounts, *configs)
         return pod_edit.runs_alike(self._pod, wanted, paths)
 
-    def _broken_mounts(self, needs: Needs) -> Iterator[str]:
+    def _broken_mounts(self, needs: LaunchRequirements) -> Iterator[str]:
         """Faulty mounts of the file that ours replaces; left in, they would keep the pod from starting."""
         for name in needs.flags.keys() & self._unwired.flags.keys() & set(pod_edit.PATH_FLAGS):
             mount = self._unwired.mount_over(self._unwired.flags[name])
@@ -201,7 +212,7 @@ def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:
         remedy = (
             "Remove that flag."
             if path in node.config_files
-            else f"Merge it: schedpatch apply -f {shlex.quote(path)}"
+            else advise("Merge it: {}", command("apply", "-f", path))
         )
         findings.append(Finding("warning", "repeated-config", message, where, remedy))
     return findings

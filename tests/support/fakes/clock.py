@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 
-from schedpatch.host.clock import Clock
+from schedpatch.host.deadline import Deadline
 
 STEP_SECONDS = 0.5
 
@@ -30,7 +30,7 @@ class FakeClock:
                     if vars(module).get(attribute) is real:
                         monkeypatch.setattr(module, attribute, fake)
         # A poll takes a whole step, which keeps a long timeout cheap.
-        monkeypatch.setattr(Clock, "pause", lambda _, seconds: self.sleep(STEP_SECONDS))
+        monkeypatch.setattr(Deadline, "pause", lambda _, seconds: self.sleep(STEP_SECONDS))
 
     def monotonic(self):
         return self.now

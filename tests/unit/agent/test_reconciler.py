@@ -8,7 +8,7 @@ import pytest
 from schedpatch.agent import backoff
 from schedpatch.agent.inputs import Input
 from schedpatch.agent.watched import WatchedFiles
-from schedpatch.host.clock import ChangeFailed, Clock, Interrupted
+from schedpatch.host.deadline import ChangeFailed, Deadline, Interrupted
 from schedpatch.operations import reports
 from schedpatch.operations.patch_options import PatchOptions
 from schedpatch.store import lock
@@ -49,7 +49,7 @@ def fail_changes(monkeypatch, error):
     def check(clock):
         raise error
 
-    monkeypatch.setattr(Clock, "check", check)
+    monkeypatch.setattr(Deadline, "check", check)
 
 
 def test_with_nothing_to_do_nothing_is_written(node, patched, volume):

@@ -225,7 +225,7 @@ def test_a_bug_exits_5_with_the_files_put_back(node, monkeypatch):
 def test_one_installers_patch_never_silently_replaces_anothers(node):
     node.run("apply", "-f", "-", stdin="parallelism: 4")
     node.run("apply", "-f", "-", stdin="parallelism: 4")
-    assert "-f stdin=" in node.run("apply", "-f", "-", stdin="parallelism: 5", status=2).stderr
+    assert "--file stdin=-" in node.run("apply", "-f", "-", stdin="parallelism: 5", status=2).stderr
     node.run("apply", "-f", "scoring=-", stdin="percentageOfNodesToScore: 5")
     assert "replaced" in node.run("apply", "--scoring", "most-allocated", "--json").codes
 

@@ -114,7 +114,7 @@ def test_a_folder_where_the_policy_should_be(sample, tmp_path):
     node.path(POLICY).mkdir(parents=True)
     add_flag(node, f"--policy-config-file={POLICY}")
     mount(node, POLICY, kind="DirectoryOrCreate")
-    assert "apply -f" in remedies(node)["config-missing"]
+    assert "apply with -f" in remedies(node)["config-missing"]
     node.run("apply", "-f", "-", stdin=POLICY_TEXT)
     assert "--policy-config-file" not in node.read(MANIFEST).replace('"policy-config-file"', "")
     assert "NodeResourcesMostAllocated" in node.read(CONFIG)

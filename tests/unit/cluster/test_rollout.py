@@ -6,10 +6,10 @@ import pytest
 
 from schedpatch.cluster import rollout
 from schedpatch.cluster.members import Member, Report, holder_host, node_of
-from schedpatch.cluster.rollout import Turn
+from schedpatch.cluster.rollout import RolloutRequest
 from schedpatch.model import NotYet, Refused
 
-TURN = Turn("a", "new", leader_last=True)
+TURN = RolloutRequest("a", "new", leader_last=True)
 K3S = replace(TURN, restarts_api_server=True, outage_seconds=360)
 
 
@@ -38,7 +38,7 @@ RULES = {
     "a failure halts the rest": (FOLLOWER, FAILED, TURN, "rollout-halted"),
     "unless forced": (FOLLOWER, FAILED, replace(TURN, force=True), None),
     "another input is not halted": (FOLLOWER, FAILED, replace(TURN, input="newer"), None),
-    "nor is a repair": (FOLLOWER, member("b"), Turn("a", ""), None),
+    "nor is a repair": (FOLLOWER, member("b"), RolloutRequest("a", ""), None),
     "a peer left down in mid-change": (FOLLOWER, member("b", "changing", pod_ready=False), TURN, "peer-down"),
     "or left with no pod": (FOLLOWER, member("b", "changing", pod_ready=None), TURN, "peer-down"),
     "a stranded peer": (FOLLOWER, member("b", "stranded", pod_ready=False), TURN, "peer-down"),

@@ -150,7 +150,10 @@ def test_a_users_dead_policy_flag_is_refused_with_the_way_to_migrate(node):
 def test_openrc_is_never_restarted_from_a_container(sample):
     host = Host(sample("k3s-openrc").root, live=False)
     [service] = services.matching(host, "k3s")
-    assert supervisor_for(host, ServerSettings.read(host, "k3s", service)).absence().code == "not-live"
+    assert (
+        supervisor_for(host, ServerSettings.read(host, "k3s", service)).why_cannot_restart().code
+        == "not-live"
+    )
 
 
 @pytest.mark.parametrize("text", ["node-label: [\n", "- a\n", "kube-scheduler-arg:\n"])

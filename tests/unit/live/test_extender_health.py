@@ -60,7 +60,9 @@ def test_a_dead_one_is_an_error_even_if_it_may_be_ignored(node):
 
 @pytest.mark.parametrize("name", ["kubeadm-1.34", "k3s", "k3s-openrc"])
 def test_a_skip_in_the_log_counts_for_five_minutes(live, extender, name, monkeypatch):
-    monkeypatch.setattr(OpenRC, "absence", ServiceSupervisor.absence)  # It is refused under any root but `/`.
+    monkeypatch.setattr(
+        OpenRC, "why_cannot_restart", ServiceSupervisor.why_cannot_restart
+    )  # It is refused under any root but `/`.
     node = live(name)
     node.apply(f"--extender=csi={extender}")
 

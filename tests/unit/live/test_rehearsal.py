@@ -216,8 +216,14 @@ def test_only_the_static_pods_own_binary_is_run(node, scene, reason):
             lambda node: node.api.forbidden.add("nodes"),
             "the API server could not be asked for the nodes (nodes is forbidden)",
         ),
-        (lambda node: setattr(node.binary, "crash", "no CRD"), "the trial scheduler exited: Error: no CRD"),
-        (lambda node: setattr(node.binary, "hangs", True), "the trial scheduler did not start within 10 s"),
+        (
+            lambda node: setattr(node.binary, "crash", "no CRD"),
+            "the simulated scheduler exited: Error: no CRD",
+        ),
+        (
+            lambda node: setattr(node.binary, "hangs", True),
+            "the simulated scheduler did not start within 10 s",
+        ),
         (lambda node: node.events.before("say Rehearsing", node.stop.set), "interrupted"),
     ],
 )

@@ -28,7 +28,7 @@ RESTARTS = ("run systemctl restart", "run rc-service k3s restart")
 @pytest.fixture(params=["k3s", "k3s-openrc"])
 def server(request, live, monkeypatch):
     # OpenRC is refused under any root but `/`.
-    monkeypatch.setattr(OpenRC, "absence", ServiceSupervisor.absence)
+    monkeypatch.setattr(OpenRC, "why_cannot_restart", ServiceSupervisor.why_cannot_restart)
     return live(request.param)
 
 

@@ -137,7 +137,7 @@ def test_this_node_is_taken_as_found_and_not_as_last_reported(patched):
 
     found = of_cluster(patched)
 
-    assert [member.report.condition for member in found.members] == ["drifted"]
+    assert [member.report.condition for member in found.cluster.members] == ["drifted"]
     assert {"drift", "not-in-effect"} <= set(codes(found))
 
 

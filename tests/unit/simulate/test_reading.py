@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from schedpatch.model import Refused
-from schedpatch.trial.snapshot import files, objects
-from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER
+from schedpatch.simulator.snapshot import files, objects
+from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER
 from tests.support.clusters import item, listing, node, nodes, pod
 from tests.support.samples import schedpatch
 

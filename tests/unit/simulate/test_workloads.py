@@ -5,9 +5,9 @@ import json
 import pytest
 
 from schedpatch.model import Refused
-from schedpatch.trial import resources, scenario, workloads
-from schedpatch.trial.snapshot.objects import Objects
-from schedpatch.trial.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+from schedpatch.simulator import resources, scenario, workloads
+from schedpatch.simulator.snapshot.objects import Objects
+from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
 from tests.support.clusters import deployment, item, listing, nodes, pod, pod_spec
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding
-from schedpatch.trial import volumes
-from schedpatch.trial.cluster import Object, key_of
-from schedpatch.trial.snapshot.objects import Objects
-from schedpatch.trial.workloads import TEMPLATE_HASH
+from schedpatch.simulator import volumes
+from schedpatch.simulator.cluster import Object, key_of
+from schedpatch.simulator.snapshot.objects import Objects
+from schedpatch.simulator.workloads import TEMPLATE_HASH
 
 _MIRROR = "kubernetes.io/config.mirror"
 _SPREAD_OWNERS = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}

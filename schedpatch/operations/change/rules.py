@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from schedpatch.cluster.rollout import LEASE_SECONDS
+from schedpatch.model import Code
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Queueing:
 
 
 @dataclass(frozen=True)
-class Policy:
+class ChangeRules:
     queueing: Queueing
     stopped_by: frozenset[str] | None = None
     """The codes of the errors that stop it; any other is only a warning. None is all of them."""
@@ -33,16 +34,16 @@ class Policy:
     """It does without a writable state folder, the kubelet's settings, and the manifest's layout."""
     skips_damaged_state: bool = False
 
-    def is_stopped_by(self, code: str) -> bool:
+    def is_stopped_by(self, code: Code) -> bool:
         return self.stopped_by is None or code in self.stopped_by
 
 
-APPLY = Policy(Queueing(patience=60), replaces_lost_base=True, confirms=True, needs_health=True)
+APPLY = ChangeRules(Queueing(patience=60), replaces_lost_base=True, confirms=True, needs_health=True)
 RESTART = replace(APPLY, always_restarts=True)
-REPAIR = Policy(Queueing())
+REPAIR = ChangeRules(Queueing())
 # It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
 _CANNOT_START = frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})
-UNDO = Policy(
+UNDO = ChangeRules(
     Queueing(patience=LEASE_SECONDS + 5, overrides_objections=True),
     stopped_by=_CANNOT_START | {"volume-missing", "volume-type", "dead-gate", "unknown-flag"},
     goes_back=True,

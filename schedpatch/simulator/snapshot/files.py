@@ -14,9 +14,9 @@ from schedpatch.config.documents import encoding_of
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
 from schedpatch.model import Refused, refusal
-from schedpatch.trial.snapshot import yaml_stream
-from schedpatch.trial.snapshot.objects import Objects, malformed
-from schedpatch.trial.snapshot.shapes import Kind
+from schedpatch.simulator.snapshot import yaml_stream
+from schedpatch.simulator.snapshot.objects import Objects, malformed
+from schedpatch.simulator.snapshot.shapes import Kind
 
 MOST_BYTES = 4 * 2**30
 STDIN = "-"

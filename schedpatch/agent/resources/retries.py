@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from schedpatch.agent.backoff import retry_delay
-from schedpatch.agent.resources.listing import Asked, Listing
+from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.cluster.resources import REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.host import secrets
@@ -34,20 +34,20 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Setback:
+class Retry:
     verdict: Verdict
     since: float
     due: float
 
 
-class Setbacks:
+class RetrySchedule:
     def __init__(self) -> None:
-        self._by_form: dict[tuple[str, str], Setback] = {}
+        self._by_form: dict[tuple[str, str], Retry] = {}
 
-    def get(self, asked: Asked) -> Setback | None:
+    def get(self, asked: DesiredResource) -> Retry | None:
         return self._by_form.get(asked.key)
 
-    def follow(self, listing: Listing, applied: Iterable[Asked]) -> None:
+    def follow(self, listing: Listing, applied: Iterable[DesiredResource]) -> None:
         """Forget what is over, and recall from its status a rollback from before the agent's own restart."""
         both = {one.key for each in listing.asked for one in (each, each.last_good) if one}
         for asked in listing.asked:
@@ -61,7 +61,7 @@ class Setbacks:
         live = both - {each.key for each in applied}
         self._by_form = {key: each for key, each in self._by_form.items() if key in live}
 
-    def refused(self, asked: Asked, error: SchedpatchError) -> None:
+    def refused(self, asked: DesiredResource, error: SchedpatchError) -> None:
         """Any check may pass later, as when an extender has started. Only the binary's word is final."""
         now, earlier = monotonic(), self.get(asked)
         verdict = Verdict.of(WAITING, error)
@@ -69,9 +69,9 @@ class Setbacks:
             verdict = replace(verdict, state=REFUSED)
         since = earlier.since if earlier and earlier.verdict.reason == verdict.reason else now
         verdict = replace(verdict, rollbacks=earlier.verdict.rollbacks if earlier else 0)
-        self._by_form[asked.key] = Setback(verdict, since, now + retry_delay(now - since))
+        self._by_form[asked.key] = Retry(verdict, since, now + retry_delay(now - since))
 
-    def rolled_back(self, asked: Asked, error: SchedpatchError) -> None:
+    def rolled_back(self, asked: DesiredResource, error: SchedpatchError) -> None:
         earlier = self.get(asked)
         count = 1 + (earlier.verdict.rollbacks if earlier else 0)
         outlook = "It is not tried again until it changes."
@@ -81,6 +81,6 @@ class Setbacks:
         verdict = Verdict.of(ROLLED_BACK, failure)
         self._rest(asked, replace(verdict, message=f"{verdict.message} {outlook}", rollbacks=count))
 
-    def _rest(self, asked: Asked, verdict: Verdict) -> None:
+    def _rest(self, asked: DesiredResource, verdict: Verdict) -> None:
         minutes = dict(enumerate(ROLLBACK_RETRY_MINUTES, 1)).get(verdict.rollbacks, math.inf)
-        self._by_form[asked.key] = Setback(verdict, monotonic(), monotonic() + 60 * minutes)
+        self._by_form[asked.key] = Retry(verdict, monotonic(), monotonic() + 60 * minutes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from schedpatch.trial.cluster import Object, key_of
+from schedpatch.simulator.cluster import Object, key_of
 
 CLAIMS, VOLUMES = "persistentvolumeclaims", "persistentvolumes"
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from schedpatch.agent.resources.listing import Asked, Listing
-from schedpatch.agent.resources.setbacks import Setback, Setbacks, Verdict
+from schedpatch.agent.resources.listing import DesiredResource, Listing
+from schedpatch.agent.resources.retries import Retry, RetrySchedule, Verdict
 from schedpatch.cluster import rollout
 from schedpatch.cluster.resources import APPLIED, HELD, PENDING, REFUSED, ROLLED_BACK, WAITING
 from schedpatch.model import Patch, Refused
@@ -13,15 +13,15 @@ _HELD = "was removed or changed by hand on this node, and stays so until the res
 
 
 @dataclass(frozen=True)
-class Standing:
+class ResourceStates:
     listing: Listing
     recorded: Mapping[str, Patch]
     held: frozenset[str]
-    setbacks: Setbacks
+    setbacks: RetrySchedule
     refusals: dict[str, Refused] = field(default_factory=dict)
     """Of the forms that make no config, alone or beside those of older resources."""
 
-    def verdict(self, asked: Asked) -> Verdict:
+    def verdict(self, asked: DesiredResource) -> Verdict:
         if asked.form.problem:
             return Verdict.of(REFUSED, asked.form.problem)
         if asked.name in self.held:
@@ -35,18 +35,18 @@ class Standing:
             return own.verdict
         return self._from_peers(asked) or (own.verdict if own else Verdict(PENDING))
 
-    def _from_peers(self, asked: Asked) -> Verdict | None:
+    def _from_peers(self, asked: DesiredResource) -> Verdict | None:
         for peer in self.listing.peers(asked):
             if peer.state == ROLLED_BACK:
                 return Verdict(
-                    WAITING, rollout.HALTED, f"was rolled back on {peer.name}, so it is not tried here"
+                    WAITING, "rollout-halted", f"was rolled back on {peer.name}, so it is not tried here"
                 )
             if self.listing.leads and peer.state == WAITING and peer.reason not in rollout.OBJECTIONS:
                 message = f"the leader waits for {peer.name}: {peer.message}"
-                return Verdict(WAITING, rollout.FOLLOWERS_FIRST, message)
+                return Verdict(WAITING, "standbys-first", message)
         return None
 
-    def forms(self, asked: Asked) -> Sequence[Patch | None]:
+    def forms(self, asked: DesiredResource) -> Sequence[Patch | None]:
         """What the node would have for it, the best first. A bad edit thus costs no restart."""
         recorded = self.recorded.get(asked.name)
         if asked.name in self.held:
@@ -56,15 +56,15 @@ class Standing:
         fallback = recorded or (asked.last_good.form.patch if asked.last_good else None)
         return [fallback] if is_stuck else [asked.form.patch, fallback]
 
-    def untried(self) -> list[Asked]:
+    def untried(self) -> list[DesiredResource]:
         return [offer for offer, setback in self._offers() if setback is None]
 
-    def retries(self) -> list[tuple[float, Asked]]:
+    def retries(self) -> list[tuple[float, DesiredResource]]:
         """With the time at which each is due, the earliest first."""
         timed = ((setback.due, offer) for offer, setback in self._offers() if setback)
         return sorted(timed, key=lambda each: each[0])
 
-    def _offers(self) -> list[tuple[Asked, Setback | None]]:
+    def _offers(self) -> list[tuple[DesiredResource, Retry | None]]:
         offers = []
         for asked in self.listing.asked:
             verdict, own, good = self.verdict(asked), self.setbacks.get(asked), asked.last_good

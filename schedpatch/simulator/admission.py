@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from schedpatch.model import Finding
-from schedpatch.trial.cluster import Object
-from schedpatch.trial.snapshot.objects import Objects
+from schedpatch.simulator.cluster import Object
+from schedpatch.simulator.snapshot.objects import Objects
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"

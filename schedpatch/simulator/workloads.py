@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from schedpatch.model import Finding, refusal
-from schedpatch.trial import admission, volumes
-from schedpatch.trial.cluster import Object, key_of
-from schedpatch.trial.snapshot.objects import Objects, check_count, identify
-from schedpatch.trial.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
+from schedpatch.simulator import admission, volumes
+from schedpatch.simulator.cluster import Object, key_of
+from schedpatch.simulator.snapshot.objects import Objects, check_count, identify
+from schedpatch.simulator.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
 
 TEMPLATE_HASH = "pod-template-hash"
 _HASH = "simulated"

@@ -23,7 +23,7 @@ _NEVER = ("config", "secure-port", "port", "address", "bind-address", "master")
 
 
 @dataclass(frozen=True)
-class Trial:
+class SchedulerSetup:
     """A scheduler binary, and what to run it with."""
 
     binary: str
@@ -38,31 +38,33 @@ class Trial:
     """The certificates that it trusts by default, if not this machine's."""
 
 
-def arguments(trial: Trial, sandbox: Sandbox, server: str, *, keep_election: bool = False) -> list[str]:
+def arguments(
+    setup: SchedulerSetup, sandbox: Sandbox, server: str, *, keep_election: bool = False
+) -> list[str]:
     """The command line, whose files are put into `sandbox`."""
     flags = {
         name: value
-        for name, value in {**trial.flags, **trial.rendering.needs.flags}.items()
-        if (name in trial.rendering.needs.flags or name.startswith(_BEARING)) and name not in _NEVER
+        for name, value in {**setup.flags, **setup.rendering.needs.flags}.items()
+        if (name in setup.rendering.needs.flags or name.startswith(_BEARING)) and name not in _NEVER
         if keep_election or not name.startswith("leader-elect")
         # A path would be one inside the pod.
         if value is not None and not value.startswith("/") and not name.endswith(("-file", "-dir"))
     }
-    flags |= {"config": _config(trial, sandbox, server, keep_election), "secure-port": "0"}
-    flags |= {"port": "0"} if trial.version.minor <= LAST_WITH_PORT_FLAG else {}
+    flags |= {"config": _config(setup, sandbox, server, keep_election), "secure-port": "0"}
+    flags |= {"port": "0"} if setup.version.minor <= LAST_WITH_PORT_FLAG else {}
     return [f"--{name}={value}" for name, value in flags.items()]
 
 
-def _config(trial: Trial, sandbox: Sandbox, server: str, keep_election: bool) -> str:
+def _config(setup: SchedulerSetup, sandbox: Sandbox, server: str, keep_election: bool) -> str:
     def stored(data: object) -> str:
         return sandbox.file(json.dumps(data).encode())
 
-    files = {name: documents.load(Source(name, text)) for name, text in trial.rendering.files.items()}
+    files = {name: documents.load(Source(name, text)) for name, text in setup.rendering.files.items()}
     config = files[CONFIG_FILE]
     holder = files.get(POLICY_FILE, config)
     if holder.pop("extenders", None):
         is_old = config["apiVersion"].rpartition("/")[2] in schema.OLD_EXTENDER_APIS
-        holder["extenders"] = [_in_nanoseconds(each) if is_old else each for each in trial.extenders]
+        holder["extenders"] = [_in_nanoseconds(each) if is_old else each for each in setup.extenders]
     if POLICY_FILE in files:
         config["algorithmSource"]["policy"]["file"]["path"] = stored(holder)
     kubeconfig = {
@@ -75,7 +77,7 @@ def _config(trial: Trial, sandbox: Sandbox, server: str, keep_election: bool) ->
     config["clientConnection"] = {"kubeconfig": stored(kubeconfig), **_JSON, **_UNTHROTTLED}
     if not keep_election:
         config["leaderElection"] = {"leaderElect": False}
-    if trial.version.minor <= LAST_WITH_PLAIN_PORT:  # A config cannot turn that port off.
+    if setup.version.minor <= LAST_WITH_PLAIN_PORT:  # A config cannot turn that port off.
         with socket.create_server(("127.0.0.1", 0)) as free:
             config["healthzBindAddress"] = config["metricsBindAddress"] = f"127.0.0.1:{free.getsockname()[1]}"
     return stored(config)

@@ -7,8 +7,8 @@ from time import monotonic
 from schedpatch.agent.backoff import Backoff, backing_off
 from schedpatch.agent.pending_input import LEADER_PATIENCE_SECONDS
 from schedpatch.agent.resources import selection
-from schedpatch.agent.resources.listing import Asked
-from schedpatch.agent.resources.standing import Standing
+from schedpatch.agent.resources.listing import DesiredResource
+from schedpatch.agent.resources.states import ResourceStates
 from schedpatch.cluster import rollout
 from schedpatch.cluster.resources import PENDING
 from schedpatch.model import Finding, NotYet, Patch, Refused, SchedpatchError, State, errors_in, is_resource
@@ -23,7 +23,7 @@ RETRIES_AT_ONCE = 8
 
 
 @dataclass
-class Intake:
+class BatchApplier:
     session: Session
     backoff: Backoff
     run: Callable[[Request], object]
@@ -33,7 +33,7 @@ class Intake:
     _awaited: list[str] = field(default_factory=list)
     _awaited_since: float = 0.0
 
-    def step(self, wiring: Wiring, state: State, standing: Standing, judge: selection.Judge) -> bool:
+    def step(self, wiring: Wiring, state: State, standing: ResourceStates, judge: selection.Judge) -> bool:
         """Returns whether anything was tried. Raises what keeps every resource waiting."""
 
         def choice(offered: Sequence[Patch]) -> selection.Choice:
@@ -73,7 +73,7 @@ class Intake:
         self._objection, self._awaited = None, []
         return True
 
-    def _batch(self, standing: Standing) -> dict[str, Asked]:
+    def _batch(self, standing: ResourceStates) -> dict[str, DesiredResource]:
         due = [each for when, each in standing.retries() if when <= monotonic()]
         batch = standing.untried() or due[:RETRIES_AT_ONCE]
         suspects = [each for each in batch if each.name in self.suspects]
@@ -82,12 +82,16 @@ class Intake:
         return {each.name: each for each in half or batch}
 
     @staticmethod
-    def _set_back(standing: Standing, batch: dict[str, Asked], refusals: dict[str, Refused]) -> bool:
+    def _set_back(
+        standing: ResourceStates, batch: dict[str, DesiredResource], refusals: dict[str, Refused]
+    ) -> bool:
         for name in batch.keys() & refusals.keys():
             standing.setbacks.refused(batch[name], refusals[name])
         return not batch.keys().isdisjoint(refusals)
 
-    def _note_rollback(self, standing: Standing, batch: dict[str, Asked], failure: SchedpatchError) -> None:
+    def _note_rollback(
+        self, standing: ResourceStates, batch: dict[str, DesiredResource], failure: SchedpatchError
+    ) -> None:
         if not batch or self.session.stop.is_set():
             self.backoff.note_try()
             raise failure
@@ -96,7 +100,7 @@ class Intake:
             standing.setbacks.rolled_back(next(iter(batch.values())), failure)
 
     def _await_turn(
-        self, wiring: Wiring, standing: Standing, batch: dict[str, Asked], request: Request
+        self, wiring: Wiring, standing: ResourceStates, batch: dict[str, DesiredResource], request: Request
     ) -> None:
         if self.backoff.is_resting:
             raise backing_off("the files while they are being changed")
@@ -114,15 +118,15 @@ class Intake:
             self._awaited, self._awaited_since = behind, monotonic()
         if behind and monotonic() - self._awaited_since < LEADER_PATIENCE_SECONDS:
             message = f"this scheduler leads, so it goes after {', '.join(behind)}"
-            raise NotYet(Finding("error", rollout.FOLLOWERS_FIRST, message))
+            raise NotYet(Finding("error", "standbys-first", message))
         if self._objection:  # Asking costs far less than the checks that come before a turn.
             turn.ask_again(self.session, wiring, request, self._objection)
 
-    def _is_about_the_turn(self, refused: Refused, batch: dict[str, Asked]) -> bool:
+    def _is_about_the_turn(self, refused: Refused, batch: dict[str, DesiredResource]) -> bool:
         """Such a refusal is no resource's fault."""
         codes = {each.code for each in errors_in(refused.findings)}
-        if rollout.HALTED in codes:
+        if "rollout-halted" in codes:
             self.suspects, self._objection = set(batch), None
         elif codes & set(rollout.OBJECTIONS):
             self._objection = refused
-        return isinstance(refused, NotYet) or bool(codes & {rollout.HALTED, "interrupted", "backing-off"})
+        return isinstance(refused, NotYet) or bool(codes & {"rollout-halted", "interrupted", "backing-off"})

@@ -25,7 +25,7 @@ class Interrupted(ChangeFailed):
 
 
 @dataclass
-class Clock:
+class Deadline:
     timeout: float
     stop: threading.Event = field(default_factory=threading.Event)
     wake: threading.Event = field(default_factory=threading.Event)

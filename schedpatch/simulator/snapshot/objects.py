@@ -11,9 +11,9 @@ import msgspec
 
 from schedpatch.config.documents import dig, quote
 from schedpatch.model import Refused, refusal
-from schedpatch.trial import resources
-from schedpatch.trial.cluster import Object, key_of
-from schedpatch.trial.snapshot.shapes import Controller, Kind
+from schedpatch.simulator import resources
+from schedpatch.simulator.cluster import Object, key_of
+from schedpatch.simulator.snapshot.shapes import Controller, Kind
 
 MOST = {"nodes": 10_000, "pods": 300_000}
 """Twice what Kubernetes supports."""

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from schedpatch.cluster.connect import Connect
-from schedpatch.host import ChangeFailed, Clock, Instance
-from schedpatch.model import Gap, Rendering
+from schedpatch.host import ChangeFailed, Deadline, Instance
+from schedpatch.model import Code, Gap, Rendering
 from schedpatch.wiring.protocol import Restart, Wiring
 
 T = TypeVar("T")
 
 
 @dataclass(kw_only=True)
-class Watch:
+class RestartMonitor:
     """A restart, and waits that end the moment it goes wrong."""
 
     restart: Restart
     endpoint: str
-    clock: Clock
+    deadline: Deadline
     settle_seconds: float = 0
     progress: Callable[[str], None] = lambda step: None
     guard: Callable[[], None] = lambda: None
@@ -28,7 +28,7 @@ class Watch:
     def wait_for_instance(self) -> Instance:
         if instance := self.until(self.restart.instance):
             return instance
-        raise ChangeFailed(f"no new scheduler process started within {self.clock.timeout:g} s")
+        raise ChangeFailed(f"no new scheduler process started within {self.deadline.timeout:g} s")
 
     def until(self, condition: Callable[[], T | None], limit: float | None = None) -> T | None:
         def watched() -> T | None:
@@ -37,20 +37,20 @@ class Watch:
                 raise ChangeFailed(f"the scheduler crashed: {error}")
             return condition()
 
-        return self.clock.until(watched, limit)
+        return self.deadline.until(watched, limit)
 
 
 @dataclass(kw_only=True)
-class Proof(Watch):
+class ProofContext(RestartMonitor):
     wiring: Wiring
     """As the change has left it."""
     rendering: Rendering | None
     connect: Connect
     canary_was_bound: bool | None
     """Before the change. None if there is to be no canary."""
-    is_stopped_by: Callable[[str], bool]
+    is_stopped_by: Callable[[Code], bool]
 
-    def fault(self, code: str, message: str) -> Gap:
+    def fault(self, code: Code, message: str) -> Gap:
         """Fails the change, unless it is an undo, which nothing may keep from going back."""
         if self.is_stopped_by(code):
             raise ChangeFailed(message)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from schedpatch.trial.cluster import Object
+from schedpatch.simulator.cluster import Object
 
 NAMESPACE = "default"
 IMAGE = "schedpatch.invalid/never-run"

@@ -9,15 +9,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from schedpatch.host import sandbox
-from schedpatch.trial import isolation
-from schedpatch.trial.cluster import Cluster, serving
+from schedpatch.simulator import isolation
+from schedpatch.simulator.cluster import Cluster, serving
 from schedpatch.wiring import logs
 
 POLL_SECONDS = 0.05
 _NODES_SEEN = re.compile(r"no nodes available|\b0/(\d+) nodes are available")
 
 
-class NotRun(Exception):
+class SimulationUnavailable(Exception):
     """The trial says nothing about the config, for this reason."""
 
 
@@ -36,33 +36,42 @@ class Scheduler:
     stop: threading.Event
 
     def check(self) -> None:
-        """Raises `NotRun` if there is no use in waiting for it."""
+        """Raises `SimulationUnavailable` if there is no use in waiting for it."""
         if self.stop.is_set():
-            raise NotRun("interrupted")
+            raise SimulationUnavailable("interrupted")
         if self.process.poll() is not None:
-            raise NotRun(f"the trial scheduler exited: {logs.last_error(self.box.output().splitlines())}")
+            raise SimulationUnavailable(
+                f"the simulated scheduler exited: {logs.last_error(self.box.output().splitlines())}"
+            )
 
 
 @contextlib.contextmanager
 def running(
-    trial: isolation.Trial, cluster: Cluster, stop: threading.Event, memory_bytes: int = sandbox.MEMORY_BYTES
+    setup: isolation.SchedulerSetup,
+    cluster: Cluster,
+    stop: threading.Event,
+    memory_bytes: int = sandbox.MEMORY_BYTES,
 ) -> Iterator[Scheduler]:
-    """Raises `NotRun`."""
+    """Raises `SimulationUnavailable`."""
     with serving(cluster) as server, sandbox.Sandbox() as box:
-        roots = {"SSL_CERT_FILE": box.file(trial.roots), "SSL_CERT_DIR": "/dev/null"} if trial.roots else {}
-        arguments = isolation.arguments(trial, box, server)
+        roots = {"SSL_CERT_FILE": box.file(setup.roots), "SSL_CERT_DIR": "/dev/null"} if setup.roots else {}
+        arguments = isolation.arguments(setup, box, server)
         try:
-            process = box.start(trial.binary, arguments, {**trial.environment, **roots}, memory_bytes)
+            process = box.start(setup.binary, arguments, {**setup.environment, **roots}, memory_bytes)
         except OSError as error:
-            raise NotRun(sandbox.cannot_start(error)) from error
+            raise SimulationUnavailable(sandbox.cannot_start(error)) from error
         yield Scheduler(process, box, stop)
 
 
 def place(
-    trial: isolation.Trial, cluster: Cluster, pods: Collection[str], patience: float, stop: threading.Event
+    setup: isolation.SchedulerSetup,
+    cluster: Cluster,
+    pods: Collection[str],
+    patience: float,
+    stop: threading.Event,
 ) -> Placement:
-    """A scheduler that decides nothing for `patience` seconds is given up on. Raises `NotRun`."""
-    with running(trial, cluster, stop) as scheduler:
+    """Place the pods, giving up after `patience` seconds of silence. Raises `SimulationUnavailable`."""
+    with running(setup, cluster, stop) as scheduler:
         waiting, deadline = set(pods), time.monotonic() + patience
         while waiting and time.monotonic() < deadline:
             cluster.news.wait(POLL_SECONDS)
@@ -71,7 +80,7 @@ def place(
             if decided := {pod for pod in waiting if pod in cluster.bound or _is_turned_down(cluster, pod)}:
                 waiting, deadline = waiting - decided, time.monotonic() + patience
         if not cluster.listed.is_set():
-            raise NotRun(f"the trial scheduler did not start within {patience:g} s")
+            raise SimulationUnavailable(f"the simulated scheduler did not start within {patience:g} s")
     silence = f"the scheduler came to no decision within {patience:g} s"
     reasons = {pod: cluster.reasons.get(pod, silence) for pod in pods if pod not in cluster.bound}
     return Placement({pod: cluster.bound[pod] for pod in pods if pod in cluster.bound}, reasons)

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
-from schedpatch.trial.cluster import Object
+from schedpatch.simulator.cluster import Object
 
 _UNITS = {"cpu": 1000, "memory": 1}
 

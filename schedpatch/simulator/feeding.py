@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from schedpatch.host import sandbox
-from schedpatch.trial import volumes
-from schedpatch.trial.cluster import Cluster, Object, key_of, reason_in
-from schedpatch.trial.isolation import Trial
-from schedpatch.trial.placement import POLL_SECONDS, NotRun, Placement, Scheduler, running
+from schedpatch.simulator import volumes
+from schedpatch.simulator.cluster import Cluster, Object, key_of, reason_in
+from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.simulator.placement import POLL_SECONDS, Placement, Scheduler, SimulationUnavailable, running
 
 WINDOW = 256
 """Pods on offer at once: enough to keep the scheduler busy, yet it soon hears of each binding."""
@@ -27,22 +27,22 @@ _UNREADABLE = re.compile(
 _ASIDES = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
 
 
-class Unreadable(NotRun):
+class Unreadable(SimulationUnavailable):
     """The scheduler cannot decode one of the objects."""
 
 
 def place_in_order(
-    trial: Trial,
+    setup: SchedulerSetup,
     objects: Mapping[str, Sequence[Object]],
     pods: Sequence[Object],
     progress: Callable[[int], None],
     stop: threading.Event,
 ) -> Placement:
-    """Add `pods` to `objects`. `progress` is told how many have been decided. Raises `NotRun`."""
+    """Place `pods` among `objects`, and tell `progress` how many are done. Raises `SimulationUnavailable`."""
     feed = _Feed(objects, pods)
     memory_bytes = sandbox.MEMORY_BYTES + BYTES_PER_OBJECT * (len(pods) + sum(map(len, objects.values())))
     waiting = [key_of(pod) for pod in pods]
-    with running(trial, feed, stop, memory_bytes) as scheduler:
+    with running(setup, feed, stop, memory_bytes) as scheduler:
 
         def is_ready() -> bool:
             has_lists = {"nodes", "pods"} <= feed.watching.keys() and all(list(feed.watching.values()))
@@ -73,7 +73,7 @@ def _wait(
                 re.split(r'\\?"(?:\)| logger=| reflector=|$)', complaint[1])[0].replace("\\", "")
             )
         elif time.monotonic() > deadline:
-            raise NotRun(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
+            raise SimulationUnavailable(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
 
 
 class _Feed(Cluster):
