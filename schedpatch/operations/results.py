@@ -1,6 +1,5 @@
 """What an operation tells its caller. These are the Python API's results and, in camel case, the JSON."""
 
-import codecs
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from typing import Any, Literal
 
 from schedpatch.cluster.members import Member
 from schedpatch.cluster.resources import Resource
+from schedpatch.config.documents import decode_leniently
 from schedpatch.host import secrets
 from schedpatch.model import Edit, Finding, Node, Owner, errors_in
 from schedpatch.operations.change.job import Change
@@ -190,10 +190,8 @@ def diff_of(edit: Edit) -> str:
 
 
 def _lines(content: bytes | None) -> list[str]:
-    content = content or b""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Masked whole, since a secret's name may be on a line that the diff leaves out.
-    return secrets.mask(content.decode("utf-16" if wide else "utf-8-sig", "replace")).splitlines()
+    return secrets.mask(decode_leniently(content or b"")).splitlines()
 
 
 def _outcome(change: Change) -> dict[str, Any]:

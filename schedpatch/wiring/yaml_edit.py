@@ -4,7 +4,6 @@ A load and dump, even a round-trip one, normalises indentation, line ends and wr
 only says where each value is, and the differences are spliced into the text.
 """
 
-import codecs
 import copy
 import difflib
 import json
@@ -19,8 +18,6 @@ from ruamel.yaml.error import YAMLError
 from schedpatch.config import documents
 from schedpatch.config.documents.parser import events_in
 from schedpatch.model import Refused, refusal
-
-_ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass
@@ -65,10 +62,8 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
     old = _parsed(content, path)
     if old == data:
         return content
-    mark = next(filter(content.startswith, _ENCODINGS), b"")
-    encoding = _ENCODINGS.get(mark, "utf-8")
     try:
-        edited = mark + _editor(content[len(mark) :].decode(encoding)).edit(old, data).encode(encoding)
+        edited = documents.encode_like(content, _editor(documents.decode(content, path).text).edit(old, data))
         if _parsed(edited, path) == data:
             return edited
     except (Refused, UnicodeError, YAMLError):

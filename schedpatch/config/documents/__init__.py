@@ -1,7 +1,7 @@
 """YAML and JSON as Kubernetes reads them, as trees that know where each entry was written."""
 
-import codecs
 import io
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -24,20 +24,31 @@ from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
 __all__ += ["ENDINGS", "choose_from", "closest", "did_you_mean", "encoding_of", "mappings_in", "quote"]
+__all__ += ["decode_leniently", "encode_like"]
 __all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
 
 ENDINGS = (".yaml", ".yml", ".json")
-# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
-_ENCODINGS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 # Dates, base-60 numbers and two reserved keys: text to Go, but not to every YAML 1.1 reader.
 _AMBIGUOUS = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9].*|[-+]?[0-9][0-9_]*(:[0-9]+)+(\.[0-9_]*)?|=|<<|\?.*")
 
 
 def encoding_of(data: bytes) -> str:
-    return next((encoding for marks, encoding in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
+    """Return the encoding that the byte order mark names. Without a mark, Kubernetes reads only UTF-8."""
+    encoding = json.detect_encoding(data)
+    return encoding if encoding in ("utf-16", "utf-32") else "utf-8-sig"
+
+
+def decode_leniently(data: bytes) -> str:
+    """Decode a file in order to search or show it, replacing any bytes that are not text."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def encode_like(original: bytes, text: str) -> bytes:
+    """Encode `text` with the encoding, byte order mark and byte order of `original`."""
+    encoding = json.detect_encoding(original)
+    if encoding in ("utf-16", "utf-32"):
+        return f"\ufeff{text}".encode(f"{encoding}-{'le' if original[0] == 0xFF else 'be'}")
+    return text.encode(encoding)
 
 
 def decode(data: bytes, name: str) -> Source:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
+from schedpatch.config.documents import decode_leniently
 from schedpatch.host import Host, atomic
 from schedpatch.model import Edit, Finding, Node, Plan, Refused, advise
 from schedpatch.model.remedies import UNINSTALL
@@ -62,7 +63,7 @@ def _still_named(path: str, referrer: str) -> Finding:
 
 
 def mentions(content: bytes | None, path: str) -> bool:
-    return any(path.encode(encoding) in (content or b"") for encoding in ("utf-8", "utf-16-le", "utf-16-be"))
+    return path in decode_leniently(content or b"")
 
 
 def referrer_among(host: Host, wiring: Sequence[str], others: Sequence[str], path: str) -> str | None:

@@ -117,11 +117,12 @@ def test_patches_that_only_the_config_still_holds_are_not_silently_dropped(sampl
     node.run("status")
 
 
-def test_a_config_that_a_utf_16_neighbour_names_is_kept(sample):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_config_that_a_neighbour_in_another_encoding_names_is_kept(sample, encoding):
     node = sample("kubeadm-1.34")
     node.run(*CSI)
     second = node.read(MANIFEST).replace("name: kube-scheduler", "name: second-scheduler")
-    node.write("/etc/kubernetes/manifests/second.yaml", second.encode("utf-16"))
+    node.write("/etc/kubernetes/manifests/second.yaml", f"\ufeff{second}".encode(encoding))
     assert "config-kept" in node.run("uninstall", "--json").codes
     assert node.path(CONFIG).exists()
 

@@ -42,6 +42,8 @@ LAYOUTS = {
     "bom": lambda text: "\ufeff" + text,
     "utf-16-le": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-32-le": lambda text: codecs.BOM_UTF32_LE + text.encode("utf-32-le"),
+    "utf-32-be": lambda text: codecs.BOM_UTF32_BE + text.encode("utf-32-be"),
     "no final newline": lambda text: text.removesuffix("\nstatus: {}\n"),
     "quoted": lambda text: re.sub(r"- (--.*)", r'- "\1"', text),
     "two-word flags": lambda text: re.sub(r"    - (--[\w-]*(?:config|address))=", r"    - \1\n    - ", text),
@@ -57,8 +59,7 @@ FLOW = ("flow lists", "json", "json on one line")
 
 
 def lines(content):
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if wide else "utf-8").splitlines()
+    return content.decode(json.detect_encoding(content)).splitlines()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -81,6 +82,15 @@ def test_an_edit_is_minimal_and_its_undo_exact(sample, layout):
     shutil.rmtree(node.path(STATE))
     node.run("uninstall")
     assert node.snapshot() == pristine
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_an_edit_keeps_the_byte_order_mark_and_shows_a_readable_diff(sample, encoding):
+    node = sample("kubeadm-1.34")
+    node.write(MANIFEST, f"\ufeff{node.read(MANIFEST)}".encode(encoding))
+    assert "+    - --bind-address=0.0.0.0" in node.run("plan", *PATCHES).stdout
+    node.run("apply", *PATCHES)
+    assert node.path(MANIFEST).read_bytes().decode(encoding).startswith("\ufeffapiVersion")
 
 
 @pytest.mark.parametrize("empty", ["", " null", " {}"])
