@@ -13,8 +13,8 @@ from schedpatch.config.convert.lift import LOCK_FIELDS, as_v1
 from schedpatch.config.documents import Map, Place, Report, dump, load, mappings_in
 from schedpatch.config.documents.reading import read_first
 from schedpatch.config.documents.references import tls_files
-from schedpatch.config.merging.carry import NODE_FIELDS
 from schedpatch.config.merging.layers import merge_layers
+from schedpatch.config.merging.node_settings import NODE_FIELDS
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, TYPE_META
 from schedpatch.config.tables.versions import POLICY
 from schedpatch.model import Adoption, Base, Finding, Patch, Refused, Source, Target, refusal

@@ -16,7 +16,7 @@ from schedpatch.config.convert.lower import lower
 from schedpatch.config.convert.to_policy import take_policy
 from schedpatch.config.documents import Map, Place, Report, clone, dump
 from schedpatch.config.documents.references import tls_files
-from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.merging import launch
 from schedpatch.config.merging.layers import Merged, merge_layers
 from schedpatch.config.merging.merge import merge
@@ -151,7 +151,7 @@ def _write(config: Map, default_profile: str, context: Context, config_dir: str)
     if api in (POLICY, "v1alpha1"):
         policy = take_policy(config, context)
         as_policy = context.in_format(POLICY)
-        Reader(report, as_policy.dialect, converting=True).conform(policy, schema.POLICY_FILE)
+        SchemaReader(report, as_policy.dialect, converting=True).conform(policy, schema.POLICY_FILE)
         check_policy(policy, as_policy)
         if api == POLICY:
             _refuse_settings(config, report)
@@ -165,7 +165,7 @@ def _write(config: Map, default_profile: str, context: Context, config_dir: str)
         if config["profiles"] == [{"schedulerName": schema.DEFAULT_PROFILE}]:
             del config["profiles"]
     config.update(apiVersion=f"{versions.GROUP}/{api}", kind=versions.KIND)
-    Reader(report, context.dialect, converting=True, open_ended=context.open_ended).conform(
+    SchemaReader(report, context.dialect, converting=True, open_ended=context.open_ended).conform(
         config, schema.CONFIG
     )
     check_config(config, context)

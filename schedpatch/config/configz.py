@@ -16,7 +16,7 @@ from schedpatch.config.checks.profiles import runs_anywhere
 from schedpatch.config.checks.whole import PROFILE_KEYS
 from schedpatch.config.convert.lift import LOCK_FIELDS
 from schedpatch.config.documents import dig, load, mappings_in, nanoseconds_in, plain, quote
-from schedpatch.config.documents.shapes import reads_arguments
+from schedpatch.config.documents.schema_reader import reads_arguments
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, EXTENDER, TLS_DATA
 from schedpatch.config.tables.versions import Dialect
@@ -59,7 +59,7 @@ def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVers
     ]
 
 
-def unseen(rendering: Rendering, version: KubeVersion) -> str | None:
+def unverified_reason(rendering: Rendering, version: KubeVersion) -> str | None:
     """What /configz cannot confirm."""
     if CONFIG_FILE not in rendering.files:
         return f"on Kubernetes 1.{version.minor} /configz does not show the Policy"

@@ -31,7 +31,7 @@ class Setting(NamedTuple):
     value: str
 
 
-def parsed(spec: str) -> Setting:
+def parse_setting(spec: str) -> Setting:
     """`NAME.FIELD=VALUE`. An empty value removes the field."""
     if not (match := _SPEC.fullmatch(spec.strip())):
         remedy = "Write it like csi.httpTimeout=5s."

@@ -10,7 +10,7 @@ from schedpatch.config import presets, urls
 from schedpatch.config.checks.context import is_label_key
 from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
 from schedpatch.config.documents.reading import identify, read_pasted
-from schedpatch.config.merging.carry import CANCELLED_FLAGS, NODE_FIELDS
+from schedpatch.config.merging.node_settings import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND

@@ -62,7 +62,7 @@ def patch_name(name: str) -> str:
     return RESOURCE_PREFIX + name
 
 
-def resolved(name: str, spec: Any, read: ReadConfigMap) -> dict[str, Any]:
+def inline_ca_bundle(name: str, spec: Any, read: ReadConfigMap) -> dict[str, Any]:
     """The spec with a `caBundle` in place of any `caConfigMap`, so that it depends on nothing else."""
     extender, where = _typed(name, spec).extender, _where(name, "spec.extender.caConfigMap")
     if not (extender and (source := extender.ca_config_map)):

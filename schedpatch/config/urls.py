@@ -35,7 +35,7 @@ def without_password(url: str) -> str:
     return re.sub(r"^([^/]*//).*@", r"\1***@", url)
 
 
-def identity(url: str) -> str:
+def canonical(url: str) -> str:
     """The scheduler drops trailing slashes before it appends a verb."""
     return url.rstrip("/")
 

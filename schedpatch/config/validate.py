@@ -10,9 +10,9 @@ from schedpatch.config.checks.whole import check_config, check_policy
 from schedpatch.config.documents import Map, Place, Report, quote, references
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, is_policy, read_first
-from schedpatch.config.documents.shapes import Reader
-from schedpatch.config.merging.carry import apply_election_flags
+from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
+from schedpatch.config.merging.node_settings import apply_election_flags
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
 from schedpatch.config.tables.versions import POLICY, Dialect, since
@@ -75,7 +75,7 @@ def _conform(document: Document, fields: schema.Struct, context: Context, *, len
     for place in (*document.duplicates, *document.overrides):
         say("duplicate-key", place, "is given twice", "Keep one of them. A key brought in by << counts.")
     mapping: Map = document.value
-    Reader(context.report, context.dialect, lenient=lenient, open_ended=context.open_ended).conform(
+    SchemaReader(context.report, context.dialect, lenient=lenient, open_ended=context.open_ended).conform(
         mapping, fields
     )
     return mapping

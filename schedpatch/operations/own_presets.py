@@ -6,7 +6,7 @@ from pathlib import Path
 from schedpatch.config.convert.lift import as_v1
 from schedpatch.config.documents import ENDINGS, Map, Place, Report
 from schedpatch.config.documents.parser import parse
-from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.presets import Preset
 from schedpatch.config.tables import schema
 from schedpatch.host import Host
@@ -60,7 +60,7 @@ def _preset(name: str, file: Path) -> Preset:
     document = next(parse(source, Place(str(file), 1, patch=name)), None) if source else None
     data, report = document.value if document else None, Report()
     if isinstance(data, Map):
-        Reader(report).conform(data, _FILE)
+        SchemaReader(report).conform(data, _FILE)
     report.raise_errors()
     if not (isinstance(data, Map) and data.get("extender")):
         remedy = "Put the extender's settings under the key extender, as `schedpatch presets` prints them."

@@ -108,7 +108,7 @@ class PatchOptions:
 
 def _take(option: str, value: str, given: PatchInput, own: OwnPresets) -> None:
     if option == "set":
-        given.settings.append(extender_settings.parsed(value))
+        given.settings.append(extender_settings.parse_setting(value))
     elif option != "binary":
         given.patches.append(_patch(option, value, given, own))
     elif any(each.image and not each.binary for each in given.patches):

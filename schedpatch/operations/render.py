@@ -67,7 +67,7 @@ def from_node(session: Session, given: PatchInput, form: str) -> tuple[str, list
         raise Refused(*(replace(each, forceable=False) for each in remarks))
     target, patches = target_for(wiring, state, found, desired.patches), list(desired.patches)
     for source in filter(None, (found.config, found.policy)):
-        if mounts := mounts_for(references.salvage(source), partial(on_host, wiring)):
+        if mounts := mounts_for(references.read_leniently(source), partial(on_host, wiring)):
             patches.append(Patch(source.name, source.name, mounts=mounts))
     text, findings = _written(write, replace(target, base=replace(found, is_unwired=True)), patches)
     return text, [*remarks, *findings]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from schedpatch.config import documents
 from schedpatch.config.documents import Map, Place
 from schedpatch.config.documents.parser import parse
-from schedpatch.config.merging.carry import NODE
+from schedpatch.config.merging.node_settings import NODE_FLAGS
 from schedpatch.config.tables.schema import TYPE_META
 from schedpatch.host import secrets
 from schedpatch.model import Finding, Patch, Rendering, Source
@@ -125,6 +125,6 @@ def _source(written: Place, place: Place) -> tuple[Kind, str]:
         return "schedpatch", ""
     if place.patch:
         return "patch", place.patch
-    if place.source == NODE.source:
+    if place.source == NODE_FLAGS.source:
         return ("flag", place.path) if place.path else ("node", "")
     return "base", place.position

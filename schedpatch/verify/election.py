@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import parse_bool, parse_duration, references
-from schedpatch.config.merging.carry import ELECTION_FLAGS_WIN
+from schedpatch.config.merging.node_settings import ELECTION_FLAGS_WIN
 from schedpatch.model import KubeVersion, Refused, Source
 from schedpatch.verify import access, in_force
 from schedpatch.wiring.protocol import Wiring
@@ -56,7 +56,7 @@ def leading_host(wiring: Wiring) -> str | None:
 
 
 def given(flags: Mapping[str, str], config: Source | None, version: KubeVersion | None) -> Election:
-    written = references.salvage(config).get("leaderElection", {}) if config else {}
+    written = references.read_leniently(config).get("leaderElection", {}) if config else {}
     flags = flags if not (config and version) or version.minor in ELECTION_FLAGS_WIN else {}
     elects = parse_bool(flags.get("leader-elect", ""))
     duration = flags.get("leader-elect-lease-duration") or written.get("leaseDuration") or ""

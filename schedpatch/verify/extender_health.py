@@ -92,8 +92,8 @@ def _events(connect: Connect) -> list[str]:
 def _complained_of(
     extender: Extender, in_use: Sequence[Extender], complaints: Sequence[str]
 ) -> Finding | None:
-    url = urls.identity(extender.get("urlPrefix", ""))
-    others = (urls.identity(each.get("urlPrefix", "")) for each in in_use)
+    url = urls.canonical(extender.get("urlPrefix", ""))
+    others = (urls.canonical(each.get("urlPrefix", "")) for each in in_use)
     longer = "".join(rf"(?!{re.escape(each)}(?![\w.:-]))" for each in others if len(each) > len(url))
     about_it = re.compile(rf"{longer}{re.escape(url)}(?![\w.:-])")  # Another's URL may begin with this one.
     for line in reversed(complaints):

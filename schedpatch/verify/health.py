@@ -89,7 +89,9 @@ def loaded(wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
         ]
         return Loaded(tuple(stale), f"/configz could not be read ({error})", read=False)
     version = node.known_version()
-    return Loaded(tuple(configz.differences(rendering, shown, version)), configz.unseen(rendering, version))
+    return Loaded(
+        tuple(configz.differences(rendering, shown, version)), configz.unverified_reason(rendering, version)
+    )
 
 
 def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pytest
 
 from schedpatch.config import patches
 from schedpatch.config.compose import compose
-from schedpatch.config.configz import differences, unseen
+from schedpatch.config.configz import differences, unverified_reason
 from schedpatch.model import POLICY_FILE, Base, Source
 from tests.lab.binaries import SCHEDULER_VERSIONS
 
@@ -35,7 +35,7 @@ def test_the_csi_extender_is_loaded_and_configz_tells_a_changed_weight(bench, ve
     assert differences(rendering, run.configz, target.version) == []
     if POLICY_FILE in rendering.files:
         assert "Creating extender with config {URLPrefix:http://127.0.0.1:8889 " in run.log
-        assert "Policy" in unseen(rendering, target.version)
+        assert "Policy" in unverified_reason(rendering, target.version)
         changed = compose(
             bench.target(version), Base(), [edited(CSI, "kind:", "enableProfiling: true\nkind:")]
         )

@@ -90,7 +90,7 @@ class Lister:
 
     def _form(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> ParsedSpec:
         try:
-            spec = specs.resolved(name, spec, configmap)
+            spec = specs.inline_ca_bundle(name, spec, configmap)
             key = digest(json.dumps(spec, sort_keys=True).encode())[:16]
             if known := self._forms.get((name, key)):
                 return known

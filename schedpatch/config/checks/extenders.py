@@ -17,7 +17,7 @@ def check_extenders(extenders: list[Map], context: Context) -> None:
     seen: dict[tuple[str, ...], Map] = {}
     for extender in extenders:
         _check_extender(extender, context)
-        calls = (urls.identity(extender.get("urlPrefix", "")), *(extender.get(verb, "") for verb in _VERBS))
+        calls = (urls.canonical(extender.get("urlPrefix", "")), *(extender.get(verb, "") for verb in _VERBS))
         if (first := seen.setdefault(calls, extender)) is not extender:
             message = f"repeats the extender at {first.place.position}, so it is called twice for each pod"
             context.report.warn("duplicate-extender", extender.place, message, "Keep one of them.")

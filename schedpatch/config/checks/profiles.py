@@ -6,7 +6,7 @@ from schedpatch.config.checks import arguments, names
 from schedpatch.config.checks.context import Context
 from schedpatch.config.checks.extenders import ignored_resources
 from schedpatch.config.documents import Map, Report, dig, named, quote
-from schedpatch.config.documents.shapes import reads_arguments
+from schedpatch.config.documents.schema_reader import reads_arguments
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables import plugins as in_tree
 from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, SCORERS, listed

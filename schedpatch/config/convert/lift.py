@@ -20,7 +20,7 @@ from schedpatch.config.documents import (
     nanoseconds_in,
     quote,
 )
-from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import EARLY_APIS
 from schedpatch.config.tables.versions import POLICY, Dialect
@@ -39,10 +39,10 @@ def lift(
     """`default_profile` is the name for a profile that has none."""
     if api == "v1alpha1" and not document.place.patch:
         # What the node's scheduler ignored must not come into force by being converted.
-        Reader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
+        SchemaReader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
     extenders = mappings_in(document.get("extenders"))
     spellings = [extender.at("enableHttps") for extender in extenders if "enableHttps" in extender]
-    reader = Reader(
+    reader = SchemaReader(
         report, lenient=api in (POLICY, "v1alpha1"), open_ended=open_ended and api in (None, "v1")
     )
     reader.conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)

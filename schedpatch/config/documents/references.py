@@ -8,7 +8,7 @@ from schedpatch.config.convert.lift import as_v1
 from schedpatch.config.documents.reading import read_first
 from schedpatch.config.documents.report import Report
 from schedpatch.config.documents.scalars import parse_bool
-from schedpatch.config.documents.shapes import Reader
+from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.documents.tree import Map, Place, dig
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.versions import since
@@ -30,13 +30,13 @@ class PolicyLocation:
         return self.path or f"ConfigMap {self.namespace}/{self.configmap}"
 
 
-def salvage(source: Source) -> Map:
+def read_leniently(source: Source) -> Map:
     """Whatever in the file fits some version's schema."""
     try:
         document: Map = read_first(source).value
     except Refused:
         return Map(Place(source.name))
-    Reader(Report()).conform(document, schema.CONFIG)
+    SchemaReader(Report()).conform(document, schema.CONFIG)
     return document
 
 
@@ -47,7 +47,7 @@ def policy_location(
     if config is None:
         return policy_in_flags(flags)
     from_flags = policy_in_flags(flags) if version.minor in POLICY_FLAGS_BEAT_CONFIG else None
-    return from_flags or policy_in_config(salvage(config))
+    return from_flags or policy_in_config(read_leniently(config))
 
 
 def policy_in_flags(flags: Mapping[str, str]) -> PolicyLocation | None:
@@ -67,12 +67,12 @@ def policy_in_config(config: Map) -> PolicyLocation | None:
 
 
 def kubeconfig_in(config: Source) -> str | None:
-    return salvage(config).dig("clientConnection", "kubeconfig") or None
+    return read_leniently(config).dig("clientConnection", "kubeconfig") or None
 
 
 def profiles_in(config: Source) -> dict[str, dict[str, Any]]:
     """By name. A v1alpha1 config is its own profile."""
-    document = salvage(config)
+    document = read_leniently(config)
     only = {key: document[key] for key in schema.PROFILE if key in document}
     profiles = document.get("profiles") or [only]
     return {profile.get("schedulerName") or schema.DEFAULT_PROFILE: profile for profile in profiles}
@@ -80,7 +80,7 @@ def profiles_in(config: Source) -> dict[str, dict[str, Any]]:
 
 def files_named(config: Source) -> list[str]:
     """The kubeconfig, the Policy file and the extenders' TLS files."""
-    document = salvage(config)
+    document = read_leniently(config)
     paths = [
         document.dig("clientConnection", "kubeconfig"),
         document.dig("algorithmSource", "policy", "file", "path"),
@@ -96,4 +96,4 @@ def tls_files(document: Map) -> list[tuple[str, Place]]:
 
 def extenders_in(source: Source) -> list[dict[str, Any]]:
     """The extenders of a config or a Policy, spelt as in v1."""
-    return [as_v1(extender) for extender in salvage(source).get("extenders", ())]
+    return [as_v1(extender) for extender in read_leniently(source).get("extenders", ())]

@@ -11,7 +11,7 @@ from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, read_first, read_pasted
 from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, policy_in_config, policy_in_flags
-from schedpatch.config.merging import carry
+from schedpatch.config.merging import node_settings
 from schedpatch.config.merging.merge import merge
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.config.tables.versions import (
@@ -50,22 +50,22 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy or base.adoption))
     document = config.document if config else None
-    flags = carry.settings_in_flags(target, report, base=document, has_policy=bool(policy))
+    flags = node_settings.settings_in_flags(target, report, base=document, has_policy=bool(policy))
     lift(flags, None, _default_name(config.document) if config else DEFAULT_PROFILE, report)
     if config:
         lift(config.document, config.api, DEFAULT_PROFILE, report, open_ended=open_ended)
     node = merge([flags, config.document] if config else [flags], report)
-    node.setdefault("profiles", [Map(carry.NODE, schedulerName=DEFAULT_PROFILE)])
+    node.setdefault("profiles", [Map(node_settings.NODE_FLAGS, schedulerName=DEFAULT_PROFILE)])
     default_profile = _default_name(node)
     if policy:
         lift(policy.document, POLICY, default_profile, report)
         if config and config.api in accepted_apis(target.version.minor):
             _yield_to_policy(node, target.version.minor, report)
         node = merge([node, policy.document], report)
-    forced = carry.apply_election_flags(node, target.flags, target.version.minor, report)
+    forced = node_settings.apply_election_flags(node, target.flags, target.version.minor, report)
     if "leaderElect" not in node.section("leaderElection"):
-        node["leaderElection"].put("leaderElect", True, carry.NODE)
-    carry.set_kubeconfig(node, target, report, base=config.document.place if config else None)
+        node["leaderElection"].put("leaderElect", True, node_settings.NODE_FLAGS)
+    node_settings.set_kubeconfig(node, target, report, base=config.document.place if config else None)
 
     added = [layer for patch in patches if patch.text for layer in _read_patch(patch, report)]
     has_policy = any(layer and layer.api == POLICY for layer in (policy, *added))
@@ -77,7 +77,7 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
         lift(layer.document, layer.api, default_profile, report, open_ended=open_ended and not is_confined)
         if is_confined:
             confine(layer.document, report)
-        carry.keep_node_settings(layer.document, node, forced, target, report)
+        node_settings.keep_node_settings(layer.document, node, forced, target, report)
         _drop_empty_sections(layer.document)
     by_patch = groupby((layer.document for layer in added), lambda document: document.place.patch)
     documents = {name: list(each) for name, each in by_patch}
@@ -174,7 +174,7 @@ def _policy_in_force(
         report.error("policy-missing", config.document.at("algorithmSource"), message, "Restore the Policy.")
     elif in_flags:
         message = f"name a Policy that was not read, so nothing is carried over from it: {in_flags}"
-        report.warn("policy-missing", carry.NODE, message, "Give it with -f to keep it.")
+        report.warn("policy-missing", node_settings.NODE_FLAGS, message, "Give it with -f to keep it.")
     return None
 
 

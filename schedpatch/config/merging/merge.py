@@ -133,7 +133,7 @@ def _merge_extenders(lists: list[list[Map]], report: Report) -> list[Map]:
 
 
 def _url(extender: Map) -> str:
-    return urls.identity(extender.get("urlPrefix", ""))
+    return urls.canonical(extender.get("urlPrefix", ""))
 
 
 def _moves(extenders: list[Map], report: Report) -> dict[str, str]:

@@ -48,7 +48,7 @@ def _is_alike(preset: Mapping[str, Any], extender: Mapping[str, Any]) -> bool:
         return not managed.isdisjoint(_managed(extender))
     if urls.url_problem(url := extender.get("urlPrefix", "")):
         return False
-    ours, theirs = urlsplit(preset["urlPrefix"]), urlsplit(urls.identity(url))
+    ours, theirs = urlsplit(preset["urlPrefix"]), urlsplit(urls.canonical(url))
     return (ours.port, ours.path) == (theirs.port, theirs.path)
 
 

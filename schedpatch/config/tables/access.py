@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from schedpatch.config.documents import Map
-from schedpatch.config.documents.references import salvage
+from schedpatch.config.documents.references import read_leniently
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.plugins import enabled_anywhere
 from schedpatch.config.tables.versions import ALWAYS, since
@@ -43,7 +43,7 @@ def stock_rules(version: KubeVersion) -> list[Rule]:
 
 def rules_for(source: Source, version: KubeVersion) -> list[Rule]:
     """What the out-of-tree plugins that this config enables need."""
-    return rules_in(salvage(source), version.minor)
+    return rules_in(read_leniently(source), version.minor)
 
 
 def rules_in(config: Map, minor: int) -> list[Rule]:

@@ -149,7 +149,7 @@ def files_in(flags: Mapping[str, str | None]) -> dict[str, str]:
     return {path: name for path, name in reversed(named) if path.startswith("/")}
 
 
-def misread(args: Sequence[str]) -> list[str]:
+def invalid_tokens(args: Sequence[str]) -> list[str]:
     """The tokens that stop the scheduler: a word that is no flag's value, and a long flag with one dash."""
     flags = scan(args)
     used = {index for flag in flags for index in range(flag.index, flag.index + flag.width)}

@@ -84,7 +84,7 @@ def target_for(wiring: Wiring, state: State, found: Base, patches: Sequence[Patc
 def _api_in_force(host: Host, node: Node) -> str | None:
     with contextlib.suppress(Refused):
         if config := host.source(f"{node.config_dir}/{CONFIG_FILE}"):
-            return str(references.salvage(config).get("apiVersion", "")).rpartition("/")[2]
+            return str(references.read_leniently(config).get("apiVersion", "")).rpartition("/")[2]
     return None
 
 

@@ -26,7 +26,7 @@ def settings_can_last(proposal: Proposal) -> list[Finding]:
 
 
 def _doomed(source: Source | None) -> Iterator[Finding]:
-    config = references.salvage(source or Source("", ""))
+    config = references.read_leniently(source or Source("", ""))
     if 0 < (qps := config.dig("clientConnection", "qps") or 0) < LEAST_QPS:
         message = f"clientConnection.qps is {qps:g}, too little to bind pods and keep a lease"
         yield Finding("error", "client-starved", message, remedy="The default is 50.", forceable=True)

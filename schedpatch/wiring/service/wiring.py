@@ -96,7 +96,7 @@ class SchedulerService:
                 service.file,
                 "Remove it.",
             )
-            for word in flags.misread(service.argv[1:])
+            for word in flags.invalid_tokens(service.argv[1:])
         )
         return [*stray, *repeated_config(service.argv[1:], self.node, service.file)]
 

@@ -25,7 +25,7 @@ def pod_faults(host: Host, pod: Pod, manifest: str) -> list[Finding]:
 def _structure_problems(pod: Pod) -> Iterator[tuple[Code, str, str]]:
     if not pod.image:
         yield "invalid-pod", "the scheduler container has no image", "Give it one."
-    for word in flags.misread(pod.scheduler_args) if is_stock(pod.image) else ():
+    for word in flags.invalid_tokens(pod.scheduler_args) if is_stock(pod.image) else ():
         message = (
             f"the scheduler takes {documents.quote(word.partition('=')[0])} for no flag, and exits at once"
         )

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from schedpatch.config.configz import differences, unseen
+from schedpatch.config.configz import differences, unverified_reason
 from schedpatch.config.documents import references
 from schedpatch.config.documents.references import PolicyLocation, policy_location
 from schedpatch.config.tables import access
@@ -105,7 +105,7 @@ def test_differences_hold_no_key_material():
 
 
 def test_a_policy_is_unseen():
-    assert [unseen(render(minor), KubeVersion(minor)) is None for minor in (8, 17, 19)] == [
+    assert [unverified_reason(render(minor), KubeVersion(minor)) is None for minor in (8, 17, 19)] == [
         False,
         False,
         True,

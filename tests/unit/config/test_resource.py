@@ -59,11 +59,11 @@ def test_of_a_configmap_only_the_certificates_are_taken():
     spec = {"extender": {"service": SERVICE, "caConfigMap": {"namespace": "acme", "name": "ca"}}}
     data = {("ca", "acme"): {"ca.crt": f"password: hunter2\n{PEM}"}}
 
-    whole = resource.resolved("r", spec, lambda *name: data[name])
+    whole = resource.inline_ca_bundle("r", spec, lambda *name: data[name])
 
     assert whole == {"extender": {"service": SERVICE, "caBundle": CA}}
     with pytest.raises(Refused, match=r"no certificate at ca\.crt in the ConfigMap acme/ca$"):
-        resource.resolved("r", spec, lambda *name: {"ca.crt": "password: hunter2"})
+        resource.inline_ca_bundle("r", spec, lambda *name: {"ca.crt": "password: hunter2"})
 
 
 @pytest.mark.parametrize(

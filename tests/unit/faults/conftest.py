@@ -29,7 +29,7 @@ SHORTCUTS = [
     (typer.testing, "_get_command", functools.cache(typer.testing._get_command)),
     (documents, "load", remembered(documents.load)),
     (documents, "dump", remembered(documents.dump)),
-    (references, "salvage", remembered(references.salvage)),
+    (references, "read_leniently", remembered(references.read_leniently)),
     (planning, "compose", remembered(planning.compose)),
     (os, "fsync", lambda descriptor: None),  # No power is cut; the order of syncs has its own test.
 ]

@@ -53,7 +53,7 @@ _BELONGS_UNDER = (
 
 
 @dataclass(frozen=True)
-class Reader:
+class SchemaReader:
     report: Report
     dialect: Dialect | None = None
     """None accepts the fields and spellings of every version."""

@@ -61,7 +61,7 @@ _ELECTORATE = {
     "resourceNamespace": "kube-system",
 }
 NODE_FIELDS = ("clientConnection.kubeconfig", *(f"leaderElection.{key}" for key in _ELECTORATE))
-NODE = Place("the scheduler's flags")
+NODE_FLAGS = Place("the scheduler's flags")
 
 
 def settings_in_flags(target: Target, report: Report, *, base: Map | None, has_policy: bool) -> Map:
@@ -81,11 +81,11 @@ def settings_in_flags(target: Target, report: Report, *, base: Map | None, has_p
 
 
 def _document(names: list[str], flags: Mapping[str, str], report: Report) -> Map:
-    document = Map(NODE)
+    document = Map(NODE_FLAGS)
     for name in names:
         if flags.get(name):
             (*parents, key), parse, _ = _SETTINGS[name]
-            place = NODE.key(f"--{name}")
+            place = NODE_FLAGS.key(f"--{name}")
             if (value := parse(flags[name])) is None:
                 message = f"{quote(flags[name])} is not a valid value"
                 report.error("bad-flag", place, message, "Correct the flag.")
@@ -96,7 +96,7 @@ def _document(names: list[str], flags: Mapping[str, str], report: Report) -> Map
 
 def _carry_plain_http(document: Map, flags: Mapping[str, str], report: Report) -> None:
     host, port = flags.get("address") or "0.0.0.0", flags.get("port") or PLAIN_HTTP_PORT
-    place = NODE.key("--port" if "port" in flags else "--address")
+    place = NODE_FLAGS.key("--port" if "port" in flags else "--address")
     if port == "0":
         host, port = "127.0.0.1", PLAIN_HTTP_PORT
         message = (
@@ -139,7 +139,7 @@ def set_kubeconfig(node: Map, target: Target, report: Report, *, base: Place | N
         report.note("kubeconfig", base, message)
     _drop_kubeconfig(client, target, report)
     if target.kubeconfig:
-        client.put("kubeconfig", target.kubeconfig, NODE)
+        client.put("kubeconfig", target.kubeconfig, NODE_FLAGS)
 
 
 def _drop_kubeconfig(client: Map, target: Target, report: Report) -> None:
