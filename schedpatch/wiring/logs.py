@@ -1,11 +1,18 @@
 """Reading a scheduler's log, and finding in it why it died."""
 
+import io
 import json
 import os
+import posixpath
 import re
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+import struct
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from schedpatch.host import Host
+from schedpatch.model import Refused
 
 TAIL_BYTES = 256 * 1024
 MAX_ERROR_LENGTH = 1000
@@ -45,16 +52,21 @@ def container_lines(text: str, since: float = 0) -> list[str]:
     return "".join(printed).splitlines()
 
 
-def recent(lines: Sequence[str], seconds: float) -> list[str]:
-    """Of lines with no time but klog's own, which is local and has no year."""
-    now = datetime.now()
-    first, last = (each.strftime("%m%d %H:%M:%S") for each in (now - timedelta(seconds=seconds), now))
-    within = all if first <= last else any  # The window may span New Year.
-    return [
-        line
-        for line in lines
-        if _KLOG_PREFIX.match(line) and within((first <= line[1:14], line[1:14] <= last))
-    ]
+def time_zone(host: Host, environment: Mapping[str, str]) -> tzinfo:
+    """Return the local time zone of a Go program on the node. An agent in a pod has a different one."""
+    name = environment.get("TZ", "/etc/localtime").removeprefix(":")
+    try:
+        content = host.read(posixpath.join("/usr/share/zoneinfo", name)) or b""
+        return ZoneInfo.from_file(io.BytesIO(content + b"\n"))  # It hangs if the last newline is missing.
+    except (Refused, ValueError, AssertionError, struct.error):  # Go falls back to UTC too.
+        return timezone.utc
+
+
+def recent(lines: Sequence[str], seconds: float, now: float, zone: tzinfo) -> list[str]:
+    """Return the klog lines of the last `seconds`. Their timestamps have neither a year nor a zone."""
+    # Listing every second is right even across New Year or a change to daylight saving time.
+    stamps = {f"{datetime.fromtimestamp(now - ago, zone):%m%d %H:%M:%S}" for ago in range(int(seconds) + 1)}
+    return [line for line in lines if line[1:14] in stamps and _KLOG_PREFIX.match(line)]
 
 
 def _time_of(record: str) -> float:

@@ -88,7 +88,7 @@ def matching(host: Host, pattern: str) -> list[Service]:
 
     units = sorted({name for folder in UNIT_FOLDERS for name in names(folder, ".service")})
     services = [unit(host, name) for name in units]
-    services += [_openrc(host, name) for name in names("/etc/init.d", "") if "." not in name]
+    services += [openrc_script(host, name) for name in names("/etc/init.d", "") if "." not in name]
     return [service for service in services if service]
 
 
@@ -129,7 +129,7 @@ def _settings(name: str, texts: Mapping[str, str]) -> dict[str, list[str]]:
     return settings
 
 
-def _openrc(host: Host, name: str) -> Service | None:
+def openrc_script(host: Host, name: str) -> Service | None:
     path = f"/etc/init.d/{name}"
     text = host.text(path)
     if "openrc-run" not in text.partition("\n")[0]:

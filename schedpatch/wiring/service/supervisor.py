@@ -51,7 +51,14 @@ class ServiceSupervisor(Supervisor):
 
     def _whole_log(self, seconds: float | None) -> list[str]:
         lines = logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
-        return logs.recent(lines, seconds) if seconds else lines
+        if not seconds:
+            return lines
+        # k3s overwrites its environment in /proc when it sets its title, so TZ is read from the service.
+        read = services.openrc_script if self.supervision.by == "openrc" else services.unit
+        zone = logs.time_zone(
+            self._host, service.environment if (service := read(self._host, self._name)) else {}
+        )
+        return logs.recent(lines, seconds, time.time(), zone)
 
     def _note_log_end(self) -> None:
         found = self._host.stat(self.supervision.logs) if self.supervision.logs else None

@@ -62,7 +62,7 @@ class Scheduler(Process):
         """Logs go by the wall clock."""
         when = time.time() - ago
         self._log(
-            f"{level}{time.strftime('%m%d %H:%M:%S', time.localtime(when))}.000000 1 x.go:1] {message}", when
+            f"{level}{time.strftime('%m%d %H:%M:%S', time.gmtime(when))}.000000 1 x.go:1] {message}", when
         )
 
     def end(self):
