@@ -1,1 +1,1 @@
-"""Patches, merging, conversion and validation. Pure: text in, text and findings out."""
+"""Parse, merge, convert and validate scheduler configs. Nothing here touches the node or the cluster."""

@@ -1,5 +1,6 @@
-"""Split a base into ordinary patches, and the little that only a base can say."""
+"""Split the node's base config into ordinary patches and a stub with what a patch cannot set."""
 
+import contextlib
 import difflib
 import itertools
 import re
@@ -20,21 +21,21 @@ from schedpatch.config.tables.versions import POLICY
 from schedpatch.model import Adoption, Base, Finding, Patch, Refused, Source, Target, refusal
 
 Locate = Callable[[str], str]
-"""The node's path for one that the scheduler uses."""
+"""Maps a path as the scheduler sees it to the path on the node."""
 ORIGIN = "the adopted "
-_LEFT_OUT = ("overridden", "duplicate-key", "policy-ignored", "policy-wins")
-_VAGUE = ("localhost", "scheduler", "api")
-_THE_NODES = (*NODE_FIELDS, *(f"leaderElection.{key}" for key in LOCK_FIELDS), "schedulerName")
+_LEFT_OUT_CODES = ("overridden", "duplicate-key", "policy-ignored", "policy-wins")
+_GENERIC = ("localhost", "scheduler", "api")
+_STUB_FIELDS = (*NODE_FIELDS, *(f"leaderElection.{key}" for key in LOCK_FIELDS), "schedulerName")
 
 
 def split(
     target: Target, base: Base, others: Sequence[Patch], adoption: Adoption, locate: Locate
 ) -> tuple[Adoption, list[Patch], list[Finding]]:
-    """Beside the `others`, the result makes the same config as the base does, or else it is refused.
+    """Return the stub, the new patches, and warnings about what they leave out of the base.
 
-    The findings say what of the base is not taken in.
+    Refuses unless, together with the `others`, they render the same config as the base does.
     """
-    wanted, report = _outcome(target, base, others), Report()
+    wanted, report = _render(target, base, others), Report()
     merged = merge_layers(target, base, others, report)
     patches: list[Patch] = []
 
@@ -49,72 +50,70 @@ def split(
     for each in merged.config.get("extenders", ()):
         mounts = mounts_for(Map(each.place, extenders=[each]), locate)
         document = {"extenders": [as_v1(each)]}
-        order.append(each.place.patch or add(_name(each), each.place.source, document, mounts=mounts))
-    adoption, extenders = replace(adoption, order=tuple(dict.fromkeys(order))), len(patches)
+        order.append(each.place.patch or add(_patch_name(each), each.place.source, document, mounts=mounts))
+    adoption, extender_count = replace(adoption, order=tuple(dict.fromkeys(order))), len(patches)
 
     if base.config:
-        config = _remainder(base.config, None, report.overridden)
+        config = _without_extenders(base.config, None, report.overridden)
         adoption = replace(adoption, stub=dump(_take_stub(config)))
         add("config", base.config.name, config)
     if base.policy:
-        add("policy", base.policy.name, _remainder(base.policy, POLICY, report.overridden) | {"kind": POLICY})
+        policy = _without_extenders(base.policy, POLICY, report.overridden)
+        add("policy", base.policy.name, policy | {"kind": POLICY})
 
     def differences(some: Sequence[Patch]) -> list[str]:
-        lines = difflib.unified_diff(wanted, _outcome(target, adoption.as_base(), [*others, *some]), n=0)
+        lines = difflib.unified_diff(wanted, _render(target, adoption.as_base(), [*others, *some]), n=0)
         return [line.strip() for line in lines if not line.startswith(("---", "+++", "@@"))]
 
-    for rest in patches[extenders:]:
-        try:
-            if not differences(without := [each for each in patches if each is not rest]):
+    for candidate in patches[extender_count:]:  # Drop those that change nothing.
+        with contextlib.suppress(Refused):
+            if not differences(without := [each for each in patches if each is not candidate]):
                 patches = without
-        except Refused:
-            continue
     if changed := differences(patches):
         message = f"cannot be split into patches that say the same ({'; '.join(changed[:4])})"
         remedy = "Leave it as the base, on top of which patches are merged."
-        raise refusal(
-            "not-adoptable", message, where=(base.config or base.policy or Source("", "")).name, remedy=remedy
-        )
-    left_out = [replace(each, severity="warning") for each in report.findings if each.code in _LEFT_OUT]
+        where = (base.config or base.policy or Source("", "")).name
+        raise refusal("not-adoptable", message, where=where, remedy=remedy)
+    left_out = [replace(each, severity="warning") for each in report.findings if each.code in _LEFT_OUT_CODES]
     return adoption, patches, left_out
 
 
 def mounts_for(document: Map, locate: Locate) -> dict[str, str]:
-    """The TLS files that the scheduler sees under another path than the node's."""
+    """Return the mounts needed for TLS files whose path in the pod differs from that on the node."""
     return {path: locate(path) for path, _ in tls_files(document) if locate(path) != path}
 
 
-def _name(extender: Map) -> str:
-    """Its preset's, or else the first word of its URL that says something."""
+def _patch_name(extender: Map) -> str:
+    """Name an extender after its preset, or else after the first distinctive word of its URL."""
     words = re.split(r"[/.:]+", urls.without_password(extender.get("urlPrefix", "")).lower())[1:]
-    telling = (word for word in words if re.fullmatch("[a-z][a-z0-9-]{2,62}", word) and word not in _VAGUE)
-    return presets.recognise(extender) or next(telling, "extender")
+    names = (word for word in words if re.fullmatch("[a-z][a-z0-9-]{2,62}", word) and word not in _GENERIC)
+    return presets.recognise(extender) or next(names, "extender")
 
 
-def _remainder(source: Source, expected: str | None, overridden: Collection[Place]) -> Map:
+def _without_extenders(source: Source, expected: str | None, overridden: Collection[Place]) -> Map:
     document: Map = read_first(source, expected).value
     document.discard("extenders")
     if isinstance(algorithm := document.get("algorithmSource"), Map) and algorithm.pop("policy", None):
         document.discard("algorithmSource")
-    _prune(document, overridden)
+    _remove_overridden(document, overridden)
     return document
 
 
-def _prune(value: Any, overridden: Collection[Place]) -> None:
-    """What a patch overrides in a base would be a conflict between two patches."""
+def _remove_overridden(value: Any, overridden: Collection[Place]) -> None:
+    """Remove the values that a patch overrides, which would conflict once both are patches."""
     if isinstance(value, Map):
         value.discard(*[key for key in value if value.at(key) in overridden])
     elif isinstance(value, list):
         value[:] = [each for each in value if not (isinstance(each, Map) and each.place in overridden)]
     for each in value.values() if isinstance(value, Map) else value if isinstance(value, list) else ():
-        _prune(each, overridden)
+        _remove_overridden(each, overridden)
 
 
 def _take_stub(config: Map) -> Map:
-    """The format, the kubeconfig and the lease. And the profiles' names, if the default one is not wanted."""
+    """Move the format, kubeconfig, lease and any non-default profile names into a new mapping."""
     stub = Map(config.place, **{key: config[key] for key in TYPE_META if key in config})
     config.discard("kind")
-    for *parents, key in (path.split(".") for path in _THE_NODES):
+    for *parents, key in (path.split(".") for path in _STUB_FIELDS):
         if config.dig(*parents, key) is not None:
             config.section(*parents).move(key, stub.section(*parents))
     config.discard(*[key for key, value in config.items() if value in (None, {})])
@@ -124,6 +123,6 @@ def _take_stub(config: Map) -> Map:
     return stub
 
 
-def _outcome(target: Target, base: Base, patches: Sequence[Patch]) -> list[str]:
+def _render(target: Target, base: Base, patches: Sequence[Patch]) -> list[str]:
     files = compose(target, base, patches).files
     return dump({name: load(Source(name, text)) for name, text in files.items()}).splitlines()

@@ -1,7 +1,7 @@
 """Compare what was written with what a running scheduler's /configz says it loaded.
 
-/configz shows Go's internal structs: other key case, defaults filled in, and on some versions lists
-already merged with the defaults. So the test is that everything written is there.
+/configz shows Go's internal structs: keys in another case, defaults filled in, and on some versions lists
+already merged with the defaults. So this checks that everything written is there, not equality.
 """
 
 import json
@@ -13,24 +13,18 @@ from typing import Any
 from schedpatch.config import urls
 from schedpatch.config.checks.extenders import ignored_resources
 from schedpatch.config.checks.profiles import runs_anywhere
+from schedpatch.config.checks.settings import ELECTION_DURATIONS
 from schedpatch.config.checks.whole import PROFILE_KEYS
 from schedpatch.config.convert.lift import LOCK_FIELDS
-from schedpatch.config.documents import dig, load, mappings_in, nanoseconds_in, plain, quote
+from schedpatch.config.documents import dig, load, mappings_in, named, nanoseconds_in, plain, quote
 from schedpatch.config.documents.schema_reader import reads_arguments
-from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
+from schedpatch.config.tables.plugins import ALL, FIT, IN_TREE, MULTI_POINT, MULTI_POINT_APIS
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, EXTENDER, TLS_DATA
 from schedpatch.config.tables.versions import Dialect
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
 
-_HAS_PROFILES = 18
-_DURATIONS = (
-    "httpTimeout",
-    "leaseDuration",
-    "renewDeadline",
-    "retryPeriod",
-    "filterTimeout",
-    "bindingTimeout",
-)
+_PROFILES_SINCE = 18
+_DURATIONS = (*ELECTION_DURATIONS, "httpTimeout", "filterTimeout", "bindingTimeout")
 # Fields whose empty or zero value the scheduler replaces with a default.
 _DEFAULTED = re.compile(
     r"(clientConnection|leaderElection)\.\w+|\w+BindAddress|.*httpTimeout|.*\.args\..*(weight|resources|Type)"
@@ -38,7 +32,7 @@ _DEFAULTED = re.compile(
 
 
 def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVersion) -> list[str]:
-    """`configz` is the reply's `componentconfig` object."""
+    """Return how the loaded config differs. `configz` is the reply's `componentconfig` object."""
     if CONFIG_FILE not in rendering.files:
         return []
     written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
@@ -50,17 +44,19 @@ def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVers
     profiles = written.pop("profiles", [{"schedulerName": DEFAULT_PROFILE, **profile}])
     extenders = written.pop("extenders", [])
     loaded = plain(configz, str.lower)
-    loaded_profiles = mappings_in(loaded.get("profiles")) if version.minor >= _HAS_PROFILES else [loaded]
-    ignores = bool(ignored_resources(extenders))
+    loaded_profiles = mappings_in(loaded.get("profiles")) if version.minor >= _PROFILES_SINCE else [loaded]
+    if ignored_resources(extenders):  # The scheduler overwrites this argument with the extenders' list.
+        for fit in filter(None, (named(each.get("pluginConfig"), FIT) for each in profiles)):
+            fit.get("args", {}).pop("ignoredResources", None)
     return [
         *_compare(written, loaded, ""),
         *_compare_extenders(extenders, mappings_in(loaded.get("extenders"))),
-        *_compare_profiles(profiles, loaded_profiles, dialect, extenders_ignore=ignores),
+        *_compare_profiles(profiles, loaded_profiles, dialect),
     ]
 
 
 def unverified_reason(rendering: Rendering, version: KubeVersion) -> str | None:
-    """What /configz cannot confirm."""
+    """Return why /configz cannot confirm the whole config, or None if it can."""
     if CONFIG_FILE not in rendering.files:
         return f"on Kubernetes 1.{version.minor} /configz does not show the Policy"
     if POLICY_FILE in rendering.files:
@@ -117,12 +113,12 @@ def _compare_extenders(written: list[Any], loaded: list[Any]) -> Iterator[str]:
         names = [[urls.without_password(url) for url in side] for side in (wanted, found)]
         yield from list(_compare_names("extender", *names)) or ["the extenders differ in order or number"]
         return
-    for index, (ours, theirs) in enumerate(zip(written, loaded, strict=True)):
-        yield from _compare(ours, theirs, f"extenders[{index}]")
-        known = plain(ours, str.lower)
+    for index, (expected, actual) in enumerate(zip(written, loaded, strict=True)):
+        yield from _compare(expected, actual, f"extenders[{index}]")
+        known = plain(expected, str.lower)
         # An extender has no defaults, so anything more is left over from an older config.
         for key in (key for key in EXTENDER if key.lower() not in known):
-            if theirs.get(key.lower()) not in (None, False, "", "0s", []) and key != "httpTimeout":
+            if actual.get(key.lower()) not in (None, False, "", "0s", []) and key != "httpTimeout":
                 yield f"extenders[{index}].{key} is set in the scheduler, but was not written"
 
 
@@ -133,31 +129,25 @@ def _compare_names(what: str, written: list[str], loaded: list[str]) -> Iterator
         yield f"the {what} {quote(name)} is loaded, but was not written"
 
 
-def _compare_profiles(
-    written: list[Any], loaded: list[Any], dialect: Dialect, *, extenders_ignore: bool
-) -> Iterator[str]:
+def _compare_profiles(written: list[Any], loaded: list[Any], dialect: Dialect) -> Iterator[str]:
     by_name = {str(profile.get("schedulername")): profile for profile in loaded}
     yield from _compare_names("profile", [profile["schedulerName"] for profile in written], list(by_name))
     for profile in written:
-        theirs, path = by_name.get(profile["schedulerName"]), f"profiles[{profile['schedulerName']}]"
-        if theirs is None:
+        actual, path = by_name.get(profile["schedulerName"]), f"profiles[{profile['schedulerName']}]"
+        if actual is None:
             continue
         settings = {key: profile[key] for key in profile.keys() - {"plugins", "pluginConfig"}}
-        yield from _compare(settings, theirs, path)
+        yield from _compare(settings, actual, path)
         for point, plugin_set in profile.get("plugins", {}).items():
-            shown, merged = dig(theirs, "plugins", point.lower()), _shows_merged(theirs, dialect, point)
+            shown, merged = dig(actual, "plugins", point.lower()), _shows_merged(actual, dialect, point)
             yield from _compare_plugins(plugin_set, shown, f"{path}.plugins.{point}", merged=merged)
-        yield from _compare_arguments(profile, theirs, path, dialect, extenders_ignore=extenders_ignore)
+        yield from _compare_arguments(profile, actual, path, dialect)
 
 
-def _compare_arguments(
-    written: Any, loaded: Any, path: str, dialect: Dialect, *, extenders_ignore: bool
-) -> Iterator[str]:
+def _compare_arguments(written: Any, loaded: Any, path: str, dialect: Dialect) -> Iterator[str]:
     configs = {entry.get("name"): entry.get("args") for entry in mappings_in(loaded.get("pluginconfig"))}
     for entry in written.get("pluginConfig", ()):
         name, args = entry.get("name", ""), entry.get("args", {})
-        if name == FIT and extenders_ignore:
-            args.pop("ignoredResources", None)
         # From --v=2 on, the scheduler forgets the arguments of plugins that it does not run.
         if name not in configs and runs_anywhere(name, written.get("plugins", {}), dialect):
             yield f"{path}.pluginConfig has no {quote(name)}"
@@ -175,7 +165,7 @@ def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> I
             yield from _compare(entry["weight"], enabled[name].get("weight"), f"{path}[{name}].weight")
     disabled = {entry.get("name", "") for entry in written.get("disabled", ())}
     for name in enabled:
-        if name not in wanted and disabled & {name, EVERY}:
+        if name not in wanted and disabled & {name, ALL}:
             yield f"{path} still enables {quote(name)}"
     if not merged:
         shown = {entry.get("name", "") for entry in mappings_in(dig(loaded, "disabled"))}
@@ -183,8 +173,8 @@ def _compare_plugins(written: Any, loaded: Any, path: str, *, merged: bool) -> I
 
 
 def _shows_merged(profile: Any, dialect: Dialect, point: str) -> bool:
-    """Whether /configz shows this point merged with the defaults, rather than as written."""
+    """Return whether /configz shows this extension point merged with the defaults."""
     if dialect.api in MULTI_POINT_APIS:
         return point == MULTI_POINT
-    # Some versions merge only from --v=2 on. A merged profile always sorts and binds.
+    # Some versions merge only from --v=2 on. A merged profile always has queueSort and bind plugins.
     return all(dig(profile, "plugins", essential, "enabled") for essential in ("queuesort", "bind"))

@@ -1,4 +1,4 @@
-"""`--set`: single settings of a patch's extender, which are kept beside the patch's own text."""
+"""Parse and apply `--set`, which changes one field of a patch's extender without editing its text."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,43 +32,40 @@ class Setting(NamedTuple):
 
 
 def parse_setting(spec: str) -> Setting:
-    """`NAME.FIELD=VALUE`. An empty value removes the field."""
+    """Parse `NAME.FIELD=VALUE`. An empty value removes the field."""
     if not (match := _SPEC.fullmatch(spec.strip())):
         remedy = "Write it like csi.httpTimeout=5s."
         raise refusal("bad-value", "must be NAME.FIELD=VALUE", where=OPTION, remedy=remedy)
     setting = Setting(*match.groups())
     if setting.field not in FIELDS:
-        message, remedy = (
-            f"an extender has no field {quote(setting.field)}",
-            choose_from(setting.field, FIELDS),
-        )
-        raise refusal("unknown-field", message, where=OPTION, remedy=remedy)
+        message = f"an extender has no field {quote(setting.field)}"
+        raise refusal("unknown-field", message, where=OPTION, remedy=choose_from(setting.field, FIELDS))
     report = Report()
-    _typed(setting, report)
+    _as_extender(setting, report)
     report.raise_errors()
     return setting
 
 
-def put_in(patch: Patch, documents: Sequence[Map], report: Report) -> None:
-    """Into the patch's documents, once they are in v1 form."""
+def apply_settings(patch: Patch, documents: Sequence[Map], report: Report) -> None:
+    """Write the patch's settings into its one extender. `documents` must be in v1 form."""
     extenders = [each for document in documents for each in document.get("extenders", ())]
     if patch.settings and len(extenders) != 1:
         message = f"changes a patch that has one extender, and {patch.name} has {len(extenders)}"
-        show = command("show", patch.name)
-        remedy = advise("Edit what `{}` prints, and give that file with -f {}=FILE.", show, patch.name)
+        template = "Save what `{0}` prints as {1}.yaml, edit that, and give it with -f {1}={1}.yaml."
+        remedy = advise(template, command("show", patch.name), patch.name)
         report.error("not-one-extender", Place(OPTION), message, remedy)
         return
     for field, value in patch.settings.items():
         *parents, key = field.split(".")
-        holder = extenders[0].section(*parents)
-        holder.discard(key)
-        _typed(Setting(patch.name, field, value), report).section(*parents).move(key, holder)
-        if parents and not holder:
+        parent = extenders[0].section(*parents)
+        parent.discard(key)
+        _as_extender(Setting(patch.name, field, value), report).section(*parents).move(key, parent)
+        if parents and not parent:
             extenders[0].discard(*parents)
 
 
-def _typed(setting: Setting, report: Report) -> Map:
-    """An extender with only this setting."""
+def _as_extender(setting: Setting, report: Report) -> Map:
+    """Return an extender that has only this setting, parsed and checked against the schema."""
     place = Place(f"{OPTION} {setting.patch}.{setting.field}", patch=setting.patch)
     extender, (*parents, key) = Map(place), setting.field.split(".")
     if setting.value:

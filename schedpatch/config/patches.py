@@ -9,15 +9,15 @@ from typing import Any
 from schedpatch.config import presets, urls
 from schedpatch.config.checks.context import is_label_key
 from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
-from schedpatch.config.documents.reading import identify, read_pasted
+from schedpatch.config.documents.reading import identify, read_patch_documents
 from schedpatch.config.merging.node_settings import CANCELLED_FLAGS, NODE_FIELDS
-from schedpatch.config.tables.flags import POLICY_FLAGS, normalise
+from schedpatch.config.tables.flags import GATES, POLICY_FLAGS, normalise
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND
 from schedpatch.model import Finding, Patch, Source, advise, refusal
 
-USUAL_PRESET = "csi"
-"""Its settings are those of an extender that names no preset."""
+DEFAULT_PRESET = "csi"
+"""The preset whose settings an extender gets if it names none."""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _STRATEGIES = {
     "pack": "MostAllocated",
@@ -35,19 +35,20 @@ _SCORING_NOTES = {
         "--scoring pack packs those too, and the simulate command shows where the pods would go.",
     ),
 }
-_ONE_SHOT_FLAGS = ("write-config-to", "version", "help", "h")
+_EXITING_FLAGS = ("write-config-to", "version", "help", "h")
 _IMAGE = re.compile(
     r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?/)?"
     r"[a-z0-9]+(?:(?:[./]|__?|-+)[a-z0-9]+)*"
     r"(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64}|@sha512:[0-9a-f]{128})?",
     re.ASCII,
 )
-_LONGEST_IMAGE = 512
+_MAX_IMAGE_LENGTH = 512
+_GATE_LIST = re.compile(r"(?i)(\s*(kube:)?\w+=(true|false|[tf01])\s*(,|$))+")
 _PATH = re.compile(r"[\w .,+=@/-]{1,1024}")
 
 
 def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch, list[Finding]]:
-    """`NAME` or `NAME=URL`."""
+    """Build a patch from `NAME` or `NAME=URL`. `own` are the user's presets."""
     name, equals, url = spec.partition("=")
     name, where = name.strip().lower(), "--extender"
     if "://" in name:
@@ -58,14 +59,13 @@ def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch,
     catalog = {preset.name: preset for preset in presets.catalog(own)}
     preset = catalog.get(name)
     if preset is None and not equals:
-        remedy = advise(
-            "{} For an extender of your own, use --extender {}=URL.", choose_from(name, catalog), name
-        )
+        template = "{} For an extender of your own, use --extender {}=URL."
+        remedy = advise(template, choose_from(name, catalog), name)
         raise refusal("unknown-preset", f"{quote(name)} is not a preset", where=where, remedy=remedy)
-    extender = dict((preset or preset_named(USUAL_PRESET)).extender)
+    extender = dict((preset or preset_named(DEFAULT_PRESET)).extender)
     findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
     if equals:
-        findings += point_at(extender, url.strip(), origin)
+        findings += set_url(extender, url.strip(), origin)
     elif "urlPrefix" not in extender:
         remedy = " ".join(catalog[name].notes) or f"Use --extender {name}=URL."
         raise refusal("bad-url", "needs a URL", where=origin, remedy=remedy)
@@ -87,7 +87,7 @@ def preset_named(name: str) -> presets.Preset:
     raise refusal("unknown-preset", f"{quote(name)} is not a preset", remedy=choose_from(name, catalog))
 
 
-def point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
+def set_url(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
     problem = urls.url_problem(url)
     if problem is None and "@" in url.split("/")[2]:
         problem = "cannot hold a password, which the scheduler would log"
@@ -106,10 +106,11 @@ def point_at(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
 
 
 def from_file(name: str, source: Source) -> Patch:
-    """The text is kept as given. Its fields are checked when it is composed, along with everything else."""
+    """Build a patch that keeps the file's text as it is. `compose` checks the fields later."""
     _check_name(name, source.name)
     report = Report()
-    for document in read_pasted(source, Place(source.name, 1, patch=name)).documents:
+    documents, _ = read_patch_documents(source, Place(source.name, 1, patch=name))
+    for document in documents:
         identify(document.value, report)
     report.raise_errors()
     return Patch(name, source.name, source.text)
@@ -121,17 +122,16 @@ def from_scoring(value: str) -> Patch:
         message = f"{quote(value)} is not a scoring strategy"
         raise refusal("bad-value", message, where="--scoring", remedy=choose_from(value, _STRATEGIES))
     strategy = {"scoringStrategy": {"type": _STRATEGIES[choice]}}
-    text = _packing(strategy) if choice == "pack" else _arguments(FIT, **strategy)
+    text = _packing_fragment(strategy) if choice == "pack" else _arguments_fragment(FIT, **strategy)
     return Patch("scoring", f"--scoring {choice}", text)
 
 
-def _packing(strategy: dict[str, Any]) -> str:
-    """Both default spreading and the balance score favour an empty node, by more than the strategy can."""
+def _packing_fragment(strategy: dict[str, Any]) -> str:
+    """Return a patch that also turns off default spreading and balancing, which outweigh the strategy."""
     no_defaults = {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}
     plugins = {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}}
-    return _fragment(
-        profiles=[{"plugins": plugins, "pluginConfig": [{"name": FIT, "args": strategy}, no_defaults]}]
-    )
+    plugin_config = [{"name": FIT, "args": strategy}, no_defaults]
+    return _fragment(profiles=[{"plugins": plugins, "pluginConfig": plugin_config}])
 
 
 def scoring_notes(patch: Patch) -> list[Finding]:
@@ -140,7 +140,7 @@ def scoring_notes(patch: Patch) -> list[Finding]:
 
 
 def from_spread(spec: str) -> Patch:
-    """`KEY` or `KEY:MAXSKEW`."""
+    """Build a patch from `KEY` or `KEY:MAXSKEW`."""
     key, colon, skew = spec.strip().partition(":")
     remedy = "Write it like topology.kubernetes.io/zone:1."
     if not is_label_key(key):
@@ -148,13 +148,13 @@ def from_spread(spec: str) -> Patch:
     if colon and not (re.fullmatch("[0-9]{1,9}", skew) and int(skew) > 0):
         raise refusal("bad-value", "the skew must be a whole number above 0", where="--spread", remedy=remedy)
     constraint = {"maxSkew": int(skew or 1), "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway"}
-    text = _arguments("PodTopologySpread", defaultConstraints=[constraint], defaultingType="List")
+    text = _arguments_fragment("PodTopologySpread", defaultConstraints=[constraint], defaultingType="List")
     return Patch(f"spread.{key}", f"--spread {key}:{constraint['maxSkew']}", text)
 
 
 def from_image(ref: str) -> Patch:
     ref = ref.strip()
-    if len(ref) > _LONGEST_IMAGE or not _IMAGE.fullmatch(ref):
+    if len(ref) > _MAX_IMAGE_LENGTH or not _IMAGE.fullmatch(ref):
         remedy = "Write it like example.com/team/kube-scheduler:v1.34.3."
         raise refusal("bad-image", "is not an image reference", where="--image", remedy=remedy)
     return Patch("image", f"--image {ref}", image=ref)
@@ -168,39 +168,36 @@ def with_binary(image: Patch, path: str) -> Patch:
 
 
 def from_mount(spec: str) -> Patch:
-    """`PATH` or `PATH:PATH_IN_POD`."""
+    """Build a patch from `PATH` or `PATH:PATH_IN_POD`."""
     source, colon, path = spec.strip().partition(":")
     source, path = (posixpath.normpath(each) for each in (source, path if colon else source))
     if not all(_PATH.fullmatch(each) and re.match("/[^/]", each) for each in (source, path)):
         message = "must be an absolute path on the node, below /, and optionally a colon and one in the pod"
-        raise refusal(
-            "bad-value", message, where="--mount", remedy="Write it like /etc/acme/policy.yaml:/policy.yaml."
-        )
+        remedy = "Write it like /etc/acme/policy.yaml:/policy.yaml."
+        raise refusal("bad-value", message, where="--mount", remedy=remedy)
     return Patch(f"mount{path.replace('/', '.')}", f"--mount {source}:{path}", mounts={path: source})
 
 
 def from_scheduler_arg(spec: str) -> Patch:
-    """`FLAG=VALUE`, with or without the flag's dashes."""
+    """Build a patch from `FLAG=VALUE`, with or without the flag's dashes."""
     name, equals, value = spec.strip(" ").lstrip("-").partition("=")
     name, where = normalise(name).lower(), "--scheduler-arg"
     if not spec.isprintable():
         raise refusal("bad-flag", "holds a control character", where=where, remedy="Remove it.")
-    if objection := _objection_to(name):
-        raise refusal("bad-flag", f"--{name} {objection[0]}", where=where, remedy=objection[1])
+    if problem := _why_flag_is_refused(name):
+        raise refusal("bad-flag", f"--{name} {problem[0]}", where=where, remedy=problem[1])
     if not (equals and re.fullmatch("[a-z][a-z0-9-]{0,99}", name)):
         raise refusal("bad-flag", "must be FLAG=VALUE", where=where, remedy="Write it like v=4.")
-    if name == "feature-gates" and not re.fullmatch(
-        r"(?i)(\s*(kube:)?\w+=(true|false|[tf01])\s*(,|$))+", value
-    ):
+    if name == GATES and not _GATE_LIST.fullmatch(value):
         remedy = "Write it like feature-gates=SomeGate=true,OtherGate=false."
         raise refusal("bad-flag", "each gate must be NAME=true or NAME=false", where=where, remedy=remedy)
     return Patch(f"arg.{name}", f"--scheduler-arg {name}", flags={name: value})
 
 
-def _objection_to(flag: str) -> tuple[str, str] | None:
+def _why_flag_is_refused(flag: str) -> tuple[str, str] | None:
     if flag == "config" or flag in POLICY_FLAGS:
-        return "is schedpatch's to set", "Give the file with -f."
-    if flag in _ONE_SHOT_FLAGS:
+        return "is set by schedpatch", "Give the file with -f."
+    if flag in _EXITING_FLAGS:
         return "would make the scheduler exit at once", "Leave it out."
     if flag not in CANCELLED_FLAGS:
         return None
@@ -211,7 +208,7 @@ def _objection_to(flag: str) -> tuple[str, str] | None:
 
 def _check_name(name: str, where: str) -> None:
     if not _NAME.fullmatch(name):
-        remedy = "Name it with letters, digits, - _ and ., as in -f NAME=FILE or --extender NAME=URL."
+        remedy = "Name it with letters, digits, - _ and ., as in -f my-patch=patch.yaml."
         raise refusal("bad-name", f"{quote(name)} cannot name a patch", where=where, remedy=remedy)
 
 
@@ -219,6 +216,6 @@ def _fragment(**fields: Any) -> str:
     return dump({"apiVersion": f"{GROUP}/v1", "kind": KIND, **fields})
 
 
-def _arguments(plugin: str, **args: Any) -> str:
-    """The profile has no name, so that it means the node's default one whatever that is called."""
+def _arguments_fragment(plugin: str, **args: Any) -> str:
+    """Return a patch that sets a plugin's arguments. Its unnamed profile means the node's default one."""
     return _fragment(profiles=[{"pluginConfig": [{"name": plugin, "args": args}]}])

@@ -1,7 +1,6 @@
-"""Turn a SchedulerPatch's spec into a patch. Each part is built as the option of the same name is."""
+"""Turn a SchedulerPatch's spec into a patch. Each field works like the option of the same name."""
 
 import base64
-import binascii
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,7 +15,7 @@ from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Sou
 
 T = TypeVar("T")
 ReadConfigMap = Callable[[str, str], dict[str, str]]
-"""Its data, by name and namespace."""
+"""Returns a ConfigMap's data, given its name and namespace."""
 CA_MISSING: Code = "ca-missing"
 MAX_BYTES = 64 * 1024
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
@@ -63,15 +62,15 @@ def patch_name(name: str) -> str:
 
 
 def inline_ca_bundle(name: str, spec: Any, read: ReadConfigMap) -> dict[str, Any]:
-    """The spec with a `caBundle` in place of any `caConfigMap`, so that it depends on nothing else."""
-    extender, where = _typed(name, spec).extender, _where(name, "spec.extender.caConfigMap")
+    """Return the spec with any `caConfigMap` replaced by a `caBundle`, so that it is self-contained."""
+    extender, where = _parse_spec(name, spec).extender, _where(name, "spec.extender.caConfigMap")
     if not (extender and (source := extender.ca_config_map)):
         return dict(spec)
     if extender.ca_bundle:
         raise refusal("bad-value", "cannot be given beside caBundle", where=where, remedy="Keep one of them.")
     if not (_LABEL.fullmatch(source.namespace) and _SUBDOMAIN.fullmatch(source.name)):
         raise refusal("bad-value", "does not name a ConfigMap", where=where, remedy="Check the name.")
-    # Certificates alone are taken, or this would show any ConfigMap to whoever may write a resource.
+    # Copy only certificates. Otherwise whoever can create a SchedulerPatch could read any ConfigMap.
     if not (certificates := _CERTIFICATE.findall(read(source.name, source.namespace).get(source.key, ""))):
         message = f"there is no certificate at {source.key} in the ConfigMap {source.namespace}/{source.name}"
         raise refusal(CA_MISSING, message, where=where, remedy="Create it, or check the names.")
@@ -81,18 +80,18 @@ def inline_ca_bundle(name: str, spec: Any, read: ReadConfigMap) -> dict[str, Any
 
 
 def to_patch(name: str, spec: Any) -> Patch:
-    """From a resolved spec. Its text has a document for each part, whose fields composing will check."""
-    typed = _typed(name, spec)
+    """Build a patch from a spec whose CA is inlined. `compose` checks the fields later."""
+    parsed = _parse_spec(name, spec)
     parts: dict[str, Any] = {}
-    if typed.extender:
-        parts["extender"] = _extender(name, typed.extender)
-    if typed.scoring:
-        parts["scoring"] = _document(_built(name, "scoring", patches.from_scoring, typed.scoring))
-    for index, each in enumerate(typed.spread):
+    if parsed.extender:
+        parts["extender"] = _extender(name, parsed.extender)
+    if parsed.scoring:
+        parts["scoring"] = _document(_build(name, "scoring", patches.from_scoring, parsed.scoring))
+    for index, each in enumerate(parsed.spread):
         part = f"spread[{index}]"
-        parts[part] = _document(_built(name, part, patches.from_spread, f"{each.key}:{each.max_skew}"))
-    if typed.config:
-        parts["config"] = typed.config
+        parts[part] = _document(_build(name, part, patches.from_spread, f"{each.key}:{each.max_skew}"))
+    if parsed.config:
+        parts["config"] = parsed.config
     if not parts:
         remedy = "Give it an extender, scoring, spread or config."
         raise refusal("empty", "asks for nothing", where=_where(name, "spec"), remedy=remedy)
@@ -105,13 +104,13 @@ def extenders_of(patch: Patch) -> list[dict[str, Any]]:
 
 
 def written_urls(extenders: Iterable[dict[str, Any]], addresses: Mapping[str, str]) -> Iterator[str]:
-    """As the config has them, with a Service's cluster IP in place of its name."""
+    """Yield the extenders' URLs as the config has them, with cluster IPs in place of Service names."""
     for url in (str(each.get("urlPrefix", "")) for each in extenders):
         address = addresses.get(urls.host_of(url))
         yield urls.at_address(url, address) if address else url
 
 
-def _typed(name: str, spec: Any) -> Spec:
+def _parse_spec(name: str, spec: Any) -> Spec:
     where = _where(name, "spec")
     if len(json.dumps(spec)) > MAX_BYTES:
         message = f"is larger than the limit of {MAX_BYTES // 1024} KiB"
@@ -127,7 +126,7 @@ def _typed(name: str, spec: Any) -> Spec:
 
 
 def _unknown_fields(value: Any, kind: Any, where: str) -> Iterator[Finding]:
-    """The API server keeps them for this, since dropping one would hide a typing mistake."""
+    """Yield an error for each unknown field. The CRD preserves them so that typos can be reported."""
     struct = next((each for each in (kind, *get_args(kind)) if hasattr(each, "__struct_fields__")), None)
     if struct and isinstance(value, list):
         for index, item in enumerate(value):
@@ -144,35 +143,35 @@ def _unknown_fields(value: Any, kind: Any, where: str) -> Iterator[Finding]:
 
 def _extender(name: str, given: Extender) -> dict[str, Any]:
     where = _where(name, "spec.extender")
-    preset = _built(name, "extender.preset", patches.preset_named, given.preset or patches.USUAL_PRESET)
+    preset = _build(name, "extender.preset", patches.preset_named, given.preset or patches.DEFAULT_PRESET)
     extender = dict(preset.extender)
-    ways = [each for each in (given.service, given.url, given.settings.get("urlPrefix")) if each]
-    if len(ways) > 1 or not (ways or (given.preset and "urlPrefix" in extender)):
+    addresses = [each for each in (given.service, given.url, given.settings.get("urlPrefix")) if each]
+    if len(addresses) > 1 or not (addresses or (given.preset and "urlPrefix" in extender)):
         raise refusal("bad-url", "needs one address", where=where, remedy="Give either service or url.")
     tls = given.settings.get("tlsConfig") or {}
     if given.ca_bundle:
-        tls = _with_authority(tls, given.ca_bundle, where)
-    if ways:
-        usual = given.settings.get("enableHTTPS", bool(tls) or extender.get("enableHTTPS"))
-        url = _url_of(given.service, bool(usual), where) if given.service else str(ways[0]).strip()
-        patches.point_at(extender, url, where)
+        tls = _with_ca(tls, given.ca_bundle, where)
+    if addresses:
+        is_https = given.settings.get("enableHTTPS", bool(tls) or extender.get("enableHTTPS"))
+        url = _url_of(given.service, bool(is_https), where) if given.service else str(addresses[0]).strip()
+        patches.set_url(extender, url, where)
     if given.ca_bundle and not urls.is_https(extender["urlPrefix"]):
         message = "has a CA, which would go unused without TLS"
         raise refusal("bad-url", message, where=where, remedy="Use https://, or leave the CA out.")
-    decided = {"urlPrefix": extender["urlPrefix"]} | ({"tlsConfig": tls} if tls else {})
-    return extender | given.settings | decided
+    connection = {"urlPrefix": extender["urlPrefix"]} | ({"tlsConfig": tls} if tls else {})
+    return extender | given.settings | connection
 
 
-def _with_authority(tls: Any, bundle: str, where: str) -> dict[str, Any]:
+def _with_ca(tls: Any, bundle: str, where: str) -> dict[str, Any]:
     if not isinstance(tls, dict) or "caData" in tls:
         message = "has a CA, so settings.tlsConfig must be a mapping that has none"
         raise refusal("bad-value", message, where=where, remedy="Give the CA once.")
     try:
         is_pem = _CERTIFICATE.search(base64.b64decode(bundle).decode("latin-1"))
-    except (binascii.Error, ValueError):
+    except ValueError:
         is_pem = None
     if not is_pem:
-        message, remedy = "is not a PEM certificate in base64", "Give the output of `base64 -w0 FILE`."
+        message, remedy = "is not a PEM certificate in base64", "Encode the PEM file with `base64 -w0`."
         raise refusal("bad-value", message, where=f"{where}.caBundle", remedy=remedy)
     return tls | {"caData": "".join(bundle.split())}
 
@@ -188,13 +187,13 @@ def _url_of(service: Service, is_https: bool, where: str) -> str:
     return f"{'https' if is_https else 'http'}://{service.name}.{service.namespace}.svc{port}{path}"
 
 
-def _built(name: str, part: str, build: Callable[[str], T], value: str) -> T:
-    """With the command line's message, at the resource's field."""
+def _build(name: str, part: str, build: Callable[[str], T], value: str) -> T:
+    """Call an option's builder, and report its refusal at the matching field of the resource."""
     try:
         return build(value)
     except Refused as refused:
-        said, where = refused.findings[0], _where(name, f"spec.{part}")
-        raise refusal(said.code, said.message, where=where, remedy=said.remedy) from None
+        finding, where = refused.findings[0], _where(name, f"spec.{part}")
+        raise refusal(finding.code, finding.message, where=where, remedy=finding.remedy) from None
 
 
 def _document(patch: Patch) -> dict[str, Any]:

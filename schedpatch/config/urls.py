@@ -1,10 +1,10 @@
-"""Extender URLs."""
+"""Check and rewrite extender URLs, and recognise those that name a Service."""
 
 import re
 from urllib.parse import urlsplit
 
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[\w:.%]+")
-# Last labels that mark a name as DNS proper rather than SERVICE.NAMESPACE. Two-letter ones do too.
+# A name that ends in one of these, or in two letters, is a domain name and not SERVICE.NAMESPACE.
 _DOMAINS = frozenset(
     """
     app biz cloud com corp edu example gov home info internal intranet invalid lan local localdomain
@@ -14,7 +14,7 @@ _DOMAINS = frozenset(
 
 
 def url_problem(url: str) -> str | None:
-    """Why the scheduler could not call this URL prefix. Never quotes it: it may hold a password."""
+    """Return why the scheduler could not call this URL, without quoting it: it may hold a password."""
     if not url.isprintable() or " " in url:
         return "holds a space or a control character"
     try:
@@ -36,7 +36,7 @@ def without_password(url: str) -> str:
 
 
 def canonical(url: str) -> str:
-    """The scheduler drops trailing slashes before it appends a verb."""
+    """Return the URL without trailing slashes, which the scheduler drops before it appends a verb."""
     return url.rstrip("/")
 
 
@@ -60,7 +60,7 @@ def is_service_domain(host: str) -> bool:
 
 
 def service_in(host: str) -> tuple[str, str] | None:
-    """The Service and the namespace that cluster DNS would take a name for, from the scheduler's pod."""
+    """Return the Service and namespace that cluster DNS would resolve this to in the scheduler's pod."""
     labels = host.split(".")
     is_short = len(labels) <= 2 and all(labels) and ":" not in host and not labels[-1].isdecimal()
     if is_service_domain(host) or (is_short and host != "localhost"):
@@ -69,7 +69,7 @@ def service_in(host: str) -> tuple[str, str] | None:
 
 
 def names_a_service(url: str) -> bool:
-    """A guess from the spelling, for when neither the cluster nor a resolver can say."""
+    """Guess from its spelling whether a URL names a Service, for when DNS cannot be asked."""
     host = host_of(url)
     last = host.rpartition(".")[2]
     is_domain = last in _DOMAINS or ("." in host and len(last) == 2)

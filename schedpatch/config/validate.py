@@ -1,4 +1,4 @@
-"""Would this scheduler start with this file as it stands? Answered from tables, with no binary."""
+"""Check whether a scheduler would start with a config file, using tables and not the binary."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,11 +11,10 @@ from schedpatch.config.documents import Map, Place, Report, quote, references
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, is_policy, read_first
 from schedpatch.config.documents.schema_reader import SchemaReader
-from schedpatch.config.merging.layers import POLICY_EXCLUDES_PLUGINS
 from schedpatch.config.merging.node_settings import apply_election_flags
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
-from schedpatch.config.tables.versions import POLICY, Dialect, since
+from schedpatch.config.tables.versions import POLICY, POLICY_EXCLUDES_PLUGINS, Dialect, since
 from schedpatch.model import Finding, KubeVersion, Refused, Source, advise, command
 
 Read = Callable[[str], Source | None]
@@ -31,7 +30,7 @@ def validate(
     image: str | None = None,
     read: Read,
 ) -> list[Finding]:
-    """An error means that it would not start; a warning, that it would accept something and ignore it."""
+    """Return errors for what stops the scheduler from starting, and warnings for what it ignores."""
     report = Report()
     for name in dead_flags(version, flags):
         message = f"Kubernetes 1.{version.minor} has no such flag"
@@ -50,8 +49,8 @@ def _validate_file(source: Source, context: Context, read: Read, *, as_policy: b
     if is_policy(document.value):
         _validate_policy(document, context.in_format(POLICY), read)
     elif as_policy:
-        message = "must be Policy"
-        context.report.error("wrong-kind", document.value.at("kind"), message, "Name the Policy's file.")
+        place = document.value.at("kind")
+        context.report.error("wrong-kind", place, "must be Policy", "Give the path of the Policy file.")
     else:
         _validate_config(document, api, context, read)
     _warn_of_later_documents(source, context.report)
@@ -71,27 +70,26 @@ def _warn_of_later_documents(source: Source, report: Report) -> None:
 
 
 def _conform(document: Document, fields: schema.Struct, context: Context, *, lenient: bool) -> Map:
-    say = context.report.warn if lenient else context.report.error
+    report = context.report
+    add = report.warn if lenient else report.error
     for place in (*document.duplicates, *document.overrides):
-        say("duplicate-key", place, "is given twice", "Keep one of them. A key brought in by << counts.")
+        add("duplicate-key", place, "is given twice", "Keep one of them. A key brought in by << counts.")
     mapping: Map = document.value
-    SchemaReader(context.report, context.dialect, lenient=lenient, open_ended=context.open_ended).conform(
-        mapping, fields
-    )
+    reader = SchemaReader(report, context.dialect, lenient=lenient, allow_unknown=context.allow_unknown)
+    reader.conform(mapping, fields)
     return mapping
 
 
 def _validate_policy(document: Document, context: Context, read: Read) -> None:
     if context.minor not in versions.HAS_POLICY:
         message = "Policies were removed in Kubernetes 1.23"
-        context.report.error(
-            "policy-removed", document.place, message, _convert(document.place, context.minor)
-        )
+        remedy = _convert_remedy(document.place, context.minor)
+        context.report.error("policy-removed", document.place, message, remedy)
         return
     policy = _conform(document, schema.POLICY_FILE, context, lenient=context.minor not in _STRICT_POLICY)
     check_policy(policy, context)
     for path, place in references.tls_files(policy):
-        _fetch(path, place, read, context.report)
+        _read_named_file(path, place, read, context.report)
 
 
 def _validate_config(document: Document, api: str | None, context: Context, read: Read) -> None:
@@ -100,46 +98,44 @@ def _validate_config(document: Document, api: str | None, context: Context, read
     if api is None:
         return
     if api not in versions.accepted_apis(minor):
-        # Go on as the nearest version that reads this format, so that one run finds the other errors too.
+        # Continue as the nearest version that reads this format, so that one run finds the other errors too.
         minor = min(versions.API_VERSIONS[api], key=lambda other: abs(other - context.minor))
-    context = replace(context, dialect=Dialect(minor, api), stands_in_for=context.minor)
+    context = replace(context, dialect=Dialect(minor, api), node_minor=context.minor)
     config = _conform(document, schema.CONFIG, context, lenient=api == "v1alpha1")
     apply_election_flags(config, context.flags, minor, report)
     check_config(config, context)
     client = config.child("clientConnection")
     if client.get("kubeconfig"):
-        _fetch(client["kubeconfig"], client.at("kubeconfig"), read, report)
+        _read_named_file(client["kubeconfig"], client.at("kubeconfig"), read, report)
     elif not context.flags.get("master"):
         message = "needs clientConnection.kubeconfig, since --config cancels the --kubeconfig flag"
         remedy = "Set it to the scheduler's kubeconfig. Only a pod with a service account can do without."
         report.error("kubeconfig", client.place, message, remedy)
     for path, place in references.tls_files(config):
-        _fetch(path, place, read, report)
-    _follow_policy(config, context, read)
+        _read_named_file(path, place, read, report)
+    _validate_named_policy(config, context, read)
 
 
 def _check_header(config: Map, api: str | None, minor: int, report: Report) -> None:
     accepted = versions.accepted_apis(minor)
     if "kind" not in config:
         report.error("wrong-kind", config.place, "has no kind", f"Add kind: {versions.KIND}.")
+    remedy = _convert_remedy(config.place, minor)
     if config.get("apiVersion") is None:
-        report.error("api-version", config.place, "has no apiVersion", _convert(config.place, minor))
+        report.error("api-version", config.place, "has no apiVersion", remedy)
     elif api and config["apiVersion"] not in [f"{versions.GROUP}/{name}" for name in accepted]:
-        given, group = (
-            (api, "")
-            if config["apiVersion"].startswith(versions.GROUP)
-            else (config["apiVersion"], f"{versions.GROUP}/")
-        )
+        given = config["apiVersion"].removeprefix(f"{versions.GROUP}/")
+        group = "" if given == api else f"{versions.GROUP}/"
         readable = " and ".join(group + name for name in accepted) or "only a Policy"
         message = f"Kubernetes 1.{minor} does not read {given}; it reads {readable}"
-        report.error("api-version", config.at("apiVersion"), message, _convert(config.place, minor))
+        report.error("api-version", config.at("apiVersion"), message, remedy)
 
 
-def _follow_policy(config: Map, context: Context, read: Read) -> None:
+def _validate_named_policy(config: Map, context: Context, read: Read) -> None:
     minor, report = context.minor, context.report
     location, place = references.policy_in_config(config), config.at("algorithmSource")
     if (in_flags := references.policy_in_flags(context.flags)) and minor in versions.HAS_POLICY:
-        if minor in references.POLICY_FLAGS_BEAT_CONFIG:
+        if minor in versions.POLICY_FLAGS_OVERRIDE_CONFIG:
             location, place = in_flags, Place("--policy-config-file")
         else:
             message = f"makes the scheduler ignore the Policy in its flags: {in_flags}"
@@ -147,7 +143,7 @@ def _follow_policy(config: Map, context: Context, read: Read) -> None:
     if location is None:
         return
     _check_beside_policy(config, minor, report)
-    if location.path and (policy := _fetch(location.path, place, read, report)):
+    if location.path and (policy := _read_named_file(location.path, place, read, report)):
         _validate_file(policy, context, read, as_policy=True)
 
 
@@ -159,7 +155,7 @@ def _check_beside_policy(config: Map, minor: int, report: Report) -> None:
         report.warn("policy-wins", config.at("extenders"), "is ignored beside a Policy", remedy)
     profiles = config.get("profiles", [])
     keys = ("plugins", "pluginConfig", "hardPodAffinitySymmetricWeight")
-    clashes = [holder.at(key) for holder in (config, *profiles) for key in keys if holder.get(key)]
+    clashes = [section.at(key) for section in (config, *profiles) for key in keys if section.get(key)]
     for place in (*clashes, *(profile.place for profile in profiles[1:])):
         if minor in POLICY_EXCLUDES_PLUGINS:
             report.error("policy-wins", place, "cannot be set beside a Policy", remedy)
@@ -167,7 +163,7 @@ def _check_beside_policy(config: Map, minor: int, report: Report) -> None:
             report.warn("policy-wins", place, "is overridden by the Policy", remedy)
 
 
-def _fetch(path: str, place: Place, read: Read, report: Report) -> Source | None:
+def _read_named_file(path: str, place: Place, read: Read, report: Report) -> Source | None:
     try:
         source = read(path) if path.isprintable() else None
     except Refused as refused:
@@ -179,7 +175,7 @@ def _fetch(path: str, place: Place, read: Read, report: Report) -> Source | None
     return source
 
 
-def _convert(place: Place, minor: int) -> str:
+def _convert_remedy(place: Place, minor: int) -> str:
     file = place.source if place.source.startswith("/") else "-"
     render = command("render", "-f", file, "--kube-version", f"1.{minor}")
     return advise("apply -f converts it, and `{}` shows how.", render)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from schedpatch.config.checks.context import Context, is_label_value
 from schedpatch.config.documents import Map, parse_duration, quote
-from schedpatch.config.tables.flags import gate
+from schedpatch.config.tables.flags import GATES, gate
 from schedpatch.config.tables.plugins import FIT, RATIO, SCORERS
 
 # Operators, and how many values each takes.
@@ -18,42 +18,42 @@ _OPERATORS = {
     "Gt": range(1, 2),
     "Lt": range(1, 2),
 }
-_VOLUMES_NEED_NO_WAIT = 21
-_CAPACITY_GATE_RENAMED = 33
+_ZERO_BIND_TIMEOUT_SINCE = 21
+_CAPACITY_GATE_RENAMED_IN = 33
 
 
 def check_strategy(strategy: Map, context: Context) -> None:
-    context.one_of(strategy, "type", SCORERS)
+    context.check_choice(strategy, "type", SCORERS)
     _check_weights(strategy, context)
     if strategy.get("type") == RATIO:
-        check_curve(strategy.get("requestedToCapacityRatio", Map(strategy.at("type"))), context)
+        check_shape(strategy.get("requestedToCapacityRatio", Map(strategy.at("type"))), context)
 
 
-def check_curve(holder: Map, context: Context) -> None:
-    points = holder.get("shape")
+def check_shape(settings: Map, context: Context) -> None:
+    points = settings.get("shape")
     if not points:
         remedy = "Give it a shape, such as [{utilization: 0, score: 0}, {utilization: 100, score: 10}]."
         message = f"{RATIO} needs a shape of at least one point"
-        context.report.error("bad-value", holder.place, message, remedy)
+        context.report.error("bad-value", settings.place, message, remedy)
         return
     for point in points:
-        context.within(point, "utilization", 0, 100)
-        context.within(point, "score", 0, 10)
+        context.check_range(point, "utilization", 0, 100)
+        context.check_range(point, "score", 0, 10)
     for before, after in pairwise(points):
         if before.get("utilization", 0) >= after.get("utilization", 0):
             message = "utilization must rise from one point to the next"
             context.bad_value(after, "utilization", message, "Sort the points.")
 
 
-def _check_weights(holder: Map, context: Context, heaviest: int = 100) -> None:
-    for resource in holder.get("resources", ()):
+def _check_weights(settings: Map, context: Context, max_weight: int = 100) -> None:
+    for resource in settings.get("resources", ()):
         if resource.get("weight"):
-            context.within(resource, "weight", 1, heaviest)
+            context.check_range(resource, "weight", 1, max_weight)
 
 
 def _check_fit(args: Map, context: Context) -> None:
     for name in args.get("ignoredResources", ()):
-        context.label_key(args, "ignoredResources", name)
+        context.check_label_key(args, "ignoredResources", name)
     for group in args.get("ignoredResourceGroups", ()):
         if not group or not is_label_value(group):
             remedy = "Give the part of a resource's name before the /, such as example.com."
@@ -64,33 +64,33 @@ def _check_fit(args: Map, context: Context) -> None:
 
 
 def _check_ratio(args: Map, context: Context) -> None:
-    check_curve(args, context)
+    check_shape(args, context)
     _check_weights(args, context)
 
 
 def _check_scorer(args: Map, context: Context) -> None:
     for resource in args.get("resources", ()):
-        context.within(resource, "weight", 1, 100, unset=0)
+        context.check_range(resource, "weight", 1, 100, unset=0)
 
 
 def _check_balance(args: Map, context: Context) -> None:
-    context.unique(args.get("resources", ()), "the resource")
-    _check_weights(args, context, heaviest=1)
+    context.check_unique(args.get("resources", ()), "the resource")
+    _check_weights(args, context, max_weight=1)
 
 
 def _check_spread(args: Map, context: Context) -> None:
     constraints = args.get("defaultConstraints", [])
     if args.get("defaultingType"):
-        context.one_of(args, "defaultingType", ("System", "List"))
+        context.check_choice(args, "defaultingType", ("System", "List"))
     implied = "System" if context.dialect.api not in ("v1alpha2", "v1beta1") else "List"
     if constraints and (args.get("defaultingType") or implied) == "System":
         message = f"defaultConstraints from {constraints[0].place.owner} need defaultingType: List"
         context.bad_value(args, "defaultingType", message, "Set defaultingType: List.")
-    context.unique(constraints, "the constraint", constraint_identity)
+    context.check_unique(constraints, "the constraint", constraint_identity)
     for constraint in constraints:
-        context.within(constraint, "maxSkew", 1, unset=0)
-        context.label_key(constraint, "topologyKey", constraint.get("topologyKey", ""))
-        context.one_of(constraint, "whenUnsatisfiable", ("ScheduleAnyway", "DoNotSchedule"))
+        context.check_range(constraint, "maxSkew", 1, unset=0)
+        context.check_label_key(constraint, "topologyKey", constraint.get("topologyKey", ""))
+        context.check_choice(constraint, "whenUnsatisfiable", ("ScheduleAnyway", "DoNotSchedule"))
         if "labelSelector" in constraint:
             message = "is not allowed in a default constraint, whose selector comes from each pod's owner"
             context.bad_value(constraint, "labelSelector", message, "Remove it.")
@@ -101,18 +101,19 @@ def constraint_identity(constraint: Map) -> str:
 
 
 def _check_preemption(args: Map, context: Context) -> None:
-    context.within(args, "minCandidateNodesPercentage", 0, 100)
-    context.within(args, "minCandidateNodesAbsolute", 0 if args.get("minCandidateNodesPercentage", 10) else 1)
+    context.check_range(args, "minCandidateNodesPercentage", 0, 100)
+    lowest = 0 if args.get("minCandidateNodesPercentage", 10) else 1
+    context.check_range(args, "minCandidateNodesAbsolute", lowest)
 
 
 def _check_volume_binding(args: Map, context: Context) -> None:
-    context.within(args, "bindTimeoutSeconds", 0 if context.minor >= _VOLUMES_NEED_NO_WAIT else 1)
+    context.check_range(args, "bindTimeoutSeconds", 0 if context.minor >= _ZERO_BIND_TIMEOUT_SINCE else 1)
     if "shape" not in args:
         return
-    renamed = context.minor >= _CAPACITY_GATE_RENAMED
+    renamed = context.minor >= _CAPACITY_GATE_RENAMED_IN
     name = "StorageCapacityScoring" if renamed else "VolumeCapacityPriority"
-    if gate(context.flags.get("feature-gates", ""), name):
-        check_curve(args, context)
+    if gate(context.flags.get(GATES, ""), name):
+        check_shape(args, context)
     else:
         remedy = f"Add --scheduler-arg feature-gates={name}=true."
         context.report.error("feature-gate", args.at("shape"), f"needs the feature gate {name}", remedy)
@@ -122,7 +123,7 @@ def _check_dynamic_resources(args: Map, context: Context) -> None:
     if "filterTimeout" not in args:
         return
     place, name = args.at("filterTimeout"), "DRASchedulerFilterTimeout"
-    if gate(context.flags.get("feature-gates", ""), name) is False:
+    if gate(context.flags.get(GATES, ""), name) is False:
         context.report.error("feature-gate", place, f"needs the feature gate {name}", "Remove it.")
     if (parse_duration(args["filterTimeout"]) or 0) < 0:
         context.report.error("bad-value", place, "cannot be negative", "Use 0s for no limit.")
@@ -134,7 +135,7 @@ def _check_node_affinity(args: Map, context: Context) -> None:
     preferred = affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ())
     for term in (*required, *(entry.get("preference", {}) for entry in preferred)):
         for expression in term.get("matchExpressions", ()):
-            context.label_key(expression, "key", expression.get("key", ""))
+            context.check_label_key(expression, "key", expression.get("key", ""))
             _check_expression(expression, _OPERATORS, context)
             if not all(map(is_label_value, expression.get("values", ()))):
                 remedy = "Use at most 63 letters, digits, - _ and . in each."
@@ -144,7 +145,7 @@ def _check_node_affinity(args: Map, context: Context) -> None:
 
 
 def _check_expression(expression: Map, operators: dict[str, range], context: Context) -> None:
-    context.one_of(expression, "operator", operators)
+    context.check_choice(expression, "operator", operators)
     operator, values = expression.get("operator", ""), expression.get("values", [])
     is_numeric = operator not in ("Gt", "Lt") or all(re.fullmatch("[0-9]{1,18}", value) for value in values)
     if operator in operators and not (len(values) in operators[operator] and is_numeric):
@@ -165,7 +166,7 @@ RULES: dict[str, Callable[[Map, Context], None]] = {
     RATIO: _check_ratio,
     "DefaultPreemption": _check_preemption,
     "DynamicResources": _check_dynamic_resources,
-    "InterPodAffinity": lambda args, context: context.within(args, "hardPodAffinityWeight", 0, 100),
+    "InterPodAffinity": lambda args, context: context.check_range(args, "hardPodAffinityWeight", 0, 100),
     "NodeAffinity": _check_node_affinity,
     "NodeLabel": _check_node_label,
     "NodeResourcesBalancedAllocation": _check_balance,

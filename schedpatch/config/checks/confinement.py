@@ -1,10 +1,10 @@
-"""What a SchedulerPatch may say. The right to create one is not root on a node."""
+"""Limit what a SchedulerPatch may set, so that the right to create one does not give root on a node."""
 
 from schedpatch.config.documents import Map, Report, quote
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.schema import TLS_FILES
 
-# A list of what is allowed, so that a field of a later version is refused until somebody has judged it.
+# An allowlist, so that a field added by a later version is refused until it has been reviewed.
 ALLOWED = (
     "profiles",
     "extenders",
@@ -13,13 +13,13 @@ ALLOWED = (
     "podInitialBackoffSeconds",
     "podMaxBackoffSeconds",
 )
-_ON_THE_NODE = "Remove it, or give it to schedpatch on the nodes or in its Helm values."
+_REMEDY = "Remove it, or give it to schedpatch on the nodes or in its Helm values."
 
 
-def confine(document: Map, report: Report) -> None:
-    """For a document in v1 form, in which no other spelling of a field is left."""
+def check_allowed_fields(document: Map, report: Report) -> None:
+    """Refuse what a SchedulerPatch may not set. The document must be in v1 form, with no aliases left."""
     for key in [key for key in document if key not in ALLOWED]:
-        report.error("not-allowed", document.at(key), "cannot be set by a SchedulerPatch", _ON_THE_NODE)
+        report.error("not-allowed", document.at(key), "cannot be set by a SchedulerPatch", _REMEDY)
         del document[key]
     for extender in document.get("extenders", ()):
         tls = extender.child("tlsConfig")
@@ -34,4 +34,4 @@ def confine(document: Map, report: Report) -> None:
                     f"cannot be set by a SchedulerPatch: {quote(entry.name)} is not a stock plugin, "
                     "so its arguments may name files or credentials"
                 )
-                report.error("not-allowed", entry.at("args"), message, _ON_THE_NODE)
+                report.error("not-allowed", entry.at("args"), message, _REMEDY)

@@ -1,4 +1,4 @@
-"""What the rules need to know about the scheduler, and the tests that several of them share."""
+"""What the checks need to know about the scheduler, and the helpers that several of them share."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +9,7 @@ from schedpatch.config.tables.versions import NEWEST_MEASURED, Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_ADVICE = "Use a name such as example.com/rack: letters, digits, - _ and ., at most 63 after the /."
+_LABEL_REMEDY = "Use a name such as example.com/rack: letters, digits, - _ and ., at most 63 after the /."
 
 
 def is_label_key(text: str) -> bool:
@@ -28,15 +28,16 @@ class Context:
     dialect: Dialect
     flags: Mapping[str, str]
     image: str | None
-    stands_in_for: int | None = None
-    """The node's minor, where `dialect` is another's so that a format which the node lacks can be read."""
+    node_minor: int | None = None
+    """The node's real minor version, if `dialect` has another in order to read a format that it lacks."""
 
     @property
     def minor(self) -> int:
         return self.dialect.minor
 
     @property
-    def open_ended(self) -> bool:
+    def allow_unknown(self) -> bool:
+        """Return whether the scheduler is newer than the tables, and so may accept names that they lack."""
         return self.minor > NEWEST_MEASURED
 
     def in_format(self, api: str) -> "Context":
@@ -45,28 +46,30 @@ class Context:
     def bad_value(self, mapping: Map, key: str, message: str, remedy: str) -> None:
         self.report.error("bad-value", mapping.at(key), message, remedy)
 
-    def within(
+    def check_range(
         self, mapping: Map, key: str, low: int, high: int | None = None, *, unset: int | None = None
     ) -> None:
-        """`unset` is what a missing field counts as; None if the scheduler fills in a good default."""
+        """Check a number's range. A missing field counts as `unset`, or passes if that is None."""
         value = mapping.get(key, unset)
         if value is not None and (value < low or (high is not None and value > high)):
             bounds = f"at least {low}" if high is None else f"from {low} to {high}"
             bounds = str(low) if low == high else bounds
-            self.bad_value(mapping, key, f"{key} must be {bounds}", f"Set {key} accordingly.")
+            self.bad_value(mapping, key, f"{key} must be {bounds}", f"Correct the value of {key}.")
 
-    def one_of(self, mapping: Map, key: str, choices: Iterable[str]) -> None:
+    def check_choice(self, mapping: Map, key: str, choices: Iterable[str]) -> None:
         value, choices = mapping.get(key, ""), list(choices)
         if value not in choices:
             message = f"{key} cannot be {quote(value)}" if value else f"needs {key}"
             self.bad_value(mapping, key, message, choose_from(value, choices))
 
-    def label_key(self, mapping: Map, key: str, value: str) -> None:
+    def check_label_key(self, mapping: Map, key: str, value: str) -> None:
         if not is_label_key(value):
-            self.bad_value(mapping, key, f"{quote(value)} is not a valid {key}", _LABEL_ADVICE)
+            self.bad_value(mapping, key, f"{quote(value)} is not a valid {key}", _LABEL_REMEDY)
 
-    def unique(self, entries: Iterable[Map], what: str, identity: Callable[[Map], str] | None = None) -> None:
-        """Entries are told apart by name, unless `identity` says otherwise."""
+    def check_unique(
+        self, entries: Iterable[Map], what: str, identity: Callable[[Map], str] | None = None
+    ) -> None:
+        """Report duplicate entries, comparing names unless `identity` gives another key."""
         seen: dict[str, Map] = {}
         for entry in entries:
             key = identity(entry) if identity else entry.name

@@ -8,8 +8,8 @@ from schedpatch.config.documents import Map, format_duration, nanoseconds_in, qu
 from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
-_PARSES_CA = 22
-_IGNORES_FAILED_BIND = 30
+_PARSES_CA_SINCE = 22
+_IGNORABLE_BIND_SINCE = 30
 _MILLISECOND = 10**6
 
 
@@ -26,7 +26,7 @@ def check_extenders(extenders: list[Map], context: Context) -> None:
         message = f"only one extender can bind, but {_describe(binders[0])} and {_describe(binder)} both do"
         context.report.error("two-binders", binder.at("bindVerb"), message, "Remove one, or its bindVerb.")
     managed = [resource for extender in extenders for resource in extender.get("managedResources", ())]
-    context.unique(managed, "the managed resource")
+    context.check_unique(managed, "the managed resource")
     for resource in managed:
         if not _is_extended_resource(resource.name):
             message = f"{quote(resource.name)} is not an extended resource"
@@ -52,16 +52,16 @@ def _check_extender(extender: Map, context: Context) -> None:
     report = context.report
     if problem := urls.url_problem(extender.get("urlPrefix", "")):
         remedy = "Write it like http://127.0.0.1:8889."
-        report.doubt("bad-url", extender.at("urlPrefix"), f"urlPrefix {problem}", remedy)
+        report.error_in_patch("bad-url", extender.at("urlPrefix"), f"urlPrefix {problem}", remedy)
     if not any(extender.get(verb) for verb in _VERBS) and not ignored_resources([extender]):
         remedy = f"Set at least one of {', '.join(_VERBS)}."
-        report.doubt("idle-extender", extender.place, "has no verb, so it is never called", remedy)
+        report.error_in_patch("idle-extender", extender.place, "has no verb, so it is never called", remedy)
     if extender.get("prioritizeVerb") and extender.get("weight", 0) <= 0:
         message = "an extender with a prioritizeVerb needs a positive weight"
         context.bad_value(extender, "weight", message, "Set weight: 1.")
-    if extender.get("bindVerb") and extender.get("ignorable") and context.minor < _IGNORES_FAILED_BIND:
+    if extender.get("bindVerb") and extender.get("ignorable") and context.minor < _IGNORABLE_BIND_SINCE:
         message = (
-            f"does not cover bindVerb before Kubernetes 1.{_IGNORES_FAILED_BIND}: "
+            f"does not cover bindVerb before Kubernetes 1.{_IGNORABLE_BIND_SINCE}: "
             "while this extender is down, the pods that it binds stay pending"
         )
         remedy = "Remove bindVerb, or limit the extender with managedResources."
@@ -72,25 +72,24 @@ def _check_extender(extender: Map, context: Context) -> None:
         message = f"is {format_duration(nanoseconds)}, which no extender can meet"
         meant = nanoseconds if nanoseconds <= 60 else 15
         remedy = f"A bare number counts nanoseconds. Write {meant}s, or in a Policy, {meant}000000000."
-        report.doubt("bad-value", extender.at("httpTimeout"), message, remedy)
+        report.error_in_patch("bad-value", extender.at("httpTimeout"), message, remedy)
     if tls := extender.get("tlsConfig"):
         _check_tls(tls, context)
 
 
 def _check_tls(tls: Map, context: Context) -> None:
     report = context.report
-    cert, key, authority = (
-        bool(tls.get(f"{part}File") or tls.get(f"{part}Data")) for part in ("cert", "key", "ca")
-    )
-    if authority and tls.get("insecure"):
+    cert, key, ca = (bool(tls.get(f"{part}File") or tls.get(f"{part}Data")) for part in ("cert", "key", "ca"))
+    if ca and tls.get("insecure"):
         context.bad_value(tls, "insecure", "cannot be true when a CA is given", "Remove one of them.")
     if cert != key:
         message = "needs both a certificate and its key; one alone is not used"
-        report.doubt("bad-value", tls.place, message, "Set certFile and keyFile.")
+        report.error_in_patch("bad-value", tls.place, message, "Set certFile and keyFile.")
     for name in TLS_DATA:
         if tls.get(name) and b"-----BEGIN " not in base64.b64decode(tls[name] + "=="):
-            say = report.doubt if name == "caData" and context.minor < _PARSES_CA else report.error
-            say("bad-value", tls.at(name), "is not PEM", "Give the output of `base64 -w0 FILE`.")
+            is_ignored = name == "caData" and context.minor < _PARSES_CA_SINCE
+            add_finding = report.error_in_patch if is_ignored else report.error
+            add_finding("bad-value", tls.at(name), "is not PEM", "Encode the PEM file with `base64 -w0`.")
     for name in TLS_FILES:
         path = tls.get(name)
         if path and tls.at(name).patch and not (path.startswith("/") and path.isprintable()):

@@ -1,6 +1,6 @@
 """Rules for the scheduler's flags and feature gates.
 
-A patch release or a vendor's build may add one, so what a table lacks can be forced.
+A patch release or a vendor's build may have more than the tables list, so --force overrides these errors.
 """
 
 from collections.abc import Mapping
@@ -13,43 +13,43 @@ from schedpatch.config.tables.measured import ABSENT, ANY, ONLY
 from schedpatch.config.tables.versions import is_stock, plugins_release
 from schedpatch.model import Code, Finding, KubeVersion
 
-_LISTS_EVERY_GATE = 29
+_LISTS_GA_SINCE = 29
 
 
 def check_flags(
     flags: Mapping[str, str], version: KubeVersion, image: str | None, where: str
 ) -> list[Finding]:
-    """A flag that was removed is left to `dead_flags`, since schedpatch takes it out by itself."""
+    """Report unknown flags and gates. Removed flags are skipped, since schedpatch drops them itself."""
     minor, is_known_build = version.minor, is_stock(image) or plugins_release(image) is not None
-    found = [_gate(*each, minor, is_known_build) for each in gates_in(flags.get(GATES, "")).items()]
-    found += (_flag(f"--{name}", minor, is_known_build) for name in flags if not dead_flags(version, [name]))
+    found = [_check_gate(*each, minor, is_known_build) for each in gates_in(flags.get(GATES, "")).items()]
+    dead = dead_flags(version, flags)
+    found += (_check_flag(f"--{name}", minor, is_known_build) for name in flags if name not in dead)
     return [replace(each, where=where) for each in found if each]
 
 
-def _flag(name: str, minor: int, is_known_build: bool) -> Finding | None:
-    if measured.around(name, minor) != (ABSENT, ABSENT):
+def _check_flag(name: str, minor: int, is_known_build: bool) -> Finding | None:
+    if measured.nearest(name, minor) != (ABSENT, ABSENT):
         return None
     if not is_known_build:
         message = f"the flag {name} was not checked: the stock scheduler lacks it, but this build may have it"
         return Finding("note", "not-checked", message)
-    return _fatal("unknown-flag", f"Kubernetes 1.{minor} has no flag {name}", _advise(name, minor))
+    return _fatal("unknown-flag", f"Kubernetes 1.{minor} has no flag {name}", _remedy(name, minor))
 
 
-def _gate(name: str, value: str, minor: int, is_known_build: bool) -> Finding | None:
+def _check_gate(name: str, value: str, minor: int, is_known_build: bool) -> Finding | None:
     if parse_bool(value) is None:
-        return _fatal(
-            "dead-gate", f"the feature gate {name} is neither true nor false", f"Write {name}=true."
-        )
-    before, after = measured.around(name, minor)
-    takes = {ANY, ONLY[bool(parse_bool(value))]}
-    if before in takes and after in takes:
+        remedy = f"Write {name}=true."
+        return _fatal("dead-gate", f"the feature gate {name} is neither true nor false", remedy)
+    before, after = measured.nearest(name, minor)
+    accepting = {ANY, ONLY[bool(parse_bool(value))]}
+    if before in accepting and after in accepting:
         return None
-    if before == ABSENT and any(each.mark != ABSENT for each in measured.marks(name) if each.minor < minor):
+    if before == ABSENT and 0 < _first_minor_with(name) < minor:
         return _fatal("dead-gate", f"Kubernetes 1.{minor} no longer has the feature gate {name}")
-    if before not in (*takes, ABSENT, None):
+    if before not in (*accepting, ABSENT, None):
         return _fatal("dead-gate", f"the feature gate {name} cannot be {value} on Kubernetes 1.{minor}")
-    if before == after == ABSENT and is_known_build and _is_complete(name, minor):
-        return _fatal("dead-gate", f"Kubernetes 1.{minor} has no feature gate {name}", _advise(name, minor))
+    if before == after == ABSENT and is_known_build and _can_rule_out(name, minor):
+        return _fatal("dead-gate", f"Kubernetes 1.{minor} has no feature gate {name}", _remedy(name, minor))
     message = f"the feature gate {name} was not checked: whether Kubernetes 1.{minor} takes it is not known"
     return Finding("warning", "gate-unchecked", message, remedy="Look it up for that version.")
 
@@ -58,15 +58,19 @@ def _fatal(code: Code, problem: str, remedy: str = "Remove it.") -> Finding:
     return Finding("error", code, f"{problem}, so the scheduler exits at once", remedy=remedy, forceable=True)
 
 
-def _is_complete(name: str, minor: int) -> bool:
-    """Older schedulers do not list the gates that are generally available."""
-    return minor >= _LISTS_EVERY_GATE or name in measured.names() or bool(closest(name, measured.names()))
+def _first_minor_with(name: str) -> int:
+    return next((minor for minor, symbol in measured.results(name).items() if symbol != ABSENT), 0)
 
 
-def _advise(name: str, minor: int) -> str:
-    if first := next((each.minor for each in measured.marks(name) if each.mark != ABSENT), 0):
+def _can_rule_out(name: str, minor: int) -> bool:
+    """Return whether the table can rule this gate out. Older schedulers do not list their GA gates."""
+    return minor >= _LISTS_GA_SINCE or name in measured.names() or bool(closest(name, measured.names()))
+
+
+def _remedy(name: str, minor: int) -> str:
+    if first := _first_minor_with(name):
         return f"Remove it: Kubernetes 1.{first} has it." if first > minor else "Remove it."
-    alike = (each for each in measured.names() if each.startswith("-") == name.startswith("-"))
-    here = [each for each in alike if ABSENT not in measured.around(each, minor)]
-    meant = next((each for each in here if name.startswith(f"{each}-")), None) or closest(name, here)
+    same_kind = (each for each in measured.names() if each.startswith("-") == name.startswith("-"))
+    valid = [each for each in same_kind if ABSENT not in measured.nearest(each, minor)]
+    meant = next((each for each in valid if name.startswith(f"{each}-")), None) or closest(name, valid)
     return did_you_mean(name, meant) if meant else "Remove it."

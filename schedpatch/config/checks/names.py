@@ -3,14 +3,14 @@
 from schedpatch.config.checks.context import Context
 from schedpatch.config.documents import Map, closest, did_you_mean, quote
 from schedpatch.config.tables import out_of_tree
-from schedpatch.config.tables.plugins import EVERY, IN_TREE, MULTI_POINT, SCORERS
+from schedpatch.config.tables.plugins import ALL, IN_TREE, MULTI_POINT, SCORERS, is_absent
 from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
-from schedpatch.config.tables.versions import BINARY_JUDGES, is_stock, plugins_release
+from schedpatch.config.tables.versions import UNKNOWN_NAME_REMEDY, is_stock, plugins_release
 
 _KNOWN = (*IN_TREE, *out_of_tree.PLUGINS)
 
-# Names that circulate in examples, or belong to a Policy, and the plugin that is meant.
-_MISNOMERS = {
+# Wrong names that are common in examples or come from a Policy, and the plugin that each one means.
+_WRONG_NAMES = {
     "balancedallocation": "NodeResourcesBalancedAllocation",
     **{strategy.lower(): plugin for strategy, plugin in SCORERS.items()},
     **{name.lower(): old.plugins[0] for name, old in (PREDICATES | PRIORITIES).items() if old.plugins},
@@ -18,76 +18,72 @@ _MISNOMERS = {
 }
 
 
-def _meant(name: str) -> str | None:
-    return _MISNOMERS.get(name.lower()) or closest(name, _KNOWN)
+def _intended_plugin(name: str) -> str | None:
+    return _WRONG_NAMES.get(name.lower()) or closest(name, _KNOWN)
 
 
-def _advise(name: str, context: Context) -> str:
+def _remedy(name: str, context: Context) -> str:
     if name in out_of_tree.PLUGINS:
-        image = out_of_tree.image_for(context.stands_in_for or context.minor)
+        image = out_of_tree.image_for(context.node_minor or context.minor)
         return f"It is part of scheduler-plugins: add --image {image or 'with a build of that project'}."
-    meant = _meant(name)
-    if meant in IN_TREE and context.dialect not in IN_TREE[meant].era and IN_TREE[meant].instead:
+    meant = _intended_plugin(name)
+    if meant and is_absent(meant, context.dialect) and IN_TREE[meant].instead:
         return IN_TREE[meant].instead
     if meant and meant != name:
         return did_you_mean(name, meant)
     return "Remove it." if meant else "Check the name, or give the scheduler build that has it with --image."
 
 
-def _absence(name: str, context: Context) -> str | None:
-    """Why this scheduler certainly lacks the plugin."""
+def _why_absent(name: str, context: Context) -> str | None:
+    """Return why this scheduler certainly lacks the plugin, or None if it may have it."""
+    if is_absent(name, context.dialect):
+        return f"{name} does not exist in {context.dialect}, only {IN_TREE[name].versions}"
     if name in IN_TREE:
-        era = IN_TREE[name].era
-        return None if context.dialect in era else f"{name} does not exist in {context.dialect}, only {era}"
+        return None
     if not name:
         return "needs a plugin's name"
-    if is_stock(context.image) and not _may_be_new(name, context):
+    may_be_new = context.allow_unknown and _intended_plugin(name) is None
+    if is_stock(context.image) and not may_be_new:
         return f"the stock scheduler has no plugin {quote(name)}"
     if release := plugins_release(context.image):
         known = out_of_tree.PLUGINS.get(name)
-        if (release[0] not in known.minors) if known else (name.lower() in _MISNOMERS):
+        if (release[0] not in known.minors) if known else (name.lower() in _WRONG_NAMES):
             return f"scheduler-plugins v0.{release[0]} has no plugin {quote(name)}"
     return None
 
 
-def _may_be_new(name: str, context: Context) -> bool:
-    return context.open_ended and _meant(name) is None
-
-
 def check_enabled(entry: Map, point: str, context: Context) -> None:
     name, place = entry.name, entry.at("name")
-    if absence := _absence(name, context):
+    if reason := _why_absent(name, context):
         has_other_build = name in out_of_tree.PLUGINS and not is_stock(context.image)
-        remedy = "Remove it." if has_other_build else _advise(name, context)
-        image = out_of_tree.image_for(context.stands_in_for or context.minor)
+        remedy = "Remove it." if has_other_build else _remedy(name, context)
+        image = out_of_tree.image_for(context.node_minor or context.minor)
         retry = f"--image={image}" if image and image in remedy else ""
-        context.report.error("unknown-plugin", place, absence, remedy, retry)
+        context.report.error("unknown-plugin", place, reason, remedy, retry)
     elif name in IN_TREE:
         points = IN_TREE[name].points_on(context.minor)
         if point not in (*points, MULTI_POINT):
-            message = f"{name} does not run at {point} on Kubernetes 1.{context.minor}"
-            if context.open_ended:
-                context.report.warn(
-                    "not-checked", place, f"{name} is not known to run at {point}", BINARY_JUDGES
-                )
+            if context.allow_unknown:
+                message = f"{name} is not known to run at {point}"
+                context.report.warn("not-checked", place, message, UNKNOWN_NAME_REMEDY)
             else:
+                message = f"{name} does not run at {point} on Kubernetes 1.{context.minor}"
                 context.report.error("wrong-point", place, message, f"Enable it at: {', '.join(points)}.")
     elif is_stock(context.image):
-        context.report.warn(
-            "not-checked", place, f"{quote(name)} is not a plugin that schedpatch knows", BINARY_JUDGES
-        )
-    elif name not in out_of_tree.PLUGINS and (meant := _meant(name)):
+        message = f"{quote(name)} is not a plugin that schedpatch knows"
+        context.report.warn("not-checked", place, message, UNKNOWN_NAME_REMEDY)
+    elif name not in out_of_tree.PLUGINS and (meant := _intended_plugin(name)):
         message = f"{quote(name)} must be built into this image, or the scheduler will not start"
         context.report.warn("unknown-plugin", place, message, did_you_mean(name, meant))
 
 
-def check_mentioned(entry: Map, consequence: str, context: Context) -> bool:
-    """A name that is disabled or configured, which the scheduler lets pass. Returns whether it may exist."""
+def check_referenced(entry: Map, consequence: str, context: Context) -> bool:
+    """Report an unknown name, which the scheduler would ignore here. Return whether it may exist."""
     name = entry.name
-    absence = None if name == EVERY else _absence(name, context)
-    if absence is None and name not in _KNOWN and closest(name, IN_TREE):
-        absence = f"no plugin {quote(name)} is built in or enabled"
-    if absence:
-        message = f"{absence}, so {consequence}"
-        context.report.doubt("unknown-plugin", entry.at("name"), message, _advise(name, context))
-    return absence is None
+    reason = None if name == ALL else _why_absent(name, context)
+    if reason is None and name not in _KNOWN and closest(name, IN_TREE):
+        reason = f"no plugin {quote(name)} is built in or enabled"
+    if reason:
+        message = f"{reason}, so {consequence}"
+        context.report.error_in_patch("unknown-plugin", entry.at("name"), message, _remedy(name, context))
+    return reason is None

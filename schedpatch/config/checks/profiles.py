@@ -9,41 +9,41 @@ from schedpatch.config.documents import Map, Report, dig, named, quote
 from schedpatch.config.documents.schema_reader import reads_arguments
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables import plugins as in_tree
-from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, SCORERS, listed
+from schedpatch.config.tables.plugins import ALL, FIT, IN_TREE, MULTI_POINT, RATIO, SCORERS, listed
 from schedpatch.config.tables.schema import DEFAULT_PROFILE, PLUGINS
 from schedpatch.config.tables.versions import Dialect, between, since
 
+_SCORER_PLUGINS = set(SCORERS.values())
 _SORT_AND_BIND_ARE_PLUGINS = since(18)
-_ONLY_THROUGH_MULTI_POINT = {("SelectorSpread", "v1")}
-_CHECKS_IDLE_ARGUMENTS = since(22)
+_CHECKS_DISABLED_PLUGINS_ARGUMENTS = since(22)
 _EXTENDER_ADDS_FIT_CONFIG = between(18, 21)
 
 
-def running(plugins: Any, dialect: Dialect, point: str) -> list[str]:
-    """The plugins that run at a point, as far as their points are known."""
+def plugins_at(plugins: Any, dialect: Dialect, point: str) -> list[str]:
+    """Return the plugins that run at an extension point, as far as the tables can tell."""
     disabled = set(listed(plugins, point, "disabled"))
-    everywhere = [
+    multi_point = [
         name
         for name in listed(plugins, MULTI_POINT, "enabled")
-        if point in (out_of_tree.points_of(name, dialect.minor) or ()) and not disabled & {name, EVERY}
+        if point in (out_of_tree.points_of(name, dialect.minor) or ()) and not disabled & {name, ALL}
     ]
-    names = (*listed(plugins, point, "enabled"), *everywhere, *in_tree.kept_defaults(plugins, dialect, point))
-    return list(dict.fromkeys(names))
+    defaults = in_tree.kept_defaults(plugins, dialect, point)
+    return list(dict.fromkeys((*listed(plugins, point, "enabled"), *multi_point, *defaults)))
 
 
 def runs_anywhere(name: str, plugins: Any, dialect: Dialect) -> bool:
-    return any(name in running(plugins, dialect, point) for point in PLUGINS)
+    return any(name in plugins_at(plugins, dialect, point) for point in PLUGINS)
 
 
 def check_profiles(profiles: list[Map], extenders: list[Map], context: Context) -> None:
-    context.unique(profiles, "the schedulerName", lambda profile: profile.get("schedulerName", ""))
+    context.check_unique(profiles, "the schedulerName", lambda profile: profile.get("schedulerName", ""))
     ignored = ignored_resources(extenders)
     ignored_names = {resource.get("name") for resource in ignored}
     for profile in profiles:
         if not profile.get("schedulerName", DEFAULT_PROFILE if len(profiles) == 1 else ""):
             remedy = f"Name it, for example {DEFAULT_PROFILE}."
             context.report.error("bad-value", profile.place, "needs a schedulerName", remedy)
-        context.within(profile, "percentageOfNodesToScore", 0, 100)
+        context.check_range(profile, "percentageOfNodesToScore", 0, 100)
         _check_plugins(profile, context)
         _check_plugin_config(profile, context)
         if ignored and (fit := named(profile.get("pluginConfig"), FIT)):
@@ -75,15 +75,15 @@ def _check_plugins(profile: Map, context: Context) -> None:
         _check_enabled(plugins, point, context)
         for entry in plugin_set.get("disabled", ()):
             if entry.get("name") not in enabled:
-                names.check_mentioned(entry, "disabling it does nothing", context)
+                names.check_referenced(entry, "disabling it does nothing", context)
     if context.minor in _SORT_AND_BIND_ARE_PLUGINS:
-        _check_essentials(plugins, context)
-        _check_preparation(plugins, context)
+        _check_sort_and_bind(plugins, context)
+        _check_prerequisite_points(plugins, context)
 
 
 def _check_enabled(plugins: Map, point: str, context: Context) -> None:
     dialect, enabled = context.dialect, plugins[point].get("enabled", ())
-    context.unique(enabled, "the plugin")
+    context.check_unique(enabled, "the plugin")
     for entry in enabled:
         name = entry.name
         names.check_enabled(entry, point, context)
@@ -91,19 +91,19 @@ def _check_enabled(plugins: Map, point: str, context: Context) -> None:
             _refuse_outside_multi_point(entry, context)
         can_score = "score" in (out_of_tree.points_of(name, dialect.minor) or ("score",))
         if point in ("score", MULTI_POINT) and can_score:
-            context.within(entry, "weight", 0)
+            context.check_range(entry, "weight", 0)
         # Until 1.18 the defaults are added after `disabled` has been applied.
         still_default = in_tree.kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
         if dialect.api in in_tree.EARLY_APIS and name in still_default:
             message = f"{name} is already enabled at {point} by default"
             context.report.error("duplicate", entry.place, message, "List it under disabled as well.")
-        if (name, point) == (FIT, "score") and set(running(plugins, dialect, point)) & set(SCORERS.values()):
+        if (name, point) == (FIT, "score") and _SCORER_PLUGINS & set(plugins_at(plugins, dialect, point)):
             message = f"{FIT} cannot score beside the resource scorers that it replaces"
             context.report.error("duplicate", entry.place, message, "Keep one resource scorer.")
 
 
 def _needs_multi_point(name: str, dialect: Dialect) -> bool:
-    return (name, dialect.api) in _ONLY_THROUGH_MULTI_POINT and dialect in IN_TREE[name].era
+    return name == "SelectorSpread" and dialect.api == "v1" and dialect in IN_TREE[name].versions
 
 
 def _refuse_outside_multi_point(entry: Map, context: Context) -> None:
@@ -111,25 +111,25 @@ def _refuse_outside_multi_point(entry: Map, context: Context) -> None:
     context.report.error("wrong-point", entry.place, message, IN_TREE[entry["name"]].instead)
 
 
-def _check_essentials(plugins: Map, context: Context) -> None:
-    everywhere = listed(plugins, MULTI_POINT, "enabled")
-    has_unknown = any(out_of_tree.points_of(name, context.minor) is None for name in everywhere)
-    for point, stock in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
-        found = running(plugins, context.dialect, point)
+def _check_sort_and_bind(plugins: Map, context: Context) -> None:
+    multi_point = listed(plugins, MULTI_POINT, "enabled")
+    has_unknown = any(out_of_tree.points_of(name, context.minor) is None for name in multi_point)
+    for point, default in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+        found = plugins_at(plugins, context.dialect, point)
         place = plugins.at(point if point in plugins else MULTI_POINT)
         if not found and not has_unknown:
-            context.report.error("missing-plugin", place, f"leaves no {point} plugin", f"Enable {stock}.")
+            context.report.error("missing-plugin", place, f"leaves no {point} plugin", f"Enable {default}.")
         if point == "queueSort" and len(found) > 1:
             message = f"only one queueSort plugin can run, but {', '.join(map(quote, found))} would"
             remedy = 'Under queueSort, disable "*" and enable one.'
             context.report.error("queue-sort", place, message, remedy)
 
 
-def _check_preparation(plugins: Map, context: Context) -> None:
-    for (before, point), needy in in_tree.PREPARED_BY.items():
-        prepared = running(plugins, context.dialect, before)
-        for name in running(plugins, context.dialect, point):
-            if name in needy and name not in prepared and before in IN_TREE[name].points_on(context.minor):
+def _check_prerequisite_points(plugins: Map, context: Context) -> None:
+    for (before, point), dependent in in_tree.PREREQUISITE_POINTS.items():
+        ready = plugins_at(plugins, context.dialect, before)
+        for name in plugins_at(plugins, context.dialect, point):
+            if name in dependent and name not in ready and before in IN_TREE[name].points_on(context.minor):
                 place = plugins.at(before if before in plugins else point)
                 message = f"{name} runs at {point} but not at {before}: the scheduler starts, then fails pods"
                 remedy = f"Enable it at {before}, or disable it at {point}."
@@ -138,7 +138,7 @@ def _check_preparation(plugins: Map, context: Context) -> None:
 
 def _check_plugin_config(profile: Map, context: Context) -> None:
     dialect, plugins, entries = context.dialect, profile.get("plugins", {}), profile.get("pluginConfig", ())
-    context.unique(entries, "the pluginConfig for")
+    context.check_unique(entries, "the pluginConfig for")
     enabled = in_tree.enabled_anywhere(plugins)
     for entry in entries:
         name = entry.name
@@ -146,19 +146,19 @@ def _check_plugin_config(profile: Map, context: Context) -> None:
             _refuse_outside_multi_point(entry, context)
         elif _is_fatal_to_configure(name, dialect):
             names.check_enabled(entry, MULTI_POINT, context)
-        elif name in enabled or names.check_mentioned(entry, "its pluginConfig is ignored", context):
+        elif name in enabled or names.check_referenced(entry, "its pluginConfig is ignored", context):
             _check_arguments(entry, plugins, context)
     if RATIO in enabled and reads_arguments(RATIO, dialect) and dialect.minor >= 18:
         configured = named(entries, RATIO)
         if not configured or "args" not in configured:
-            arguments.check_curve(Map(plugins.at("score")), context)
+            arguments.check_shape(Map(plugins.at("score")), context)
 
 
 def _is_fatal_to_configure(name: str, dialect: Dialect) -> bool:
-    """The scheduler keeps a list of some removed plugins, and rejects any mention of them."""
-    if not in_tree.is_absent(name, dialect):
+    """Return whether this is a removed plugin whose pluginConfig stops the scheduler from starting."""
+    if not (plugin := IN_TREE.get(name)) or dialect in plugin.versions:
         return False
-    return name in in_tree.CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and 22 in IN_TREE[name].era.minors)
+    return name in in_tree.CLOUD_VOLUME_LIMITS or (dialect.minor == 22 and 22 in plugin.versions.minors)
 
 
 def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
@@ -168,12 +168,12 @@ def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
     if not reads_arguments(name, dialect):
         if args:
             message = f"{name} takes no arguments on Kubernetes 1.{dialect.minor}, so these are ignored"
-            report.doubt("ignored-arguments", entry.at("args"), message, "Remove them.")
+            report.error_in_patch("ignored-arguments", entry.at("args"), message, "Remove them.")
         return
-    is_checked = dialect.minor in _CHECKS_IDLE_ARGUMENTS or runs_anywhere(name, plugins, dialect)
+    is_checked = dialect.minor in _CHECKS_DISABLED_PLUGINS_ARGUMENTS or runs_anywhere(name, plugins, dialect)
     if is_checked and name in arguments.RULES:
         arguments.RULES[name](args, context)
-    if "scoringStrategy" in args and FIT not in running(plugins, dialect, "score"):
+    if "scoringStrategy" in args and FIT not in plugins_at(plugins, dialect, "score"):
         message = f"has no effect, since {FIT} does not run at score"
         report.warn("no-effect", args.at("scoringStrategy"), message, f"Enable {FIT} at score.")
     elif args and not runs_anywhere(name, plugins, dialect):
@@ -182,10 +182,10 @@ def _check_arguments(entry: Map, plugins: Any, context: Context) -> None:
 
 
 def _lacks_fit_arguments(plugins: Any, dialect: Dialect) -> bool:
-    """The scheduler fills in default arguments only for plugins that stay listed somewhere."""
+    """Return whether NodeResourcesFit gets no default arguments, because it is disabled everywhere."""
     if dialect.minor <= _EXTENDER_ADDS_FIT_CONFIG[-1] or runs_anywhere(FIT, plugins, dialect):
         return False
-    unlisted = {FIT, EVERY} & set(listed(plugins, MULTI_POINT, "disabled"))
+    unlisted = {FIT, ALL} & set(listed(plugins, MULTI_POINT, "disabled"))
     return dialect.api not in in_tree.MULTI_POINT_APIS or bool(unlisted)
 
 
@@ -203,10 +203,10 @@ def _check_ignored_resources(fit: Map, resource: Map, ignored: set[Any], context
 
 def _check_same_queue(first: Map, other: Map, context: Context) -> None:
     if queue_of(first, context.dialect) != queue_of(other, context.dialect):
-        culprit = other if other.dig("plugins", "queueSort") or not first.get("plugins") else first
+        differing = other if other.dig("plugins", "queueSort") or not first.get("plugins") else first
         profiles = " and ".join(quote(profile.get("schedulerName", "")) for profile in (first, other))
-        place = culprit["plugins"].at("queueSort") if "plugins" in culprit else culprit.place
-        message = f"profiles share one queue, but {profiles} do not spell out the same queueSort"
+        place = differing["plugins"].at("queueSort") if "plugins" in differing else differing.place
+        message = f"profiles share one queue, but {profiles} do not have the same queueSort block"
         remedy = "Give every profile the same queueSort block, and the same pluginConfig for its plugin."
         context.report.error("queue-sort", place, message, remedy)
 
@@ -214,13 +214,13 @@ def _check_same_queue(first: Map, other: Map, context: Context) -> None:
 class Queue(NamedTuple):
     plugins: list[str]
     arguments: list[Any]
-    spelling: object
+    block: object
 
 
 def queue_of(profile: Map, dialect: Dialect) -> Queue:
-    """What the scheduler compares: the block as written, except where it fills in defaults first."""
+    """Return the parts of a profile's queueSort that the scheduler compares between profiles."""
     plugins = profile.get("plugins", {})
-    found = running(plugins, dialect, "queueSort")
+    found = plugins_at(plugins, dialect, "queueSort")
     args = [dig(named(profile.get("pluginConfig"), name), "args") for name in found]
     block = plugins.get("queueSort", {})
     written = [

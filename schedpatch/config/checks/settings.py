@@ -17,29 +17,29 @@ LOCKS = {
     "endpoints": until(23),
     "configmaps": until(23),
 }
-_DEFAULTS = {"leaseDuration": "15s", "renewDeadline": "10s", "retryPeriod": "2s"}
+ELECTION_DURATIONS = {"leaseDuration": "15s", "renewDeadline": "10s", "retryPeriod": "2s"}
 _JITTER = 1.2
 _CONTENT_TYPES = ("application/vnd.kubernetes.protobuf", "application/json")
 
 
 def check_settings(config: Map, context: Context) -> None:
-    context.within(config, "parallelism", 1)
-    context.within(config, "percentageOfNodesToScore", 0, 100)
-    context.within(config, "hardPodAffinitySymmetricWeight", 0, 100)
-    context.within(config, "bindTimeoutSeconds", 0)
-    context.within(config, "podInitialBackoffSeconds", 1)
-    context.within(config, "podMaxBackoffSeconds", config.get("podInitialBackoffSeconds", 1), unset=10)
+    context.check_range(config, "parallelism", 1)
+    context.check_range(config, "percentageOfNodesToScore", 0, 100)
+    context.check_range(config, "hardPodAffinitySymmetricWeight", 0, 100)
+    context.check_range(config, "bindTimeoutSeconds", 0)
+    context.check_range(config, "podInitialBackoffSeconds", 1)
+    context.check_range(config, "podMaxBackoffSeconds", config.get("podInitialBackoffSeconds", 1), unset=10)
     for key in BIND_ADDRESSES:
         if config.get(key):
             _check_address(config, key, context)
     if context.minor in PLAIN_HTTP:
         _check_listeners(config, context)
     if client := config.get("clientConnection"):
-        context.within(client, "burst", 0)
+        context.check_range(client, "burst", 0)
         if (content_type := client.get("contentType")) and content_type not in _CONTENT_TYPES:
             message = f"the API server does not speak {quote(content_type)}"
             remedy = choose_from(content_type, _CONTENT_TYPES)
-            context.report.doubt("bad-value", client.at("contentType"), message, remedy)
+            context.report.error_in_patch("bad-value", client.at("contentType"), message, remedy)
     if (election := config.get("leaderElection")) and election.get("leaderElect", True):
         _check_election(election, context)
 
@@ -58,7 +58,7 @@ def _check_address(config: Map, key: str, context: Context) -> None:
 
 
 def _check_listeners(config: Map, context: Context) -> None:
-    """Equal addresses share one listener. Unequal ones must not overlap."""
+    """Refuse health and metrics addresses that overlap. Equal ones are fine: they share a listener."""
     first, second = (_listener(config.get(key, "")) for key in BIND_ADDRESSES)
     if first != second and first[1] == second[1] and {first[0], second[0]} & {_ANY_HOST, "[::]"}:
         place = next(config.at(key) for key in BIND_ADDRESSES if key in config)
@@ -89,17 +89,15 @@ def _is_ip(text: str) -> bool:
 def _check_election(election: Map, context: Context) -> None:
     if election.get("resourceLock"):
         locks = [lock for lock, minors in LOCKS.items() if context.minor in minors]
-        context.one_of(election, "resourceLock", locks)
+        context.check_choice(election, "resourceLock", locks)
     lease, renew, retry = (
         parse_duration(election.get(key, "0")) or parse_duration(default) or 0
-        for key, default in _DEFAULTS.items()
+        for key, default in ELECTION_DURATIONS.items()
     )
     if not lease > renew > retry * _JITTER > 0:
-        place = next(election.at(key) for key in reversed(_DEFAULTS) if key in election)
-        context.report.error(
-            "lease-timing",
-            place,
+        place = next(election.at(key) for key in reversed(ELECTION_DURATIONS) if key in election)
+        message = (
             f"leaseDuration ({format_duration(lease)}) must exceed renewDeadline ({format_duration(renew)}), "
-            f"which must exceed {_JITTER} times a positive retryPeriod ({format_duration(retry)})",
-            "The defaults are 15s, 10s and 2s.",
+            f"which must exceed {_JITTER} times a positive retryPeriod ({format_duration(retry)})"
         )
+        context.report.error("lease-timing", place, message, "The defaults are 15s, 10s and 2s.")

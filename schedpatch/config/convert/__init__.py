@@ -1,1 +1,1 @@
-"""Conversion. Every document is lifted into v1 form, and the merged result lowered into the target's."""
+"""Convert between formats: `lift` brings each document to v1 form, `lower` turns v1 into the target's."""

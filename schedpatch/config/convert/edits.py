@@ -1,4 +1,4 @@
-"""Small edits to a profile."""
+"""Helpers that read and edit a profile's plugin lists and plugin arguments."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from schedpatch.config.tables.plugins import IN_TREE
 
 
 def entries(profile: Map, point: str, key: str) -> list[Map]:
-    """A point's `enabled` or `disabled` list."""
+    """Return an extension point's `enabled` or `disabled` list."""
     return profile.dig("plugins", point, key) or []
 
 
@@ -21,21 +21,18 @@ def add(profile: Map, point: str, key: str, name: str, place: Place) -> Map:
 
 
 def remove(profile: Map, point: str, key: str, *names: str) -> list[Map]:
-    return _take(entries(profile, point, key), names)
+    return take(entries(profile, point, key), *names)
 
 
-def take_config(profile: Map, *names: str) -> list[Map]:
-    return _take(profile.get("pluginConfig", []), names)
-
-
-def _take(source: list[Map], names: tuple[str, ...]) -> list[Map]:
+def take(source: list[Map], *names: str) -> list[Map]:
+    """Remove the entries that have these names from the list, and return them."""
     taken = [entry for entry in source if entry.get("name") in names]
     source[:] = [entry for entry in source if entry.get("name") not in names]
     return taken
 
 
 def arguments(profile: Map, plugin: str) -> Map:
-    """The plugin's arguments, or an empty mapping that is not part of the profile."""
+    """Return the plugin's arguments, or a detached empty mapping."""
     entry = named(profile.get("pluginConfig"), plugin)
     return entry.child("args") if entry else Map(profile.place)
 
@@ -49,12 +46,9 @@ def set_argument(profile: Map, plugin: str, key: str, value: Any, place: Place) 
 
 
 def tidy(profile: Map) -> None:
-    """Drop the empty blocks that conversion leaves behind. They mean nothing."""
+    """Drop the empty blocks that conversion leaves behind."""
     plugins = profile.child("plugins")
-    profile["pluginConfig"] = [entry for entry in profile.get("pluginConfig", ()) if not _is_blank(entry)]
+    configs = profile.get("pluginConfig", ())
+    profile["pluginConfig"] = [entry for entry in configs if entry.get("args") or entry.name not in IN_TREE]
     for block in (*plugins.values(), plugins, profile):
         block.discard(*(key for key, value in block.items() if value in ([], {})))
-
-
-def _is_blank(entry: Map) -> bool:
-    return not entry.get("args") and entry.get("name") in IN_TREE

@@ -5,15 +5,15 @@ from schedpatch.config.checks.whole import check_policy_entry
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers
 from schedpatch.config.documents import Map, Place, quote
-from schedpatch.config.tables.plugins import EVERY, RATIO, defaults
-from schedpatch.config.tables.predicates import ALWAYS_FILTERING, NAMES, PREDICATES
+from schedpatch.config.tables.plugins import ALL, RATIO, defaults
+from schedpatch.config.tables.predicates import MANDATORY_FILTERS, NAMES, PREDICATES
 from schedpatch.config.tables.versions import is_stock, since
 
 _SELECTOR_SPREAD_REPLACED = since(20)
-_NAMEABLE_FILTERS = {plugin for known in PREDICATES.values() for plugin in known.plugins}
-_DEFAULT_CURVE = ((0, 10), (100, 0))
+_POLICY_FILTERS = {plugin for known in PREDICATES.values() for plugin in known.plugins}
+_DEFAULT_SHAPE = ((0, 10), (100, 0))
 
-# A custom entry's plugin, and the argument that takes its labels: when present and, if another, when absent.
+# For each kind of custom entry: its plugin, and the arguments for labels that must be present or absent.
 _LABEL_ARGUMENTS = {
     "labelsPresence": ("NodeLabel", "presentLabels", "absentLabels"),
     "labelPreference": ("NodeLabel", "presentLabelsPreference", "absentLabelsPreference"),
@@ -39,17 +39,17 @@ def take_policy_profile(config: Map, name: str, context: Context) -> Map | None:
 
 
 def _translate_predicates(predicates: list[Map], place: Place, profile: Map, context: Context) -> None:
-    stock = defaults(context.dialect, "filter")
-    wanted = set(ALWAYS_FILTERING)
+    default_filters = defaults(context.dialect, "filter")
+    wanted = set(MANDATORY_FILTERS)
     for predicate in predicates:
         for plugin in _plugins_of("predicates", predicate, profile, context):
             wanted.add(plugin)
-            if plugin not in stock:
+            if plugin not in default_filters:
                 edits.add(profile, "filter", "enabled", plugin, predicate.place)
             if plugin == "ServiceAffinity":
                 edits.add(profile, "preFilter", "enabled", plugin, predicate.place)
-    # Filters newer than Policies stay on: the Policy's author never chose to do without them.
-    omitted = [plugin for plugin in stock if plugin in _NAMEABLE_FILTERS and plugin not in wanted]
+    # Filters that a Policy cannot name stay enabled, since its author never chose to leave them out.
+    omitted = [plugin for plugin in default_filters if plugin in _POLICY_FILTERS and plugin not in wanted]
     for plugin in omitted:
         edits.add(profile, "filter", "disabled", plugin, place)
     context.report.converted(place, "written as filter plugins")
@@ -59,20 +59,20 @@ def _translate_predicates(predicates: list[Map], place: Place, profile: Map, con
 
 
 def _translate_priorities(priorities: list[Map], place: Place, profile: Map, context: Context) -> None:
-    edits.add(profile, "score", "disabled", EVERY, place)
+    edits.add(profile, "score", "disabled", ALL, place)
     for priority in priorities:
         for plugin in _plugins_of("priorities", priority, profile, context):
             if plugin == "SelectorSpread" and context.minor in _SELECTOR_SPREAD_REPLACED:
                 plugin = "PodTopologySpread"
             entry = edits.add(profile, "score", "enabled", plugin, priority.place)
             weights = (entry.get("weight", 0), priority.get("weight", 1))
-            # As the scheduler did it: custom priorities that share a plugin add up, and aliases do not.
+            # As in the scheduler, weights add up for custom priorities that share a plugin, not for aliases.
             entry["weight"] = sum(weights) if "argument" in priority else max(weights)
     context.report.converted(place, "written as score plugins")
 
 
 def _plugins_of(key: str, entry: Map, profile: Map, context: Context) -> tuple[str, ...]:
-    """The plugins that do this entry's work. Any arguments they need are set on the profile."""
+    """Return the plugins that replace a predicate or priority, and set their arguments on the profile."""
     check_policy_entry(key, entry, context)
     name = entry.name
     if argument := entry.get("argument"):
@@ -85,8 +85,8 @@ def _plugins_of(key: str, entry: Map, profile: Map, context: Context) -> tuple[s
         return ()
     plugins = NAMES[key][name].plugins
     if plugins == (RATIO,):
-        curve = [Map(entry.place, utilization=used, score=score) for used, score in _DEFAULT_CURVE]
-        edits.set_argument(profile, RATIO, "shape", curve, entry.place)
+        shape = [Map(entry.place, utilization=used, score=score) for used, score in _DEFAULT_SHAPE]
+        edits.set_argument(profile, RATIO, "shape", shape, entry.place)
     if not plugins:
         context.report.converted(entry.place, f"left out: {name} gives every node the same score")
     return plugins

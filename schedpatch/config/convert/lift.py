@@ -6,27 +6,18 @@ A Policy's `predicates` and `priorities` stay as they are, since the target may 
 from typing import Any
 
 from schedpatch.config.checks.profiles import drop_ignored_multi_point
-from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, only_profile
+from schedpatch.config.checks.whole import PROFILE_KEYS, PROVIDERS, take_v1alpha1_profile
 from schedpatch.config.convert import edits
 from schedpatch.config.convert.scorers import lift_scorers, set_strategy
-from schedpatch.config.documents import (
-    Map,
-    Place,
-    Report,
-    choose_from,
-    clone,
-    format_duration,
-    mappings_in,
-    nanoseconds_in,
-    quote,
-)
+from schedpatch.config.documents import Map, Place, Report, choose_from, clone, mappings_in, quote
+from schedpatch.config.documents.scalars import format_duration, nanoseconds_in
 from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import EARLY_APIS
 from schedpatch.config.tables.versions import POLICY, Dialect
 
 # Top-level fields that became a plugin's argument, and the value that is that argument's default.
-_NOW_ARGUMENTS = {
+_MOVED_TO_ARGUMENTS = {
     "hardPodAffinitySymmetricWeight": ("InterPodAffinity", "hardPodAffinityWeight", (0, 1)),
     "bindTimeoutSeconds": ("VolumeBinding", "bindTimeoutSeconds", (600,)),
 }
@@ -34,20 +25,19 @@ LOCK_FIELDS = {"lockObjectName": "resourceName", "lockObjectNamespace": "resourc
 
 
 def lift(
-    document: Map, api: str | None, default_profile: str, report: Report, *, open_ended: bool = False
+    document: Map, api: str | None, default_profile: str, report: Report, *, allow_unknown: bool = False
 ) -> None:
-    """`default_profile` is the name for a profile that has none."""
+    """Convert the document to v1 form in place. An unnamed profile is named `default_profile`."""
     if api == "v1alpha1" and not document.place.patch:
-        # What the node's scheduler ignored must not come into force by being converted.
+        # Drop the fields that the node's scheduler ignores, so that conversion does not activate them.
         SchemaReader(report, Dialect(18, api), lenient=True).conform(document, schema.CONFIG)
     extenders = mappings_in(document.get("extenders"))
-    spellings = [extender.at("enableHttps") for extender in extenders if "enableHttps" in extender]
-    reader = SchemaReader(
-        report, lenient=api in (POLICY, "v1alpha1"), open_ended=open_ended and api in (None, "v1")
-    )
+    old_spellings = [extender.at("enableHttps") for extender in extenders if "enableHttps" in extender]
+    keeps_unknown = allow_unknown and api in (None, "v1")
+    reader = SchemaReader(report, lenient=api in (POLICY, "v1alpha1"), allow_unknown=keeps_unknown)
     reader.conform(document, schema.POLICY_FILE if api == POLICY else schema.CONFIG)
     document.discard(*schema.TYPE_META)
-    for place in spellings:
+    for place in old_spellings:
         report.note("spelling", place, "written as enableHTTPS")
     for extender in document.get("extenders", ()):
         _lift_timeout(extender, report)
@@ -58,7 +48,7 @@ def lift(
 def as_v1(extender: Map) -> dict[str, Any]:
     extender = clone(extender)
     _lift_timeout(extender, Report())
-    return dict(schema.in_order(extender, schema.EXTENDER))
+    return dict(schema.in_schema_order(extender, schema.EXTENDER))
 
 
 def _lift_timeout(extender: Map, report: Report) -> None:
@@ -79,31 +69,31 @@ def _lift_election(election: Map) -> None:
 def _lift_profiles(document: Map, api: str | None, default_profile: str, report: Report) -> None:
     profiles = document.pop("profiles", [])
     if any(key in document for key in PROFILE_KEYS):
-        profiles.insert(0, only_profile(document))
+        profiles.insert(0, take_v1alpha1_profile(document))
     shared = Map(document.place)
-    for key in (*_NOW_ARGUMENTS, "disablePreemption"):
+    for key in (*_MOVED_TO_ARGUMENTS, "disablePreemption"):
         document.move(key, shared)
-    packs = _takes_packing_provider(document, report)
-    if not profiles and (shared or packs):
+    packing = _take_packing_provider(document, report)
+    if not profiles and (shared or packing):
         profiles.append(Map(document.place))
     for profile in profiles:
         profile["schedulerName"] = profile.get("schedulerName") or default_profile
         for entry in profile.get("pluginConfig", ()):
-            # Dumps repeat these inside each `args`, where they would outlive the conversion.
+            # --write-config-to puts apiVersion and kind in each `args`. They would be wrong after conversion.
             entry.child("args").discard(*schema.TYPE_META)
         if "plugins" in profile and not profile.place.patch:
             drop_ignored_multi_point(profile["plugins"], api, report)
-        if packs:
-            set_strategy(profile, "MostAllocated", packs)
-        lift_scorers(profile, report, least_by_default=api in EARLY_APIS and not packs)
-        _complete_spread(profile, api, report)
+        if packing:
+            set_strategy(profile, "MostAllocated", packing)
+        lift_scorers(profile, report, least_by_default=api in EARLY_APIS and not packing)
+        _add_defaulting_type(profile, api, report)
         _apply_shared(shared, profile)
     if profiles:
         document["profiles"] = profiles
 
 
-def _takes_packing_provider(document: Map, report: Report) -> Place | None:
-    """Where the document asks for the bin-packing algorithm provider, if it does."""
+def _take_packing_provider(document: Map, report: Report) -> Place | None:
+    """Remove `algorithmSource`, and return its place if it selects the bin-packing provider."""
     source: Map = document.pop("algorithmSource", Map(document.place))
     provider = source.get("provider", PROVIDERS[0])
     if "policy" in source and document.place.patch:
@@ -119,7 +109,7 @@ def _takes_packing_provider(document: Map, report: Report) -> Place | None:
     return None
 
 
-def _complete_spread(profile: Map, api: str | None, report: Report) -> None:
+def _add_defaulting_type(profile: Map, api: str | None, report: Report) -> None:
     args = edits.arguments(profile, "PodTopologySpread")
     if args.get("defaultConstraints") and not args.get("defaultingType") and api not in EARLY_APIS:
         args.put("defaultingType", "List", args.at("defaultConstraints"))
@@ -128,7 +118,7 @@ def _complete_spread(profile: Map, api: str | None, report: Report) -> None:
 
 
 def _apply_shared(shared: Map, profile: Map) -> None:
-    for key, (plugin, argument, defaults) in _NOW_ARGUMENTS.items():
+    for key, (plugin, argument, defaults) in _MOVED_TO_ARGUMENTS.items():
         if key in shared and shared[key] not in defaults:
             edits.set_argument(profile, plugin, argument, shared[key], shared.at(key))
     if shared.get("disablePreemption"):

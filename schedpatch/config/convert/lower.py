@@ -1,6 +1,6 @@
 """Rewrite a merged config from v1 form into a dialect that has profiles.
 
-Whatever the dialect cannot say is left in place, for the schema and the checks to refuse by name.
+A field that the dialect lacks is left in place, so that the later checks refuse it by name.
 """
 
 from schedpatch.config.checks.context import Context
@@ -11,7 +11,7 @@ from schedpatch.config.convert.scorers import lower_scorers
 from schedpatch.config.documents import Map, clone, named, parse_duration, quote
 from schedpatch.config.tables import out_of_tree, schema
 from schedpatch.config.tables import plugins as in_tree
-from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, MULTI_POINT, RATIO, listed
+from schedpatch.config.tables.plugins import ALL, FIT, IN_TREE, MULTI_POINT, RATIO, listed
 from schedpatch.config.tables.versions import Dialect, plugins_release
 
 _POINTS = (
@@ -25,9 +25,9 @@ _POINTS = (
     "preBind",
     "bind",
 )
-# One job under three names, oldest first.
-_SPREADERS = ("DefaultPodTopologySpread", "SelectorSpread", "PodTopologySpread")
-_HAS_DEFAULTING_TYPE = 20
+# The plugin that spreads pods by default has had three names. The oldest is first.
+_SPREAD_PLUGINS = ("DefaultPodTopologySpread", "SelectorSpread", "PodTopologySpread")
+_DEFAULTING_TYPE_SINCE = 20
 _AVOID_PODS = "NodePreferAvoidPods"
 
 
@@ -35,18 +35,18 @@ def lower(config: Map, context: Context) -> None:
     lower_settings(config, context)
     profiles = config.get("profiles", [])
     for profile in profiles:
-        _mend_names(profile.child("plugins"), context)
+        _fix_misnamed_plugin(profile.child("plugins"), context)
         expand_multi_point(profile, context)
     if context.dialect.api == "v1alpha2":
-        hoist_shared(config, profiles, context)
+        make_global(config, profiles, context)
         lower_timeouts(config)
     for profile in profiles:
         _lower_profile(profile, context)
-    queues.share(profiles, context)
+    queues.unify_queue_sort(profiles, context)
 
 
-def _mend_names(plugins: Map, context: Context) -> None:
-    """scheduler-plugins' own guide names a plugin that none of its builds has."""
+def _fix_misnamed_plugin(plugins: Map, context: Context) -> None:
+    """Correct `BalancedAllocation`, which the scheduler-plugins guide names but no build has."""
     for entry in plugins.child("score").get("enabled", ()) if plugins_release(context.image) else ():
         if entry.name == "BalancedAllocation" and entry.place.patch:
             entry["name"] = "NodeResourcesBalancedAllocation"
@@ -60,12 +60,12 @@ def lower_settings(config: Map, context: Context) -> None:
         if minor not in PLAIN_HTTP and config.pop(key, None):
             message = "left out: the plain HTTP port was removed in Kubernetes 1.23"
             report.warn("converted", config.at(key), message, "Scrape and probe the secure port, 10259.")
-    if context.dialect not in schema.CONFIG["failureDomains"].era and config.pop("failureDomains", None):
+    if context.dialect not in schema.CONFIG["failureDomains"].versions and config.pop("failureDomains", None):
         report.converted(config.at("failureDomains"), "left out: it has no effect")
     election = config.child("leaderElection")
     lock = election.get("resourceLock")
     if lock in LOCKS and minor > LOCKS[lock][-1]:
-        # Each step holds the previous lock as well, so old and new schedulers still elect one leader.
+        # The successor also holds the old lock, so old and new schedulers still elect one leader.
         successor = next(name for name in (f"{lock}leases", "leases") if minor in LOCKS.get(name, ()))
         election["resourceLock"] = successor
         report.converted(election.at("resourceLock"), f"{lock} was removed; its successor is {successor}")
@@ -80,8 +80,8 @@ def lower_timeouts(config: Map) -> None:
             extender["httpTimeout"] = parse_duration(extender["httpTimeout"])
 
 
-def hoist_shared(config: Map, profiles: list[Map], context: Context) -> None:
-    """Before 1.19 preemption and the volume timeout are the whole scheduler's, not a profile's."""
+def make_global(config: Map, profiles: list[Map], context: Context) -> None:
+    """Move preemption and the bind timeout out of the profiles. Before 1.19 they are global."""
     settings = [_take_shared(profile) for profile in profiles]
     for key in ("disablePreemption", "bindTimeoutSeconds"):
         setter = next((setting for setting in settings if key in setting), None)
@@ -97,39 +97,39 @@ def _take_shared(profile: Map) -> Map:
     shared = Map(profile.place)
     edits.arguments(profile, "VolumeBinding").move("bindTimeoutSeconds", shared)
     kept = edits.remove(profile, "postFilter", "enabled", "DefaultPreemption")
-    if (disabled := edits.remove(profile, "postFilter", "disabled", "DefaultPreemption", EVERY)) and not kept:
+    if (disabled := edits.remove(profile, "postFilter", "disabled", "DefaultPreemption", ALL)) and not kept:
         shared.put("disablePreemption", True, disabled[0].place)
     return shared
 
 
 def expand_multi_point(profile: Map, context: Context) -> None:
-    """Spell multiPoint out point by point, for a dialect whose defaults are not listed there."""
+    """Rewrite multiPoint as entries at each extension point, for formats that do not support it."""
     plugins, dialect = profile.get("plugins", {}), context.dialect
     if dialect.api in in_tree.MULTI_POINT_APIS or not plugins.get(MULTI_POINT):
         return
-    written, everywhere = clone(plugins), plugins.pop(MULTI_POINT)
-    for entry in everywhere.get("disabled", ()):
+    written, multi_point = clone(plugins), plugins.pop(MULTI_POINT)
+    for entry in multi_point.get("disabled", ()):
         name = entry.name
-        points = [point for point in _POINTS if name in (EVERY, *_stock_at(point, dialect))]
+        points = [point for point in _POINTS if name in (ALL, *_defaults_at(point, dialect))]
         for point in points or ["filter"]:
             edits.add(profile, point, "disabled", name, entry.place)
-    context.unique(everywhere.get("enabled", ()), "the plugin")
-    for entry in everywhere.get("enabled", ()):
+    context.check_unique(multi_point.get("enabled", ()), "the plugin")
+    for entry in multi_point.get("enabled", ()):
         name = entry.name
         known = out_of_tree.points_of(name, dialect.minor)
         if known is None:
-            message = f"{dialect} needs the extension points of {quote(name)} spelt out"
+            message = f"{dialect} needs {quote(name)} to be listed at each of its extension points"
             context.report.inexpressible(entry.place, message, "Check the name, or enable it at each point.")
         for point in (*(known or ()), *(["score"] if name == FIT else [])):
-            if not {name, EVERY} & set(listed(written, point, "disabled")):
+            if not {name, ALL} & set(listed(written, point, "disabled")):
                 added = edits.add(profile, point, "enabled", name, entry.place)
                 if point == "score" and "weight" in entry and added.place == entry.place:
                     added["weight"] = entry["weight"]
-    context.report.converted(plugins.at(MULTI_POINT), "spelt out for each extension point")
+    context.report.converted(plugins.at(MULTI_POINT), "written as entries at each extension point")
 
 
-def _stock_at(point: str, dialect: Dialect) -> tuple[str, ...]:
-    """The defaults at a point as v1 sees it. Later steps rewrite resource scoring and preemption."""
+def _defaults_at(point: str, dialect: Dialect) -> tuple[str, ...]:
+    """Return the default plugins at an extension point, under both their v1 and their older names."""
     modern = Dialect(dialect.minor, "v1beta2")
     extra = {"score": (FIT,), "postFilter": ("DefaultPreemption",)}
     return (*in_tree.defaults(modern, point), *in_tree.defaults(dialect, point), *extra.get(point, ()))
@@ -144,9 +144,9 @@ def _lower_profile(profile: Map, context: Context) -> None:
     if dialect.api in in_tree.EARLY_APIS:
         lower_scorers(profile, context)
     for point in list(profile.get("plugins", ())):
-        _rename_spreader(profile, point, context)
-        _drop_absent(profile, point, context)
-    _fold_unreserve(profile, context)
+        _rename_spread_plugin(profile, point, context)
+        _drop_absent_plugins(profile, point, context)
+    _drop_unreserve(profile, context)
     if dialect.api in in_tree.EARLY_APIS:
         _disable_before_enabling(profile, dialect)
     edits.tidy(profile)
@@ -154,7 +154,7 @@ def _lower_profile(profile: Map, context: Context) -> None:
 
 def _lower_spread(profile: Map, context: Context) -> None:
     args = edits.arguments(profile, "PodTopologySpread")
-    if context.minor >= _HAS_DEFAULTING_TYPE:
+    if context.minor >= _DEFAULTING_TYPE_SINCE:
         if args.get("defaultConstraints") and not args.get("defaultingType"):
             args["defaultingType"] = "List"
         if args.get("defaultConstraints") and (place := args.at("defaultConstraints")).patch:
@@ -162,25 +162,25 @@ def _lower_spread(profile: Map, context: Context) -> None:
             context.report.note("spread", place, message)
         return
     if args.get("defaultingType") in ("List", "System") and args.pop("defaultingType") == "List":
-        # A list replaces the built-in spreading, which was a plugin of its own then.
+        # A list replaces the built-in spreading, which is a separate plugin on this version.
         place = args.at("defaultingType")
         for point in ("preScore", "score"):
-            edits.add(profile, point, "disabled", _spreader(context.dialect), place)
+            edits.add(profile, point, "disabled", _spread_plugin(context.dialect), place)
         context.report.converted(place, "defaultingType: List is written by disabling the built-in spreading")
 
 
-def _spreader(dialect: Dialect) -> str:
-    return next(name for name in _SPREADERS if dialect in IN_TREE[name].era)
+def _spread_plugin(dialect: Dialect) -> str:
+    return next(name for name in _SPREAD_PLUGINS if dialect in IN_TREE[name].versions)
 
 
-def _rename_spreader(profile: Map, point: str, context: Context) -> None:
-    current = _spreader(context.dialect)
+def _rename_spread_plugin(profile: Map, point: str, context: Context) -> None:
+    current = _spread_plugin(context.dialect)
     for key in ("enabled", "disabled"):
-        # To disable a plugin that is gone is not to disable its replacement.
-        if key == "disabled" and current == _SPREADERS[-1]:
+        # Disabling a removed plugin must not disable PodTopologySpread, which does more.
+        if key == "disabled" and current == _SPREAD_PLUGINS[-1]:
             continue
         entries = edits.entries(profile, point, key)
-        for entry in [entry for entry in entries if entry.name in _SPREADERS[:-1] and entry.name != current]:
+        for entry in [each for each in entries if each.name in _SPREAD_PLUGINS[:-1] and each.name != current]:
             message = f"{current} does the work of {entry['name']} on this version"
             context.report.converted(entry.place, message)
             if named(entries, current):
@@ -189,10 +189,10 @@ def _rename_spreader(profile: Map, point: str, context: Context) -> None:
                 entry["name"] = current
 
 
-def _drop_absent(profile: Map, point: str, context: Context) -> None:
+def _drop_absent_plugins(profile: Map, point: str, context: Context) -> None:
     dialect = context.dialect
     field = schema.PLUGINS.get(point)
-    lacks_point = isinstance(field, schema.Only) and dialect not in field.era
+    lacks_point = isinstance(field, schema.Only) and dialect not in field.versions
     disabled = listed(profile["plugins"], point, "disabled")
     absent = [name for name in disabled if lacks_point or in_tree.is_absent(name, dialect)]
     for entry in edits.remove(profile, point, "disabled", *absent):
@@ -200,17 +200,15 @@ def _drop_absent(profile: Map, point: str, context: Context) -> None:
     retired = [name for name in in_tree.CLOUD_VOLUME_LIMITS if in_tree.is_absent(name, dialect)]
     for entry in edits.remove(profile, point, "enabled", *retired):
         context.report.converted(entry.place, f"left out: NodeVolumeLimits does the work of {entry['name']}")
-    if dialect.minor not in IN_TREE[_AVOID_PODS].era.minors:  # Every full list of priorities had it.
+    if dialect.minor not in IN_TREE[_AVOID_PODS].versions.minors:  # Most Policies list it.
         for entry in edits.remove(profile, point, "enabled", _AVOID_PODS):
-            message = (
-                f"{_AVOID_PODS} is dropped: Kubernetes 1.{dialect.minor} ignores that annotation of a node"
-            )
+            message = f"{_AVOID_PODS} is dropped: Kubernetes 1.{dialect.minor} ignores that node annotation"
             context.report.warn("dropped", entry.place, message, "Taint any node that has preferAvoidPods.")
 
 
-def _fold_unreserve(profile: Map, context: Context) -> None:
+def _drop_unreserve(profile: Map, context: Context) -> None:
     plugins = profile.get("plugins", {})
-    if context.dialect not in schema.PLUGINS["unreserve"].era:
+    if context.dialect not in schema.PLUGINS["unreserve"].versions:
         for entry in edits.remove(profile, "unreserve", "enabled", *listed(plugins, "reserve", "enabled")):
             context.report.converted(entry.place, "left out: reserve covers unreserve from v1beta1 on")
 

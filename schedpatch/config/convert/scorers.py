@@ -1,10 +1,10 @@
-"""Resource scoring: three plugins up to v1beta1, one NodeResourcesFit strategy after."""
+"""Convert resource scoring, which is three plugins up to v1beta1 and a NodeResourcesFit strategy later."""
 
 from schedpatch.config.checks.arguments import check_strategy
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
 from schedpatch.config.documents import Map, Place, Report, named
-from schedpatch.config.tables.plugins import EVERY, FIT, LEAST_ALLOCATED, RATIO, SCORERS
+from schedpatch.config.tables.plugins import ALL, FIT, LEAST_ALLOCATED, RATIO, SCORERS
 from schedpatch.config.tables.schema import CPU_AND_MEMORY
 
 _STRATEGIES = {plugin: strategy for strategy, plugin in SCORERS.items()}
@@ -16,33 +16,32 @@ def set_strategy(profile: Map, strategy: str, place: Place) -> Map:
     return settings
 
 
-def _scoring(profile: Map, *names: str) -> list[Map]:
-    """The entries that enable these plugins at score."""
+def _enabled_at_score(profile: Map, *names: str) -> list[Map]:
     return [entry for entry in edits.entries(profile, "score", "enabled") if entry.name in names]
 
 
 def lift_scorers(profile: Map, report: Report, *, least_by_default: bool) -> None:
-    """A profile that runs several scorers has no v1 form, and is left as it is."""
-    enabled = _scoring(profile, *_STRATEGIES)
+    """Turn a resource-scoring plugin into a strategy. Several at once have no v1 form, and are kept."""
+    enabled = _enabled_at_score(profile, *_STRATEGIES)
     disabled = edits.entries(profile, "score", "disabled")
     active = {entry["name"] for entry in enabled}
-    if least_by_default and not (named(disabled, LEAST_ALLOCATED) or named(disabled, EVERY)):
+    if least_by_default and not (named(disabled, LEAST_ALLOCATED) or named(disabled, ALL)):
         active.add(LEAST_ALLOCATED)
     if len(active) > 1 or not (active or least_by_default):
         return
-    switched_off = named(edits.remove(profile, "score", "disabled", *_STRATEGIES), LEAST_ALLOCATED)
-    configs = edits.take_config(profile, *_STRATEGIES)
+    least_disabled = named(edits.remove(profile, "score", "disabled", *_STRATEGIES), LEAST_ALLOCATED)
+    configs = edits.take(profile.get("pluginConfig", []), *_STRATEGIES)
     for config in configs:
         if config["name"] not in active:
             report.converted(config.place, f"left out: {config['name']} is not enabled")
     if active:
         plugin = active.pop()
-        _become_strategy(profile, plugin, enabled, named(configs, plugin), report)
-    elif switched_off and not _scoring(profile, FIT):
-        edits.add(profile, "score", "disabled", FIT, switched_off.place)
+        _plugin_to_strategy(profile, plugin, enabled, named(configs, plugin), report)
+    elif least_disabled and not _enabled_at_score(profile, FIT):
+        edits.add(profile, "score", "disabled", FIT, least_disabled.place)
 
 
-def _become_strategy(
+def _plugin_to_strategy(
     profile: Map, plugin: str, enabled: list[Map], config: Map | None, report: Report
 ) -> None:
     origin = enabled[0] if enabled else config
@@ -76,28 +75,28 @@ def take_strategy(profile: Map, context: Context) -> Map | None:
 def lower_scorers(profile: Map, context: Context) -> None:
     strategy = take_strategy(profile, context)
     plugin = SCORERS[strategy["type"]] if strategy else LEAST_ALLOCATED
-    others, fit_on = _scoring(profile, *_STRATEGIES), _scoring(profile, FIT)
-    fit_off = edits.remove(profile, "score", "disabled", FIT)
-    if others and (origin := strategy or next(iter(fit_on), None)):
+    others, fit_enabled = _enabled_at_score(profile, *_STRATEGIES), _enabled_at_score(profile, FIT)
+    fit_disabled = edits.remove(profile, "score", "disabled", FIT)
+    if others and (origin := strategy or next(iter(fit_enabled), None)):
         message = f"cannot replace the several resource scorers that {others[0].place.owner} runs"
         context.report.inexpressible(origin.place, message, "Leave one of them enabled.")
         return
-    for entry in fit_on:
+    for entry in fit_enabled:
         entry["name"] = plugin
-    if fit_off:
-        edits.add(profile, "score", "disabled", LEAST_ALLOCATED, fit_off[0].place)
+    if fit_disabled:
+        edits.add(profile, "score", "disabled", LEAST_ALLOCATED, fit_disabled[0].place)
     if strategy is None:
         return
-    if not fit_on and (fit_off or named(edits.entries(profile, "score", "disabled"), EVERY)):
+    if not fit_enabled and (fit_disabled or named(edits.entries(profile, "score", "disabled"), ALL)):
         message = f"has no effect, since {FIT} does not run at score"
         context.report.warn("no-effect", strategy.place, message, f"Enable {FIT} at score.")
         return
-    _become_plugin(profile, plugin, strategy)
+    _strategy_to_plugin(profile, plugin, strategy)
     message = f"{context.dialect.api} scores this way with the plugin {plugin}"
     context.report.converted(strategy.place, message)
 
 
-def _become_plugin(profile: Map, plugin: str, strategy: Map) -> None:
+def _strategy_to_plugin(profile: Map, plugin: str, strategy: Map) -> None:
     if plugin != LEAST_ALLOCATED:
         edits.add(profile, "score", "disabled", LEAST_ALLOCATED, strategy.place)
         edits.add(profile, "score", "enabled", plugin, strategy.place).setdefault("weight", 1)

@@ -2,13 +2,13 @@
 
 from schedpatch.config.checks.context import Context
 from schedpatch.config.convert import edits
-from schedpatch.config.convert.lower import expand_multi_point, hoist_shared, lower_settings, lower_timeouts
+from schedpatch.config.convert.lower import expand_multi_point, lower_settings, lower_timeouts, make_global
 from schedpatch.config.convert.scorers import take_strategy
 from schedpatch.config.documents import Map, Place, quote
-from schedpatch.config.merging.merge import are_rivals, conflict
-from schedpatch.config.tables import schema
-from schedpatch.config.tables.plugins import EVERY, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
-from schedpatch.config.tables.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES, redundant, stock
+from schedpatch.config.merging.merge import conflict, from_different_patches
+from schedpatch.config.tables import predicates, schema
+from schedpatch.config.tables.plugins import ALL, FIT, IN_TREE, LEAST_ALLOCATED, RATIO, SCORERS
+from schedpatch.config.tables.predicates import DEFAULTS_IMPLIED, NAMES, PRIORITIES
 from schedpatch.config.tables.versions import between
 
 _RATIO_ARGUMENT = "requestedToCapacityRatioArguments"
@@ -16,11 +16,11 @@ _PRIORITY_FOR = {known.plugins[0]: name for name, known in reversed(PRIORITIES.i
 _PRIORITY_FOR["DefaultPodTopologySpread"] = _PRIORITY_FOR["SelectorSpread"]
 _PLUGINS_BESIDE_POLICY = between(15, 17)
 _FIRST_WITH_PROFILES = 18
-_STOCK = Place("the default Policy")
+_DEFAULT_POLICY = Place("the default Policy")
 
 
 def take_policy(config: Map, context: Context) -> Map:
-    """Remove from the config all that a Policy can say, and return that Policy."""
+    """Move everything that a Policy can express out of the config, and return that Policy."""
     profile, *others = config.pop("profiles")
     for other in others:
         name = quote(other["schedulerName"])
@@ -32,22 +32,24 @@ def take_policy(config: Map, context: Context) -> Map:
     for key in (*NAMES, "extenders", "alwaysCheckAllPredicates"):
         config.move(key, policy)
     expand_multi_point(profile, context)
-    hoist_shared(config, [profile], context)
+    make_global(config, [profile], context)
     affinity = edits.arguments(profile, "InterPodAffinity")
     if affinity.get("hardPodAffinityWeight"):
         affinity.move("hardPodAffinityWeight", policy, "hardPodAffinitySymmetricWeight")
     _lower_scoring(profile, policy, context)
     _lower_profile(profile, config, context)
-    _suit_version(policy, context)
+    _adapt_to_version(policy, context)
     return policy
 
 
 def _entries(policy: Map, key: str, minor: int) -> list[Map]:
-    """The Policy's own list, which starts as the defaults if it had none."""
+    """Return the Policy's predicates or priorities, first filling in the defaults if it has none."""
     if key not in policy:
         policy[key] = [
-            Map(_STOCK, name=name, weight=weight) if key == "priorities" else Map(_STOCK, name=name)
-            for name, weight in stock(key, minor).items()
+            Map(_DEFAULT_POLICY, name=name, weight=weight)
+            if key == "priorities"
+            else Map(_DEFAULT_POLICY, name=name)
+            for name, weight in predicates.default_weights(key, minor).items()
         ]
     entries: list[Map] = policy[key]
     return entries
@@ -60,10 +62,10 @@ def _plugin_of(priority: Map) -> str:
     return known.plugins[0] if known and known.plugins else ""
 
 
-def _covers(plugin: str, priority: Map) -> bool:
+def _is_priority_of(plugin: str, priority: Map) -> bool:
     if plugin == FIT:
         return _plugin_of(priority) in SCORERS.values()
-    return plugin == EVERY or _PRIORITY_FOR.get(_plugin_of(priority)) == _PRIORITY_FOR[plugin]
+    return plugin == ALL or _PRIORITY_FOR.get(_plugin_of(priority)) == _PRIORITY_FOR[plugin]
 
 
 def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
@@ -75,34 +77,34 @@ def _lower_scoring(profile: Map, policy: Map, context: Context) -> None:
         edits.add(profile, "score", "disabled", "SelectorSpread", spread.at("defaultingType"))
         spread.discard("defaultingType", "defaultConstraints")
     enabled = edits.remove(profile, "score", "enabled", FIT, *_PRIORITY_FOR)
-    disabled = edits.remove(profile, "score", "disabled", EVERY, FIT, *_PRIORITY_FOR)
+    disabled = edits.remove(profile, "score", "disabled", ALL, FIT, *_PRIORITY_FOR)
     if not (strategy or enabled or disabled):
         return
-    context.unique(enabled, "the plugin")
+    context.check_unique(enabled, "the plugin")
     priorities = _entries(policy, "priorities", context.minor)
-    scorer = next((priority for priority in priorities if _covers(FIT, priority)), None)
+    scorer = next((priority for priority in priorities if _is_priority_of(FIT, priority)), None)
     for entry in disabled:
-        priorities[:] = [priority for priority in priorities if not _covers(entry["name"], priority)]
+        priorities[:] = [priority for priority in priorities if not _is_priority_of(entry["name"], priority)]
     for entry in enabled:
         name = _PRIORITY_FOR[LEAST_ALLOCATED if entry["name"] == FIT else entry["name"]]
         priority = Map(entry.place, **(scorer if scorer and entry["name"] == FIT else {"name": name}))
         priority["weight"] = entry.get("weight") or 1
-        _replace(priorities, entry["name"], priority, context)
+        _replace_priority(priorities, entry["name"], priority, context)
     if strategy:
         _set_strategy(priorities, strategy, context)
     for entry in (*enabled, *disabled, *([strategy] if strategy else [])):
         context.report.converted(entry.place, "written among the Policy's priorities")
 
 
-def _replace(priorities: list[Map], plugin: str, new: Map, context: Context) -> None:
+def _replace_priority(priorities: list[Map], plugin: str, new: Map, context: Context) -> None:
     for old in priorities:
-        if _covers(plugin, old) and old != new and are_rivals(old.place, new.place):
+        if _is_priority_of(plugin, old) and old != new and from_different_patches(old.place, new.place):
             conflict(old.place, new.place, "scoring", context.report)
-    priorities[:] = [*(old for old in priorities if not _covers(plugin, old)), new]
+    priorities[:] = [*(old for old in priorities if not _is_priority_of(plugin, old)), new]
 
 
 def _set_strategy(priorities: list[Map], strategy: Map, context: Context) -> None:
-    current = next((priority for priority in priorities if _covers(FIT, priority)), None)
+    current = next((priority for priority in priorities if _is_priority_of(FIT, priority)), None)
     if current is None:
         message = "has no effect, since the Policy scores no resources"
         context.report.warn("no-effect", strategy.place, message, f"Enable {FIT} at score.")
@@ -112,17 +114,17 @@ def _set_strategy(priorities: list[Map], strategy: Map, context: Context) -> Non
     if plugin == RATIO:
         settings = strategy.child("requestedToCapacityRatio")
         strategy.move("resources", settings)
-        # Up to 1.17 the stock name would select the built-in curve.
+        # Up to 1.17 the built-in priority's name would select the built-in shape.
         priority["name"] = RATIO
         priority.section("argument")[_RATIO_ARGUMENT] = settings
     elif "resources" in strategy:
         message = f"a Policy's {priority['name']} weighs only cpu and memory, equally"
         context.report.inexpressible(strategy.at("resources"), message, "Remove resources.")
-    _replace(priorities, FIT, priority, context)
+    _replace_priority(priorities, FIT, priority, context)
 
 
 def _lower_profile(profile: Map, config: Map, context: Context) -> None:
-    """What is left of the profile: its name, and on a few versions a custom build's plugins."""
+    """Move the profile's name and any custom plugins to the top level, and refuse what is left."""
     spread = edits.arguments(profile, "PodTopologySpread")
     if spread.get("defaultingType") == "System":
         del spread["defaultingType"]
@@ -132,8 +134,8 @@ def _lower_profile(profile: Map, config: Map, context: Context) -> None:
     allows_custom = context.dialect.api == "v1alpha1" and context.minor in _PLUGINS_BESIDE_POLICY
     for entry in (*mentions, *profile.get("pluginConfig", ())):
         name = entry.name
-        if not allows_custom or name in IN_TREE or name == EVERY:
-            message = f"a Policy, which this scheduler needs, cannot say this about {quote(name)}"
+        if not allows_custom or name in IN_TREE or name == ALL:
+            message = f"a Policy, which this scheduler needs, cannot express this setting for {quote(name)}"
             remedy = "Remove it, or give a Policy with the predicates and priorities you want."
             if name == "PodTopologySpread" and "args" in entry:
                 remedy = "Give the pods their own topologySpreadConstraints: default ones need a profile."
@@ -151,12 +153,12 @@ def _lower_profile(profile: Map, config: Map, context: Context) -> None:
     profile.move("pluginConfig", config)
 
 
-def _suit_version(policy: Map, context: Context) -> None:
+def _adapt_to_version(policy: Map, context: Context) -> None:
     minor, report = context.minor, context.report
     if minor not in DEFAULTS_IMPLIED:
         for key in NAMES:
             _entries(policy, key, minor)
-    for predicate in redundant(policy.get("predicates", []), minor):
+    for predicate in predicates.redundant(policy.get("predicates", []), minor):
         policy["predicates"].remove(predicate)
         report.converted(predicate.place, "left out: it is part of GeneralPredicates")
     for predicate in list(policy.get("predicates", ())):
@@ -165,6 +167,6 @@ def _suit_version(policy: Map, context: Context) -> None:
             policy["predicates"].remove(predicate)
             report.converted(predicate.place, "left out: node conditions are taints now, and always checked")
     for extender in policy.get("extenders", ()):
-        if context.dialect not in schema.EXTENDER["ignorable"].era and extender.pop("ignorable", False):
+        if context.dialect not in schema.EXTENDER["ignorable"].versions and extender.pop("ignorable", False):
             message = "arrived in Kubernetes 1.11: here, no pod is scheduled while the extender is down"
             report.warn("not-ignorable", extender.at("ignorable"), message, "Start the extender first.")

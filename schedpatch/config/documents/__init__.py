@@ -1,4 +1,4 @@
-"""YAML and JSON as Kubernetes reads them, as trees that know where each entry was written."""
+"""Read and write YAML and JSON as Kubernetes does, remembering where each entry was written."""
 
 import io
 import json
@@ -22,10 +22,9 @@ from schedpatch.config.documents.scalars import (
 from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in, named, plain
 from schedpatch.model import Source, refusal
 
-__all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "decode", "dig", "dump", "load", "named", "plain"]
-__all__ += ["ENDINGS", "choose_from", "closest", "did_you_mean", "encoding_of", "mappings_in", "quote"]
-__all__ += ["decode_leniently", "encode_like"]
-__all__ += ["format_duration", "nanoseconds_in", "parse_bool", "parse_duration", "resolve"]
+__all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "dig", "named", "plain", "resolve"]
+__all__ += ["ENDINGS", "choose_from", "closest", "did_you_mean", "quote"]
+__all__ += ["format_duration", "mappings_in", "nanoseconds_in", "parse_bool", "parse_duration"]
 
 ENDINGS = (".yaml", ".yml", ".json")
 # Dates, base-60 numbers and two reserved keys: text to Go, but not to every YAML 1.1 reader.
@@ -60,11 +59,9 @@ def decode(data: bytes, name: str) -> Source:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        message = f"is not {encoding.removesuffix('-sig').upper()} text"
+        message, byte = f"is not {encoding.removesuffix('-sig').upper()} text", error.object[error.start]
         if encoding == "utf-8-sig":
-            message += (
-                f": byte 0x{error.object[error.start]:02X} is from another encoding, such as Windows-1252"
-            )
+            message += f": byte 0x{byte:02X} is from another encoding, such as Windows-1252"
         raise refusal("encoding", message, where=f"{name}:{line}", remedy=remedy) from None
     if "\0" in text:
         message = "holds NUL bytes: it is binary, or UTF-16 without a byte order mark"
@@ -73,13 +70,13 @@ def decode(data: bytes, name: str) -> Source:
 
 
 def load(source: Source) -> Any:
-    """The first document as plain dicts, lists and scalars. None if it is empty."""
+    """Return the first document as plain dicts, lists and scalars, or None if it is empty."""
     document = next(parse(source), None)
     return plain(document.value) if document else None
 
 
 def dump(data: Any) -> str:
-    """Block YAML that Go reads back as `data`, with no aliases and no folded lines."""
+    """Return block YAML that Go reads back as `data`, with no aliases and no folded lines."""
     yaml = YAML(typ="safe", pure=True)
     yaml.width = 2**30
     opening = (events.StreamStartEvent(), events.DocumentStartEvent())
@@ -105,7 +102,7 @@ def _events(value: Any) -> Iterator[events.Event]:
         tag = Tag(suffix="tag:yaml.org,2002:str")
         yield events.ScalarEvent(None, tag, (True, True, True), value, style=_style(value))
     else:
-        yield events.ScalarEvent(None, None, (True, True, True), _spell(value))
+        yield events.ScalarEvent(None, None, (True, True, True), _format_scalar(value))
 
 
 def _style(text: str) -> str | None:
@@ -117,7 +114,7 @@ def _style(text: str) -> str | None:
     return None if is_text and text.isprintable() else '"'
 
 
-def _spell(value: bool | int | float | None) -> str:
+def _format_scalar(value: bool | int | float | None) -> str:
     if value is None:
         return "null"
     if not isinstance(value, int | float):

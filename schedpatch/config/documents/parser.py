@@ -1,6 +1,6 @@
-"""Parse YAML into located trees.
+"""Parse YAML into trees that remember each entry's file, line and path.
 
-Built on the event stream so that a limit is enforced before the cost it guards against is paid.
+It reads parser events, so that size and depth limits apply before a hostile file can use up memory.
 """
 
 import re
@@ -19,7 +19,6 @@ from schedpatch.model import Code, Refused, Source, refusal
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
-MAX_ALIASED_BYTES = MAX_BYTES
 _BYTES_PER_VALUE = 16
 _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
@@ -51,7 +50,7 @@ def too_large(name: str) -> Refused:
 
 
 def parse(source: Source, start: Place | None = None) -> Iterator[Document]:
-    """Each document in turn. `start` says where the text's first line is."""
+    """Yield each document. `start` is the place of the text's first line."""
     start = start or Place(source.name, 1)
     if len(source.text) > MAX_BYTES:
         raise too_large(source.name)
@@ -73,21 +72,21 @@ def events_in(text: str) -> Iterator[Any]:
 
 class _GoScanner(Scanner):
     def scan_to_next_token(self) -> None:
-        """Go allows a tab between tokens, though not as indentation."""
+        """Skip tabs between tokens, as Go does. A tab is still not allowed as indentation."""
         super().scan_to_next_token()
         while self.reader.peek() == "\t" and not self.allow_simple_key:
             self.reader.forward()
             super().scan_to_next_token()
 
     def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
-        """Stop early: looking ahead through a run of brackets takes quadratic time."""
+        """Stop looking ahead past the depth limit: a long run of brackets takes quadratic time."""
         if self.flow_level > MAX_DEPTH:
             self.possible_simple_keys.clear()
         super().fetch_flow_collection_start(TokenClass, to_push)
 
 
 def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
-    """The library's own text quotes the file, which may hold a token, so none of it is passed on."""
+    """Return a refusal with the line and likely cause. The parser's own text might quote a secret."""
     index = 0
     if isinstance(error, MarkedYAMLError) and error.problem_mark:
         unfinished = error.context_mark and re.search("simple key|quoted scalar", error.context or "")
@@ -96,16 +95,15 @@ def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
         index = source.text.count("\n", 0, error.position)
     # The parser often notices only on the line after the cause.
     lines = source.text.split("\n")
-    suspects = (
+    causes = (
         (at, remedy)
         for at in (index, index - 1)
         if 0 <= at < len(lines)
         for pattern, remedy in _SYNTAX_REMEDIES
         if re.search(pattern, lines[at])
     )
-    index, remedy = next(
-        suspects, (index, "Check the indentation, quotes and brackets on this line and the one before.")
-    )
+    fallback = "Check the indentation, quotes and brackets on this line and the one before."
+    index, remedy = next(causes, (index, fallback))
     if isinstance(error, ReaderError):
         remedy = "Remove the control character."
     place = start._replace(line=start.line and start.line + index)
@@ -114,7 +112,7 @@ def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
 
 @dataclass
 class _Node:
-    """A value whose aliases are still shared, with the size it will have once they are not."""
+    """A parsed value, with the size and height that it will have once its aliases are expanded."""
 
     event: Any
     line: int
@@ -145,7 +143,7 @@ class _Composer:
     def _compose(self, event: Any, depth: int) -> _Node:
         line = self._start.line + event.start_mark.line
         if isinstance(event, events.AliasEvent):
-            node = self._follow(event.anchor, line)
+            node = self._resolve_alias(event.anchor, line)
             self._check_depth(depth + node.height, line)
             return node
         self._check_depth(depth, line)
@@ -165,13 +163,13 @@ class _Composer:
             message = f"is nested deeper than the limit of {MAX_DEPTH} levels"
             raise self._refusal("too-deep", message, line, "Check that this is the right file.")
 
-    def _follow(self, anchor: str, line: int) -> _Node:
+    def _resolve_alias(self, anchor: str, line: int) -> _Node:
         if anchor not in self._anchors:
             remedy = "Define the anchor above it, or quote a value that starts with *."
             raise self._refusal("syntax", "has an alias with no finished anchor before it", line, remedy)
         self._aliased_bytes += self._anchors[anchor].size
-        if self._aliased_bytes > MAX_ALIASED_BYTES:
-            message = f"has aliases that expand past the limit of {MAX_ALIASED_BYTES // 1024} KiB"
+        if self._aliased_bytes > MAX_BYTES:
+            message = f"has aliases that expand past the limit of {MAX_BYTES // 1024} KiB"
             raise self._refusal("too-many-aliases", message, line, "Write the values out.")
         return self._anchors[anchor]
 
@@ -197,7 +195,7 @@ class _Composer:
                 raise self._refusal("syntax", "has a key that is not text", key_node.line, remedy)
             key = _text(key_node)
             if key == "<<" and not key_node.event.style:
-                inherited += self._parents(value_node, place, document)
+                inherited += self._merge_key_mappings(value_node, place, document)
                 continue
             key_place = place.key(key, key_node.line)
             if key in mapping:
@@ -209,7 +207,7 @@ class _Composer:
                 parent.move(key, mapping)
         return mapping
 
-    def _parents(self, node: _Node, place: Place, document: Document) -> list[Map]:
+    def _merge_key_mappings(self, node: _Node, place: Place, document: Document) -> list[Map]:
         nodes = node.children if isinstance(node.event, events.SequenceStartEvent) else [node]
         if not all(isinstance(parent.event, events.MappingStartEvent) for parent in nodes):
             remedy = "Give << a mapping, or a list of mappings."
@@ -218,6 +216,6 @@ class _Composer:
 
 
 def _text(node: _Node) -> str:
-    """JSON escapes a character beyond 16 bits as two halves, which must be joined."""
+    """Return a scalar's text, joining the surrogate pairs that JSON escapes produce."""
     text: str = node.event.value
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

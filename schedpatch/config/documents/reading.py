@@ -1,8 +1,7 @@
-"""Find the scheduler document in a file as people save it."""
+"""Find the scheduler config or Policy in a file, which may also be a ConfigMap or a whole manifest."""
 
 import re
 import textwrap
-from typing import NamedTuple
 
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.report import Report, choose_from, quote
@@ -15,99 +14,88 @@ _CONFIG_API_VERSIONS = {
     **{f"{GROUP}/{api}": api for api in API_VERSIONS},
     "componentconfig/v1alpha1": "v1alpha1",
 }
-_EMBEDDED = re.compile(
+_LOOKS_LIKE_CONFIG = re.compile(
     rf"""kind["']?\s*:\s*["']?({KIND}|{POLICY})\b|^ *(extenders|profiles): *$""", re.MULTILINE
 )
 
 
 def read_first(source: Source, kind: str | None = None) -> Document:
-    """What the scheduler would read: the first document, whatever follows. `kind` is its default kind."""
+    """Return the first document, the only one that the scheduler reads. `kind` is the default kind."""
     document = _as_mapping(next(parse(source), None), Place(source.name))
     if kind:
         document.value.setdefault("kind", kind)
     return document
 
 
-class Pasted(NamedTuple):
-    documents: list[Document]
-    """A config, a Policy, or one of each."""
-    others: int = 0
-    """How many other Kubernetes objects came with them."""
-
-
-def read_pasted(source: Source, start: Place) -> Pasted:
-    """The scheduler's documents in a patch, out of any ConfigMap, List or vendor's manifest."""
+def read_patch_documents(source: Source, start: Place) -> tuple[list[Document], bool]:
+    """Return the config and Policy in a file, ConfigMap or manifest, and whether it has other objects."""
     text = textwrap.dedent(source.text.removeprefix("\ufeff").replace("\r\n", "\n"))
-    objects = [each for document in parse(Source(source.name, text), start) for each in _items(document)]
+    objects = [each for document in parse(Source(source.name, text), start) for each in _list_items(document)]
     if len(objects) < 2:
         only = _as_mapping(objects[0] if objects else None, start._replace(line=0))
         if only.value.get("kind") != "ConfigMap":
-            return Pasted([only])
-    found = [_held_by(each, text, start, alone=len(objects) == 1) for each in objects]
-    documents = [document for held in found for document in held]
+            return [only], False
+    found = [_scheduler_documents(each, text, start, alone=len(objects) == 1) for each in objects]
+    documents = [document for in_object in found for document in in_object]
     if not documents:
         message = f"holds no {KIND} and no Policy, by itself or in a ConfigMap"
         raise refusal("config-map", message, where=source.name, remedy="Check that this is the right file.")
     for is_a_policy in (False, True):
-        if len(rivals := [each for each in documents if is_policy(each.value) == is_a_policy]) > 1:
-            first, second = (_describe(document) for document in rivals[:2])
-            message = (
-                f"has a second document ({second}) after the first ({first}); the scheduler reads only one"
-            )
+        if len(same_kind := [each for each in documents if is_policy(each.value) == is_a_policy]) > 1:
+            first, second = (_describe(document) for document in same_kind[:2])
+            message = f"has a second document ({second}) after the first ({first}); only one would be read"
             remedy = "Save the one you want as a file of its own, or give each one its own -f."
-            raise refusal("second-document", message, where=str(rivals[1].place), remedy=remedy)
-    return Pasted(documents, found.count([]))
+            raise refusal("second-document", message, where=str(same_kind[1].place), remedy=remedy)
+    return documents, [] in found
 
 
-def _items(document: Document) -> list[Document]:
+def _list_items(document: Document) -> list[Document]:
     kind, items = dig(document.value, "kind"), dig(document.value, "items")
     if isinstance(kind, str) and kind.endswith("List") and isinstance(items, list):
         return [Document(item, item.place) for item in mappings_in(items)]
     return [] if document.value is None else [document]
 
 
-def _held_by(document: Document, text: str, start: Place, *, alone: bool) -> list[Document]:
+def _scheduler_documents(document: Document, text: str, start: Place, *, alone: bool) -> list[Document]:
     if dig(document.value, "kind") != "ConfigMap":
-        return [] if _is_foreign(document.value) else [_as_mapping(document, document.place)]
+        return [] if _is_other_kind(document.value) else [_as_mapping(document, document.place)]
     data = document.value["data"] if isinstance(document.value.get("data"), Map) else Map(document.place)
-    texts = {
-        key: value for key, value in data.items() if isinstance(value, str) and not _is_script(key, value)
-    }
-    keys = [key for key, value in texts.items() if _EMBEDDED.search(value)]
+    texts = {key: each for key, each in data.items() if isinstance(each, str) and not _is_script(key, each)}
+    keys = [key for key, value in texts.items() if _LOOKS_LIKE_CONFIG.search(value)]
     keys = keys or (list(texts) if alone else [])
-    if alone and len(keys) != 1 and not any(map(_EMBEDDED.search, texts.values())):
+    if alone and len(keys) != 1 and not any(map(_LOOKS_LIKE_CONFIG.search, texts.values())):
         message = f"must hold one scheduler configuration; it has {', '.join(map(quote, keys)) or 'none'}"
         remedy = "Save the one you want as a file of its own."
         raise refusal("config-map", message, where=str(document.value.at("data")), remedy=remedy)
-    inner = (each for key in keys for each in _embedded(data, key, text, start))
-    return [each for each in inner if (alone and len(keys) == 1) or not _is_another_programs(each.value)]
+    inner = (each for key in keys for each in _parse_configmap_entry(data, key, text, start))
+    return [each for each in inner if (alone and len(keys) == 1) or not _is_for_other_program(each.value)]
 
 
 def _is_script(key: str, text: str) -> bool:
-    """An installer's may quote a config."""
+    """Return whether a ConfigMap entry is a script, which may quote a config without being one."""
     return key.endswith((".sh", ".bash", ".py")) or text.startswith("#!")
 
 
-def _is_another_programs(value: object) -> bool:
-    """Such as the descheduler's policy, which has `profiles` too."""
+def _is_for_other_program(value: object) -> bool:
+    """Return whether another program owns this, such as the descheduler, which has `profiles` too."""
     group, slash, _ = str(dig(value, "apiVersion")).partition("/")
-    return _is_foreign(value) or bool(slash and group != GROUP and dig(value, "kind") not in (None, KIND))
+    return _is_other_kind(value) or bool(slash and group != GROUP and dig(value, "kind") not in (None, KIND))
 
 
-def _is_foreign(value: object) -> bool:
-    """An API object, or another program's kind of Policy."""
+def _is_other_kind(value: object) -> bool:
+    """Return whether this is an API object or another program's `kind: Policy`."""
     kind, api_version = dig(value, "kind"), dig(value, "apiVersion")
     if kind == POLICY:
         return api_version not in (None, *POLICY_API_VERSIONS)
     return kind not in (None, KIND) and dig(value, "metadata") is not None
 
 
-def _embedded(data: Map, key: str, text: str, start: Place) -> list[Document]:
+def _parse_configmap_entry(data: Map, key: str, text: str, start: Place) -> list[Document]:
     line = data.at(key).line
-    # Only a block scalar's lines are the file's lines.
+    # Line numbers match those of the outer file only inside a block scalar.
     is_block = line and re.search(r":\s*\|", text.split("\n")[line - start.line :][0])
     inner = start._replace(line=line + 1) if is_block else Place(f"{start.source}[{key}]", 1, "", start.patch)
-    return read_pasted(Source(inner.source, data[key]), inner).documents
+    return read_patch_documents(Source(inner.source, data[key]), inner)[0]
 
 
 def _describe(document: Document) -> str:
@@ -129,17 +117,14 @@ def _as_mapping(document: Document | None, file: Place) -> Document:
 
 
 def is_patch(source: Source) -> bool:
-    """Whether the file makes no claim to be a whole config: it is a fragment, or an API object."""
+    """Return whether the file is a fragment or a manifest, and so not a complete config."""
     try:
         first = read_first(source).value
     except Refused:  # Helm's output may start with a document of comments alone.
         return bool(re.search(r"^kind: *ConfigMap\b", source.text, re.MULTILINE))
     is_fragment = not (first.keys() & {"kind", "apiVersion"} or is_policy(first))
-    return (
-        is_fragment
-        or first.get("kind") in ("ConfigMap", "List", "ConfigMapList")
-        or (_is_foreign(first) and "\n---" in source.text)
-    )
+    is_manifest = _is_other_kind(first) and "\n---" in source.text
+    return is_fragment or is_manifest or first.get("kind") in ("ConfigMap", "List", "ConfigMapList")
 
 
 def is_policy(document: Map) -> bool:
@@ -149,7 +134,7 @@ def is_policy(document: Map) -> bool:
 
 
 def identify(document: Map, report: Report) -> str | None:
-    """The document's format: an apiVersion, `POLICY`, or None for a fragment that does not say."""
+    """Return the document's apiVersion, `POLICY`, or None for a fragment that states neither."""
     kind, api_version = document.get("kind", KIND), document.get("apiVersion")
     if kind not in (KIND, POLICY):
         message = f"is {quote(kind)}, which is not scheduler configuration"

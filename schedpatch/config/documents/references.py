@@ -1,4 +1,4 @@
-"""What a config or a command line points at. Lenient: these read broken files too, and never raise."""
+"""Find the files, Policy, profiles and extenders that a config names. A broken file never raises."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,16 +11,15 @@ from schedpatch.config.documents.scalars import parse_bool
 from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.documents.tree import Map, Place, dig
 from schedpatch.config.tables import schema
-from schedpatch.config.tables.versions import since
+from schedpatch.config.tables.versions import POLICY_FLAGS_OVERRIDE_CONFIG
 from schedpatch.model import KubeVersion, Refused, Source
 
-POLICY_FLAGS_BEAT_CONFIG = since(19)
 _NAMESPACE = "kube-system"
 
 
 @dataclass(frozen=True)
 class PolicyLocation:
-    """A file, or the key `policy.cfg` of a ConfigMap."""
+    """Where a Policy is stored: in a file, or at the key `policy.cfg` of a ConfigMap."""
 
     path: str | None = None
     namespace: str = _NAMESPACE
@@ -31,7 +30,7 @@ class PolicyLocation:
 
 
 def read_leniently(source: Source) -> Map:
-    """Whatever in the file fits some version's schema."""
+    """Return the fields of the file that fit any version's schema, and drop the rest."""
     try:
         document: Map = read_first(source).value
     except Refused:
@@ -43,10 +42,10 @@ def read_leniently(source: Source) -> Map:
 def policy_location(
     version: KubeVersion, flags: Mapping[str, str], config: Source | None
 ) -> PolicyLocation | None:
-    """The Policy that the scheduler uses or, on a version that has none, is stuck on."""
+    """Return where the flags or the config name a Policy, even if this version cannot use one."""
     if config is None:
         return policy_in_flags(flags)
-    from_flags = policy_in_flags(flags) if version.minor in POLICY_FLAGS_BEAT_CONFIG else None
+    from_flags = policy_in_flags(flags) if version.minor in POLICY_FLAGS_OVERRIDE_CONFIG else None
     return from_flags or policy_in_config(read_leniently(config))
 
 
@@ -58,11 +57,11 @@ def policy_in_flags(flags: Mapping[str, str]) -> PolicyLocation | None:
 
 
 def policy_in_config(config: Map) -> PolicyLocation | None:
-    for_file, for_map = (config.dig("algorithmSource", "policy", key) for key in ("file", "configMap"))
-    if path := dig(for_file, "path"):
+    file, configmap = (config.dig("algorithmSource", "policy", key) for key in ("file", "configMap"))
+    if path := dig(file, "path"):
         return PolicyLocation(str(path))
-    if name := dig(for_map, "name"):
-        return PolicyLocation(None, for_map.get("namespace") or _NAMESPACE, name)
+    if name := dig(configmap, "name"):
+        return PolicyLocation(None, configmap.get("namespace") or _NAMESPACE, name)
     return None
 
 
@@ -71,15 +70,15 @@ def kubeconfig_in(config: Source) -> str | None:
 
 
 def profiles_in(config: Source) -> dict[str, dict[str, Any]]:
-    """By name. A v1alpha1 config is its own profile."""
+    """Return the profiles by name. A v1alpha1 config counts as one profile."""
     document = read_leniently(config)
-    only = {key: document[key] for key in schema.PROFILE if key in document}
-    profiles = document.get("profiles") or [only]
+    v1alpha1_profile = {key: document[key] for key in schema.PROFILE if key in document}
+    profiles = document.get("profiles") or [v1alpha1_profile]
     return {profile.get("schedulerName") or schema.DEFAULT_PROFILE: profile for profile in profiles}
 
 
 def files_named(config: Source) -> list[str]:
-    """The kubeconfig, the Policy file and the extenders' TLS files."""
+    """Return the paths of the kubeconfig, the Policy and the extenders' TLS files."""
     document = read_leniently(config)
     paths = [
         document.dig("clientConnection", "kubeconfig"),
@@ -95,5 +94,5 @@ def tls_files(document: Map) -> list[tuple[str, Place]]:
 
 
 def extenders_in(source: Source) -> list[dict[str, Any]]:
-    """The extenders of a config or a Policy, spelt as in v1."""
+    """Return the extenders of a config or a Policy, in v1 form."""
     return [as_v1(extender) for extender in read_leniently(source).get("extenders", ())]

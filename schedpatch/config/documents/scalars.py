@@ -17,7 +17,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|[1-9][0-9]*)")
 _OCTAL = re.compile(r"[-+]?0[0-7]*")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_LONGEST_NUMBER = 70
+_MAX_NUMBER_LENGTH = 70
 
 SECOND = 10**9
 _NANOSECONDS = {
@@ -34,10 +34,10 @@ _DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_NANOSECONDS
 
 
 def resolve(text: str) -> bool | int | float | str | None:
-    """What an unquoted YAML scalar means."""
+    """Return the value of an unquoted YAML scalar."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "+-.0123456789" or len(text) > _LONGEST_NUMBER:
+    if text[0] not in "+-.0123456789" or len(text) > _MAX_NUMBER_LENGTH:
         return text
     if _NOT_FINITE.fullmatch(text):
         return float(text.replace(".", ""))
@@ -56,8 +56,8 @@ def parse_bool(text: str) -> bool | None:
 
 
 def parse_duration(text: str) -> int | None:
-    """Nanoseconds in a duration such as `1m30s`."""
-    if len(text) > _LONGEST_NUMBER or not re.fullmatch(rf"[-+]?(0|({_DURATION_PART})+)", text):
+    """Return the nanoseconds in a duration such as `1m30s`, or None if it is invalid."""
+    if len(text) > _MAX_NUMBER_LENGTH or not re.fullmatch(rf"[-+]?(0|({_DURATION_PART})+)", text):
         return None
     total = int(sum(Decimal(count) * _NANOSECONDS[unit] for count, unit in re.findall(_DURATION_PART, text)))
     if total >= 2**63:
@@ -66,7 +66,7 @@ def parse_duration(text: str) -> int | None:
 
 
 def nanoseconds_in(value: str | int) -> int | None:
-    """Older formats give a bare count of nanoseconds in place of a duration."""
+    """Return the nanoseconds in a duration, which older formats give as a bare number."""
     return parse_duration(value) if isinstance(value, str) else value
 
 

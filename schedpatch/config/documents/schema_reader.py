@@ -1,4 +1,4 @@
-"""Hold a document to its schema. What does not fit is reported and removed: later steps can trust types."""
+"""Check a document against its schema. Invalid fields are reported and removed, so types can be trusted."""
 
 import math
 import re
@@ -12,8 +12,7 @@ from schedpatch.config.documents.tree import Map, Place
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.schema import Only, Shape, Struct, Value
-from schedpatch.config.tables.versions import BINARY_JUDGES, GROUP, Dialect
-from schedpatch.model import Code
+from schedpatch.config.tables.versions import GROUP, UNKNOWN_NAME_REMEDY, Dialect
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
@@ -31,7 +30,7 @@ def _is_base64(value: Any) -> bool:
     return len(text) % 4 == 0 and bool(_BASE64.fullmatch(text))
 
 
-_FITS: dict[Value, Callable[[Any], bool]] = {
+_TYPE_CHECKS: dict[Value, Callable[[Any], bool]] = {
     Value.TEXT: lambda value: isinstance(value, str),
     Value.BOOL: lambda value: isinstance(value, bool),
     Value.INT32: lambda value: _is_integer(value, 32),
@@ -56,24 +55,24 @@ _BELONGS_UNDER = (
 class SchemaReader:
     report: Report
     dialect: Dialect | None = None
-    """None accepts the fields and spellings of every version."""
+    """The dialect to check against. None accepts the fields and spellings of every version."""
     lenient: bool = False
-    """The scheduler ignores unknown fields here."""
+    """Whether the scheduler ignores unknown fields in this document, where it otherwise rejects them."""
     any_case: bool = False
     converting: bool = False
-    """The document is schedpatch's own, where a field that would be ignored is lost meaning."""
-    open_ended: bool = False
-    """The scheduler is newer than the tables, so a field that they lack is kept for it to judge."""
+    """schedpatch generated the document, so a field that the format lacks is a setting that would be lost."""
+    allow_unknown: bool = False
+    """Keep unknown fields, which a scheduler newer than schedpatch's tables may accept."""
 
     def conform(self, mapping: Map, fields: Struct) -> None:
         reader = self
         if fields is schema.EXTENDER and self.dialect and self.dialect.api in schema.OLD_EXTENDER_APIS:
             reader = replace(self, lenient=True, any_case=True)
         for key in list(mapping):
-            if reader._is_novel(key, fields):
-                reader._keep_novel(mapping, key, fields)
+            if reader._may_be_new_field(key, fields):
+                reader._keep_new_field(mapping, key, fields)
                 continue
-            name = reader._recognise(mapping, key, fields)
+            name = reader._field_name(mapping, key, fields)
             value = mapping.pop(key)
             if name is not None and value is not None:
                 value = reader._read(value, fields[name], mapping.at(key))
@@ -82,24 +81,19 @@ class SchemaReader:
         if fields is schema.PLUGIN_CONFIG and "args" in mapping:
             self._conform_arguments(mapping.get("name", ""), mapping["args"])
 
-    def _is_novel(self, key: str, fields: Struct) -> bool:
-        return (
-            self.open_ended
-            and key not in fields
-            and not self.report.is_full("warning", "not-checked")
-            and not _mistake(key, fields)
-        )
+    def _may_be_new_field(self, key: str, fields: Struct) -> bool:
+        if not self.allow_unknown or key in fields or self.report.is_full("warning", "not-checked"):
+            return False
+        return not _typo_remedy(key, fields)
 
-    def _keep_novel(self, mapping: Map, key: str, fields: Struct) -> None:
-        self.report.warn(
-            "not-checked", mapping.at(key), "is not a field that schedpatch knows", BINARY_JUDGES
-        )
-        value = mapping.pop(key)
+    def _keep_new_field(self, mapping: Map, key: str, fields: Struct) -> None:
+        value, place = mapping.pop(key), mapping.at(key)
+        self.report.warn("not-checked", place, "is not a field that schedpatch knows", UNKNOWN_NAME_REMEDY)
         if fields is schema.PLUGINS:
-            value = self._read(value, schema.PLUGIN_SET, mapping.at(key))
-        self._check_finite(value, mapping.at(key))
+            value = self._read(value, schema.PLUGIN_SET, place)
+        self._check_finite(value, place)
         if value is not None:
-            mapping.put(key, value, mapping.at(key))
+            mapping.put(key, value, place)
 
     def _conform_arguments(self, plugin: str, args: Map) -> None:
         dialect = self.dialect
@@ -115,7 +109,7 @@ class SchemaReader:
                     self.report.error("wrong-type", args.at(key), f"must be {expected}", "Remove this line.")
 
     def _check_finite(self, value: Any, place: Place) -> None:
-        """The scheduler turns YAML into JSON, which has no infinity."""
+        """Reject infinity and NaN, since the scheduler converts YAML to JSON, which has neither."""
         if isinstance(value, Map):
             for key, item in value.items():
                 self._check_finite(item, value.at(key))
@@ -126,50 +120,50 @@ class SchemaReader:
             message = "must be a finite number"
             self.report.error("wrong-type", place, message, "Put it in quotes if it is text.")
 
-    def _recognise(self, mapping: Map, key: str, fields: Struct) -> str | None:
-        """The field that this key sets, if any."""
+    def _field_name(self, mapping: Map, key: str, fields: Struct) -> str | None:
+        """Return the schema's name for this key, or report why it has none and return None."""
         place = mapping.at(key)
-        name = key if key in fields else self._respell(mapping, key, fields)
+        name = key if key in fields else self._match_ignoring_case(mapping, key, fields, place)
         if name is None:
             self._reject_unknown(place, key, fields)
             return None
         field = fields[name]
-        if not isinstance(field, Only) or self.dialect is None or self.dialect in field.era:
+        if not isinstance(field, Only) or self.dialect is None or self.dialect in field.versions:
             return name
-        message = f"does not exist in {self.dialect}, only {field.era}"
+        message = f"does not exist in {self.dialect}, only {field.versions}"
         if not self.converting:
-            self._reject("unknown-field", place, message, "Remove it, or let the render command convert it.")
+            self._reject(place, message, "Remove it, or let the render command convert it.")
         elif mapping[key] != field.default:
             self.report.inexpressible(place, message, "Remove it.")
         return None
 
-    def _respell(self, mapping: Map, key: str, fields: Struct) -> str | None:
+    def _match_ignoring_case(self, mapping: Map, key: str, fields: Struct, place: Place) -> str | None:
         name = next((name for name in fields if name.lower() == key.lower()), None)
         if name is None or not (self.any_case or self.dialect is None):
             return None
         if name in mapping and self.dialect is None:
-            self.report.doubt("duplicate-key", mapping.at(key), f"repeats {name}", "Keep one of them.")
+            self.report.error_in_patch("duplicate-key", place, f"repeats {name}", "Keep one of them.")
         elif self.dialect is None and key != "enableHttps":
-            self.report.converted(mapping.at(key), f"written as {name}")
+            self.report.converted(place, f"written as {name}")
         return name
 
     def _reject_unknown(self, place: Place, key: str, fields: Struct) -> None:
-        if self.report.is_full("error", "unknown-field"):  # Advice is slow to work out.
+        if self.report.is_full("error", "unknown-field"):  # Finding the closest name is slow.
             return
-        mistake = _mistake(key, fields)
-        if self.lenient and not mistake and not self.report.is_full("warning", "unknown-field"):
-            # Vendors' files carry such keys, and the schedulers that they were written for pass over them.
-            self.report.warn(
-                "unknown-field", place, "is ignored by the scheduler: it is not a known field", "Remove it."
-            )
+        typo_remedy = _typo_remedy(key, fields)
+        if self.lenient and not typo_remedy and not self.report.is_full("warning", "unknown-field"):
+            # Vendors' files often have such keys, and the schedulers that read this format ignore them.
+            message = "is ignored by the scheduler: it is not a known field"
+            self.report.warn("unknown-field", place, message, "Remove it.")
         else:
-            self._reject("unknown-field", place, "is not a known field", mistake or choose_from(key, fields))
+            self._reject(place, "is not a known field", typo_remedy or choose_from(key, fields))
 
-    def _reject(self, code: Code, place: Place, message: str, remedy: str) -> None:
+    def _reject(self, place: Place, message: str, remedy: str) -> None:
         if self.lenient:
-            self.report.doubt(code, place, f"is ignored by the scheduler: it {message}", remedy)
+            message = f"is ignored by the scheduler: it {message}"
+            self.report.error_in_patch("unknown-field", place, message, remedy)
         else:
-            self.report.error(code, place, message, remedy)
+            self.report.error("unknown-field", place, message, remedy)
 
     def _read(self, value: Any, shape: Shape, place: Place) -> Any:
         if isinstance(shape, Only):
@@ -182,13 +176,13 @@ class SchemaReader:
             self.conform(value, shape)
             return value
         remedy = f"Write it as key: value lines, such as `{next(iter(shape))}: ...`."
-        self.report.error("wrong-type", place, f"must be a mapping, not {_kind(value)}", remedy)
+        self.report.error("wrong-type", place, f"must be a mapping, not {_type_name(value)}", remedy)
         return None
 
     def _read_list(self, value: Any, shape: Shape, place: Place) -> list[Any]:
         if not isinstance(value, list):
-            remedy = f"Start each entry with a dash:\n{_as_list(value, shape, place)}"
-            self.report.error("wrong-type", place, f"must be a list, not {_kind(value)}", remedy)
+            remedy = f"Start each entry with a dash:\n{_list_example(value, shape, place)}"
+            self.report.error("wrong-type", place, f"must be a list, not {_type_name(value)}", remedy)
             value = [value] if isinstance(value, Map) and isinstance(shape, dict) else []
         items = []
         for index, item in enumerate(value):
@@ -203,25 +197,25 @@ class SchemaReader:
             value = int(value)
         if kind is Value.TIMEOUT and self.dialect:
             kind = Value.INT64 if self.dialect.api in schema.OLD_EXTENDER_APIS else Value.DURATION
-        if _FITS[kind](value):
+        if _TYPE_CHECKS[kind](value):
             return value
-        self.report.error("wrong-type", place, f"must be {kind.value}", _advise_on_value(value, kind))
+        self.report.error("wrong-type", place, f"must be {kind.value}", _value_remedy(value, kind))
         return None
 
 
 def reads_arguments(plugin: str, dialect: Dialect) -> bool:
     has_arguments = plugin in schema.ARGUMENTS and dialect.minor >= schema.ARGUMENTS_SINCE.get(plugin, 0)
-    return has_arguments and dialect.minor in IN_TREE[plugin].era.minors
+    return has_arguments and dialect.minor in IN_TREE[plugin].versions.minors
 
 
-def _kind(value: Any) -> str:
+def _type_name(value: Any) -> str:
     if isinstance(value, dict):
         return "a mapping"
     return "a list" if isinstance(value, list) else "a single value"
 
 
-def _as_list(value: Any, shape: Shape, place: Place) -> str:
-    """The corrected form, from keys alone: values may be secret."""
+def _list_example(value: Any, shape: Shape, place: Place) -> str:
+    """Return an example of the value written as a list. It shows only keys, as values may be secret."""
     given = value if isinstance(value, dict) else {}
     keys = [key for key in shape if key in given] if isinstance(shape, dict) else []
     lines = [f"{key}: ..." for key in keys] or ["..."]
@@ -230,17 +224,17 @@ def _as_list(value: Any, shape: Shape, place: Place) -> str:
     return f"{place.path.rpartition('.')[2]}:\n- " + "\n  ".join(lines)
 
 
-def _mistake(key: str, fields: Struct) -> str | None:
-    """Advice, if an unknown key looks like a slip for something that the scheduler would obey."""
+def _typo_remedy(key: str, fields: Struct) -> str | None:
+    """Return a remedy if an unknown key looks like a misspelt or misplaced field."""
     if key == "metadata":
         return "Remove it: this is a file for the scheduler, not an API object."
     if meant := closest(key, fields):
         return f"Did you mean {meant}?"
-    home = next((home for home, there in _BELONGS_UNDER if key in there), None)
-    return f"Check the indentation: it belongs in {home}." if home and key not in schema.TYPE_META else None
+    parents = (parent for parent, known in _BELONGS_UNDER if key in known and key not in schema.TYPE_META)
+    return next((f"Check the indentation: it belongs in {parent}." for parent in parents), None)
 
 
-def _advise_on_value(value: Any, kind: Value) -> str:
+def _value_remedy(value: Any, kind: Value) -> str:
     if kind is Value.DURATION and _is_integer(value, 64):
         return f"Give it a unit: {format_duration(value) if value >= 10**6 else f'{value}s'}."
     if kind is Value.INT64 and value != "0" and _is_duration(value):

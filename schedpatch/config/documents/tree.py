@@ -11,10 +11,10 @@ from schedpatch.model import is_resource
 class Place(NamedTuple):
     source: str
     line: int = 0
-    """0 for text that no user wrote, such as an option's."""
+    """0 for generated text, such as that of a command-line option."""
     path: str = ""
     patch: str = ""
-    """The patch's name. Empty for whatever the node had already."""
+    """The name of the patch that wrote it, or empty for the node's own settings."""
 
     def key(self, key: str, line: int = 0) -> Place:
         path = f"{self.path}.{key}" if self.path else key
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
     @property
     def part(self) -> str:
-        """Which field of a SchedulerPatch it is in. Two of those can disagree, as two patches can."""
+        """Return the SchedulerPatch field that this is in. Fields can conflict, just as patches can."""
         return self.path.partition(".")[0] if is_resource(self.patch) else ""
 
     @property
@@ -50,7 +50,7 @@ class Map(dict[str, Any]):
 
     @property
     def name(self) -> str:
-        """A list entry's `name`, once it fits its schema. Go reads a missing one as empty."""
+        """Return a list entry's `name`. A missing one is empty, as in Go."""
         return str(self.get("name", ""))
 
     def at(self, key: str) -> Place:
@@ -69,12 +69,12 @@ class Map(dict[str, Any]):
             self.pop(key, None)
 
     def child(self, key: str) -> Map:
-        """The mapping at this key, or an empty one that is not part of this."""
+        """Return the mapping at this key, or a detached empty one."""
         child: Map = self.get(key, Map(self.place))
         return child
 
     def section(self, *keys: str) -> Map:
-        """The mapping at this path, created if absent."""
+        """Return the mapping at this path, creating it if needed."""
         section = self
         for key in keys:
             section = section.setdefault(key, Map(section.place))
@@ -85,14 +85,14 @@ class Map(dict[str, Any]):
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """The value at this path, or None, whatever shape the data has."""
+    """Return the value at this path, or None if the path is missing or leads through a non-mapping."""
     for key in keys:
         value = value.get(key) if isinstance(value, Mapping) else None
     return value
 
 
 def mappings_in(value: Any) -> list[Any]:
-    """The mappings in what should be a list of them."""
+    """Return the mappings in a list, or nothing if `value` is not a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -108,8 +108,8 @@ def clone(value: Any) -> Any:
     return [clone(item) for item in value] if isinstance(value, list) else value
 
 
-def plain(value: Any, spell: Callable[[str], str] = str) -> Any:
-    """A copy without places, and with each key as `spell` gives it."""
+def plain(value: Any, map_key: Callable[[str], str] = str) -> Any:
+    """Return a copy made of plain dicts and lists, with `map_key` applied to each key."""
     if isinstance(value, dict):
-        return {spell(key): plain(item, spell) for key, item in value.items()}
-    return [plain(item, spell) for item in value] if isinstance(value, list) else value
+        return {map_key(key): plain(item, map_key) for key, item in value.items()}
+    return [plain(item, map_key) for item in value] if isinstance(value, list) else value

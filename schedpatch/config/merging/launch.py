@@ -1,4 +1,4 @@
-"""The flags, the image and the mounts that the scheduler is to be started with."""
+"""Work out the flags, image and mounts that the scheduler must be started with."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,13 +6,13 @@ from dataclasses import replace
 from schedpatch.config.documents import Place, Report
 from schedpatch.config.merging.merge import conflict
 from schedpatch.config.tables import out_of_tree
-from schedpatch.config.tables.flags import POLICY_FLAGS, dead_flags, join_gates
+from schedpatch.config.tables.flags import GATES, POLICY_FLAGS, dead_flags, join_gates
 from schedpatch.config.tables.versions import plugins_release, version_in_image
 from schedpatch.model import Image, Patch, Target, advise, command
 
-# Carried into the file, and on some versions still obeyed in spite of it.
+# These flags are moved into the config file. They must go, as some versions would let them override it.
 _SUPERSEDED = (*POLICY_FLAGS, "algorithm-provider")
-_PORT_MUST_BE_ZERO = 23
+_MINOR_NEEDING_PORT_ZERO = 23
 
 
 def _place(patch: Patch) -> Place:
@@ -22,40 +22,37 @@ def _place(patch: Patch) -> Place:
 def flag_changes(target: Target, patches: Sequence[Patch], report: Report) -> dict[str, str | None]:
     minor = target.version.minor
     dead = dead_flags(target.version, target.flags)
-    if minor == _PORT_MUST_BE_ZERO and target.flags.get("port", "0") != "0":
+    if minor == _MINOR_NEEDING_PORT_ZERO and target.flags.get("port", "0") != "0":
         dead.append("port")
     changes: dict[str, str | None] = {name: None for name in target.flags if name in (*dead, *_SUPERSEDED)}
     for name in dead:
         report.note("dead-flag", Place(f"--{name}"), f"removed: Kubernetes 1.{minor} does not start with it")
-    setters: dict[str, Patch] = {}
+    set_by: dict[str, Patch] = {}
     for patch in patches:
         for name, value in patch.flags.items():
-            if (first := setters.setdefault(name, patch)).flags[name] != value:
+            if (first := set_by.setdefault(name, patch)).flags[name] != value:
                 conflict(_place(first), _place(patch), f"--{name}", report)
-            adds_up = name == "feature-gates"
-            changes[name] = join_gates(target.flags.get(name, ""), value) if adds_up else value
+            changes[name] = join_gates(target.flags.get(name, ""), value) if name == GATES else value
         for name in dead_flags(target.version, patch.flags):
             remedy = advise("Leave it out, or if it was applied before: {}", command("uninstall", patch.name))
             report.error("dead-flag", _place(patch), f"Kubernetes 1.{minor} has no flag --{name}", remedy)
     return changes
 
 
-def chosen_image(target: Target, patches: Sequence[Patch], report: Report) -> Image | None:
+def choose_image(target: Target, patches: Sequence[Patch], report: Report) -> Image | None:
     minor = target.version.minor
     chosen: Patch | None = None
     for patch in patches:
         if patch.image is None:
             continue
         if patch.image_minor not in (None, minor):
-            message = (
-                f"is set aside: it was given for Kubernetes 1.{patch.image_minor}, and this is 1.{minor}"
-            )
-            report.warn("image-set-aside", _place(patch), message, _advise(patch.image, minor))
+            message = f"is set aside: it is for Kubernetes 1.{patch.image_minor}, and this is 1.{minor}"
+            report.warn("image-set-aside", _place(patch), message, _image_remedy(patch.image, minor))
             continue
         if (built_on := version_in_image(patch.image)) and built_on.minor != minor:
             message = f"is built on Kubernetes 1.{built_on.minor}, and this is 1.{minor}"
-            retry = f"--image={match}" if (match := _match(patch.image, minor)) else ""
-            report.error("image-pairing", _place(patch), message, _advise(patch.image, minor), retry)
+            retry = f"--image={match}" if (match := _matching_image(patch.image, minor)) else ""
+            report.error("image-pairing", _place(patch), message, _image_remedy(patch.image, minor), retry)
         if chosen and chosen.image != patch.image:
             conflict(_place(chosen), _place(patch), "the image", report)
         chosen = patch
@@ -66,18 +63,18 @@ def chosen_image(target: Target, patches: Sequence[Patch], report: Report) -> Im
 
 
 def mounts(patches: Sequence[Patch], report: Report) -> dict[str, str]:
-    setters: dict[str, Patch] = {}
+    set_by: dict[str, Patch] = {}
     for patch in patches:
         for path, source in patch.mounts.items():
-            if (first := setters.setdefault(path, patch)).mounts[path] != source:
+            if (first := set_by.setdefault(path, patch)).mounts[path] != source:
                 conflict(_place(first), _place(patch), f"the mount at {path}", report)
-    return {path: setters[path].mounts[path] for path in sorted(setters)}
+    return {path: set_by[path].mounts[path] for path in sorted(set_by)}
 
 
-def _match(image: str, minor: int) -> str | None:
+def _matching_image(image: str, minor: int) -> str | None:
     return out_of_tree.image_for(minor) if plugins_release(image) else None
 
 
-def _advise(image: str, minor: int) -> str:
-    match = _match(image, minor)
+def _image_remedy(image: str, minor: int) -> str:
+    match = _matching_image(image, minor)
     return f"Use --image {match}." if match else f"Give --image a build for Kubernetes 1.{minor}."

@@ -5,34 +5,27 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from schedpatch.config import extender_settings
-from schedpatch.config.checks.confinement import confine
+from schedpatch.config.checks.confinement import check_allowed_fields
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
 from schedpatch.config.documents.parser import Document, parse
-from schedpatch.config.documents.reading import identify, read_first, read_pasted
-from schedpatch.config.documents.references import POLICY_FLAGS_BEAT_CONFIG, policy_in_config, policy_in_flags
+from schedpatch.config.documents.reading import identify, read_first, read_patch_documents
+from schedpatch.config.documents.references import policy_in_config, policy_in_flags
 from schedpatch.config.merging import node_settings
 from schedpatch.config.merging.merge import merge
+from schedpatch.config.tables import versions
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
-from schedpatch.config.tables.versions import (
-    HAS_POLICY,
-    KIND,
-    NEWEST_MEASURED,
-    POLICY,
-    accepted_apis,
-    between,
-)
+from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY
 from schedpatch.model import Base, Patch, Refused, Source, Target, is_resource
 
-POLICY_EXCLUDES_PLUGINS = between(18, 21)
-_NAMED_PROFILES = 3
+_MAX_PROFILES_LISTED = 3
 
 
 @dataclass(frozen=True)
 class Layer:
     document: Map
     api: str | None
-    """The format it was written in, if it said."""
+    """The apiVersion or `POLICY`, or None if the document states neither."""
     has_profiles: bool
 
 
@@ -45,24 +38,24 @@ class Merged:
 
 
 def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: Report) -> Merged:
-    open_ended = target.version.minor > NEWEST_MEASURED
+    allow_unknown = target.version.minor > versions.NEWEST_MEASURED
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy or base.adoption))
     document = config.document if config else None
     flags = node_settings.settings_in_flags(target, report, base=document, has_policy=bool(policy))
-    lift(flags, None, _default_name(config.document) if config else DEFAULT_PROFILE, report)
+    lift(flags, None, _default_profile_name(config.document) if config else DEFAULT_PROFILE, report)
     if config:
-        lift(config.document, config.api, DEFAULT_PROFILE, report, open_ended=open_ended)
+        lift(config.document, config.api, DEFAULT_PROFILE, report, allow_unknown=allow_unknown)
     node = merge([flags, config.document] if config else [flags], report)
     node.setdefault("profiles", [Map(node_settings.NODE_FLAGS, schedulerName=DEFAULT_PROFILE)])
-    default_profile = _default_name(node)
+    default_profile = _default_profile_name(node)
     if policy:
         lift(policy.document, POLICY, default_profile, report)
-        if config and config.api in accepted_apis(target.version.minor):
-            _yield_to_policy(node, target.version.minor, report)
+        if config and config.api in versions.accepted_apis(target.version.minor):
+            _drop_overridden_by_policy(node, target.version.minor, report)
         node = merge([node, policy.document], report)
-    forced = node_settings.apply_election_flags(node, target.flags, target.version.minor, report)
+    set_by_flags = node_settings.apply_election_flags(node, target.flags, target.version.minor, report)
     if "leaderElect" not in node.section("leaderElection"):
         node["leaderElection"].put("leaderElect", True, node_settings.NODE_FLAGS)
     node_settings.set_kubeconfig(node, target, report, base=config.document.place if config else None)
@@ -70,20 +63,21 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     added = [layer for patch in patches if patch.text for layer in _read_patch(patch, report)]
     has_policy = any(layer and layer.api == POLICY for layer in (policy, *added))
     for layer in added:
-        is_confined = is_resource(layer.document.place.patch)
+        from_resource = is_resource(layer.document.place.patch)
         _note_kubeconfig(layer.document, target, report)
         if has_policy:
             _drop_policy_source(layer.document, report)
-        lift(layer.document, layer.api, default_profile, report, open_ended=open_ended and not is_confined)
-        if is_confined:
-            confine(layer.document, report)
-        node_settings.keep_node_settings(layer.document, node, forced, target, report)
+        keeps_unknown = allow_unknown and not from_resource
+        lift(layer.document, layer.api, default_profile, report, allow_unknown=keeps_unknown)
+        if from_resource:
+            check_allowed_fields(layer.document, report)
+        node_settings.keep_node_settings(layer.document, node, set_by_flags, target, report)
         _drop_empty_sections(layer.document)
     by_patch = groupby((layer.document for layer in added), lambda document: document.place.patch)
     documents = {name: list(each) for name, each in by_patch}
     for patch in patches:
-        extender_settings.put_in(patch, documents.get(patch.name, ()), report)
-        _note_reach(documents.get(patch.name, []), default_profile, report)
+        extender_settings.apply_settings(patch, documents.get(patch.name, ()), report)
+        _note_affected_pods(documents.get(patch.name, []), default_profile, report)
     merged = merge([node, *(layer.document for layer in added)], report)
     _drop_empty_sections(merged)
     layers = [layer for layer in (config, policy, *added) if layer]
@@ -91,14 +85,14 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
 
 
 def _drop_empty_sections(config: Map) -> None:
-    """An empty `predicates` or `priorities` is not among them: it turns the defaults off."""
+    """Drop sections that are empty. Empty `predicates` and `priorities` stay: they disable defaults."""
     for key in ("clientConnection", "leaderElection", "extenders"):
         if not config.get(key):
-            config.pop(key, None)
+            config.discard(key)
 
 
-def _default_name(config: Map) -> str:
-    """The profile that a fragment means when it names none: the node's only one, or else the usual one."""
+def _default_profile_name(config: Map) -> str:
+    """Return the profile that an unnamed one refers to: the node's only one, or default-scheduler."""
     profiles = mappings_in(config.get("profiles")) or [config]
     name = profiles[0].get("schedulerName") if len(profiles) == 1 else None
     return name if isinstance(name, str) and name else DEFAULT_PROFILE
@@ -124,11 +118,11 @@ def _read_patch(patch: Patch, report: Report) -> list[Layer]:
     try:
         if is_resource(patch.name):
             return _read_resource(patch, report)
-        pasted = read_pasted(Source(patch.origin, patch.text), start)
-        if pasted.others:
+        documents, has_other_objects = read_patch_documents(Source(patch.origin, patch.text), start)
+        if has_other_objects:
             message = "only the scheduler's configuration is taken from this file; kubectl applies the rest"
             report.note("other-objects", start._replace(line=0), message)
-        return [_as_layer(document, report) for document in pasted.documents]
+        return [_as_layer(document, report) for document in documents]
     except Refused as refused:
         report.extend(refused.findings)
         return []
@@ -141,19 +135,15 @@ def _read_resource(patch: Patch, report: Report) -> list[Layer]:
     layers = [_as_layer(Document(each, each.place), report) for each in parts.values()]
     for policy in (each.document for each in layers if each.api == POLICY):
         message = f"is a Policy, and a SchedulerPatch takes only a {KIND}"
-        report.error(
-            "wrong-kind",
-            policy.place,
-            message,
-            "Save it in a file, and convert that with the render command.",
-        )
+        remedy = "Save it in a file, and convert that with the render command."
+        report.error("wrong-kind", policy.place, message, remedy)
     return [each for each in layers if each.api != POLICY]
 
 
 def _as_layer(document: Document, report: Report) -> Layer:
     for place in document.duplicates:
         message = "is given twice, and only the last would count"
-        report.doubt("duplicate-key", place, message, "Keep one of them.")
+        report.error_in_patch("duplicate-key", place, message, "Keep one of them.")
     return Layer(document.value, identify(document.value, report), "profiles" in document.value)
 
 
@@ -161,9 +151,9 @@ def _policy_in_force(
     target: Target, config: Layer | None, policy: Layer | None, report: Report, *, unreadable: bool
 ) -> Layer | None:
     in_config = policy_in_config(config.document) if config else None
-    flags_count = config is None or target.version.minor in POLICY_FLAGS_BEAT_CONFIG
-    in_flags = policy_in_flags(target.flags) if flags_count else None
-    if policy and not (flags_count or in_config):
+    flags_apply = config is None or target.version.minor in versions.POLICY_FLAGS_OVERRIDE_CONFIG
+    in_flags = policy_in_flags(target.flags) if flags_apply else None
+    if policy and not (flags_apply or in_config):
         message = "is left out: this version ignores the Policy flags once --config is given"
         report.warn("policy-ignored", policy.document.place, message, "Give it with -f to put it in force.")
         return None
@@ -178,9 +168,9 @@ def _policy_in_force(
     return None
 
 
-def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
-    """Beside a config, a Policy silences its extenders and plugins, or clashes with them."""
-    if minor not in HAS_POLICY or minor not in POLICY_FLAGS_BEAT_CONFIG:
+def _drop_overridden_by_policy(node: Map, minor: int, report: Report) -> None:
+    """Drop the config's extenders and plugins, which the scheduler ignores or rejects beside a Policy."""
+    if minor not in HAS_POLICY or minor not in versions.POLICY_FLAGS_OVERRIDE_CONFIG:
         return
     remedy = "Give it with -f to put it in force."
     if node.pop("extenders", None):
@@ -190,7 +180,7 @@ def _yield_to_policy(node: Map, minor: int, report: Report) -> None:
         for key in ("plugins", "pluginConfig"):
             if not profile.pop(key, None):
                 continue
-            if minor in POLICY_EXCLUDES_PLUGINS:
+            if minor in versions.POLICY_EXCLUDES_PLUGINS:
                 message = f"cannot be set beside a Policy on Kubernetes 1.{minor}"
                 report.error("policy-wins", profile.at(key), message, "Remove it, or the Policy flag.")
             else:
@@ -204,21 +194,21 @@ def _drop_policy_source(patch: Map, report: Report) -> None:
 
 
 def _note_kubeconfig(patch: Map, target: Target, report: Report) -> None:
-    """A file that looks whole would not have worked by itself."""
-    is_whole = patch.place.line and patch.get("kind") == KIND
-    if is_whole and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
+    """Note that the node's kubeconfig is added to a complete config that names none."""
+    is_complete = patch.place.line and patch.get("kind") == KIND
+    if is_complete and target.kubeconfig and not patch.dig("clientConnection", "kubeconfig"):
         message = f"names no kubeconfig; this node's is filled in: {target.kubeconfig}"
         report.note("kubeconfig", patch.place, message)
 
 
-def _note_reach(patch: list[Map], default: str, report: Report) -> None:
-    """Say which pods a patch bears on, where that may not be what its author meant."""
+def _note_affected_pods(patch: list[Map], default: str, report: Report) -> None:
+    """Report which pods a patch with extra profiles affects, since that often surprises its author."""
     profiles = [profile for document in patch for profile in document.get("profiles", ())]
     others = [profile for profile in profiles if profile["schedulerName"] != default]
     if not others:
         return
-    names = " or ".join(quote(profile["schedulerName"]) for profile in others[:_NAMED_PROFILES])
-    names += " and so on" if len(others) > _NAMED_PROFILES else ""
+    names = " or ".join(quote(profile["schedulerName"]) for profile in others[:_MAX_PROFILES_LISTED])
+    names += " and so on" if len(others) > _MAX_PROFILES_LISTED else ""
     message = f"a profile's settings apply only to pods whose schedulerName is {names}"
     report.note("other-profile", others[0].at("schedulerName"), message)
     if any(each["schedulerName"] == default and "schedulerName" in each.places for each in profiles):
@@ -226,7 +216,7 @@ def _note_reach(patch: list[Map], default: str, report: Report) -> None:
     report.note("default-profile", others[0].place, f"the profile {quote(default)} is kept beside these")
     for extender in (each for document in patch for each in document.get("extenders", ())):
         if not extender.get("managedResources"):
-            stake = "waits for" if extender.get("ignorable") else "depends on"
-            message = f"extenders are shared by all profiles, so every pod now {stake} this one"
+            verb = "waits for" if extender.get("ignorable") else "depends on"
+            message = f"extenders are shared by all profiles, so every pod now {verb} this one"
             remedy = "Limit it with managedResources, or run this config as a second scheduler."
             report.warn("extender-widened", extender.place, message, remedy)

@@ -1,4 +1,4 @@
-"""What the node decides: the flags that `--config` cancels, the kubeconfig, and leader election."""
+"""Carry the node's own settings into the config: flags that `--config` cancels, kubeconfig and election."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,8 +15,8 @@ _PROVIDER_FLAG_WINS = between(19, 21)
 class _Setting(NamedTuple):
     path: tuple[str, ...]
     parse: Callable[[str], Any]
-    harmless: bool = False
-    """Bringing it back into force changes neither who leads nor where pods go."""
+    always_carried: bool = False
+    """Safe to restore where --config has cancelled it: it affects neither election nor placement."""
 
 
 def _duration(text: str) -> str | None:
@@ -32,13 +32,13 @@ _ELECTION_FLAGS = {
     "leader-elect-resource-name": _Setting(("leaderElection", "resourceName"), str),
     "leader-elect-resource-namespace": _Setting(("leaderElection", "resourceNamespace"), str),
 }
-# In v1alpha1's spelling, which is the last to have a field for each.
+# The config field for each flag, as named in v1alpha1, the last format to have them all.
 _SETTINGS = {
-    "kube-api-qps": _Setting(("clientConnection", "qps"), resolve, harmless=True),
-    "kube-api-burst": _Setting(("clientConnection", "burst"), resolve, harmless=True),
-    "kube-api-content-type": _Setting(("clientConnection", "contentType"), str, harmless=True),
-    "profiling": _Setting(("enableProfiling",), parse_bool, harmless=True),
-    "contention-profiling": _Setting(("enableContentionProfiling",), parse_bool, harmless=True),
+    "kube-api-qps": _Setting(("clientConnection", "qps"), resolve, always_carried=True),
+    "kube-api-burst": _Setting(("clientConnection", "burst"), resolve, always_carried=True),
+    "kube-api-content-type": _Setting(("clientConnection", "contentType"), str, always_carried=True),
+    "profiling": _Setting(("enableProfiling",), parse_bool, always_carried=True),
+    "contention-profiling": _Setting(("enableContentionProfiling",), parse_bool, always_carried=True),
     "scheduler-name": _Setting(("schedulerName",), str),
     "algorithm-provider": _Setting(("algorithmSource", "provider"), str),
     "hard-pod-affinity-symmetric-weight": _Setting(("hardPodAffinitySymmetricWeight",), resolve),
@@ -53,34 +53,34 @@ CANCELLED_FLAGS = {
     "address": BIND_ADDRESSES[0],
     "port": BIND_ADDRESSES[0],
 }
-# The election fields that say who competes with whom, and their defaults.
-_ELECTORATE = {
+# The fields that decide which schedulers compete for one lease, and their defaults.
+_LEASE_DEFAULTS = {
     "leaderElect": True,
     "resourceLock": "leases",
     "resourceName": "kube-scheduler",
     "resourceNamespace": "kube-system",
 }
-NODE_FIELDS = ("clientConnection.kubeconfig", *(f"leaderElection.{key}" for key in _ELECTORATE))
+NODE_FIELDS = ("clientConnection.kubeconfig", *(f"leaderElection.{key}" for key in _LEASE_DEFAULTS))
 NODE_FLAGS = Place("the scheduler's flags")
 
 
 def settings_in_flags(target: Target, report: Report, *, base: Map | None, has_policy: bool) -> Map:
-    """A document that says what the flags said."""
+    """Return a config document with the settings that the scheduler's flags make."""
     minor = target.version.minor
-    names = [name for name, setting in _SETTINGS.items() if setting.harmless or base is None]
+    names = [name for name, setting in _SETTINGS.items() if setting.always_carried or base is None]
     if minor in _PROVIDER_FLAG_WINS:
         names.append("algorithm-provider")
     if has_policy:
         names = [name for name in names if name != "algorithm-provider"]
-    document = _document(names, target.flags, report)
-    # The two addresses are a pair: one from the base and one from the flags could overlap.
+    document = _flags_as_config(names, target.flags, report)
+    # Take both addresses from one source: one from the base and one from the flags could overlap.
     base_listens = base is not None and any(key in base for key in BIND_ADDRESSES)
     if minor in PLAIN_HTTP and target.flags.keys() & {"address", "port"} and not base_listens:
         _carry_plain_http(document, target.flags, report)
     return document
 
 
-def _document(names: list[str], flags: Mapping[str, str], report: Report) -> Map:
+def _flags_as_config(names: list[str], flags: Mapping[str, str], report: Report) -> Map:
     document = Map(NODE_FLAGS)
     for name in names:
         if flags.get(name):
@@ -99,33 +99,31 @@ def _carry_plain_http(document: Map, flags: Mapping[str, str], report: Report) -
     place = NODE_FLAGS.key("--port" if "port" in flags else "--address")
     if port == "0":
         host, port = "127.0.0.1", PLAIN_HTTP_PORT
-        message = (
-            f"a config file cannot turn the plain HTTP port off, so by default it is kept to {host}:{port}"
-        )
+        message = f"a config file cannot turn the plain HTTP port off, so it defaults to {host}:{port}"
         report.note("plain-http", place, message)
     for key in BIND_ADDRESSES:
         document.put(key, f"[{host}]:{port}" if ":" in host else f"{host}:{port}", place)
 
 
 def apply_election_flags(config: Map, flags: Mapping[str, str], minor: int, report: Report) -> Map:
-    """Where flags beat the file, make the file say the same. Returns the fields that they set."""
+    """Copy election flags into the config on versions where they override it, and return those fields."""
     names = list(_ELECTION_FLAGS) if minor in ELECTION_FLAGS_WIN else []
-    forced = _document(names, flags, report).section("leaderElection")
-    for key, value in forced.items():
+    set_by_flags = _flags_as_config(names, flags, report).section("leaderElection")
+    for key, value in set_by_flags.items():
         election = config.section("leaderElection")
         if election.get(key, value) != value:
-            message = f"has no effect: {forced.at(key).path} overrides it"
+            message = f"has no effect: {set_by_flags.at(key).path} overrides it"
             report.note("leader-election", election.at(key), message)
-        election.put(key, value, forced.at(key))
-    return forced
+        election.put(key, value, set_by_flags.at(key))
+    return set_by_flags
 
 
-def keep_node_settings(patch: Map, node: Map, forced: Map, target: Target, report: Report) -> None:
-    """Take out of a patch what is not a patch's to change."""
+def keep_node_settings(patch: Map, node: Map, set_by_flags: Map, target: Target, report: Report) -> None:
+    """Remove the kubeconfig and the lease settings from a patch, since only the node may set them."""
     _drop_kubeconfig(patch.child("clientConnection"), target, report)
     election = patch.child("leaderElection")
-    for key in [key for key in election if key in _ELECTORATE or key in forced]:
-        kept = node.get("leaderElection", {}).get(key, _ELECTORATE.get(key))
+    for key in [key for key in election if key in _LEASE_DEFAULTS or key in set_by_flags]:
+        kept = node.get("leaderElection", {}).get(key, _LEASE_DEFAULTS.get(key))
         if election.pop(key) != kept:
             shown = f" ({str(kept).lower()})" if key == "leaderElect" else ""
             message = f"the node's own setting{shown} is kept: control-plane nodes must agree on it"

@@ -1,4 +1,4 @@
-"""Extenders known by name. Each is one YAML file beside this one."""
+"""Presets: the settings of well-known extenders, each in a YAML file beside this one."""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ class Preset:
     summary: str
     notes: tuple[str, ...]
     extender: dict[str, Any]
-    """Spelt as in v1. Has no `urlPrefix` where there is no usual one."""
+    """The extender in v1 form. It has no `urlPrefix` if the extender has no standard address."""
 
     @classmethod
     def of(cls, name: str, data: Mapping[str, Any]) -> "Preset":
@@ -27,32 +27,32 @@ class Preset:
 
 
 def catalog(own: Iterable[Preset] = ()) -> list[Preset]:
-    """One of the user's `own` takes the place of a built-in one of its name."""
+    """Return all presets, sorted by name. The user's `own` replace built-in ones of the same name."""
     by_name = {each.name: each for each in (*_built_in(), *own)}
     return copy.deepcopy([by_name[name] for name in sorted(by_name)])
 
 
 def recognise(extender: Mapping[str, Any]) -> str | None:
-    """The built-in preset that this is the extender of, on whichever host."""
-    alike = [each for each in _built_in() if _is_alike(each.extender, extender)]
-    if len(alike) > 1:
+    """Return the name of the built-in preset that this extender matches, whatever its host."""
+    matching = [each for each in _built_in() if _matches(each.extender, extender)]
+    if len(matching) > 1:
         host = urls.host_of(extender.get("urlPrefix", ""))
-        alike = [each for each in alike if each.name in host]
-    return alike[0].name if alike else None
+        matching = [each for each in matching if each.name in host]
+    return matching[0].name if matching else None
 
 
-def _is_alike(preset: Mapping[str, Any], extender: Mapping[str, Any]) -> bool:
+def _matches(preset: Mapping[str, Any], extender: Mapping[str, Any]) -> bool:
     if any(preset.get(verb, "") != extender.get(verb, "") for verb in ("filterVerb", "bindVerb")):
         return False
-    if managed := _managed(preset):
-        return not managed.isdisjoint(_managed(extender))
+    if managed := _managed_resources(preset):
+        return not managed.isdisjoint(_managed_resources(extender))
     if urls.url_problem(url := extender.get("urlPrefix", "")):
         return False
-    ours, theirs = urlsplit(preset["urlPrefix"]), urlsplit(urls.canonical(url))
-    return (ours.port, ours.path) == (theirs.port, theirs.path)
+    preset_url, extender_url = urlsplit(preset["urlPrefix"]), urlsplit(urls.canonical(url))
+    return (preset_url.port, preset_url.path) == (extender_url.port, extender_url.path)
 
 
-def _managed(extender: Mapping[str, Any]) -> set[str]:
+def _managed_resources(extender: Mapping[str, Any]) -> set[str]:
     return {each.get("name") for each in extender.get("managedResources", ())}
 
 

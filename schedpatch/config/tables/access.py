@@ -13,41 +13,41 @@ from schedpatch.model import KubeVersion, Rule, Source
 USER = "system:kube-scheduler"
 ROLE = "schedpatch:kube-scheduler"
 _RBAC = "rbac.authorization.k8s.io"
-_INFORM = ("list", "watch")
+_LIST_WATCH = ("list", "watch")
 
-# Only what the scheduler cannot work without, from the minor where that is so whatever the feature gates.
-_STOCK = (
-    (ALWAYS, Rule("", "nodes", _INFORM)),
-    (ALWAYS, Rule("", "pods", (*_INFORM, "delete"))),
+# The access that the scheduler cannot work without, from the version where no feature gate changes that.
+_STOCK_RULES = (
+    (ALWAYS, Rule("", "nodes", _LIST_WATCH)),
+    (ALWAYS, Rule("", "pods", (*_LIST_WATCH, "delete"))),
     (ALWAYS, Rule("", "pods/binding", ("create",))),
     (since(19), Rule("", "pods/status", ("patch",))),
-    (ALWAYS, Rule("", "services", _INFORM)),
-    (ALWAYS, Rule("", "replicationcontrollers", _INFORM)),
-    (ALWAYS, Rule("", "persistentvolumes", _INFORM)),
-    (ALWAYS, Rule("", "persistentvolumeclaims", _INFORM)),
-    (since(22), Rule("", "namespaces", _INFORM)),
-    (since(11), Rule("apps", "replicasets", _INFORM)),
-    (ALWAYS, Rule("apps", "statefulsets", _INFORM)),
-    (since(10), Rule("policy", "poddisruptionbudgets", _INFORM)),
-    (since(13), Rule("storage.k8s.io", "storageclasses", _INFORM)),
-    (since(17), Rule("storage.k8s.io", "csinodes", _INFORM)),
-    (since(24), Rule("storage.k8s.io", "csidrivers", _INFORM)),
-    (since(24), Rule("storage.k8s.io", "csistoragecapacities", _INFORM)),
-    (since(33), Rule("storage.k8s.io", "volumeattachments", _INFORM)),
+    (ALWAYS, Rule("", "services", _LIST_WATCH)),
+    (ALWAYS, Rule("", "replicationcontrollers", _LIST_WATCH)),
+    (ALWAYS, Rule("", "persistentvolumes", _LIST_WATCH)),
+    (ALWAYS, Rule("", "persistentvolumeclaims", _LIST_WATCH)),
+    (since(22), Rule("", "namespaces", _LIST_WATCH)),
+    (since(11), Rule("apps", "replicasets", _LIST_WATCH)),
+    (ALWAYS, Rule("apps", "statefulsets", _LIST_WATCH)),
+    (since(10), Rule("policy", "poddisruptionbudgets", _LIST_WATCH)),
+    (since(13), Rule("storage.k8s.io", "storageclasses", _LIST_WATCH)),
+    (since(17), Rule("storage.k8s.io", "csinodes", _LIST_WATCH)),
+    (since(24), Rule("storage.k8s.io", "csidrivers", _LIST_WATCH)),
+    (since(24), Rule("storage.k8s.io", "csistoragecapacities", _LIST_WATCH)),
+    (since(33), Rule("storage.k8s.io", "volumeattachments", _LIST_WATCH)),
 )
 
 
 def stock_rules(version: KubeVersion) -> list[Rule]:
-    return [rule for minors, rule in _STOCK if version.minor in minors]
+    return [rule for minors, rule in _STOCK_RULES if version.minor in minors]
 
 
 def rules_for(source: Source, version: KubeVersion) -> list[Rule]:
-    """What the out-of-tree plugins that this config enables need."""
+    """Return the RBAC rules that the config's out-of-tree plugins need."""
     return rules_in(read_leniently(source), version.minor)
 
 
 def rules_in(config: Map, minor: int) -> list[Rule]:
-    # A v1alpha1 config is its own profile.
+    # A v1alpha1 config has its plugins at the top level.
     profiles = [config, *config.get("profiles", ())]
     enabled = {name for profile in profiles for name in enabled_anywhere(profile.get("plugins", ()))}
     configs = [entry for profile in profiles for entry in profile.get("pluginConfig", ())]
@@ -61,7 +61,7 @@ def _has_own_metrics(entry: Map) -> bool:
 
 
 def rbac_objects(rules: Iterable[Rule]) -> list[dict[str, Any]]:
-    """A ClusterRole with these rules, and its binding to the scheduler's user."""
+    """Return a ClusterRole with these rules, and its binding to the scheduler's user."""
     verbs: dict[tuple[str, str], dict[str, None]] = {}
     for rule in rules:
         verbs.setdefault((rule.group, rule.resource), {}).update(dict.fromkeys(rule.verbs))

@@ -1,10 +1,10 @@
-"""Command lines as kube-scheduler and the kubelet read them, and the flags each version has."""
+"""Parse command lines as kube-scheduler and the kubelet do, and list the flags that each version has."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from schedpatch.config.documents import parse_bool
-from schedpatch.config.tables.versions import ALWAYS, Span, since, until
+from schedpatch.config.tables.versions import ALWAYS, since, until
 from schedpatch.model import KubeVersion
 
 GATES = "feature-gates"
@@ -14,7 +14,7 @@ POLICY_FLAGS = (
     "policy-configmap-namespace",
     "use-legacy-policy-config",
 )
-# Each names a file that the scheduler reads as it starts.
+# Flags that name a file which the scheduler reads at startup.
 FILE_FLAGS = (
     "authentication-kubeconfig",
     "authorization-kubeconfig",
@@ -25,7 +25,7 @@ FILE_FLAGS = (
     "allow-metric-labels-manifest",
 )
 SNI_FLAG = "tls-sni-cert-key"
-"""Takes CERTIFICATE,KEY and then perhaps a colon and host names."""
+"""Its value is CERTIFICATE,KEY, optionally followed by a colon and host names."""
 
 _KLOG_SWITCHES = (
     "add-dir-header",
@@ -57,8 +57,8 @@ _SWITCHES = frozenset(
     )
 )
 
-# Flags that were removed, whatever the build.
-_LIFETIMES: dict[str, Span] = {
+# The versions that have each flag, for flags that were added or removed in every build.
+_FLAG_VERSIONS: dict[str, range] = {
     **dict.fromkeys(POLICY_FLAGS, until(22)),
     **dict.fromkeys((*_KLOG_SWITCHES, *_KLOG_OPTIONS), until(25)),
     "address": until(23),
@@ -80,11 +80,11 @@ class Flag:
     value: str
     index: int
     width: int
-    """Tokens used: 1 for `--a=b`, 2 for `--a b`."""
+    """The number of tokens that it takes: 1 for `--a=b`, 2 for `--a b`."""
 
 
 def scan(args: Sequence[str]) -> list[Flag]:
-    """Every flag in order. Other tokens, such as a wrapper's words and its `--`, are skipped."""
+    """Return every flag in order, skipping other tokens such as a wrapper command and its `--`."""
     flags = []
     index = 0
     while index < len(args):
@@ -100,7 +100,7 @@ def scan(args: Sequence[str]) -> list[Flag]:
 
 
 def _has_value(args: Sequence[str], index: int) -> bool:
-    """A custom build's switches are not known here, so another long flag is never taken for a value."""
+    """Return whether a value follows. A long flag never counts, as this one may be an unknown switch."""
     return index + 1 < len(args) and not args[index + 1].startswith("--")
 
 
@@ -118,11 +118,11 @@ def normalise(name: str) -> str:
 
 
 def effective(args: Sequence[str]) -> dict[str, str]:
-    """The value each flag ends up with: the last one, except that feature gates add up."""
+    """Return each flag's final value: the last one given, except that feature gates accumulate."""
     values: dict[str, str] = {}
     for flag in scan(args):
-        adds_up = flag.name == GATES and flag.name in values
-        values[flag.name] = join_gates(values[flag.name], flag.value) if adds_up else flag.value
+        accumulates = flag.name == GATES and flag.name in values
+        values[flag.name] = join_gates(values[flag.name], flag.value) if accumulates else flag.value
     return values
 
 
@@ -132,35 +132,32 @@ def join_gates(*values: str) -> str:
 
 
 def gates_in(gates: str) -> dict[str, str]:
-    """Each gate of a `--feature-gates` value, without the `kube:` that it may have in front."""
+    """Parse a `--feature-gates` value into a dict, dropping any `kube:` prefix."""
     settings = (setting.partition("=") for setting in join_gates(gates).split(",") if setting)
     return {name.strip().removeprefix("kube:"): value.strip() for name, _, value in settings}
 
 
 def gate(gates: str, name: str) -> bool | None:
-    """What a `--feature-gates` value says about one gate, if anything."""
+    """Return the setting of one gate in a `--feature-gates` value, or None if it is not set."""
     return parse_bool(gates_in(gates).get(name, ""))
 
 
 def files_in(flags: Mapping[str, str | None]) -> dict[str, str]:
-    """The flag that names each path. A relative one means something else in every process."""
+    """Map each absolute path in the flags to the flag that names it. Relative paths are skipped."""
     named = [(flags.get(name) or "", name) for name in FILE_FLAGS]
     named += ((path.strip(), SNI_FLAG) for path in (flags.get(SNI_FLAG) or "").partition(":")[0].split(","))
     return {path: name for path, name in reversed(named) if path.startswith("/")}
 
 
 def invalid_tokens(args: Sequence[str]) -> list[str]:
-    """The tokens that stop the scheduler: a word that is no flag's value, and a long flag with one dash."""
+    """Return the tokens that stop the scheduler: stray words, and long flags with a single dash."""
     flags = scan(args)
     used = {index for flag in flags for index in range(flag.index, flag.index + flag.width)}
     one_dash = {each.index for each in flags if len(each.name) > 1 and not args[each.index].startswith("--")}
-    return [
-        word
-        for index, word in enumerate(args)
-        if word.strip("-") and (index in one_dash or index not in used)
-    ]
+    valid = used - one_dash
+    return [word for index, word in enumerate(args) if word.strip("-") and index not in valid]
 
 
 def dead_flags(version: KubeVersion, flags: Iterable[str]) -> list[str]:
-    """Those of the flags that this version rejects as unknown."""
-    return [name for name in flags if version.minor not in _LIFETIMES.get(name, ALWAYS)]
+    """Return the flags that this version rejects as unknown."""
+    return [name for name in flags if version.minor not in _FLAG_VERSIONS.get(name, ALWAYS)]

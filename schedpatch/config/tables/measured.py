@@ -1,41 +1,35 @@
-"""Which flags and feature gates real schedulers took, for the versions that were asked."""
+"""Look up which flags and feature gates real schedulers accepted, as recorded in measured.txt."""
 
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
 
 from schedpatch.model import KubeVersion
 
 FILE = "measured.txt"
-ANY, ABSENT, ONLY = "+", ".", {True: "t", False: "f"}
-
-
-class Mark(NamedTuple):
-    minor: int
-    mark: str
+ANY, ABSENT, ONLY = "+", ".", {True: "t", False: "f"}  # Takes any value, is unknown, takes only that value.
 
 
 @cache
 def _table() -> tuple[list[int], dict[str, str]]:
     text = resources.files(__package__).joinpath(FILE).read_text()
     versions, *rows = (line.split() for line in text.splitlines() if not line.startswith("#"))
-    return [each.minor for each in map(KubeVersion.parse, versions) if each], {name: m for m, name in rows}
+    return [each.minor for each in map(KubeVersion.parse, versions) if each], {name: s for s, name in rows}
 
 
 def names() -> list[str]:
-    """A flag has its dashes."""
+    """Return every flag, with its dashes, and every feature gate."""
     return list(_table()[1])
 
 
-def marks(name: str) -> list[Mark]:
-    """Oldest first."""
+def results(name: str) -> dict[int, str]:
+    """Return the symbol for each measured minor version, oldest first."""
     minors, rows = _table()
-    return list(map(Mark, minors, rows.get(name, ABSENT * len(minors))))
+    return dict(zip(minors, rows.get(name, ABSENT * len(minors)), strict=True))
 
 
-def around(name: str, minor: int) -> tuple[str | None, str | None]:
-    """The marks of the nearest versions that are no newer and no older. None where there is no such."""
-    row = marks(name)
-    before = (each.mark for each in reversed(row) if each.minor <= minor)
-    after = (each.mark for each in row if each.minor >= minor)
+def nearest(name: str, minor: int) -> tuple[str | None, str | None]:
+    """Return the symbols of the nearest measured versions at or below and at or above `minor`."""
+    row = results(name)
+    before = (row[each] for each in reversed(row) if each <= minor)
+    after = (row[each] for each in row if each >= minor)
     return next(before, None), next(after, None)

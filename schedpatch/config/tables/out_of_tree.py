@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from schedpatch.config.tables.plugins import IN_TREE
-from schedpatch.config.tables.versions import ALWAYS, Span, between, plugins_release, since, until
+from schedpatch.config.tables.versions import ALWAYS, between, plugins_release, since, until
 from schedpatch.model import Image, Rule
 
 REPOSITORY = "registry.k8s.io/scheduler-plugins/kube-scheduler"
@@ -14,7 +14,7 @@ _WRITE = (*READ, "create", "delete", "update", "patch")
 
 @dataclass(frozen=True)
 class _Access:
-    minors: Span
+    minors: range
     group: str
     resource: str
     verbs: tuple[str, ...]
@@ -24,23 +24,23 @@ class _Access:
 @dataclass(frozen=True)
 class _Plugin:
     points: tuple[str, ...]
-    minors: Span
+    minors: range
     access: tuple[_Access, ...] = ()
 
 
-def _renamed(old_group: str, new_group: str, resource: str, *subresources: str) -> tuple[_Access, ...]:
-    """The project moved its API groups in v0.25."""
+def _write_access(old_prefix: str, new_prefix: str, resource: str, *subresources: str) -> tuple[_Access, ...]:
+    """Return write access to a resource whose API group moved from k8s.io to x-k8s.io in v0.25."""
     return tuple(
         _Access(minors, group, name, _WRITE, "v1alpha1" if name == resource else "")
-        for minors, group in ((until(24), old_group), (since(25), new_group))
+        for minors, group in ((until(24), f"{old_prefix}.k8s.io"), (since(25), f"{new_prefix}.x-k8s.io"))
         for name in (resource, *(f"{resource}/{subresource}" for subresource in subresources))
     )
 
 
-_POD_GROUPS = _renamed("scheduling.sigs.k8s.io", "scheduling.x-k8s.io", "podgroups", "status")
-_QUOTAS = _renamed("scheduling.sigs.k8s.io", "scheduling.x-k8s.io", "elasticquotas", "status")
-_APP_GROUPS = _renamed("appgroup.diktyo.k8s.io", "appgroup.diktyo.x-k8s.io", "appgroups")
-_NETWORK = _renamed("networktopology.diktyo.k8s.io", "networktopology.diktyo.x-k8s.io", "networktopologies")
+_POD_GROUPS = _write_access("scheduling.sigs", "scheduling", "podgroups", "status")
+_QUOTAS = _write_access("scheduling.sigs", "scheduling", "elasticquotas", "status")
+_APP_GROUPS = _write_access("appgroup.diktyo", "appgroup.diktyo", "appgroups")
+_NETWORK = _write_access("networktopology.diktyo", "networktopology.diktyo", "networktopologies")
 _NUMA = (
     _Access(until(24), "topology.node.k8s.io", "noderesourcetopologies", READ, "v1alpha1"),
     _Access(since(25), "topology.node.k8s.io", "noderesourcetopologies", READ, "v1alpha2"),
@@ -79,7 +79,7 @@ _BINARY_OUTSIDE_PATH = {(29, 7): "/kube-scheduler"}
 
 
 def points_of(name: str, minor: int) -> list[str] | None:
-    """Where a plugin, in-tree or not, can run. None if it is not known."""
+    """Return the extension points of an in-tree or scheduler-plugins plugin, or None if it is unknown."""
     if name in IN_TREE:
         return IN_TREE[name].points_on(minor)
     return list(PLUGINS[name].points) if name in PLUGINS else None
@@ -98,7 +98,7 @@ def describe_image(ref: str) -> Image:
 
 
 def rules(enabled: set[str], minor: int, own_metrics: set[str]) -> list[Rule]:
-    """`own_metrics` names plugins that were given a metrics source other than the API server."""
+    """Return the RBAC rules for these plugins. Those in `own_metrics` do not read the metrics API."""
     return [
         Rule(access.group, access.resource, access.verbs, name, access.crd_version)
         for name in sorted(PLUGINS.keys() & enabled)

@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 from schedpatch.config.documents import dig
-from schedpatch.config.tables.versions import ALWAYS, NEVER, Dialect, Era, Span, apis, between, since, until
+from schedpatch.config.tables.versions import ALWAYS, NEVER, Dialect, Versions, apis, between, since, until
 
-EVERY = "*"
+ALL = "*"
 MULTI_POINT = "multiPoint"
 FIT = "NodeResourcesFit"
 LEAST_ALLOCATED = "NodeResourcesLeastAllocated"
@@ -22,23 +22,23 @@ EARLY_APIS = apis(last="v1beta1")
 # Formats whose defaults are listed under multiPoint.
 MULTI_POINT_APIS = apis("v1beta3")
 
-_EARLY = Era(until(22), EARLY_APIS)
+_EARLY = Versions(until(22), EARLY_APIS)
 
 
 @dataclass(frozen=True)
 class Plugin:
-    points: dict[str, Span]
-    era: Era = field(default_factory=Era)
-    default: Span = ALWAYS
+    points: dict[str, range]
+    versions: Versions = field(default_factory=Versions)
+    default: range = ALWAYS
     instead: str = ""
-    """What to use on a version that no longer has it."""
+    """The remedy for a version that no longer has the plugin."""
 
     def points_on(self, minor: int) -> list[str]:
         return [point for point, minors in self.points.items() if minor in minors]
 
 
-def _at(*always: str, **sometimes: Span) -> dict[str, Span]:
-    return {**dict.fromkeys(always, ALWAYS), **sometimes}
+def _at(*always: str, **by_version: range) -> dict[str, range]:
+    return {**dict.fromkeys(always, ALWAYS), **by_version}
 
 
 _USE_STRATEGY = "Enable one resource scorer only, or set NodeResourcesFit's scoringStrategy (--scoring)."
@@ -46,11 +46,11 @@ _USE_SPREAD = "Use PodTopologySpread's default constraints (--spread)."
 _USE_TAINT = "Remove it, and taint any node that has the preferAvoidPods annotation."
 _USE_NODE_AFFINITY = "Use NodeAffinity's addedAffinity argument instead."
 _USE_POD_AFFINITY = "Give the pods a podAffinity instead."
-_LIMITS = _at("filter", preFilter=since(27))
+_FILTERS = _at("filter", preFilter=since(27))
 
 IN_TREE: dict[str, Plugin] = {
-    "SchedulingGates": Plugin(_at("preEnqueue"), Era(since(26)), since(27)),
-    "PrioritySort": Plugin(_at("queueSort"), Era(since(18))),
+    "SchedulingGates": Plugin(_at("preEnqueue"), Versions(since(26)), since(27)),
+    "PrioritySort": Plugin(_at("queueSort"), Versions(since(18))),
     "NodeUnschedulable": Plugin(_at("filter")),
     "NodeName": Plugin(_at("filter")),
     "TaintToleration": Plugin(_at("filter", "score", preScore=since(18))),
@@ -59,10 +59,10 @@ IN_TREE: dict[str, Plugin] = {
     FIT: Plugin(_at("preFilter", "filter", score=since(22), preScore=since(27))),
     "VolumeRestrictions": Plugin(_at("filter", preFilter=since(22))),
     **{
-        name: Plugin(_LIMITS, Era(until(31)), NEVER if name == "CinderLimits" else ALWAYS, "Remove it.")
+        name: Plugin(_FILTERS, Versions(until(31)), NEVER if name == "CinderLimits" else ALWAYS, "Remove it.")
         for name in CLOUD_VOLUME_LIMITS
     },
-    "NodeVolumeLimits": Plugin(_LIMITS),
+    "NodeVolumeLimits": Plugin(_FILTERS),
     "VolumeBinding": Plugin(
         _at(
             "filter",
@@ -73,7 +73,7 @@ IN_TREE: dict[str, Plugin] = {
             preScore=since(30),
         )
     ),
-    "VolumeZone": Plugin(_LIMITS),
+    "VolumeZone": Plugin(_FILTERS),
     "PodTopologySpread": Plugin(_at("preFilter", "filter", "preScore", "score"), default=since(18)),
     "InterPodAffinity": Plugin(_at("preFilter", "filter", "preScore", "score")),
     "DynamicResources": Plugin(
@@ -88,43 +88,43 @@ IN_TREE: dict[str, Plugin] = {
             postBind=until(30),
             score=since(35),
         ),
-        Era(since(26)),
+        Versions(since(26)),
         since(34),
     ),
-    "DefaultPreemption": Plugin(_at("postFilter", preEnqueue=since(32)), Era(since(19))),
+    "DefaultPreemption": Plugin(_at("postFilter", preEnqueue=since(32)), Versions(since(19))),
     "NodeResourcesBalancedAllocation": Plugin(_at("score", preScore=since(27))),
     "ImageLocality": Plugin(_at("score")),
-    "DefaultBinder": Plugin(_at("bind"), Era(since(18))),
-    "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Era(since(35)), NEVER),
-    "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Era(since(35)), NEVER),
-    "TopologyPlacementGenerator": Plugin(_at("placementGenerate"), Era(since(36)), NEVER),
-    "PodGroupPodsCount": Plugin(_at("placementScore"), Era(since(36)), NEVER),
-    "DefaultPodTopologySpread": Plugin(_at("preScore", "score"), Era(until(18)), instead=_USE_SPREAD),
-    "SelectorSpread": Plugin(_at("preScore", "score"), Era(between(19, 28)), until(19), _USE_SPREAD),
+    "DefaultBinder": Plugin(_at("bind"), Versions(since(18))),
+    "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Versions(since(35)), NEVER),
+    "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Versions(since(35)), NEVER),
+    "TopologyPlacementGenerator": Plugin(_at("placementGenerate"), Versions(since(36)), NEVER),
+    "PodGroupPodsCount": Plugin(_at("placementScore"), Versions(since(36)), NEVER),
+    "DefaultPodTopologySpread": Plugin(_at("preScore", "score"), Versions(until(18)), instead=_USE_SPREAD),
+    "SelectorSpread": Plugin(_at("preScore", "score"), Versions(between(19, 28)), until(19), _USE_SPREAD),
     LEAST_ALLOCATED: Plugin(_at("score"), _EARLY, instead=_USE_STRATEGY),
     "NodeResourcesMostAllocated": Plugin(_at("score"), _EARLY, NEVER, _USE_STRATEGY),
     RATIO: Plugin(_at("score"), _EARLY, NEVER, _USE_STRATEGY),
     "NodePreferAvoidPods": Plugin(_at("score"), _EARLY, instead=_USE_TAINT),
     "NodeLabel": Plugin(_at("filter", "score"), _EARLY, NEVER, _USE_NODE_AFFINITY),
     "ServiceAffinity": Plugin(_at("preFilter", "filter", "score"), _EARLY, NEVER, _USE_POD_AFFINITY),
-    "NodeResourceLimits": Plugin(_at("preScore", "score"), Era(between(18, 18)), NEVER, "Remove it."),
+    "NodeResourceLimits": Plugin(_at("preScore", "score"), Versions(between(18, 18)), NEVER, "Remove it."),
 }
 
-# A plugin at the second point fails for every pod unless it also ran at the first.
-PREPARED_BY = {
+# These plugins fail for every pod at the second extension point unless they also ran at the first.
+PREREQUISITE_POINTS = {
     ("preFilter", "filter"): (FIT, "NodePorts", "InterPodAffinity", "PodTopologySpread", "VolumeBinding"),
     ("preScore", "score"): ("InterPodAffinity", "PodTopologySpread", "TaintToleration", "SelectorSpread"),
 }
 
 
 def is_absent(name: str, dialect: Dialect) -> bool:
-    """Whether this is an in-tree plugin of other versions only."""
-    return name in IN_TREE and dialect not in IN_TREE[name].era
+    """Return whether this is an in-tree plugin that this dialect does not have."""
+    return name in IN_TREE and dialect not in IN_TREE[name].versions
 
 
 @cache
 def defaults(dialect: Dialect, point: str) -> tuple[str, ...]:
-    """The plugins that run at this point unless a profile says otherwise."""
+    """Return the plugins that run at this extension point by default."""
     absent = set()
     if point == "score" and dialect.api not in MULTI_POINT_APIS:
         absent = {"VolumeBinding", FIT} if dialect.api in EARLY_APIS else {"VolumeBinding"}
@@ -133,13 +133,13 @@ def defaults(dialect: Dialect, point: str) -> tuple[str, ...]:
     return tuple(
         name
         for name, plugin in IN_TREE.items()
-        if dialect in plugin.era and dialect.minor in plugin.default and name not in absent
+        if dialect in plugin.versions and dialect.minor in plugin.default and name not in absent
         if point in plugin.points_on(dialect.minor)
     )
 
 
 def listed(plugins: Any, point: str, key: str) -> list[str]:
-    """The names under a point's `enabled` or `disabled`."""
+    """Return the names in an extension point's `enabled` or `disabled` list."""
     return [entry.get("name", "") for entry in dig(plugins, point, key) or ()]
 
 
@@ -151,4 +151,4 @@ def kept_defaults(plugins: Any, dialect: Dialect, point: str) -> list[str]:
     disabled = set(listed(plugins, point, "disabled"))
     if dialect.api in MULTI_POINT_APIS:
         disabled.update(listed(plugins, MULTI_POINT, "disabled"))
-    return [] if EVERY in disabled else [name for name in defaults(dialect, point) if name not in disabled]
+    return [] if ALL in disabled else [name for name in defaults(dialect, point) if name not in disabled]

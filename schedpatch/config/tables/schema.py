@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
 
-from schedpatch.config.tables.versions import POLICY, Era, apis, since, until
+from schedpatch.config.tables.versions import POLICY, Versions, apis, since, until
 
 
 class Value(Enum):
@@ -27,20 +27,20 @@ class Value(Enum):
 class Only:
     """A field that only some dialects have."""
 
-    era: Era
+    versions: Versions
     shape: "Shape"
     default: Any = None
-    """The value that says no more than leaving the field out, and so suits every dialect."""
+    """The value that equals leaving the field out, so that a dialect without the field can drop it."""
 
 
 Struct: TypeAlias = "dict[str, Any]"
 Shape: TypeAlias = "Value | Only | list[Any] | Struct"
 
 TEXT, BOOL, INT32, INT64 = Value.TEXT, Value.BOOL, Value.INT32, Value.INT64
-_V1ALPHA1 = Era(apis=apis(last="v1alpha1"))
-_ALPHAS = Era(apis=apis(last="v1alpha2"))
-_PROFILED = Era(apis=apis("v1alpha2"))
-_PLAIN_HTTP = Era(apis=apis(last="v1beta2"))
+_V1ALPHA1 = Versions(apis=apis(last="v1alpha1"))
+_ALPHAS = Versions(apis=apis(last="v1alpha2"))
+_WITH_PROFILES = Versions(apis=apis("v1alpha2"))
+_PLAIN_HTTP = Versions(apis=apis(last="v1beta2"))
 TYPE_META: Struct = {"apiVersion": TEXT, "kind": TEXT}
 
 DEFAULT_PROFILE = "default-scheduler"
@@ -50,7 +50,7 @@ TLS_DATA = ("certData", "keyData", "caData")
 EXTENDER: Struct = {
     "urlPrefix": TEXT,
     "filterVerb": TEXT,
-    "preemptVerb": Only(Era(since(11)), TEXT, ""),
+    "preemptVerb": Only(Versions(since(11)), TEXT, ""),
     "prioritizeVerb": TEXT,
     "bindVerb": TEXT,
     "weight": INT64,
@@ -62,15 +62,15 @@ EXTENDER: Struct = {
         **dict.fromkeys(TLS_DATA, Value.BASE64),
     },
     "nodeCacheCapable": BOOL,
-    "managedResources": Only(Era(since(10)), [{"name": TEXT, "ignoredByScheduler": BOOL}], []),
-    "ignorable": Only(Era(since(11)), BOOL, False),
+    "managedResources": Only(Versions(since(10)), [{"name": TEXT, "ignoredByScheduler": BOOL}], []),
+    "ignorable": Only(Versions(since(11)), BOOL, False),
     "httpTimeout": Value.TIMEOUT,
 }
-# These keep the Policy's extender: nanoseconds, and keys matched whatever their case.
+# These formats use the Policy's extender type: a timeout in nanoseconds, and case-insensitive keys.
 OLD_EXTENDER_APIS = (POLICY, "v1alpha1", "v1alpha2")
 
 _RESOURCES = [{"name": TEXT, "weight": INT64}]
-_CURVE = [{"utilization": INT32, "score": INT32}]
+_SHAPE = [{"utilization": INT32, "score": INT32}]
 _EXPRESSIONS = [{"key": TEXT, "operator": TEXT, "values": [TEXT]}]
 _NODE_TERM: Struct = {"matchExpressions": _EXPRESSIONS, "matchFields": _EXPRESSIONS}
 _NODE_AFFINITY: Struct = {
@@ -82,12 +82,12 @@ _CONSTRAINT: Struct = {
     "topologyKey": TEXT,
     "whenUnsatisfiable": TEXT,
     "labelSelector": Value.MAPPING,
-    "minDomains": Only(Era(since(24)), INT32),
-    "nodeAffinityPolicy": Only(Era(since(25)), TEXT),
-    "nodeTaintsPolicy": Only(Era(since(25)), TEXT),
-    "matchLabelKeys": Only(Era(since(25)), [TEXT]),
+    "minDomains": Only(Versions(since(24)), INT32),
+    "nodeAffinityPolicy": Only(Versions(since(25)), TEXT),
+    "nodeTaintsPolicy": Only(Versions(since(25)), TEXT),
+    "matchLabelKeys": Only(Versions(since(25)), [TEXT]),
 }
-_STRATEGY: Struct = {"type": TEXT, "resources": _RESOURCES, "requestedToCapacityRatio": {"shape": _CURVE}}
+_STRATEGY: Struct = {"type": TEXT, "resources": _RESOURCES, "requestedToCapacityRatio": {"shape": _SHAPE}}
 _LABEL_LISTS = ("presentLabels", "absentLabels", "presentLabelsPreference", "absentLabelsPreference")
 CPU_AND_MEMORY = [{"name": "cpu", "weight": 1}, {"name": "memory", "weight": 1}]
 
@@ -95,30 +95,33 @@ _ARGUMENTS: dict[str, Struct] = {
     "DefaultPreemption": {"minCandidateNodesPercentage": INT32, "minCandidateNodesAbsolute": INT32},
     "DynamicResources": {
         "filterTimeout": Value.DURATION,
-        "bindingTimeout": Only(Era(since(35)), Value.DURATION),
+        "bindingTimeout": Only(Versions(since(35)), Value.DURATION),
     },
     "InterPodAffinity": {
         "hardPodAffinityWeight": INT32,
-        "ignorePreferredTermsOfExistingPods": Only(Era(since(27)), BOOL, False),
+        "ignorePreferredTermsOfExistingPods": Only(Versions(since(27)), BOOL, False),
     },
     "NodeAffinity": {"addedAffinity": _NODE_AFFINITY},
     "NodeLabel": {key: [TEXT] for key in _LABEL_LISTS},
     "NodeResourcesBalancedAllocation": {"resources": _RESOURCES},
     "NodeResourcesFit": {
         "ignoredResources": [TEXT],
-        "ignoredResourceGroups": Only(Era(since(19)), [TEXT], []),
-        "scoringStrategy": Only(Era(since(22)), _STRATEGY),
+        "ignoredResourceGroups": Only(Versions(since(19)), [TEXT], []),
+        "scoringStrategy": Only(Versions(since(22)), _STRATEGY),
     },
     "NodeResourcesLeastAllocated": {"resources": _RESOURCES},
     "NodeResourcesMostAllocated": {"resources": _RESOURCES},
-    "PodTopologySpread": {"defaultConstraints": [_CONSTRAINT], "defaultingType": Only(Era(since(20)), TEXT)},
-    "RequestedToCapacityRatio": {"shape": _CURVE, "resources": _RESOURCES},
+    "PodTopologySpread": {
+        "defaultConstraints": [_CONSTRAINT],
+        "defaultingType": Only(Versions(since(20)), TEXT),
+    },
+    "RequestedToCapacityRatio": {"shape": _SHAPE, "resources": _RESOURCES},
     "ServiceAffinity": {"affinityLabels": [TEXT], "antiAffinityLabelsPreference": [TEXT]},
-    "VolumeBinding": {"bindTimeoutSeconds": INT64, "shape": Only(Era(since(22)), _CURVE)},
+    "VolumeBinding": {"bindTimeoutSeconds": INT64, "shape": Only(Versions(since(22)), _SHAPE)},
 }
 ARGUMENTS: dict[str, Struct] = {name: {**TYPE_META, **fields} for name, fields in _ARGUMENTS.items()}
 
-# Plugins that are older than their arguments. Until then, the scheduler ignores any that are given.
+# The version from which each plugin reads arguments. Earlier versions ignore any that are given.
 ARGUMENTS_SINCE = {
     "DefaultPreemption": 20,
     "DynamicResources": 34,
@@ -134,13 +137,13 @@ ARGUMENTS_SINCE = {
 PLUGIN_CONFIG: Struct = {"name": TEXT, "args": Value.MAPPING}
 PLUGIN_SET: Struct = {key: [{"name": TEXT, "weight": INT32}] for key in ("disabled", "enabled")}
 PLUGINS: Struct = {
-    "multiPoint": Only(Era(since(23)), PLUGIN_SET, {}),
-    "preEnqueue": Only(Era(since(26)), PLUGIN_SET, {}),
+    "multiPoint": Only(Versions(since(23)), PLUGIN_SET, {}),
+    "preEnqueue": Only(Versions(since(26)), PLUGIN_SET, {}),
     "queueSort": PLUGIN_SET,
     "preFilter": PLUGIN_SET,
     "filter": PLUGIN_SET,
-    "postFilter": Only(Era(apis=apis() - {"v1alpha2"}), PLUGIN_SET, {}),
-    "preScore": Only(_PROFILED, PLUGIN_SET, {}),
+    "postFilter": Only(Versions(apis=apis() - {"v1alpha2"}), PLUGIN_SET, {}),
+    "preScore": Only(_WITH_PROFILES, PLUGIN_SET, {}),
     "score": PLUGIN_SET,
     "reserve": PLUGIN_SET,
     "permit": PLUGIN_SET,
@@ -148,13 +151,13 @@ PLUGINS: Struct = {
     "bind": PLUGIN_SET,
     "postBind": PLUGIN_SET,
     "unreserve": Only(_ALPHAS, PLUGIN_SET, {}),
-    "placementGenerate": Only(Era(since(36)), PLUGIN_SET, {}),
-    "placementScore": Only(Era(since(36)), PLUGIN_SET, {}),
-    "podGroupPostFilter": Only(Era(since(37)), PLUGIN_SET, {}),
+    "placementGenerate": Only(Versions(since(36)), PLUGIN_SET, {}),
+    "placementScore": Only(Versions(since(36)), PLUGIN_SET, {}),
+    "podGroupPostFilter": Only(Versions(since(37)), PLUGIN_SET, {}),
 }
 PROFILE: Struct = {
     "schedulerName": TEXT,
-    "percentageOfNodesToScore": Only(Era(since(26), apis("v1")), INT32),
+    "percentageOfNodesToScore": Only(Versions(since(26), apis("v1")), INT32),
     "plugins": PLUGINS,
     "pluginConfig": [PLUGIN_CONFIG],
 }
@@ -184,21 +187,21 @@ CONFIG: Struct = {
     "metricsBindAddress": Only(_PLAIN_HTTP, TEXT),
     "enableProfiling": BOOL,
     "enableContentionProfiling": BOOL,
-    "parallelism": Only(Era(since(20)), INT32, 16),
+    "parallelism": Only(Versions(since(20)), INT32, 16),
     "percentageOfNodesToScore": INT32,
-    "podInitialBackoffSeconds": Only(Era(since(17)), INT64, 1),
-    "podMaxBackoffSeconds": Only(Era(since(17)), INT64, 10),
-    "delayCacheUntilActive": Only(Era(since(28), apis("v1")), BOOL, False),
+    "podInitialBackoffSeconds": Only(Versions(since(17)), INT64, 1),
+    "podMaxBackoffSeconds": Only(Versions(since(17)), INT64, 10),
+    "delayCacheUntilActive": Only(Versions(since(28), apis("v1")), BOOL, False),
     "disablePreemption": Only(_ALPHAS, BOOL),
     "bindTimeoutSeconds": Only(_ALPHAS, INT64),
-    "failureDomains": Only(Era(until(14)), TEXT),
+    "failureDomains": Only(Versions(until(14)), TEXT),
     "hardPodAffinitySymmetricWeight": Only(_V1ALPHA1, INT32),
     "schedulerName": Only(_V1ALPHA1, TEXT),
     "algorithmSource": Only(_V1ALPHA1, {"provider": TEXT, "policy": _POLICY_SOURCE}),
-    "plugins": Only(Era(since(15), _V1ALPHA1.apis), PLUGINS),
-    "pluginConfig": Only(Era(since(15), _V1ALPHA1.apis), [PLUGIN_CONFIG]),
-    "profiles": Only(_PROFILED, [PROFILE]),
-    "extenders": Only(_PROFILED, [EXTENDER]),
+    "plugins": Only(Versions(since(15), _V1ALPHA1.apis), PLUGINS),
+    "pluginConfig": Only(Versions(since(15), _V1ALPHA1.apis), [PLUGIN_CONFIG]),
+    "profiles": Only(_WITH_PROFILES, [PROFILE]),
+    "extenders": Only(_WITH_PROFILES, [EXTENDER]),
 }
 
 _PREDICATE_ARGUMENT: Struct = {
@@ -209,7 +212,8 @@ _PRIORITY_ARGUMENT: Struct = {
     "serviceAntiAffinity": {"label": TEXT},
     "labelPreference": {"label": TEXT, "presence": BOOL},
     "requestedToCapacityRatioArguments": Only(
-        Era(since(11)), {"shape": _CURVE, "resources": Only(Era(since(16)), _RESOURCES, CPU_AND_MEMORY)}
+        Versions(since(11)),
+        {"shape": _SHAPE, "resources": Only(Versions(since(16)), _RESOURCES, CPU_AND_MEMORY)},
     ),
 }
 POLICY_FILE: Struct = {
@@ -218,19 +222,19 @@ POLICY_FILE: Struct = {
     "priorities": [{"name": TEXT, "weight": INT64, "argument": _PRIORITY_ARGUMENT}],
     "extenders": [EXTENDER],
     "hardPodAffinitySymmetricWeight": INT32,
-    "alwaysCheckAllPredicates": Only(Era(since(10)), BOOL, False),
+    "alwaysCheckAllPredicates": Only(Versions(since(10)), BOOL, False),
 }
 
 
-def in_order(value: Any, shape: "Shape | None") -> Any:
-    """Plain data with its keys in the schema's order, so that equal meaning gives equal bytes."""
+def in_schema_order(value: Any, shape: "Shape | None") -> Any:
+    """Return plain data with keys in schema order, so that equal configs render to equal bytes."""
     shape = shape.shape if isinstance(shape, Only) else shape
     if isinstance(value, list):
-        return [in_order(item, shape[0] if isinstance(shape, list) else None) for item in value]
+        return [in_schema_order(item, shape[0] if isinstance(shape, list) else None) for item in value]
     if not isinstance(value, dict):
         return value
     fields = shape if isinstance(shape, dict) else {}
     if shape is PLUGIN_CONFIG:
         fields = {**fields, "args": ARGUMENTS.get(value.get("name", ""))}
     keys = [key for key in fields if key in value] + sorted(value.keys() - fields.keys())
-    return {key: in_order(value[key], fields.get(key)) for key in keys}
+    return {key: in_schema_order(value[key], fields.get(key)) for key in keys}

@@ -1,4 +1,4 @@
-"""Kubernetes minors, the config formats each one reads, and what an image reference says about them."""
+"""Kubernetes minor versions, the config formats that each reads, and what an image reference reveals."""
 
 import re
 from dataclasses import dataclass
@@ -9,24 +9,22 @@ from schedpatch.model import KubeVersion
 OLDEST_KNOWN = 8
 NEWEST_KNOWN = 37
 NEWEST_MEASURED = 34
-"""The tables were checked against real schedulers up to here. A later one may have more than they say."""
-BINARY_JUDGES = "Check the name. It is passed on for the scheduler to judge."
+"""The newest version that the tables were checked against. A later one may have more fields and plugins."""
+UNKNOWN_NAME_REMEDY = "Check the name. schedpatch passes it to the scheduler unchanged."
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"
 
-Span = range
-"""A run of Kubernetes minors."""
 
-
-def between(first: int, last: int) -> Span:
+def between(first: int, last: int) -> range:
+    """Return the Kubernetes minor versions from `first` to `last`, both included."""
     return range(first, last + 1)
 
 
-def since(first: int) -> Span:
+def since(first: int) -> range:
     return between(first, 999)
 
 
-def until(last: int) -> Span:
+def until(last: int) -> range:
     return between(0, last)
 
 
@@ -44,6 +42,8 @@ API_VERSIONS = {
 }
 POLICY = "Policy"
 HAS_POLICY = until(22)
+POLICY_FLAGS_OVERRIDE_CONFIG = since(19)
+POLICY_EXCLUDES_PLUGINS = between(18, 21)
 
 
 def apis(first: str = "v1alpha1", last: str = "v1") -> frozenset[str]:
@@ -52,7 +52,7 @@ def apis(first: str = "v1alpha1", last: str = "v1") -> frozenset[str]:
 
 
 class Dialect(NamedTuple):
-    """An apiVersion (or `POLICY`) as one minor reads it. Neither alone fixes the schema."""
+    """An apiVersion (or `POLICY`) on one Kubernetes minor version. The schema depends on both."""
 
     minor: int
     api: str
@@ -62,10 +62,10 @@ class Dialect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Era:
-    """The dialects that have some field or plugin."""
+class Versions:
+    """The minor versions and formats that have a given field or plugin."""
 
-    minors: Span = ALWAYS
+    minors: range = ALWAYS
     apis: frozenset[str] = frozenset((*API_VERSIONS, POLICY))
 
     def __contains__(self, dialect: Dialect) -> bool:
@@ -84,21 +84,21 @@ class Era:
 
 
 def accepted_apis(minor: int) -> list[str]:
-    """The apiVersions that this minor reads, best first."""
+    """Return the apiVersions that this minor version reads, preferred first."""
     accepted = [api for api, minors in API_VERSIONS.items() if minor in minors]
     # v1alpha2 lived for one release, so it is the last resort.
     return accepted if "v1alpha1" in accepted else accepted[::-1]
 
 
 def split_image(ref: str) -> tuple[str, str]:
-    """The repository and the tag, which may be empty. A registry's port is not a tag."""
+    """Return an image's repository and its tag, which may be empty."""
     name = ref.partition("@")[0]
     repository, colon, tag = name.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (name, "")
 
 
 def full_image_name(ref: str) -> str:
-    """With the registry and the tag that a runtime assumes. A digest makes the tag irrelevant."""
+    """Return the reference with its default registry and tag filled in. A digest replaces the tag."""
     repository, tag = split_image(ref)
     registry, slash, path = repository.partition("/")
     if not slash or (registry != "localhost" and not set(registry) & set(".:")):
@@ -114,10 +114,10 @@ def same_image(one: str | None, other: str | None) -> bool:
 
 
 def plugins_release(ref: str | None) -> tuple[int, int] | None:
-    """(N, x) for a scheduler-plugins image tagged v0.N.x."""
+    """Return (N, x) for a scheduler-plugins image tagged v0.N.x, or else None."""
     repository, tag = split_image(ref or "")
     match = re.fullmatch(r"v?0\.([1-9][0-9])\.([0-9]{1,4})(?:[-+_].*)?", tag)
-    # Mirrors often flatten the path, which leaves the tag as the only sign.
+    # Mirrors often drop scheduler-plugins from the path, so a v0 tag on kube-scheduler counts too.
     if match and ("scheduler-plugins" in repository or repository.endswith("kube-scheduler")):
         return int(match[1]), int(match[2])
     return None
@@ -127,12 +127,12 @@ def version_in_image(ref: str) -> KubeVersion | None:
     if release := plugins_release(ref):
         return KubeVersion(release[0])
     version = KubeVersion.parse(split_image(ref)[1])
-    # A tag such as v1.0.2 is a custom build's own number.
+    # A tag such as v1.0.2 is a custom build's own version, not that of Kubernetes.
     return version if version and version.minor >= 5 else None
 
 
 def is_stock(ref: str | None) -> bool:
-    """Whether the image is known to hold the in-tree plugins and no others."""
+    """Return whether the image is known to have the in-tree plugins and no others."""
     if ref is None:
         return True
     name = split_image(ref)[0].rpartition("/")[2]

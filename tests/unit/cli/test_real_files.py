@@ -123,7 +123,7 @@ def test_spelling_out_the_default_queue_keeps_the_format_and_so_the_weights(samp
 def test_a_format_that_an_earlier_release_chose_is_kept_with_a_warning(sample, monkeypatch):
     node = sample("kubeadm-1.25")
     with monkeypatch.context() as released:
-        released.setattr("schedpatch.config.convert.queues.share", lambda *args: None)
+        released.setattr("schedpatch.config.convert.queues.unify_queue_sort", lambda *args: None)
         apply(node, SPELT_OUT)
     run = node.run("apply", "--json")
     assert not run.json["changed"] and written(node)["apiVersion"].endswith("/v1beta2")
@@ -244,7 +244,7 @@ def test_a_newer_schedulers_plugins_and_fields_are_left_for_it_to_judge():
     [given], [profile] = (documents.load(Source("", each))["profiles"] for each in (text, run.stdout))
     assert (
         profile == given | {"schedulerName": "default-scheduler"}
-        and "for the scheduler to judge" in run.stderr
+        and "to the scheduler unchanged" in run.stderr
     )
 
     validate(text, "1.34", status=1)

@@ -63,7 +63,7 @@ def codes(rendering):
 
 
 def refused(function, *args, **kwargs):
-    """The findings of the refusal, each of which must say where and what to do."""
+    """Return the findings of the expected refusal, and check that each has a place and a remedy."""
     with pytest.raises(Refused) as caught:
         function(*args, **kwargs)
     assert all(finding.where and finding.remedy for finding in caught.value.findings)

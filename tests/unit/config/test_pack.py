@@ -1,4 +1,4 @@
-"""`--scoring pack`, as each version is told it."""
+"""`--scoring pack`, as it is rendered for each version."""
 
 import pytest
 

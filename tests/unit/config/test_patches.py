@@ -52,7 +52,7 @@ def test_the_urls_scheme_decides_about_tls():
     [
         (patches.from_extender, "topolvn", "Did you mean topolvm?"),
         (patches.from_extender, "elastic-gpu", "CLUSTER_IP"),
-        (patches.from_extender, "http://a:1", "NAME=URL"),
+        (patches.from_extender, "http://a:1", "mine=http"),
         (patches.from_extender, "../x=http://a", "letters"),
         (patches.from_extender, "csi=", "http://"),
         (patches.from_extender, "csi=127.0.0.1:8889", "http://"),

@@ -1,4 +1,4 @@
-"""A SchedulerPatch's spec as a patch: what it means, how mistakes are told, and what it cannot reach."""
+"""A SchedulerPatch's spec as a patch: what it renders, how errors are reported, and what it may not set."""
 
 import base64
 from pathlib import Path
@@ -23,7 +23,7 @@ PLUGINS_IMAGE = "registry.k8s.io/scheduler-plugins/kube-scheduler:v0.34.7"
 
 
 def render(*given, minor=34, image=None, addresses=()):
-    """Each is a spec, or a patch."""
+    """Render the arguments, each of which is a spec or a patch."""
     target = Target(KubeVersion(minor), "/etc/s", "/etc/kubeconfig", image=image, addresses=dict(addresses))
     made = [
         resource.to_patch(f"r{index}", each) if isinstance(each, dict) else each
@@ -173,7 +173,7 @@ JUNK = st.recursive(
 
 
 def values_of(shape):
-    """Mostly what the table says, a few fields at a time."""
+    """Generate values that mostly fit the schema, with a few fields in each mapping."""
     if isinstance(shape, schema.Only):
         return values_of(shape.shape)
     if isinstance(shape, list):

@@ -123,7 +123,7 @@ def test_an_extender_that_ignores_resources_needs_the_fit_plugin():
 
 
 def damage(value, draw):
-    """The value with one part of it replaced or removed."""
+    """Return the value with one part of it replaced or removed."""
     if isinstance(value, dict | list) and value and draw(st.integers(0, 7)):
         copy = value.copy()
         key = draw(st.sampled_from(list(copy) if isinstance(copy, dict) else range(len(copy))))
