@@ -3,7 +3,7 @@
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Refused, Target, advise, command
 from schedpatch.model.remedies import PATCHES, VERSION
-from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
+from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane, version_evidence
 from schedpatch.wiring.rancher import server_binary
 from schedpatch.wiring.rancher.embedded import EmbeddedScheduler, Server
 from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback, supervisor_for
@@ -62,7 +62,7 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
         return not_control_plane("a k3s agent")
     if not servers:
         message = "does not run `k3s server` directly, so the server's flags cannot be worked out"
-        return Finding("error", "unsupported", message, found[0].service.file, BY_HAND.format("the service"))
+        return Finding("error", "unsupported", message, found[0].service.file, BY_HAND)
     if len(servers) > 1:
         message = " and ".join(each.service.file for each in servers) + " are each a k3s server"
         return Finding("error", "ambiguous", message, remedy="Remove the unused unit.")
@@ -75,15 +75,13 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
 
 def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints: Hints) -> EmbeddedScheduler:
     version = hints.version or server_binary.version(host, settings)
-    source = "--kube-version" if hints.version else settings.invocation[0]
-    evidence += (*settings.files, *([f"version {version} from {source}"] if version else []))
+    evidence += (*settings.files, *version_evidence(version, hints, settings.invocation[0]))
     flags = _built_in_flags(settings.data_dir, version) | {"bind-address": loopback(host, settings)}
     if _uses_sqlite(host, settings):
         flags["leader-elect"] = "false"
     under_rancher = any(path.endswith("/50-rancher.yaml") for path in settings.files)
-    method = (
-        "drop-in" if under_rancher or settings.service.init == "openrc" or settings.stray_word else "unit"
-    )
+    needs_drop_in = under_rancher or settings.service.init == "openrc" or settings.stray_word
+    method = "drop-in" if needs_drop_in else "unit"
     return EmbeddedScheduler(host, Server(settings, evidence, version, flags, method), hints)
 
 
@@ -93,9 +91,8 @@ def _uses_sqlite(host: Host, settings: ServerSettings) -> bool:
         return False
     if endpoint := settings.value("datastore-endpoint"):
         return endpoint.startswith("sqlite://")
-    return not (
-        settings.value("server") or settings.enabled("cluster-init") or settings.enabled("disable-etcd")
-    )
+    uses_etcd = settings.value("server") or settings.enabled("cluster-init")
+    return not (uses_etcd or settings.enabled("disable-etcd"))
 
 
 def _built_in_flags(data_dir: str, version: KubeVersion | None) -> dict[str, str]:

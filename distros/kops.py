@@ -1,6 +1,7 @@
 """kOps: a static pod behind `go-runner`, which nodeup restores at every boot."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
@@ -39,9 +40,7 @@ def detect(host: Host) -> Detection | None:
         regenerators=("nodeup",),
     )
     weak_evidence = len(evidence) == 1  # A file of that name alone, beside kubeadm's own, is a stray copy.
-    return Detection(
-        "kops", evidence, running, lambda hints: StaticPod(host, site, settings, hints), weak_evidence
-    )
+    return Detection("kops", evidence, running, partial(StaticPod, host, site, settings), weak_evidence)
 
 
 def target(version: KubeVersion) -> Target:

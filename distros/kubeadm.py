@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from schedpatch.config import documents
@@ -63,10 +64,8 @@ def detect(host: Host) -> Detection | None:
         settings_files=(*SETTINGS_FILES, *host.entries(PATCHES_DIR)),
         settings_configmap="kubeadm-config",
     )
-    weak_evidence = not host.exists(manifest)
-    return Detection(
-        name, evidence, running, lambda hints: StaticPod(host, site, settings, hints), weak_evidence
-    )
+    wire = partial(StaticPod, host, site, settings)
+    return Detection(name, evidence, running, wire, weak_evidence=not host.exists(manifest))
 
 
 def target(version: KubeVersion) -> Target:
@@ -86,7 +85,7 @@ def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str
     args = formats.flags_of(rendering)
     scheduler = {
         "extraArgs": [{"name": name, "value": args[name]} for name in args] if api == "v1beta4" else args,
-        "extraVolumes": [_volume("schedpatch", CONFIG_DIR, "DirectoryOrCreate"), *_file_volumes(rendering)],
+        "extraVolumes": [CONFIG_VOLUME, *_file_volumes(rendering)],
     }
     settings = {"apiVersion": f"kubeadm.k8s.io/{api}", "kind": "ClusterConfiguration", "scheduler": scheduler}
     advice = (
@@ -102,7 +101,7 @@ def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering
         raise formats.unsupported(f"kubeadm takes patches from 1.{PATCHES_SINCE}", "Use --format kubeadm.")
     rendering = compose(target, target.base, patches)
     image, flags = rendering.needs.image, formats.flags_of(rendering)
-    volumes = [_volume("schedpatch", CONFIG_DIR, "DirectoryOrCreate"), *_file_volumes(rendering)]
+    volumes = [CONFIG_VOLUME, *_file_volumes(rendering)]
     container: dict[str, Any] = {
         "args": [f"--{name}={value}".replace("$", "$$") for name, value in flags.items()],
         "volumeMounts": [_without(each, "hostPath", "pathType") for each in volumes],
@@ -115,10 +114,8 @@ def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering
     patch: object = {"spec": {"containers": [{"name": "kube-scheduler", **container}], **spec}}
     if image and image.binary not in (None, "kube-scheduler", "/bin/kube-scheduler"):
         binary = {"op": "replace", "path": "/spec/containers/0/command/0", "value": image.binary}
-        kind, patch = (
-            "json",
-            [*_additions("/spec/containers/0", container), *_additions("/spec", spec), binary],
-        )
+        kind = "json"
+        patch = [*_additions("/spec/containers/0", container), *_additions("/spec", spec), binary]
     advice = (
         f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder to every\n"
         "# kubeadm init, join and upgrade, as --patches or patches.directory. kubeadm copies no config:\n"
@@ -169,18 +166,15 @@ def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _file_volumes(rendering: Rendering) -> list[dict[str, Any]]:
-    needs = rendering.needs
-    volumes = [_volume("", path, "File") for path in needs.files]
-    volumes += (
-        _without(_volume("", path, ""), "pathType") | {"hostPath": source}
-        for path, source in needs.mounts.items()
-    )
-    return [each | {"name": f"schedpatch-{index}"} for index, each in enumerate(volumes)]
+    volumes = [_volume(path, path, pathType="File") for path in rendering.needs.files]
+    volumes += [_volume(source, path) for path, source in rendering.needs.mounts.items()]
+    return [{"name": f"schedpatch-{index}", **each} for index, each in enumerate(volumes)]
 
 
-def _volume(name: str, path: str, kind: str) -> dict[str, Any]:
-    return {"name": name, "hostPath": path, "mountPath": path, "readOnly": True, "pathType": kind}
+def _volume(host_path: str, mount_path: str, **extra: str) -> dict[str, Any]:
+    return {"hostPath": host_path, "mountPath": mount_path, "readOnly": True, **extra}
 
 
+CONFIG_VOLUME = {"name": "schedpatch", **_volume(CONFIG_DIR, CONFIG_DIR, pathType="DirectoryOrCreate")}
 FORMATS = {"kubeadm": cluster_configuration, "kubeadm-patches": patch_file, "kubespray": inventory}
 DISTRO = Distro(("kubeadm", *RELATIVES), detect, target, FORMATS)

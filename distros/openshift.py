@@ -84,10 +84,8 @@ def _secondary_scheduler(target: Target, patches: Sequence[Patch]) -> tuple[str,
     formats.require_expressible(plain, "OpenShift's secondary scheduler")
     for url in (extender["urlPrefix"] for extender in rendering.extenders):
         if _is_loopback(urlsplit(url).hostname or ""):
-            message = (
-                f"the secondary scheduler runs on the pod network, where {url} is its own pod, not the node"
-            )
-            remedy = "Give the extender's Service: --extender NAME=URL"
+            message = f"the secondary scheduler uses the pod network, so {url} is its own pod, not the node"
+            remedy = "Give --extender the URL of the extender's Service."
             raise refusal("loopback-extender", message, remedy=remedy)
 
     config = formats.config_of(rendering, "openshift")

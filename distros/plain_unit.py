@@ -1,5 +1,7 @@
 """A cluster installed from binaries, whose scheduler is a systemd unit with its flags inline or in a file."""
 
+from functools import partial
+
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, Target
 from schedpatch.wiring.protocol import Detection, Distro
@@ -10,12 +12,11 @@ NAME = "plain-unit"
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
 LASTING = "An installer that rewrites the unit undoes this; the agent re-applies."
 ADMIN_KUBECONFIGS = (
-    *(
-        "/etc/kubernetes/admin.conf",
-        "/etc/kubernetes/admin.kubeconfig",
-        "/var/lib/kubernetes/admin.kubeconfig",
-    ),
-    *("/root/admin.kubeconfig", "/root/.kube/config"),
+    "/etc/kubernetes/admin.conf",
+    "/etc/kubernetes/admin.kubeconfig",
+    "/var/lib/kubernetes/admin.kubeconfig",
+    "/root/admin.kubeconfig",
+    "/root/.kube/config",
 )
 
 
@@ -29,14 +30,11 @@ def detect(host: Host) -> Detection | None:
     running = supervisor_for(host, service).why_cannot_restart() is None
     if not services.is_scheduler(service.argv):
         message = "does not run kube-scheduler directly, so its flags cannot be edited safely"
-        wrapped = Finding(
-            "error", "unsupported", message, service.file, "Have ExecStart name the binary itself."
-        )
+        remedy = "Have ExecStart name the binary itself."
+        wrapped = Finding("error", "unsupported", message, service.file, remedy)
         return Detection(NAME, (service.file,), running, wrapped, secondary=True)
     unit = Unit(NAME, service, CONFIG_DIR, LASTING, ADMIN_KUBECONFIGS)
-    return Detection(
-        NAME, (service.file,), running, lambda hints: SchedulerService(host, unit, hints), secondary=True
-    )
+    return Detection(NAME, (service.file,), running, partial(SchedulerService, host, unit), secondary=True)
 
 
 def target(version: KubeVersion) -> Target:

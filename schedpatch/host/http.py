@@ -1,11 +1,10 @@
 """HTTP for probes and for the API client. It uses no proxy unless it is handed one."""
 
-import contextlib
 import json
 import os
 import re
 import ssl
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,8 +72,11 @@ def tls_context(
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         if certificate:
-            with _in_memory(certificate) as path:
-                context.load_cert_chain(path, password=bytes)
+            # OpenSSL reads a key only from a path, and this one must never touch a disk.
+            with os.fdopen(memory_file.create("key"), "wb") as file:
+                file.write(certificate)
+                file.flush()
+                context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=bytes)
     except (ssl.SSLError, ValueError) as error:
         raise Unreachable(f"unusable certificate or key ({error})") from error
     return context
@@ -108,12 +110,3 @@ def request(
         raise Unreachable(f"no answer within {timeout:g} s") from error
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
         raise Unreachable(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) from error
-
-
-@contextlib.contextmanager
-def _in_memory(content: bytes) -> Iterator[str]:
-    """A path for OpenSSL to read a key from, which never touches a disk."""
-    with os.fdopen(memory_file.create("key"), "wb") as file:
-        file.write(content)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}"

@@ -88,9 +88,8 @@ class Instance:
         with contextlib.suppress(psutil.Error):
             for parent in self.process.parents():
                 if parent.name().startswith("containerd-shim") and "k8s.io" in parent.cmdline():
-                    return [
-                        found for each in parent.children(recursive=True) if (found := Instance.of(each.pid))
-                    ]
+                    pids = (each.pid for each in parent.children(recursive=True))
+                    return list(filter(None, map(Instance.of, pids)))
         return []
 
     def listens_on(self, port: int) -> bool:

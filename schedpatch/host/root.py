@@ -29,6 +29,10 @@ class Host:
         paths = (f"{folder}/{name}" for folder in (*extra_folders, *commands.SEARCH_PATH))
         return next(filter(self.is_file, paths), None)
 
+    def resolve_program(self, word: str) -> str:
+        """Return the path of a command's first word, which a unit may give without a folder."""
+        return word if "/" in word else self.program(word) or word
+
     def path(self, node_path: str) -> Path:
         """Where `node_path` is here. Symlinks and `..` resolve inside the root."""
         pending = list(reversed(PurePosixPath("/", node_path).parts[1:]))

@@ -118,9 +118,8 @@ def is_idle(pid: int, seconds: float) -> bool:
     """Whether it does no work for that long. A thread that a busy machine keeps waiting counts as working."""
 
     def threads() -> list[tuple[str, str, str]]:
-        stats = (
-            each.read_text().rpartition(")")[2].split() for each in Path(f"/proc/{pid}/task").glob("*/stat")
-        )
+        files = Path(f"/proc/{pid}/task").glob("*/stat")
+        stats = (file.read_text().rpartition(")")[2].split() for file in files)
         return [(fields[0], fields[11], fields[12]) for fields in stats]  # State, user time and system time.
 
     try:

@@ -44,12 +44,8 @@ def admit_claim(claim: Object, cluster: Objects) -> None:
 
 def _default_requests(namespace: str, cluster: Objects) -> Object:
     ranges = (each for each in cluster["limitranges"].values() if each["metadata"]["namespace"] == namespace)
-    limits = (
-        limit
-        for each in ranges
-        for limit in each["spec"].get("limits", ())
-        if limit.get("type") == "Container"
-    )
+    all_limits = (limit for each in ranges for limit in each["spec"].get("limits", ()))
+    limits = (limit for limit in all_limits if limit.get("type") == "Container")
     return {
         name: value
         for limit in limits

@@ -31,6 +31,11 @@ def key_of(item: Object) -> str:
     return f"{item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
 
 
+def owner_reference(api_version: str, kind: str, metadata: Object) -> Object:
+    name, uid = metadata["name"], metadata["uid"]
+    return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": True}
+
+
 def reason_in(update: Object) -> str:
     """Why a pod was not placed, if this update of its status says so."""
     conditions = dig(update, "status", "conditions") or ()
@@ -92,9 +97,8 @@ class Cluster:
                 if not (batch or self._closed.is_set()):
                     self._changed.wait()
             seen += len(batch)
-            yield msgspec.json.Encoder().encode_lines(
-                {"type": event, "object": item} for event, item in batch
-            )
+            events = ({"type": event, "object": item} for event, item in batch)
+            yield msgspec.json.Encoder().encode_lines(events)
 
     def close(self) -> None:
         with self._changed:
@@ -149,10 +153,8 @@ class _Handler(BaseHTTPRequestHandler):
             if resource == "nodes":
                 cluster.listed.set()
             cluster.watching[resource] = False
-            listing = {
-                "metadata": {"resourceVersion": str(_LISTED_AT)},
-                "items": cluster.objects.get(resource, []),
-            }
+            items = cluster.objects.get(resource, [])
+            listing = {"metadata": {"resourceVersion": str(_LISTED_AT)}, "items": items}
             self._reply(200, listing | (_POD_LIST if resource == "pods" else {}))
         elif resource == "pods" and key in cluster.pods:
             self._reply(200, cluster.pods[key])

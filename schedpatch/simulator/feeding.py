@@ -69,9 +69,8 @@ def _wait(
         if feed.decisions != seen:
             seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
         elif complaint := _UNREADABLE.search(scheduler.box.output()):
-            raise Unreadable(
-                re.split(r'\\?"(?:\)| logger=| reflector=|$)', complaint[1])[0].replace("\\", "")
-            )
+            reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', complaint[1])[0]
+            raise Unreadable(reason.replace("\\", ""))
         elif time.monotonic() > deadline:
             raise SimulationUnavailable(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
 
@@ -82,9 +81,8 @@ class _Feed(Cluster):
         self.pods |= {key_of(pod): pod for pod in pods}
         self.decisions = 0
         self._claims = {key_of(claim): claim for claim in objects.get(volumes.CLAIMS, ())}
-        self._drivers = {
-            each["metadata"]["name"]: each["provisioner"] for each in objects.get("storageclasses", ())
-        }
+        classes = objects.get("storageclasses", ())
+        self._drivers = {each["metadata"]["name"]: each["provisioner"] for each in classes}
         self._queue: deque[str] = deque()
         self._offered: set[str] = set()
         self._lock = threading.Lock()

@@ -1,7 +1,7 @@
 """Which of a cluster's pods a simulation places, and which stay where they are."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding
@@ -26,7 +26,7 @@ class Scenario:
     """By resource. Its pods are those that stay."""
     pods: list[Object]
     """Those to be placed, in order."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Finding]
 
 
 def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | None) -> Scenario:
@@ -36,14 +36,11 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
     for key, pod in cluster["pods"].items():
         spec = pod["spec"]
         spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_PROFILE
-        if (
-            pod.pop("status", {}).get("phase") in ("Succeeded", "Failed")
-            or "deletionTimestamp" in pod["metadata"]
-        ):
+        phase = pod.pop("status", {}).get("phase")
+        if phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
             continue
-        is_wanted = (
-            not is_part_of_its_node(pod) if added is None else key in added and not spec.get("nodeName")
-        )
+        is_unbound = not spec.get("nodeName")
+        is_wanted = not is_part_of_its_node(pod) if added is None else key in added and is_unbound
         obstacle = _obstacle(pod, cluster, profiles) if is_wanted else None
         if obstacle:
             held.setdefault(obstacle, []).append(key)
@@ -55,24 +52,17 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
     moving.sort(key=_turn)
     objects = {resource: list(items.values()) for resource, items in cluster.by_resource.items()}
     objects |= {"pods": staying, "namespaces": _namespaces(cluster)}
-    findings = [
-        Finding(
-            "warning" if remedy else "note",
-            "not-simulated",
-            f"{_some(keys)} left as found: {why}",
-            remedy=remedy,
-        )
-        for (why, remedy), keys in held.items()
-    ]
+    findings = []
+    for (why, remedy), keys in held.items():
+        message = f"{_some(keys)} left as found: {why}"
+        findings.append(Finding("warning" if remedy else "note", "not-simulated", message, remedy=remedy))
     return Scenario(objects, [_unbound(pod) for pod in moving], findings)
 
 
 def is_part_of_its_node(pod: Object) -> bool:
     """A DaemonSet's pod, or a static one."""
-    return _MIRROR in pod["metadata"].get("annotations", ()) or _controller(pod).get("kind") in (
-        "DaemonSet",
-        "Node",
-    )
+    is_static = _MIRROR in pod["metadata"].get("annotations", ())
+    return is_static or _controller(pod).get("kind") in ("DaemonSet", "Node")
 
 
 def workload_of(pod: Object) -> str:
@@ -100,9 +90,8 @@ def _obstacle(pod: Object, cluster: Objects, profiles: Collection[str]) -> tuple
         return "dynamic resource claims are not simulated", ""
     for key in volumes.claims_of(pod) if spec.get("nodeName") else ():
         claim = cluster[volumes.CLAIMS].get(key)
-        if not claim or (
-            (name := claim["spec"].get("volumeName")) and f"/{name}" not in cluster[volumes.VOLUMES]
-        ):
+        volume = claim["spec"].get("volumeName") if claim else None
+        if not claim or (volume and f"/{volume}" not in cluster[volumes.VOLUMES]):
             return "a volume is not in the snapshot", _GET_VOLUMES
     return None
 
@@ -111,9 +100,8 @@ def _supply_owner(pod: Object, cluster: Objects) -> None:
     """Without it the scheduler would not spread the pod, so one that the snapshot lacks is inferred."""
     owner, metadata = _controller(pod), pod["metadata"]
     if resource := _SPREAD_OWNERS.get(owner.get("kind", "")):
-        labels = {
-            key: value for key, value in metadata.get("labels", {}).items() if key not in _PER_POD_LABELS
-        }
+        pod_labels = metadata.get("labels", {})
+        labels = {key: value for key, value in pod_labels.items() if key not in _PER_POD_LABELS}
         inferred = {
             "metadata": {"name": owner["name"], "namespace": metadata["namespace"]},
             "spec": {"selector": {"matchLabels": labels}},

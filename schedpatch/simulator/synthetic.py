@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from schedpatch.simulator.cluster import Object
+from schedpatch.simulator.cluster import Object, owner_reference
 
 NAMESPACE = "default"
 IMAGE = "schedpatch.invalid/never-run"
@@ -27,13 +27,7 @@ class Synthetic:
         return f"{kind}{' that tolerates every taint' if self.tolerant else ''}"
 
     def pod(self) -> Object:
-        owner = {
-            "apiVersion": "apps/v1",
-            "kind": "ReplicaSet",
-            "name": self.name,
-            "uid": self.name,
-            "controller": True,
-        }
+        owner = owner_reference("apps/v1", "ReplicaSet", self._metadata())
         spec = {
             "schedulerName": self.profile,
             "containers": [{"name": "none", "image": IMAGE}],
@@ -43,10 +37,8 @@ class Synthetic:
         return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}
 
     def replica_set(self) -> Object:
-        return {
-            "metadata": self._metadata(),
-            "spec": {"selector": {"matchLabels": self._metadata()["labels"]}},
-        }
+        metadata = self._metadata()
+        return {"metadata": metadata, "spec": {"selector": {"matchLabels": metadata["labels"]}}}
 
     def _metadata(self) -> Object:
         labels = {"schedpatch.io/rehearsal": self.name}

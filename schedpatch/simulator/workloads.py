@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from schedpatch.model import Finding, refusal
 from schedpatch.simulator import admission, volumes
-from schedpatch.simulator.cluster import Object, key_of
+from schedpatch.simulator.cluster import Object, key_of, owner_reference
 from schedpatch.simulator.snapshot.objects import Objects, check_count, identify
 from schedpatch.simulator.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
 
@@ -20,9 +20,8 @@ def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
     ]
     if not (controllers or workload["pods"]):
         message = "has no Deployment, StatefulSet, Job or Pod"
-        raise refusal(
-            "no-workload", message, where=workload.source, remedy="Check that this is the right file."
-        )
+        remedy = "Check that this is the right file."
+        raise refusal("no-workload", message, where=workload.source, remedy=remedy)
     wanted = len(workload["pods"]) + sum(_replicas(name, each["spec"]) for name, each in controllers)
     check_count("pods", len(cluster["pods"]) + wanted, f"{workload.source}, with the cluster")
     for name, kind in IN_A_CLUSTER.items():
@@ -42,9 +41,8 @@ def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
         findings += admission.admit_pod(pod, pod["metadata"]["namespace"], cluster)
     for name, controller in controllers:
         owner = _owner(name, controller, cluster)
-        findings += admission.admit_pod(
-            controller["spec"]["template"], controller["metadata"]["namespace"], cluster
-        )
+        template, namespace = controller["spec"]["template"], controller["metadata"]["namespace"]
+        findings += admission.admit_pod(template, namespace, cluster)
         pods += _pods(controller, owner, _replicas(name, controller["spec"]), cluster)
     for pod in pods:
         _add_pod(pod, cluster, workload.source)
@@ -72,17 +70,7 @@ def _owner(kind: str, controller: Object, cluster: Objects) -> Object:
     else:
         owner = {"metadata": metadata, "spec": {"selector": selector}}
         cluster[CONTROLLERS[kind].resource][key_of(owner)] = owner
-    return _reference(f"{CONTROLLERS[kind].group}/v1", kind, metadata)
-
-
-def _reference(api_version: str, kind: str, metadata: Object) -> Object:
-    return {
-        "apiVersion": api_version,
-        "kind": kind,
-        "name": metadata["name"],
-        "uid": metadata["uid"],
-        "controller": True,
-    }
+    return owner_reference(f"{CONTROLLERS[kind].group}/v1", kind, metadata)
 
 
 def _pods(controller: Object, owner: Object, count: int, cluster: Objects) -> Iterator[Object]:
@@ -90,24 +78,14 @@ def _pods(controller: Object, owner: Object, count: int, cluster: Objects) -> It
     stem = owner["name"] if owner["kind"] != "Job" else f"{owner['name']}-job"
     for index in range(count):
         name, spec = f"{stem}-{index}", dict(template["spec"])
-        metadata = template["metadata"] | {
-            "name": name,
-            "namespace": namespace,
-            "uid": "",
-            "ownerReferences": [owner],
-        }
+        identity = {"name": name, "namespace": namespace, "uid": "", "ownerReferences": [owner]}
         for claim in controller["spec"].get("volumeClaimTemplates", ()):
             volume = claim.get("metadata", {}).get("name", "")
             source = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
             spec["volumes"] = [*(each for each in spec.get("volumes", ()) if each["name"] != volume), source]
-            _add_claim(
-                {
-                    "metadata": {"name": f"{volume}-{name}", "namespace": namespace},
-                    "spec": dict(claim["spec"]),
-                },
-                cluster,
-            )
-        yield {"metadata": metadata, "spec": spec}
+            claim_metadata = {"name": f"{volume}-{name}", "namespace": namespace}
+            _add_claim({"metadata": claim_metadata, "spec": dict(claim["spec"])}, cluster)
+        yield {"metadata": template["metadata"] | identity, "spec": spec}
 
 
 def _add_pod(pod: Object, cluster: Objects, source: str) -> None:
@@ -123,11 +101,10 @@ def _add_pod(pod: Object, cluster: Objects, source: str) -> None:
             own = {
                 "name": f"{metadata['name']}-{volume['name']}",
                 "namespace": metadata["namespace"],
-                "ownerReferences": [_reference("v1", "Pod", metadata)],
+                "ownerReferences": [owner_reference("v1", "Pod", metadata)],
             }
-            _add_claim(
-                {"metadata": own, "spec": dict(volume["ephemeral"]["volumeClaimTemplate"]["spec"])}, cluster
-            )
+            template = volume["ephemeral"]["volumeClaimTemplate"]
+            _add_claim({"metadata": own, "spec": dict(template["spec"])}, cluster)
 
 
 def _add_claim(claim: Object, cluster: Objects) -> None:

@@ -28,9 +28,8 @@ def decode(content: bytes, where: str) -> Revision:
         data = json.loads(content)
         if (newer := data["format_version"]) > FORMAT_VERSION:
             message = f"is in state format {newer}, and this schedpatch reads up to {FORMAT_VERSION}"
-            raise refusal(
-                "state-newer", message, where=where, remedy="Use the newer schedpatch that wrote it."
-            )
+            remedy = "Use the newer schedpatch that wrote it."
+            raise refusal("state-newer", message, where=where, remedy=remedy)
         record = msgspec.convert(data, records.Revision, dec_hook=_content)
         revision = msgspec.convert(record, Revision, from_attributes=True)
         if data["checksum"] == _checksum(revision):
@@ -41,9 +40,7 @@ def decode(content: bytes, where: str) -> Revision:
 
 
 def damaged(where: str, problem: str = "is damaged") -> Damaged:
-    remedy = advise(
-        "Restore it, or run `{}`, which does without it, and apply your patches again.", UNINSTALL
-    )
+    remedy = advise("Restore it, or run `{}`, which can skip it, and apply your patches again.", UNINSTALL)
     return Damaged(Finding("error", "state-damaged", problem, where, remedy))
 
 

@@ -122,9 +122,8 @@ class Store:
                     self._record(f"{REVISIONS}/{number}", (spilled / RECORD).read_bytes())
                 else:
                     files = filter(Path.is_file, spilled.rglob("*"))
-                    self._create(
-                        FOLDER, number, {str(each.relative_to(spilled)): each.read_bytes() for each in files}
-                    )
+                    contents = {str(file.relative_to(spilled)): file.read_bytes() for file in files}
+                    self._create(FOLDER, number, contents)
                 _discard(spilled)
             for folder in (FALLBACK_REVISIONS, FALLBACK_DIR):
                 self._host.path(folder).rmdir()

@@ -28,7 +28,6 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
     script = resources.files(__package__).joinpath(NAME).read_text()
     script = script.replace("@NUMBER@", str(revision.number))
-    script = script.replace(
-        "@FOLDERS@", f"{REVISIONS}/{revision.number} {FALLBACK_REVISIONS}/{revision.number}"
-    )
+    folders = f"{REVISIONS}/{revision.number} {FALLBACK_REVISIONS}/{revision.number}"
+    script = script.replace("@FOLDERS@", folders)
     return script.replace("@STEPS@", "\n".join(lines)).encode("utf-8", "surrogateescape")

@@ -19,14 +19,14 @@ def bridged(
     if _provisions(old) == _provisions(new):
         return edits
     gates = flags.join_gates(*(needs.flags.get("feature-gates") or "" for needs in (old, new)))
+    old_image = old.image if old.image and same_image(old.image.ref, wiring.node.image) else None
     # The old flags stay, since the new ones may name a file that is not there yet.
     both = replace(
         old,
         flags=old.flags | ({"feature-gates": gates} if gates else {}),
         files=tuple(dict.fromkeys((*new.files, *old.files))),
         mounts=old.mounts | new.mounts,
-        image=new.image
-        or (old.image if old.image and same_image(old.image.ref, wiring.node.image) else None),
+        image=new.image or old_image,
     )
     try:
         forms = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}

@@ -4,16 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from schedpatch.config import documents
-from schedpatch.model import (
-    CONFIG_FILE,
-    POLICY_FILE,
-    Patch,
-    Refused,
-    Rendering,
-    Source,
-    Target,
-    refusal,
-)
+from schedpatch.model import CONFIG_FILE, POLICY_FILE, Patch, Refused, Rendering, Source, Target, refusal
 from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
@@ -56,19 +47,17 @@ def require_expressible(
         *(["another scheduler image"] if needs.image else []),
         *(["cluster DNS for an extender's Service name"] if needs.cluster_dns else []),
     ]
-    if lacking and instead:
-        message, remedy = (
-            f"{where} cannot express {', or '.join(lacking)}",
-            f"Use --format {instead}, which can.",
-        )
-        raise refusal("format-unsupported", message, remedy=remedy, retry=f"--format={instead}")
-    if lacking:
-        raise unsupported(
-            f"{where} cannot express {', or '.join(lacking)}",
-            "Leave that out, address extenders by IP, and inline certificates with caData, certData "
-            "and keyData; or where there are nodes to patch, use the apply command.",
-        )
+    if not lacking:
+        return
+    message = f"{where} cannot express {', or '.join(lacking)}"
+    if instead:
+        raise unsupported(message, f"Use --format {instead}, which can.", retry=f"--format={instead}")
+    raise unsupported(
+        message,
+        "Leave that out, address extenders by IP, and inline certificates with caData, certData "
+        "and keyData; or where there are nodes to patch, use the apply command.",
+    )
 
 
-def unsupported(message: str, remedy: str) -> Refused:
-    return refusal("format-unsupported", message, remedy=remedy)
+def unsupported(message: str, remedy: str, retry: str = "") -> Refused:
+    return refusal("format-unsupported", message, remedy=remedy, retry=retry)

@@ -17,6 +17,8 @@ from schedpatch.model import (
     Source,
     Supervision,
     Target,
+    advise,
+    command,
     refusal,
 )
 from schedpatch.wiring.formats import Format
@@ -139,12 +141,14 @@ class Wiring(Protocol):
 
     def host_path(self, path: str) -> str | None:
         """The node's path for one that the scheduler uses, or None if it cannot see that path."""
+        return path
 
     def faults(self) -> list[Finding]:
         """What is wrong with the wiring as it stands."""
 
     def regenerator(self) -> str | None:
         """A service that is about to write the wiring afresh, from settings that it has read already."""
+        return None
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         """The edits that meet `needs`, or with None, that take schedpatch out."""
@@ -168,6 +172,10 @@ class Hints:
     """Do without the kubelet's settings, and without the manifest's layout, if need be."""
 
 
+def version_evidence(version: KubeVersion | None, hints: Hints, source: str) -> list[str]:
+    return [f"version {version} from {'--kube-version' if hints.version else source}"] if version else []
+
+
 @dataclass(frozen=True)
 class Detection:
     """Signs of a distro on a node."""
@@ -188,9 +196,26 @@ def not_control_plane(what: str) -> Finding:
     return Finding("error", "not-control-plane", f"this is {what}, which runs no scheduler", remedy=remedy)
 
 
+def choose_method(requested: str | None, default: str, available: Sequence[str]) -> str:
+    """Return the wiring method to use, and refuse one that the node does not have."""
+    if (method := requested or default) in available:
+        return method
+    remedy = f"Use --method {' or '.join(available)}." if available[1:] else "Leave --method out."
+    message = f"this node has no method {method}, only {' and '.join(available)}"
+    raise refusal("bad-method", message, remedy=remedy, retry="no --method")
+
+
+def dead_flag(message: str, where: str, name: str, value: str) -> Refused:
+    """Return the refusal for a flag that only the user can remove."""
+    remedy = "Remove it."
+    if name == "policy-config-file":
+        remedy = advise("Remove it, then run: {}", command("apply", "-f", value))
+    return refusal("dead-flag", message, where=where, remedy=remedy)
+
+
 def no_cluster_dns(reason: str) -> Refused:
     message = f"an extender is addressed by a Service name, which would not resolve: {reason}"
-    remedy = "Give the Service's cluster IP, a NodePort or a host port: --extender NAME=URL"
+    remedy = "Give --extender a URL with the Service's cluster IP, a NodePort or a host port."
     return refusal("dns-unsupported", message, remedy=remedy)
 
 
@@ -198,9 +223,8 @@ def require_no_pod(needs: LaunchRequirements, program: str) -> None:
     """For a scheduler that runs on the node itself."""
     if needs.image:
         message = f"{program} runs the scheduler as a host process, so it has no image to replace"
-        raise refusal(
-            "image-unsupported", message, remedy="Run that image as a second scheduler in a Deployment."
-        )
+        remedy = "Run that image as a second scheduler in a Deployment."
+        raise refusal("image-unsupported", message, remedy=remedy)
     if needs.cluster_dns:
         raise no_cluster_dns(f"{program} runs the scheduler as a host process")
     for path, source in needs.mounts.items():

@@ -55,5 +55,5 @@ def edits_units(edits: Sequence[Edit]) -> bool:
 
 
 def without_restart(system: System, edits: Sequence[Edit]) -> list[Step]:
-    reload = Action("reload systemd", lambda clock: system.run(*RELOAD_UNITS))
+    reload = Action("reload systemd", lambda _: system.run(*RELOAD_UNITS))
     return [*writes(edits), reload] if edits_units(edits) else writes(edits)

@@ -78,6 +78,5 @@ def _as_utf8(path: str, name: str) -> bytearray:
 
 def _too_large(name: str) -> Refused:
     message = f"is larger than {MOST_BYTES // 2**30} GiB, the most that is read"
-    return refusal(
-        "too-large", message, where=name, remedy="Leave out other kinds, or compact it with `jq -c`."
-    )
+    remedy = "Leave out other kinds, or compact it with `jq -c`."
+    return refusal("too-large", message, where=name, remedy=remedy)

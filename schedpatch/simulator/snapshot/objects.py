@@ -43,14 +43,14 @@ class Objects:
         try:
             found = list(self._flattened(document, _Header()))
         except msgspec.ValidationError as error:
-            raise self._malformed(f"does not hold Kubernetes objects ({error})") from None
+            raise malformed(f"does not hold Kubernetes objects ({error})", self.source) from None
         for resource, count in Counter(kind.resource for _, kind, _ in found).items():
             check_count(resource, count, self.source)
         for name, kind, raw in found:
             try:
                 item = _completed(_decoded(raw, kind), kind, len(self[kind.resource]))
             except ValueError as error:
-                raise self._malformed(f"{_describe(name, raw)} is not valid: {error}") from None
+                raise malformed(f"{_describe(name, raw)} is not valid: {error}", self.source) from None
             self[kind.resource][key_of(item)] = item
             check_count(kind.resource, len(self[kind.resource]), self.source)
 
@@ -65,19 +65,16 @@ class Objects:
         api_version = header.api_version or (within.api_version if within.kind != "List" else "")
         kind = self._kinds.get(name)
         if not name:
-            raise self._malformed("holds an object with no kind; it may have been cut short")
+            raise malformed("holds an object with no kind; it may have been cut short", self.source)
         if name.endswith("List"):
             for item in msgspec.json.decode(header.items, type=list[msgspec.Raw] | None) or ():
                 yield from self._flattened(item, header)
         elif kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
             yield name, kind, raw
         elif not kind and (meant := self._by_letters.get(_letters(name))):
-            raise self._malformed(f"has the kind {quote(name)}, which must be written {meant}")
+            raise malformed(f"has the kind {quote(name)}, which must be written {meant}", self.source)
         else:
             self.ignored[name] += 1
-
-    def _malformed(self, message: str) -> Refused:
-        return malformed(message, self.source)
 
 
 def malformed(message: str, where: str) -> Refused:
@@ -142,9 +139,8 @@ def _quantities_in(item: Object, kind: Kind) -> Iterator[Object]:
     if kind.resource == "nodes":
         yield item["status"]["allocatable"]
     elif kind.resource == "limitranges":
-        yield from (
-            limit.get(key, {}) for limit in spec.get("limits", ()) for key in ("default", "defaultRequest")
-        )
+        for limit in spec.get("limits", ()):
+            yield from (limit.get("default", {}), limit.get("defaultRequest", {}))
     elif kind.resource == "runtimeclasses":
         yield item.get("overhead", {}).get("podFixed", {})
     elif kind.resource == "pods" or (kind.shape is Controller and (spec := spec["template"]["spec"])):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from schedpatch.config.tables.flags import GATES
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, LaunchRequirements, Node, Refused, refusal
-from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor, require_no_pod
+from schedpatch.model import Finding, KubeVersion, LaunchRequirements, Node, Refused
+from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, choose_method, require_no_pod
 from schedpatch.wiring.rancher import server_edit
 from schedpatch.wiring.rancher.server_binary import ServerProgram
-from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, Item, ServerSettings, supervisor_for
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
@@ -17,11 +17,11 @@ from schedpatch.wiring.staticpod.wiring import repeated_config
 LASTING = {
     "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
+    "override": "The unit's override survives restarts, upgrades and the installer.",
 }
 NODE_ID = "/etc/rancher/node/id"
 CLUSTER_RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
 LOGGING_FLAGS = ("v", "vmodule", "logging-format", "log-flush-frequency")
-OVERRIDE_LASTS = "The unit's override survives restarts, upgrades and the installer."
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,19 @@ class Server:
     default_method: str
 
 
-class EmbeddedScheduler:
+class EmbeddedScheduler(Wiring):
     def __init__(self, host: Host, server: Server, hints: Hints) -> None:
         self.host, self._server, self._settings = host, server, server.settings
         settings, service = server.settings, server.settings.service
         in_use = server_edit.method_in_use(settings)
-        method = hints.method or in_use or server.default_method
-        if method not in LASTING or (method == "unit" and service.init != "systemd"):
-            choices = " or ".join(LASTING) if service.init == "systemd" else "drop-in"
-            message = f"this node has no method {method}"
-            raise refusal("bad-method", message, remedy=f"Use --method {choices}.", retry="no --method")
+        available = ("unit", "drop-in") if service.init == "systemd" else ("drop-in",)
+        method = choose_method(hints.method, in_use or server.default_method, available)
         config_dir = f"{settings.data_dir}/schedpatch"
         self._unwired = server_edit.unwired(settings, config_dir)
         self._changes_method = in_use not in (None, method)
-        self.supervisor: Supervisor = supervisor_for(host, settings)
-        self.program: Program = ServerProgram(host, settings)
+        self.supervisor = supervisor_for(host, settings)
+        self.program = ServerProgram(host, settings)
+        edited = "override" if method == "unit" and service.is_overridden else method
         self.node = Node(
             name=_node_name(host, settings),
             distro=settings.program,
@@ -60,22 +58,14 @@ class EmbeddedScheduler:
             wiring_files=watched_files(settings),
             base_flags=self._flags(self._unwired),
             flags=self._flags(settings),
-            persistence_note=OVERRIDE_LASTS
-            if method == "unit" and service.is_overridden
-            else LASTING[method],
+            persistence_note=LASTING[edited],
             admin_kubeconfigs=settings.admin_kubeconfigs,
             environment=_environment(settings),
         )
 
-    def host_path(self, path: str) -> str:
-        return path
-
     def faults(self) -> list[Finding]:
         repeated = repeated_config(self._settings.scheduler_args(), self.node, SCHEDULER_ARG)
         return self._settings.faults() + repeated
-
-    def regenerator(self) -> None:
-        return None
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
@@ -85,9 +75,8 @@ class EmbeddedScheduler:
             edits = ()  # Wired already, perhaps by hand.
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         shared = self._shared(needs) if needs and restart else ()
-        return Rewiring(
-            edits + hook.edits, restart, findings=(*self._settings.faults(), *hook.findings, *shared)
-        )
+        findings = (*self._settings.faults(), *hook.findings, *shared)
+        return Rewiring(edits + hook.edits, restart, findings=findings)
 
     def _wired(self, needs: LaunchRequirements) -> ServerSettings:
         require_no_pod(needs, self._settings.program)
@@ -95,11 +84,8 @@ class EmbeddedScheduler:
         if self.node.method == "unit":
             stray = self._unwired.stray_word
             if stray and stray.ends_options and (fault := self._unwired.stray_finding("error")):
-                raise Refused(
-                    replace(
-                        fault, remedy=f"{fault.remedy} Or use --method drop-in.", retry="--method=drop-in"
-                    )
-                )
+                remedy = f"{fault.remedy} Or use --method drop-in."
+                raise Refused(replace(fault, remedy=remedy, retry="--method=drop-in"))
             return server_edit.with_arguments(self._unwired, items)
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
@@ -129,14 +115,10 @@ def _node_name(host: Host, settings: ServerSettings) -> str:
 def _environment(settings: ServerSettings) -> dict[str, str]:
     """The server blanks its own as it sets its title. It exempts the cluster's addresses from any proxy."""
     given = settings.service.environment
-    wanted = {
-        name: value for name, value in given.items() if name.upper().endswith(("_PROXY", "SSL_CERT_FILE"))
-    }
-    ranges = [
-        item.value
-        for key in CLUSTER_RANGES
-        for item in settings.items(key) or [Item(CLUSTER_RANGES[key], "")]
-    ]
+    wanted = {name: given[name] for name in given if name.upper().endswith(("_PROXY", "SSL_CERT_FILE"))}
+    ranges: list[str] = []
+    for key, default in CLUSTER_RANGES.items():
+        ranges += [item.value for item in settings.items(key)] or [default]
     own = [".svc", f".{settings.value('cluster-domain') or 'cluster.local'}", *ranges]
     return wanted | {"NO_PROXY": ",".join(filter(None, [given.get("NO_PROXY"), given.get("no_proxy"), *own]))}
 

@@ -10,7 +10,7 @@ from typing import Any
 from schedpatch.config.tables.versions import same_image, split_image
 from schedpatch.host import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, LaunchRequirements, Swap, refusal
-from schedpatch.wiring.protocol import Hints, Rewiring, no_cluster_dns
+from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, no_cluster_dns
 from schedpatch.wiring.rancher import embedded, server_binary, server_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.service import prestart_hook
@@ -31,7 +31,7 @@ class Generator:
     built_in_flags: Mapping[str, str]
 
 
-class GeneratedPod:
+class GeneratedPod(Wiring):
     def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
         self.host, self._settings = host, server.settings
         settings = server.settings
@@ -56,9 +56,8 @@ class GeneratedPod:
         return self._pod.faults() + self._settings.faults()
 
     def regenerator(self) -> str | None:
-        return (
-            self._settings.service.name if supervisor_for(self.host, self._settings).is_starting() else None
-        )
+        is_starting = supervisor_for(self.host, self._settings).is_starting()
+        return self._settings.service.name if is_starting else None
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
@@ -75,8 +74,8 @@ class GeneratedPod:
             return []
         message = (
             f"{self._settings.program} points the scheduler's probes at localhost:10259 whenever it starts"
+            ", after which the kubelet would keep killing a scheduler that listens elsewhere"
         )
-        message += ", after which the kubelet would keep killing a scheduler that listens elsewhere"
         remedy = "Keep the port, and a bind-address of 127.0.0.1 or 0.0.0.0."
         return [Finding("error", "probes-fixed", message, remedy=remedy, forceable=True)]
 
@@ -96,12 +95,9 @@ class GeneratedPod:
                     remedy="Rebuild it with `USER 0`, or run it as a second scheduler in a Deployment.",
                 )
             if image.binary not in (None, "kube-scheduler", "/bin/kube-scheduler"):
-                message = (
-                    f"{program} always runs kube-scheduler from the image's PATH, and not {image.binary}"
-                )
-                raise refusal(
-                    "image-unsupported", message, remedy="Rebuild the image with the program there."
-                )
+                message = f"{program} always runs kube-scheduler from the image's PATH, not {image.binary}"
+                remedy = "Rebuild the image with the program there."
+                raise refusal("image-unsupported", message, remedy=remedy)
             keys[IMAGE] = image.ref
         return server_edit.with_drop_in(self._unwired, keys, self.node.version)
 

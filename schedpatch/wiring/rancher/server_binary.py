@@ -9,6 +9,7 @@ from pathlib import Path
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion
 from schedpatch.wiring.rancher.server_settings import ServerSettings, supervisor_for
+from schedpatch.wiring.service import services
 
 CLOCK_SLACK_SECONDS = 2
 """A process's start time is known only to about a second."""
@@ -24,7 +25,7 @@ class ServerProgram:
 
     def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
         host, settings = self.host, self.settings
-        binary = path(host, settings)
+        binary = host.resolve_program(settings.invocation[0])
         instance, on_disk = supervisor_for(host, settings).instance(), host.stat(binary)
         if not (instance and on_disk and on_disk.st_ctime > instance.started + CLOCK_SLACK_SECONDS):
             return []
@@ -36,20 +37,14 @@ class ServerProgram:
         return [Finding("error", "binary-replaced", message, binary, remedy, forceable=True)]
 
 
-def path(host: Host, settings: ServerSettings) -> str:
-    """A unit may name it without a folder."""
-    named = settings.invocation[0]
-    return named if "/" in named else host.program(named) or named
-
-
 def version(host: Host, settings: ServerSettings) -> KubeVersion | None:
     """Of the binary on disk, which may be newer than the running one."""
-    binary = path(host, settings)
+    binary = host.resolve_program(settings.invocation[0])
     if not host.is_file(binary):
         return None
     if not host.live:
         return linked_version(host.path(binary), settings.program)
-    return KubeVersion.from_output(host.system.run(binary, "--version", timeout=10).output)
+    return services.reported_version(host, binary)
 
 
 def linked_version(binary: Path, program: str) -> KubeVersion | None:

@@ -11,17 +11,9 @@ from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.tables import flags
-from schedpatch.model import (
-    CONFIG_FILES,
-    Edit,
-    KubeVersion,
-    LaunchRequirements,
-    Refused,
-    advise,
-    command,
-    refusal,
-)
+from schedpatch.model import CONFIG_FILES, Edit, KubeVersion, LaunchRequirements, Refused, refusal
 from schedpatch.wiring import yaml_edit
+from schedpatch.wiring.protocol import dead_flag
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag
 from schedpatch.wiring.service import arguments
 from schedpatch.wiring.service.prestart_hook import HEADER, is_ours
@@ -36,11 +28,8 @@ def items_for(needs: LaunchRequirements, base: ServerSettings) -> list[str]:
     for item in base.items(SCHEDULER_ARG):
         name, _, value = as_flag(item.value)[2:].partition("=")
         if needs.flags.get(name, "") is None:
-            remedy = "Remove that item."
-            if name == "policy-config-file":
-                remedy = advise("Remove that item, then run: {}", command("apply", "-f", value))
             message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
-            raise refusal("dead-flag", message, where=item.origin, remedy=remedy)
+            raise dead_flag(message, item.origin, name, value)
     return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
 
 

@@ -30,17 +30,12 @@ SWITCHES = frozenset(
 VARIABLES = {
     "server": "URL",
     "write-kubeconfig": "KUBECONFIG_OUTPUT",
-    **{
-        name: name.upper().replace("-", "_")
-        for name in (
-            "cluster-init",
-            "config-file",
-            "data-dir",
-            "datastore-endpoint",
-            "node-name",
-            "kube-scheduler-image",
-        )
-    },
+    "cluster-init": "CLUSTER_INIT",
+    "config-file": "CONFIG_FILE",
+    "data-dir": "DATA_DIR",
+    "datastore-endpoint": "DATASTORE_ENDPOINT",
+    "node-name": "NODE_NAME",
+    "kube-scheduler-image": "KUBE_SCHEDULER_IMAGE",
 }
 
 
@@ -83,11 +78,8 @@ class ServerSettings:
         args = self.invocation[2]
         for index, (before, word) in enumerate(pairwise(["", *args])):
             is_open = before.startswith("-") and "=" not in before
-            if word == "--" or (
-                is_open
-                and not word.startswith("-")
-                and (_is_switch(before) or word.lower() in ("true", "false"))
-            ):
+            is_switch_value = _is_switch(before) or word.lower() in ("true", "false")
+            if word == "--" or (is_open and not word.startswith("-") and is_switch_value):
                 return Stray(word, index, ends_options=True)
             if not (is_open or word.startswith("-")):
                 return Stray(word, index, ends_options=False)
@@ -136,10 +128,8 @@ class ServerSettings:
     def scheduler_args(self) -> list[str]:
         """A `name-=value` goes ahead of the others."""
         values = (item.value for item in self.items(SCHEDULER_ARG))
-        return [
-            as_flag(each)
-            for each in sorted(values, key=lambda each: not each.partition("=")[0].endswith("-"))
-        ]
+        ordered = sorted(values, key=lambda value: not value.partition("=")[0].endswith("-"))
+        return [as_flag(value) for value in ordered]
 
     def scheduler_flags(self) -> dict[str, str]:
         return flags.effective(self.scheduler_args())
@@ -168,9 +158,7 @@ class ServerSettings:
         word = f"the word {stray.word}" if is_plain else f"word {stray.position + 1} after `server`"
         verb = "ignores" if stray.ends_options else "may ignore"
         message = f"{word} is no option, and {self.program} {verb} every option that follows it"
-        remedy = (
-            "Write a switch's value with an equals sign, as in --name=true. Then check the options after it."
-        )
+        remedy = "Write a switch's value with an equals sign, as in --name=true. Then check later options."
         return Finding(severity, "stray-word", message, self.service.file, remedy)
 
     @cached_property

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from schedpatch.host import Host
-from schedpatch.model import Supervision
+from schedpatch.model import KubeVersion, Supervision
 from schedpatch.wiring.service import unit_file
 
 UNIT_FOLDERS = (
@@ -77,6 +77,10 @@ class Service:
 
 def is_scheduler(argv: Sequence[str]) -> bool:
     return bool(argv) and posixpath.basename(argv[0]).startswith("kube-scheduler")
+
+
+def reported_version(host: Host, binary: str) -> KubeVersion | None:
+    return KubeVersion.from_output(host.system.run(binary, "--version", timeout=10).output)
 
 
 def matching(host: Host, pattern: str) -> list[Service]:

@@ -20,8 +20,10 @@ _OTHERS_REFUSAL = re.compile(r'User \\*"(?!system:kube-scheduler\\*")[^"]+" cann
 
 
 class ServiceSupervisor(Supervisor):
-    def __init__(self, host: Host, supervision: Supervision, log_command: str, *restart_command: str) -> None:
-        self._host, self._run, self._name = host, host.system.run, supervision.target
+    def __init__(self, host: Host, supervision: Supervision, *restart_command: str) -> None:
+        file, name = supervision.logs, supervision.target
+        log_command = f"tail -n 50 {file}" if file else f"journalctl -u {name} -n 50"
+        self._host, self._run, self._name = host, host.system.run, name
         self.supervision = supervision
         self.traits = Traits(180, 5, log_command, restarts_api_server=True, restart_command=restart_command)
         self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
@@ -55,9 +57,8 @@ class ServiceSupervisor(Supervisor):
             return lines
         # k3s overwrites its environment in /proc when it sets its title, so TZ is read from the service.
         read = services.openrc_script if self.supervision.by == "openrc" else services.unit
-        zone = logs.time_zone(
-            self._host, service.environment if (service := read(self._host, self._name)) else {}
-        )
+        service = read(self._host, self._name)
+        zone = logs.time_zone(self._host, service.environment if service else {})
         return logs.recent(lines, seconds, time.time(), zone)
 
     def _note_log_end(self) -> None:
@@ -70,11 +71,8 @@ class ServiceSupervisor(Supervisor):
     def why_cannot_restart(self) -> Finding | None:
         if not self.stopped():
             return None
-        start = (
-            f"rc-service {self._name} start"
-            if self.supervision.by == "openrc"
-            else f"systemctl start {self._name}"
-        )
+        is_openrc = self.supervision.by == "openrc"
+        start = f"rc-service {self._name} start" if is_openrc else f"systemctl start {self._name}"
         remedy = f"Start it with `{start}`, or add --offline to edit the files only."
         return Finding("error", "not-running", f"{self._name} is stopped", remedy=remedy, retry="--offline")
 
@@ -106,7 +104,7 @@ class ServiceRestart:
         self.new: Instance | None = None
         self.steps: list[Step] = [
             *steps.writes(edits),
-            Action("have the init system read the edits", lambda clock: supervisor.reload()),
+            Action("have the init system read the edits", lambda _: supervisor.reload()),
             Action(f"restart {supervisor.supervision.target}", self._begin),
         ]
 
@@ -124,7 +122,7 @@ class ServiceRestart:
         return self.new
 
     def crash(self) -> str | None:
-        if not (not self.new.alive() if self.new else self.supervisor.exited()):
+        if self.new.alive() if self.new else not self.supervisor.exited():
             return None
         time.sleep(0.2)  # Its last words may still be on their way to the log.
         return logs.last_error(self.supervisor.log()) or "it left no log"
@@ -133,13 +131,7 @@ class ServiceRestart:
 class Systemd(ServiceSupervisor):
     def __init__(self, host: Host, supervision: Supervision) -> None:
         # Not blocking: the unit has no start timeout of its own.
-        restart = ("systemctl", "restart", "--no-block", supervision.target)
-        log = (
-            f"tail -n 50 {supervision.logs}"
-            if supervision.logs
-            else f"journalctl -u {supervision.target} -n 50"
-        )
-        super().__init__(host, supervision, log, *restart)
+        super().__init__(host, supervision, "systemctl", "restart", "--no-block", supervision.target)
         self._restarted_at = 0.0
 
     def instance(self) -> Instance | None:
@@ -158,9 +150,8 @@ class Systemd(ServiceSupervisor):
         run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
         scope = [f"_SYSTEMD_INVOCATION_ID={run}"] if run else ["-u", self._name]
         scope += [f"--since=-{seconds:g}s"] if seconds else []
-        return self._run(
-            "journalctl", "-q", "-o", "cat", "-n", "20000" if seconds else "2000", *scope
-        ).output.splitlines()
+        scope += ["-n", "20000" if seconds else "2000"]
+        return self._run("journalctl", "-q", "-o", "cat", *scope).output.splitlines()
 
     def stopped(self) -> bool:
         return self._state().get("ActiveState", "inactive") == "inactive"
@@ -198,10 +189,8 @@ class SchedulerUnit(Systemd):
 
     def runs_as_written(self, instance: Instance) -> bool:
         service = services.unit(self._host, self._name)
-        actual, wanted = (
-            flags.effective(instance.argv[1:]),
-            flags.effective(service.argv[1:] if service else ()),
-        )
+        actual = flags.effective(instance.argv[1:])
+        wanted = flags.effective(service.argv[1:] if service else ())
         # systemd fills in more specifiers than are known here.
         return actual.keys() == wanted.keys() and all(actual[n] == v or "%" in v for n, v in wanted.items())
 
@@ -211,8 +200,7 @@ class SchedulerUnit(Systemd):
 
 class OpenRC(ServiceSupervisor):
     def __init__(self, host: Host, supervision: Supervision) -> None:
-        restart = ("rc-service", supervision.target, "restart")
-        super().__init__(host, supervision, f"tail -n 50 {supervision.logs}", *restart)
+        super().__init__(host, supervision, "rc-service", supervision.target, "restart")
 
     def instance(self) -> Instance | None:
         daemons = self._host.system.processes("supervise-daemon")

@@ -9,18 +9,9 @@ from schedpatch.cluster import connect
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.host import Host
-from schedpatch.model import (
-    CONFIG_FILES,
-    Finding,
-    KubeVersion,
-    LaunchRequirements,
-    Node,
-    Refused,
-    advise,
-    command,
-    refusal,
-)
-from schedpatch.wiring.protocol import Hints, Observer, Program, Rewiring, Supervisor, require_no_pod
+from schedpatch.model import CONFIG_FILES, Finding, LaunchRequirements, Node, Refused
+from schedpatch.wiring import protocol
+from schedpatch.wiring.protocol import Hints, Observer, Program, Rewiring, Supervisor, Wiring
 from schedpatch.wiring.service import arguments, prestart_hook, services
 from schedpatch.wiring.service.supervisor import supervisor_of
 from schedpatch.wiring.staticpod import kubelet
@@ -48,32 +39,24 @@ def supervisor_for(host: Host, service: services.Service) -> Supervisor:
     return supervisor_of(host, replace(service.supervision, is_scheduler=True))
 
 
-class SchedulerService:
+class SchedulerService(Wiring):
     def __init__(self, host: Host, unit: Unit, hints: Hints) -> None:
-        if hints.method not in (None, METHOD):
-            message = f"this node has no method {hints.method}, only {METHOD}"
-            raise refusal("bad-method", message, remedy="Leave --method out.", retry="no --method")
+        method = protocol.choose_method(hints.method, METHOD, [METHOD])
         self.host, self._service = host, (service := unit.service)
         ours = {f"--{flag}={unit.config_dir}/{name}" for flag in PATH_FLAGS for name in CONFIG_FILES}
         self._unwired = arguments.removed(service, [word for word in service.words if word.value in ours])
         named = service.argv[0]
-        binary = named if "/" in named else host.program(named) or named
-        version = hints.version or KubeVersion.from_output(
-            host.system.run(binary, "--version", timeout=10).output
-        )
-        source = "--kube-version" if hints.version else binary
+        binary = host.resolve_program(named)
+        version = hints.version or services.reported_version(host, binary)
         self.supervisor = supervisor_for(host, service)
         self.program: Program = _Binary(host, self.supervisor, binary)
         given = _flags(service)
         self.node = Node(
             name=kubelet.hostname(host).lower(),
             distro=unit.distro,
-            evidence=(
-                f"{service.file} runs {named}",
-                *([f"version {version} from {source}"] if version else []),
-            ),
+            evidence=(f"{service.file} runs {named}", *protocol.version_evidence(version, hints, binary)),
             version=version,
-            method=METHOD,
+            method=method,
             config_dir=unit.config_dir,
             wiring_files=tuple(dict.fromkeys((service.file, *service.files, prestart_hook.path(service)))),
             base_flags=_flags(self._unwired),
@@ -83,25 +66,14 @@ class SchedulerService:
             admin_kubeconfigs=_admins(host, unit.admin_kubeconfigs, given) if host.live else (),
         )
 
-    def host_path(self, path: str) -> str:
-        return path
-
     def faults(self) -> list[Finding]:
-        service = self._service
+        args, file = self._service.argv[1:], self._service.file
+        problem = "is not a flag, so the scheduler exits"
         stray = (
-            Finding(
-                "error",
-                "stray-word",
-                f"{word} is no flag, so the scheduler exits",
-                service.file,
-                "Remove it.",
-            )
-            for word in flags.invalid_tokens(service.argv[1:])
+            Finding("error", "stray-word", f"{word} {problem}", file, "Remove it.")
+            for word in flags.invalid_tokens(args)
         )
-        return [*stray, *repeated_config(service.argv[1:], self.node, service.file)]
-
-    def regenerator(self) -> None:
-        return None
+        return [*stray, *repeated_config(args, self.node, file)]
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else arguments.added(self._unwired, list(self._words(needs)))
@@ -112,16 +84,13 @@ class SchedulerService:
         return Rewiring(edits + hook.edits, restart, findings=hook.findings)
 
     def _words(self, needs: LaunchRequirements) -> Iterator[str]:
-        require_no_pod(needs, self._service.name)
+        protocol.require_no_pod(needs, self._service.name)
         for name, value in needs.flags.items():
             if value is None and flags.dead_flags(version := self.node.known_version(), [name]):
                 holders = (path for path in self._service.files if f"--{name}" in self.host.text(path))
-                remedy = "Remove it."
-                if name == "policy-config-file":
-                    migrate = command("apply", "-f", self.node.base_flags[name])
-                    remedy = advise("Remove it, then run: {}", migrate)
                 message = f"Kubernetes {version} has no flag --{name}"
-                raise refusal("dead-flag", message, where=next(holders, self._service.file), remedy=remedy)
+                where = next(holders, self._service.file)
+                raise protocol.dead_flag(message, where, name, self.node.base_flags.get(name, ""))
             yield f"--{name}={_OFF.get(name, '') if value is None else value}"
 
 

@@ -26,9 +26,7 @@ def _structure_problems(pod: Pod) -> Iterator[tuple[Code, str, str]]:
     if not pod.image:
         yield "invalid-pod", "the scheduler container has no image", "Give it one."
     for word in flags.invalid_tokens(pod.scheduler_args) if is_stock(pod.image) else ():
-        message = (
-            f"the scheduler takes {documents.quote(word.partition('=')[0])} for no flag, and exits at once"
-        )
+        message = f"{documents.quote(word.partition('=')[0])} is not a flag, so the scheduler exits at once"
         yield "bad-flag", message, "Write each flag as one item, like --name=value."
     for label, values in (
         ("volume name", [volume.get("name") for volume in pod.volumes]),

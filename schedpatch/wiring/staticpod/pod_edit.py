@@ -45,11 +45,8 @@ def wire(
             added.append(path)
             _mount(pod, _volume_name(VOLUME, path), path, "File" if path in needs.files else None, source)
 
-    # A preset uid would stop the kubelet from restarting.
-    fields: dict[str, str | int | None] = {
-        "uid": None,
-        **probes.moves(unwired, needs.applied_to(unwired.flags)),
-    }
+    fields = probes.moves(unwired, needs.applied_to(unwired.flags))
+    fields = {"uid": None, **fields}  # With a fixed uid, the kubelet would not restart the pod.
     if needs.cluster_dns:
         fields["dnsPolicy"] = CLUSTER_DNS
     if image := needs.image:

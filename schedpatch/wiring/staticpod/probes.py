@@ -17,7 +17,7 @@ def moves(old: Pod, flags: dict[str, str]) -> dict[str, str | int | None]:
 
     Declared ports stay. The kubelet drops a pod that declares another's port, and no log says why.
     """
-    before, after, address = _port(old.flags), _port(flags), flags.get("bind-address", "")
+    before, after, address = secure_port(old.flags), secure_port(flags), flags.get("bind-address", "")
     moved = address not in (*_WILDCARDS, old.flags.get("bind-address"))
     changes: dict[str, str | int | None] = {}
     for name, kind in itertools.product(PROBES, ("httpGet", "tcpSocket")):
@@ -31,7 +31,7 @@ def moves(old: Pod, flags: dict[str, str]) -> dict[str, str | int | None]:
 
 def strays(pod: Pod, manifest: str) -> list[Finding]:
     """The kubelet kills a scheduler whose probes ask another port, but only minutes after it starts."""
-    port = _port(pod.flags)
+    port = secure_port(pod.flags)
     actions = (dig(pod.container, name, "httpGet") for name in PROBES)
     if all(each.get("port") in _spellings(pod, port) for each in actions if dig(each, "scheme") == "HTTPS"):
         return []
@@ -53,12 +53,10 @@ def holder(pod: Pod, path: str) -> dict[str, Any]:
 def _spellings(pod: Pod, port: int) -> list[object]:
     """A probe may give a port by the name that the container gives it."""
     declared = mappings_in(pod.container.get("ports"))
-    return [
-        port,
-        *(each["name"] for each in declared if each.get("containerPort") == port and "name" in each),
-    ]
+    names = (each["name"] for each in declared if each.get("containerPort") == port and "name" in each)
+    return [port, *names]
 
 
-def _port(flags: dict[str, str]) -> int:
+def secure_port(flags: dict[str, str]) -> int:
     given = flags.get("secure-port", "")
     return int(given) if given.isdecimal() else DEFAULT_PORT

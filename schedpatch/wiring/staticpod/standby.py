@@ -49,16 +49,11 @@ def edits(host: Host, paths: Sequence[str], real: Pod, changes: Sequence[Edit], 
     manifest, config = paths
     ours = f"{posixpath.dirname(config)}/{CONFIG_FILE}"
     content = next((edit.after for edit in changes if edit.path == ours), host.read(ours))
-    copies = (
-        [Edit(config, "config", host.read(config), HEADER.encode() + (content or b""))]
-        if real.flags.get("config") == ours
-        else []
-    )
-    pod = _pod(real, port, config if copies else None)
-    return [
-        *copies,
-        Edit(manifest, "manifest", host.read(manifest), (HEADER + documents.dump(pod.data)).encode()),
-    ]
+    needs_copy = real.flags.get("config") == ours
+    config_copy = Edit(config, "config", host.read(config), HEADER.encode() + (content or b""))
+    text = HEADER + documents.dump(_pod(real, port, config if needs_copy else None).data)
+    manifest_edit = Edit(manifest, "manifest", host.read(manifest), text.encode())
+    return [config_copy, manifest_edit] if needs_copy else [manifest_edit]
 
 
 def _pod(real: Pod, port: int, config: str | None) -> Pod:

@@ -19,7 +19,7 @@ from schedpatch.host import Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, KubeVersion, Refused, Source, Supervision, digest
 from schedpatch.wiring import logs, steps, yaml_edit
 from schedpatch.wiring.protocol import Launch, NoStandby, Traits
-from schedpatch.wiring.staticpod import kubelet, pod_edit, standby
+from schedpatch.wiring.staticpod import kubelet, pod_edit, probes, standby
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.traces import PodEnd, PodTraces, modified
 from schedpatch.wiring.steps import Action, Step, Write
@@ -37,8 +37,7 @@ class PodSupervisor:
 
     def instance(self) -> Instance | None:
         candidates = self.candidates(self.pod)
-        port = self.pod.flags.get("secure-port", "10259")
-        serving = (each for each in candidates if port.isdecimal() and each.listens_on(int(port)))
+        serving = (each for each in candidates if each.listens_on(probes.secure_port(self.pod.flags)))
         return next(filter(self.runs_as_written, candidates), None) or next(serving, None)
 
     def runs_as_written(self, instance: Instance) -> bool:
@@ -134,22 +133,21 @@ class PodRestart:
         self._runs: set[Path] = set()
         self._last_seen: Instance | None = None
 
-        old = PodEnd(supervisor.traces, running)
+        traces = supervisor.traces
+        old = PodEnd(traces, running)
         hand_over = old.is_awaited and (queues or manifest.before == manifest.after)
         first = interim_form(manifest) if hand_over else manifest.bridge
         early = [Write(manifest, first)] if first else []
         rest = steps.without_restart(supervisor.host.system, others)
         ending = [
             Action("wait for the old scheduler to exit", old.wait_for_exit),
-            Action("free its lease", lambda clock: on_exit()),
+            Action("free its lease", lambda _: on_exit()),
             Action("wait for the old pod to end", old.wait),
         ]
         if manifest.before == manifest.after:  # The very pod that has just ended comes back.
-            ending.append(
-                Action("remove its containers", lambda clock: supervisor.traces.clear_dead_pods(old.uids))
-            )
+            ending.append(Action("remove its containers", lambda _: traces.clear_dead_pods(old.uids)))
         self.steps: list[Step] = [
-            Action("remove the containers of dead pods", lambda clock: supervisor.traces.clear_dead_pods()),
+            Action("remove the containers of dead pods", lambda _: traces.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),
             *(ending if hand_over else []),
             Action("note the old processes and logs", self._note_old),
@@ -197,12 +195,8 @@ class PodRestart:
 class PodStandby(PodRestart):
     def __init__(self, real: PodSupervisor, manifest: Edit, copies: Sequence[Edit]) -> None:
         pod, host = Pod.parse(manifest.after, manifest.path), real.host
-        super().__init__(
-            PodSupervisor(host, replace(real.supervision, target=manifest.path), pod),
-            manifest,
-            copies,
-            lambda: None,
-        )
+        supervisor = PodSupervisor(host, replace(real.supervision, target=manifest.path), pod)
+        super().__init__(supervisor, manifest, copies, lambda: None)
         self._sole_newcomer = True  # No earlier pod has had its name.
         self.steps = steps.writes([*copies, manifest])
         written = (documents.decode(each.after, each.path) for each in copies if each.after)

@@ -44,11 +44,8 @@ class PodTraces:
         """The kubelet mounts a file from the pod's folder, which only root can enter, into the container."""
         container = self.pod.container
         mounted = instance.inode(container.get("terminationMessagePath") or "/dev/termination-log")
-        pods = (
-            each
-            for each in self.host.entries(self.kubelet.pod_dirs)
-            if _STATIC_UID.fullmatch(posixpath.basename(each))
-        )
+        folders = self.host.entries(self.kubelet.pod_dirs)
+        pods = (folder for folder in folders if _STATIC_UID.fullmatch(posixpath.basename(folder)))
         files = (file for pod in pods for file in self.host.entries(f"{pod}/containers/{container['name']}"))
         return mounted is not None and any(
             os.path.samestat(mounted, found) for found in map(self.host.stat, files) if found

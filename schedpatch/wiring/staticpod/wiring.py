@@ -22,7 +22,7 @@ from schedpatch.model import (
     refusal,
 )
 from schedpatch.wiring import yaml_edit
-from schedpatch.wiring.protocol import Hints, Program, Rewiring, Supervisor
+from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, choose_method, version_evidence
 from schedpatch.wiring.staticpod import pod_checks, pod_edit, probes, standby
 from schedpatch.wiring.staticpod.kubelet import Kubelet
 from schedpatch.wiring.staticpod.pod import Pod
@@ -49,11 +49,9 @@ class Site:
     tool_folders: tuple[str, ...] = ()
 
 
-class StaticPod:
+class StaticPod(Wiring):
     def __init__(self, host: Host, site: Site, kubelet: Kubelet, hints: Hints) -> None:
-        if hints.method not in (None, METHOD):
-            message = f"{site.distro} has no method {hints.method}, only {METHOD}"
-            raise refusal("bad-method", message, remedy="Leave --method out.", retry="no --method")
+        method = choose_method(hints.method, METHOD, [METHOD])
         if kubelet.faults and not hints.lenient:
             raise Refused(*kubelet.faults)
         self._kubelet, self._lenient = kubelet, hints.lenient
@@ -64,18 +62,18 @@ class StaticPod:
         facts = Supervision(
             "kubelet", site.manifest, kubelet.pod_logs, kubelet.pod_dirs, kubelet.runtime_endpoint
         )
-        self.program: Program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
-        version, source = (hints.version, "--kube-version") if hints.version else self._find_version()
+        self.program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
+        version, source = (hints.version, "") if hints.version else self._find_version()
         spare = () if kubelet.manifests == site.manifest else standby.files(site.manifest, site.config_dir)
-        self.supervisor: Supervisor = PodSupervisor(
+        self.supervisor = PodSupervisor(
             host, replace(facts, version=version, standby=spare, max_pods=kubelet.max_pods), self._pod
         )
         self.node = Node(
             name=kubelet.node_name,
             distro=site.distro,
-            evidence=(*site.evidence, *([f"version {version} from {source}"] if version else [])),
+            evidence=(*site.evidence, *version_evidence(version, hints, source)),
             version=version,
-            method=METHOD,
+            method=method,
             config_dir=site.config_dir,
             wiring_files=(site.manifest,),
             base_flags=self._unwired.flags,
@@ -103,9 +101,6 @@ class StaticPod:
         findings += probes.strays(self._pod, manifest)
         return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
-    def regenerator(self) -> None:
-        return None
-
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         manifest = self._site.manifest
         wanted = self._unwired if needs is None else self._wired(needs)
@@ -123,13 +118,9 @@ class StaticPod:
         except Refused:
             if not self._lenient:
                 raise
-        message = (
-            "is written out afresh, without its comments and anchors, since it cannot be edited in place"
-        )
-        return documents.dump(pod.data).encode(), [
-            *remarks,
-            Finding("warning", "reformatted", message, manifest),
-        ]
+        message = "cannot be edited in place, so it is rewritten without its comments and anchors"
+        remarks.append(Finding("warning", "reformatted", message, manifest))
+        return documents.dump(pod.data).encode(), remarks
 
     def _wired(self, needs: LaunchRequirements) -> Pod:
         if needs.image and needs.image.binary and self._unwired.binary_index > 0:
@@ -141,9 +132,8 @@ class StaticPod:
         for path in sorted(needs.mounts.keys() & taken):
             if self._unwired.host_path(path) != needs.mounts[path]:
                 message = f"the scheduler's pod has something else mounted at {path}"
-                raise refusal(
-                    "mount-taken", message, where="--mount", remedy="Choose another path in the pod."
-                )
+                remedy = "Choose another path in the pod."
+                raise refusal("mount-taken", message, where="--mount", remedy=remedy)
         return pod_edit.wire(self._unwired, needs, self._site.config_dir, set(self._broken_mounts(needs)))
 
     def _already_meets(self, needs: LaunchRequirements, wanted: Pod) -> bool:
@@ -209,10 +199,7 @@ def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:
     findings = []
     for path in dict.fromkeys(path for path in configs if path not in (configs[-1], base)):
         message = f"--config is given more than once; {path} is ignored in favour of {configs[-1]}"
-        remedy = (
-            "Remove that flag."
-            if path in node.config_files
-            else advise("Merge it: {}", command("apply", "-f", path))
-        )
+        merge = advise("Merge it: {}", command("apply", "-f", path))
+        remedy = "Remove that flag." if path in node.config_files else merge
         findings.append(Finding("warning", "repeated-config", message, where, remedy))
     return findings

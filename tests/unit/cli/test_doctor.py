@@ -167,7 +167,7 @@ def test_it_does_not_advise_an_apply_that_would_be_refused(sample):
     node, unit = sample("k3s-no-args"), "/etc/systemd/system/k3s.service"
     node.replace(unit, "    server \\\n", "    server --kube-scheduler-arg=address=0.0.0.0 \\\n")
     remedy = remedies(node)["dead-flag"]
-    assert "schedpatch apply" not in remedy and unit in remedy and remedy.endswith("Remove that item.")
+    assert "schedpatch apply" not in remedy and unit in remedy and remedy.endswith("Remove it.")
 
 
 def test_a_policy_with_a_priority_that_is_gone_is_migrated_as_it_says(sample):

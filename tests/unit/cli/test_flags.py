@@ -93,7 +93,7 @@ def test_a_file_that_a_patchs_flag_names_must_exist_and_is_mounted(sample, name)
 def test_a_word_that_the_scheduler_takes_for_no_flag_is_named(sample, flag, word):
     node = sample("kubeadm-1.34")
     add_flag(node, flag)
-    assert f'takes "{word}" for no flag' in node.run("doctor", status=1).stdout
+    assert f'"{word}" is not a flag' in node.run("doctor", status=1).stdout
 
 
 def test_doctor_says_that_it_could_not_check_a_flag_of_another_build(sample):
