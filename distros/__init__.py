@@ -1,4 +1,4 @@
-"""One short module a distro: its markers, its paths, which wiring it takes, and its own formats."""
+"""One module for each distro: how to detect it, its paths, its wiring and its `render` formats."""
 
 from distros import k3s, kops, kubeadm, openshift, others, plain_unit, rke2
 

@@ -6,36 +6,36 @@ from schedpatch.model.remedies import PATCHES, VERSION
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane, version_evidence
 from schedpatch.wiring.rancher import server_binary
 from schedpatch.wiring.rancher.embedded import EmbeddedScheduler, Server
-from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback, supervisor_for
+from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback_address, supervisor_for
 from schedpatch.wiring.service import services
 
 DATA_DIR = "/var/lib/rancher/k3s"
 LAST_WITH_PLAIN_HTTP = 21
-USUAL_UNIT = "/etc/systemd/system/k3s.service"
+DEFAULT_UNIT = "/etc/systemd/system/k3s.service"
 ROOTLESS_UNIT = ".config/systemd/user/k3s-rootless.service"
-BY_HAND = advise(
+MANUAL_REMEDY = advise(
     "Save the output of `{}` where the server can read it, check its kubeconfig path, name that file "
     "in kube-scheduler-arg's config, and restart k3s.",
     command("render", PATCHES, "--distro", "k3s", "--kube-version", VERSION),
 )
-CONTAINERISED = Finding("error", "unsupported", "this k3s runs in a container", remedy=BY_HAND)
+CONTAINERISED = Finding("error", "unsupported", "this k3s runs in a container", remedy=MANUAL_REMEDY)
 NO_COMMAND = Finding(
-    "error", "bad-unit", "has no ExecStart line", USUAL_UNIT, "Restore it, with LF or CRLF line ends."
+    "error", "bad-unit", "has no ExecStart line", DEFAULT_UNIT, "Restore it, with LF or CRLF line ends."
 )
-ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=BY_HAND)
+ROOTLESS = Finding("error", "unsupported", "this k3s is rootless", remedy=MANUAL_REMEDY)
 
 
 def detect(host: Host) -> Detection | None:
     if 'PRETTY_NAME="K3s' in host.text("/etc/os-release"):
         return Detection("k3s", ("/etc/os-release",), host.live, CONTAINERISED)
     named = [ServerSettings.read(host, "k3s", service) for service in services.matching(host, "k3s*")]
-    # The name alone may be a backup job's or an exporter's.
+    # A backup job or an exporter may also be called k3s-something.
     found = [each for each in named if each.invocation[1] or each.service.name == "k3s"]
-    if not found and host.is_file(USUAL_UNIT):
-        return Detection("k3s", (USUAL_UNIT,), False, NO_COMMAND, weak_evidence=True)
+    if not found and host.is_file(DEFAULT_UNIT):
+        return Detection("k3s", (DEFAULT_UNIT,), False, NO_COMMAND, weak_evidence=True)
     if not found:
         homes = host.entries("/home")
-        units = tuple(unit for home in homes if _peek(host, unit := f"{home}/{ROOTLESS_UNIT}"))
+        units = tuple(unit for home in homes if _exists_if_readable(host, unit := f"{home}/{ROOTLESS_UNIT}"))
         return Detection("k3s", units, False, ROOTLESS, weak_evidence=True) if units else None
 
     running = [each for each in found if not supervisor_for(host, each).stopped()]
@@ -45,24 +45,24 @@ def detect(host: Host) -> Detection | None:
         f"{each.service.file} runs {' '.join(each.invocation[:2]).strip() or 'a script'}"
         for each in servers or found
     )
-    if obstacle := _obstacle(found, servers):
-        return Detection("k3s", evidence, bool(running), obstacle, weak_evidence=not running and not servers)
+    if reason := _why_unpatchable(found, servers):
+        return Detection("k3s", evidence, bool(running), reason, weak_evidence=not running and not servers)
     return Detection("k3s", evidence, bool(running), lambda hints: _wire(host, servers[0], evidence, hints))
 
 
-def _peek(host: Host, path: str) -> bool:
+def _exists_if_readable(host: Host, path: str) -> bool:
     try:
         return host.exists(path)
     except Refused:  # A home folder that is closed even to root, as on NFS.
         return False
 
 
-def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Finding | None:
+def _why_unpatchable(found: list[ServerSettings], servers: list[ServerSettings]) -> Finding | None:
     if not servers and any(each.invocation[1] == "agent" for each in found):
         return not_control_plane("a k3s agent")
     if not servers:
         message = "does not run `k3s server` directly, so the server's flags cannot be worked out"
-        return Finding("error", "unsupported", message, found[0].service.file, BY_HAND)
+        return Finding("error", "unsupported", message, found[0].service.file, MANUAL_REMEDY)
     if len(servers) > 1:
         message = " and ".join(each.service.file for each in servers) + " are each a k3s server"
         return Finding("error", "ambiguous", message, remedy="Remove the unused unit.")
@@ -76,7 +76,7 @@ def _obstacle(found: list[ServerSettings], servers: list[ServerSettings]) -> Fin
 def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints: Hints) -> EmbeddedScheduler:
     version = hints.version or server_binary.version(host, settings)
     evidence += (*settings.files, *version_evidence(version, hints, settings.invocation[0]))
-    flags = _built_in_flags(settings.data_dir, version) | {"bind-address": loopback(host, settings)}
+    flags = _built_in_flags(settings.data_dir, version) | {"bind-address": loopback_address(host, settings)}
     if _uses_sqlite(host, settings):
         flags["leader-elect"] = "false"
     under_rancher = any(path.endswith("/50-rancher.yaml") for path in settings.files)
@@ -86,7 +86,7 @@ def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints
 
 
 def _uses_sqlite(host: Host, settings: ServerSettings) -> bool:
-    """Every server has `db/etcd/name`. Only etcd itself writes a WAL, which outranks the settings."""
+    """Return whether the datastore is SQLite. An etcd WAL proves otherwise, whatever the settings say."""
     if host.is_dir(f"{settings.data_dir}/server/db/etcd/member/wal"):
         return False
     if endpoint := settings.value("datastore-endpoint"):

@@ -10,7 +10,7 @@ from schedpatch.model import KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro, not_control_plane
 from schedpatch.wiring.staticpod import kubelet
-from schedpatch.wiring.staticpod.wiring import Site, StaticPod
+from schedpatch.wiring.staticpod.wiring import PodLayout, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
 SCHEDULER_DIR = "/var/lib/kube-scheduler"
@@ -30,7 +30,7 @@ def detect(host: Host) -> Detection | None:
     running = kubelet.process(host.system) is not None
     if not host.exists(manifest) and not host.exists(SCHEDULER_DIR):
         return Detection("kops", evidence, running, not_control_plane("a kOps worker node"))
-    site = Site(
+    layout = PodLayout(
         distro="kops",
         evidence=evidence,
         manifest=manifest,
@@ -39,8 +39,8 @@ def detect(host: Host) -> Detection | None:
         admin_kubeconfigs=("/var/lib/kubectl/kubeconfig", "/root/.kube/config"),
         regenerators=("nodeup",),
     )
-    weak_evidence = len(evidence) == 1  # A file of that name alone, beside kubeadm's own, is a stray copy.
-    return Detection("kops", evidence, running, partial(StaticPod, host, site, settings), weak_evidence)
+    weak_evidence = len(evidence) == 1  # The manifest alone may be a stray copy on a kubeadm node.
+    return Detection("kops", evidence, running, partial(StaticPod, host, layout, settings), weak_evidence)
 
 
 def target(version: KubeVersion) -> Target:
@@ -53,7 +53,7 @@ def cluster_spec(target: Target, patches: Sequence[Patch]) -> tuple[str, Renderi
     asset = {
         "name": "kube-scheduler-config",
         "path": f"{SCHEDULER_DIR}/config.yaml",
-        "roles": ["ControlPlane", "Master"],  # The name goes by kOps's version, which is not known here.
+        "roles": ["ControlPlane", "Master"],  # The role's name depends on kOps's version.
         "content": documents.dump(formats.config_of(rendering, "kops")),
     }
     advice = (

@@ -14,17 +14,17 @@ from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.pod_edit import CLUSTER_DNS
-from schedpatch.wiring.staticpod.wiring import Site, StaticPod
+from schedpatch.wiring.staticpod.wiring import PodLayout, StaticPod
 
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
 KUBECONFIG = "/etc/kubernetes/scheduler.conf"
-RELATIVES = {
+DERIVED_DISTROS = {
     "kubespray": "/etc/kubernetes/kubelet.env",
     "kind": "/kind/kubeadm.conf",
     "minikube": "/var/tmp/minikube/kubeadm.yaml",
 }
 PATCHES_DIR, PATCHES_SINCE = "/etc/kubernetes/patches", 19
-SETTINGS_FILES = ("/etc/kubernetes/kubeadm-config.yaml", RELATIVES["kind"], RELATIVES["minikube"])
+SETTINGS_FILES = ("/etc/kubernetes/kubeadm-config.yaml", DERIVED_DISTROS["kind"], DERIVED_DISTROS["minikube"])
 SETTINGS_API_SINCE = {31: "v1beta4", 22: "v1beta3", 15: "v1beta2"}
 WORKER = Finding(
     "error",
@@ -42,29 +42,30 @@ def detect(host: Host) -> Detection | None:
     settings = kubelet.settings(host)
     running = kubelet.process(host.system) is not None
     if settings.manifests.endswith("/agent/pod-manifests"):  # That kubelet is RKE2's.
-        settings, running = replace(settings, manifests=kubelet.USUAL_MANIFESTS, manifests_source=None), False
+        settings = replace(settings, manifests=kubelet.DEFAULT_MANIFESTS, manifests_source=None)
+        running = False
     usual = [f"{settings.manifests}/kube-scheduler.{ending}" for ending in ("yaml", "yml", "json")]
     manifest = next(filter(host.is_file, (settings.manifests, *usual)), usual[0])
     if not host.exists(manifest) and not host.exists(KUBECONFIG):
-        signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.USUAL_CONFIG)))
+        signs = tuple(filter(host.exists, ("/etc/kubernetes/kubelet.conf", kubelet.DEFAULT_CONFIG)))
         return Detection("kubeadm", signs, running, WORKER, weak_evidence=True) if signs else None
 
-    name = next((name for name, marker in RELATIVES.items() if host.exists(marker)), "kubeadm")
-    evidence = tuple(filter(host.exists, (manifest, KUBECONFIG, *RELATIVES.values())))
-    lasting_form = "kubespray" if name == "kubespray" else "kubeadm"
-    site = Site(
+    name = next((name for name, marker in DERIVED_DISTROS.items() if host.exists(marker)), "kubeadm")
+    evidence = tuple(filter(host.exists, (manifest, KUBECONFIG, *DERIVED_DISTROS.values())))
+    render_format = "kubespray" if name == "kubespray" else "kubeadm"
+    layout = PodLayout(
         distro=name,
         evidence=(*evidence, f"static-pod folder from {settings.manifests_source or 'the usual default'}"),
         manifest=manifest,
         config_dir=CONFIG_DIR,
         persistence_note="An upgrade rewrites the manifest; the agent re-applies, or see render --format "
-        f"{lasting_form}.",
+        f"{render_format}.",
         admin_kubeconfigs=("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"),
         regenerators=("kubeadm",),
         settings_files=(*SETTINGS_FILES, *host.entries(PATCHES_DIR)),
         settings_configmap="kubeadm-config",
     )
-    wire = partial(StaticPod, host, site, settings)
+    wire = partial(StaticPod, host, layout, settings)
     return Detection(name, evidence, running, wire, weak_evidence=not host.exists(manifest))
 
 
@@ -88,15 +89,15 @@ def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str
         "extraVolumes": [CONFIG_VOLUME, *_file_volumes(rendering)],
     }
     settings = {"apiVersion": f"kubeadm.k8s.io/{api}", "kind": "ClusterConfiguration", "scheduler": scheduler}
-    advice = (
+    comment = (
         "# Merge `scheduler` into ConfigMap kube-system/kubeadm-config. kubeadm does not copy the config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
     )
-    return advice + documents.dump(settings), rendering
+    return comment + documents.dump(settings), rendering
 
 
 def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
-    """Flags go in `args`, which kubeadm leaves empty: a patch to `command` would replace its own."""
+    """Render a kubeadm patch. Flags go in `args`, since patching `command` would replace kubeadm's own."""
     if target.version.minor < PATCHES_SINCE:
         raise formats.unsupported(f"kubeadm takes patches from 1.{PATCHES_SINCE}", "Use --format kubeadm.")
     rendering = compose(target, target.base, patches)
@@ -115,13 +116,13 @@ def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering
     if image and image.binary not in (None, "kube-scheduler", "/bin/kube-scheduler"):
         binary = {"op": "replace", "path": "/spec/containers/0/command/0", "value": image.binary}
         kind = "json"
-        patch = [*_additions("/spec/containers/0", container), *_additions("/spec", spec), binary]
-    advice = (
+        patch = [*_add_operations("/spec/containers/0", container), *_add_operations("/spec", spec), binary]
+    comment = (
         f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder to every\n"
         "# kubeadm init, join and upgrade, as --patches or patches.directory. kubeadm copies no config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
     )
-    return advice + documents.dump(patch), rendering
+    return comment + documents.dump(patch), rendering
 
 
 def _pod_volume(volume: dict[str, Any]) -> dict[str, Any]:
@@ -129,7 +130,7 @@ def _pod_volume(volume: dict[str, Any]) -> dict[str, Any]:
     return {"name": volume["name"], "hostPath": {"path": volume["hostPath"], **kind}}
 
 
-def _additions(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _add_operations(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for key, value in fields.items():
         if key in ("volumes", "volumeMounts"):
             yield from ({"op": "add", "path": f"{path}/{key}/-", "value": each} for each in value)
@@ -137,7 +138,7 @@ def _additions(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"op": "add", "path": f"{path}/{key}", "value": value}
 
 
-def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
+def kubespray_variables(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     rendering = compose(target, target.base, patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
@@ -155,8 +156,8 @@ def inventory(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]
         "scheduler_extra_volumes": _file_volumes(rendering),
     }
     text = documents.dump({name: value for name, value in variables.items() if value})
-    if opener := next((each for each in ("{{", "{%", "{#") if each in text), None):
-        message = f"a value holds {opener}, which Ansible would run as a template"
+    if delimiter := next((each for each in ("{{", "{%", "{#") if each in text), None):
+        message = f"a value holds {delimiter}, which Ansible would run as a template"
         raise formats.unsupported(message, "Change that value, or use the apply command.")
     return "# For group_vars/k8s_cluster/k8s-cluster.yml\n" + text, rendering
 
@@ -176,5 +177,5 @@ def _volume(host_path: str, mount_path: str, **extra: str) -> dict[str, Any]:
 
 
 CONFIG_VOLUME = {"name": "schedpatch", **_volume(CONFIG_DIR, CONFIG_DIR, pathType="DirectoryOrCreate")}
-FORMATS = {"kubeadm": cluster_configuration, "kubeadm-patches": patch_file, "kubespray": inventory}
-DISTRO = Distro(("kubeadm", *RELATIVES), detect, target, FORMATS)
+FORMATS = {"kubeadm": cluster_configuration, "kubeadm-patches": patch_file, "kubespray": kubespray_variables}
+DISTRO = Distro(("kubeadm", *DERIVED_DISTROS), detect, target, FORMATS)

@@ -62,8 +62,8 @@ def target(version: KubeVersion) -> Target:
 
 def objects(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     build = _policy if target.version.minor <= LAST_WITH_POLICY else _secondary_scheduler
-    advice, items, rendering = build(target, patches)
-    return f"# {advice}\n" + "---\n".join(map(documents.dump, items)), rendering
+    comment, items, rendering = build(target, patches)
+    return f"# {comment}\n" + "---\n".join(map(documents.dump, items)), rendering
 
 
 def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
@@ -72,8 +72,8 @@ def _policy(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object]
     policy = _configmap("openshift-config", "scheduler-policy", {"policy.cfg": rendering.files[POLICY_FILE]})
     spec = {"policy": {"name": "scheduler-policy"}}
     setting = _object("config.openshift.io/v1", "Scheduler", {"name": "cluster"}, spec=spec)
-    advice = "A cluster has one Policy: if yours has one already, pass it in with -f."
-    return advice, [policy, setting], rendering
+    comment = "A cluster has one Policy: if yours has one already, pass it in with -f."
+    return comment, [policy, setting], rendering
 
 
 def _secondary_scheduler(target: Target, patches: Sequence[Patch]) -> tuple[str, list[Object], Rendering]:
@@ -103,11 +103,11 @@ def _secondary_scheduler(target: Target, patches: Sequence[Patch]) -> tuple[str,
     metadata = {"name": "cluster", "namespace": OPERATOR_NAMESPACE}
     scheduler = _object("operator.openshift.io/v1", "SecondaryScheduler", metadata, spec=spec)
     names = " or ".join(ascii(profile["schedulerName"]) for profile in profiles)
-    advice = (
+    comment = (
         f"Needs the Secondary Scheduler Operator. It places only pods whose spec.schedulerName is {names}."
     )
     configmap = _configmap(OPERATOR_NAMESPACE, "schedpatch-config", {"config.yaml": documents.dump(config)})
-    return advice, [configmap, scheduler], rendering
+    return comment, [configmap, scheduler], rendering
 
 
 def _image(version: KubeVersion) -> str:

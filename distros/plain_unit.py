@@ -10,7 +10,7 @@ from schedpatch.wiring.service.wiring import SchedulerService, Unit, supervisor_
 
 NAME = "plain-unit"
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
-LASTING = "An installer that rewrites the unit undoes this; the agent re-applies."
+PERSISTENCE_NOTE = "An installer that rewrites the unit undoes this; the agent re-applies."
 ADMIN_KUBECONFIGS = (
     "/etc/kubernetes/admin.conf",
     "/etc/kubernetes/admin.kubeconfig",
@@ -33,7 +33,7 @@ def detect(host: Host) -> Detection | None:
         remedy = "Have ExecStart name the binary itself."
         wrapped = Finding("error", "unsupported", message, service.file, remedy)
         return Detection(NAME, (service.file,), running, wrapped, secondary=True)
-    unit = Unit(NAME, service, CONFIG_DIR, LASTING, ADMIN_KUBECONFIGS)
+    unit = Unit(NAME, service, CONFIG_DIR, PERSISTENCE_NOTE, ADMIN_KUBECONFIGS)
     return Detection(NAME, (service.file,), running, partial(SchedulerService, host, unit), secondary=True)
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from schedpatch.host import Host
 from schedpatch.model import KubeVersion, Target
 from schedpatch.wiring.protocol import Detection, Distro, Hints, not_control_plane
-from schedpatch.wiring.rancher.generated_pod import GeneratedPod, Generator
-from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback, supervisor_for
+from schedpatch.wiring.rancher.generated_pod import GeneratedPod, GeneratingServer
+from schedpatch.wiring.rancher.server_settings import ServerSettings, loopback_address, supervisor_for
 from schedpatch.wiring.service import services
 from schedpatch.wiring.staticpod import kubelet
-from schedpatch.wiring.staticpod.wiring import Site
+from schedpatch.wiring.staticpod.wiring import PodLayout
 
 DATA_DIR = "/var/lib/rancher/rke2"
 CONTAINERD = "unix:///run/k3s/containerd/containerd.sock"
@@ -31,7 +31,7 @@ def detect(host: Host) -> Detection | None:
     if not host.exists(manifest) and not host.exists(f"{settings.data_dir}/server/cred"):
         # Agents carry the server's unit too.
         return Detection("rke2", evidence, running, AGENT, weak_evidence=True)
-    site = Site(
+    layout = PodLayout(
         distro="rke2",
         evidence=evidence,
         manifest=manifest,
@@ -45,8 +45,8 @@ def detect(host: Host) -> Detection | None:
         found = kubelet.settings(host)
         # The manifest's place does not depend on the kubelet's files, which may be an earlier install's.
         found = replace(found, runtime_endpoint=found.runtime_endpoint or CONTAINERD, faults=())
-        flags = _built_in_flags(settings.data_dir) | {"bind-address": loopback(host, settings)}
-        return GeneratedPod(host, site, found, Generator(settings, flags), hints)
+        flags = _built_in_flags(settings.data_dir) | {"bind-address": loopback_address(host, settings)}
+        return GeneratedPod(host, layout, found, GeneratingServer(settings, flags), hints)
 
     return Detection("rke2", evidence, running, wire, weak_evidence=not running and not host.exists(manifest))
 

@@ -1,4 +1,4 @@
-"""Writes that a crash or a power cut cannot leave half done."""
+"""Atomic file writes, which survive a crash or a power cut."""
 
 import contextlib
 import errno
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from schedpatch.host import trace
 
-_ACL = "system.posix_acl_access"
-_SIGNATURES = ("security.ima", "security.evm")  # The kernel's, over the old content.
+_ACL_XATTR = "system.posix_acl_access"
+_SIGNATURE_XATTRS = ("security.ima", "security.evm")  # They sign the old content, so they are not copied.
 
 
 def staging_path(path: Path) -> Path:
@@ -28,7 +28,7 @@ def write(
 ) -> None:
     """Replace `path`, keeping its mode, owner and extended attributes unless others are given.
 
-    `last_check` may raise to call it off. It runs after the slow part, just ahead of the rename.
+    `last_check` runs after the slow fsync and just before the rename. It may raise to cancel the write.
     """
     staged = staging_path(path)
     with trace.timed("write", path=str(path), bytes=len(content)):
@@ -87,9 +87,11 @@ def _copy_attributes(source: Path, descriptor: int) -> None:
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
     try:
         wanted, inherited = _extended_attributes(source), _extended_attributes(descriptor)
-        if _ACL in inherited.keys() - wanted.keys():  # From the folder's default, which the old file lacks.
-            os.removexattr(descriptor, _ACL)
-        # Setting an SELinux label takes a permission even when it is the one that the file has.
+        if (
+            _ACL_XATTR in inherited.keys() - wanted.keys()
+        ):  # Inherited from the folder; the old file has none.
+            os.removexattr(descriptor, _ACL_XATTR)
+        # Setting an SELinux label needs a permission even if the label does not change.
         for name, value in wanted.items() - inherited.items():
             os.setxattr(descriptor, name, value)
     except OSError as error:
@@ -98,4 +100,4 @@ def _copy_attributes(source: Path, descriptor: int) -> None:
 
 
 def _extended_attributes(file: Path | int) -> dict[str, bytes]:
-    return {name: os.getxattr(file, name) for name in os.listxattr(file) if name not in _SIGNATURES}
+    return {name: os.getxattr(file, name) for name in os.listxattr(file) if name not in _SIGNATURE_XATTRS}

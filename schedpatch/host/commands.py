@@ -1,4 +1,4 @@
-"""Running a program to its end."""
+"""Running a command and capturing its output, with a timeout."""
 
 import contextlib
 import shlex

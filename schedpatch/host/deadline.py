@@ -1,4 +1,4 @@
-"""Waiting: with a deadline, and open to Ctrl-C only between steps."""
+"""Polling with a deadline, and deferring Ctrl-C until a step has finished."""
 
 import contextlib
 import signal
@@ -21,7 +21,7 @@ class ChangeFailed(Exception):
 
 
 class Interrupted(ChangeFailed):
-    """It was stopped from outside, which says nothing about the change itself."""
+    """A change was stopped from outside, so the change itself is not at fault."""
 
 
 @dataclass
@@ -39,9 +39,9 @@ class Deadline:
     def until(
         self, condition: Callable[[], T | None], limit: float | None = None, *, eager: bool = False
     ) -> T | None:
-        """The condition's first true result, or None once `limit` seconds or the deadline have passed.
+        """Poll `condition` and return its first true result, or None after `limit` seconds or the deadline.
 
-        `eager` is for a short wait during which no pod is placed, or after which every moment counts.
+        `eager` polls ten times as often, for short waits that prolong a scheduling outage.
         """
         deadline = self.started + self.timeout
         if limit is not None:
@@ -56,9 +56,9 @@ class Deadline:
                 now = time.monotonic()
                 if now >= deadline:
                     return None
-                # A costly condition is asked less often: the scheduler needs the CPU more than we do.
-                rest = EAGER_POLL_SECONDS if eager else min(max(POLL_SECONDS, 3 * (now - began)), 0.5)
-                self.pause(min(rest, deadline - now))
+                # A slow condition is polled less often: the scheduler needs the CPU more than we do.
+                interval = EAGER_POLL_SECONDS if eager else min(max(POLL_SECONDS, 3 * (now - began)), 0.5)
+                self.pause(min(interval, deadline - now))
 
     def pause(self, seconds: float) -> None:
         self.wake.wait(seconds)
@@ -66,14 +66,14 @@ class Deadline:
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[threading.Event]:
-    """Turn SIGINT and SIGTERM into an event, and outlive a dropped terminal."""
+    """Yield an event that SIGINT and SIGTERM set, and ignore SIGHUP so that a lost terminal is harmless."""
     stop = threading.Event()
 
-    def note(*_: object) -> None:
+    def on_signal(*_: object) -> None:
         # From a thread, because the interrupted code may hold the event's own lock.
         threading.Thread(target=stop.set).start()
 
-    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     previous[signal.SIGHUP] = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         yield stop

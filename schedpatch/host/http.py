@@ -1,4 +1,4 @@
-"""HTTP for probes and for the API client. It uses no proxy unless it is handed one."""
+"""HTTP for probes and for the API client. Proxy environment variables are ignored."""
 
 import json
 import os
@@ -16,7 +16,7 @@ MAX_REPLY_BYTES = 16 * 2**20
 
 
 class Unreachable(Exception):
-    """No HTTP answer came."""
+    """The request got no HTTP response."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Reply:
     body: bytes
 
     def json(self) -> dict[str, Any]:
-        """The body as a JSON object; empty if it is anything else."""
+        """Return the body as a JSON object, or an empty dict if it is anything else."""
         try:
             data = json.loads(self.body)
         except ValueError:
@@ -37,9 +37,9 @@ class Reply:
 class Route:
     proxy: str | None = None
     host: str | None = None
-    """For the Host header, where the URL has an address in its place."""
+    """The Host header, for a URL in which the host name was replaced by its address."""
     server_name: str | None = None
-    """What the server's certificate must name."""
+    """The name that the server's certificate must have."""
 
 
 DIRECT = Route()
@@ -54,14 +54,14 @@ class Transport(httpx2.HTTPTransport):
 
 
 def bracketed(address: str) -> str:
-    """As it stands in a URL."""
+    """Return an address as a URL needs it: in brackets if it is IPv6."""
     return f"[{address}]" if ":" in address else address
 
 
 def tls_context(
     ca: bytes | None = None, certificate: bytes | None = None, *, system_roots: bool = False
 ) -> ssl.SSLContext:
-    """Verify against `ca`, if any, and present `certificate`: a PEM chain and its key."""
+    """Return a context that verifies against `ca`, if any, and presents `certificate` (PEM chain and key)."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if ca:
@@ -93,7 +93,7 @@ def request(
     token: str | None = None,
     peer_check: Callable[[int], None] | None = None,
 ) -> Reply:
-    """`peer_check` is given our own port while the connection is still open."""
+    """Send one request. `peer_check` is called with the client's port while the connection is open."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     headers |= {"Host": route.host} if route.host else {}
     extensions = {"sni_hostname": route.server_name} if route.server_name and not route.proxy else {}

@@ -1,4 +1,4 @@
-"""Finding processes, and tying a socket to one."""
+"""Finding processes, and the sockets that they hold."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ COMM_LENGTH = 15
 
 @dataclass(frozen=True)
 class Instance:
-    """One run of a program. A reused pid is another instance."""
+    """A process, identified by its pid and start time so that a reused pid is not mistaken for it."""
 
     process: psutil.Process
     argv: tuple[str, ...]
@@ -53,21 +53,21 @@ class Instance:
             return {}
 
     def read(self, path: str) -> bytes | None:
-        """A file as it sees it, which in a container is not as the node does."""
+        """Read a file in the process's own filesystem, which in a container differs from the node's."""
         with contextlib.suppress(OSError):
-            return file.read_bytes() if (file := self._seen(path)).is_file() else None
+            return file.read_bytes() if (file := self._path_in_its_root(path)).is_file() else None
         return None
 
     def inode(self, path: str) -> os.stat_result | None:
         with contextlib.suppress(OSError):
-            return self._seen(path).lstat()
+            return self._path_in_its_root(path).lstat()
         return None
 
-    def _seen(self, path: str) -> Path:
+    def _path_in_its_root(self, path: str) -> Path:
         return Path(f"/proc/{self.pid}/root/{path}")
 
     def bytes_read(self) -> int:
-        """From sockets too. Where the kernel does not count them, none."""
+        """Return the bytes read from files and sockets, or 0 if the kernel does not count them."""
         try:
             return self.process.io_counters().read_chars
         except (psutil.Error, AttributeError):
@@ -84,7 +84,7 @@ class Instance:
             return []
 
     def pod_processes(self) -> "list[Instance]":
-        """Everything in its pod, the sandbox included, where containerd's one shim a pod shows that."""
+        """Return every process of its pod, including the sandbox. Only containerd's shim reveals these."""
         with contextlib.suppress(psutil.Error):
             for parent in self.process.parents():
                 if parent.name().startswith("containerd-shim") and "k8s.io" in parent.cmdline():
@@ -99,14 +99,14 @@ class Instance:
         return any(peer is None for _, peer in self._sockets())
 
     def get(self, url: str, timeout: float, tls: ssl.SSLContext | None = None) -> http.Reply:
-        """An answer counts only if this process, or a child of it, holds the other end of the connection."""
+        """GET `url`, and reject the response unless this process or one of its children sent it."""
         port = urlsplit(url).port
 
-        def require_ours(client_port: int) -> None:
+        def require_peer_is_this_process(client_port: int) -> None:
             if not any((port, client_port) in each._sockets() for each in (self, *self.children())):
                 raise http.Unreachable(f"port {port} is answered by another process than {self.pid}")
 
-        return http.request(url, timeout=timeout, tls=tls, peer_check=require_ours)
+        return http.request(url, timeout=timeout, tls=tls, peer_check=require_peer_is_this_process)
 
     def _sockets(self) -> set[tuple[int, int | None]]:
         try:
@@ -117,7 +117,7 @@ class Instance:
 
 
 def running(*names: str) -> Iterator[Instance]:
-    """Processes with one of these names on the host's network, which leaves out ordinary pods."""
+    """Yield the host-network processes with one of these names. That leaves out ordinary pods."""
     wanted = {name[:COMM_LENGTH].encode() for name in names}
     for pid in psutil.pids():
         # Reading one small file each is several times faster than process_iter, and this is polled.
@@ -128,8 +128,8 @@ def running(*names: str) -> Iterator[Instance]:
                 yield found
 
 
-def naming(paths: Collection[str]) -> Iterator[Instance]:
-    """Processes, other than this one and those that started it, whose command lines hold one of these."""
+def mentioning(paths: Collection[str]) -> Iterator[Instance]:
+    """Yield the processes whose command lines contain one of `paths`, except this one and its ancestors."""
     own = {os.getpid(), *(each.pid for each in psutil.Process().parents())}
     for found in filter(None, map(Instance.of, sorted(set(psutil.pids()) - own))):
         if any(path in word for word in found.argv for path in paths):

@@ -34,11 +34,11 @@ class Host:
         return word if "/" in word else self.program(word) or word
 
     def path(self, node_path: str) -> Path:
-        """Where `node_path` is here. Symlinks and `..` resolve inside the root."""
+        """Return the local path of `node_path`. Symlinks and `..` resolve inside the root."""
         pending = list(reversed(PurePosixPath("/", node_path).parts[1:]))
         resolved: list[str] = []
         links = 0
-        root = str(self.root)  # A command comes here hundreds of times, and a Path for each part is slow.
+        root = str(self.root)  # Joining strings is faster than Path, and this runs hundreds of times.
         while pending:
             part = pending.pop()
             if part == "..":
@@ -75,7 +75,7 @@ class Host:
         return (found := self.stat(node_path)) is not None and stat.S_ISREG(found.st_mode)
 
     def entries(self, folder: str) -> list[str]:
-        """The folder's entries as paths, in byte order; none if it is missing."""
+        """Return the paths in a folder, sorted bytewise, or an empty list if it is missing."""
         if not self.is_dir(folder):
             return []
         try:
@@ -87,7 +87,7 @@ class Host:
         return [f"{folder.rstrip('/')}/{name}" for name in names]
 
     def read(self, node_path: str) -> bytes | None:
-        """A regular file's content, or None if there is no such file."""
+        """Return a regular file's content, or None if there is no such file."""
         if not self.is_file(node_path):
             return None
         try:
@@ -104,7 +104,7 @@ class Host:
         return content
 
     def text(self, node_path: str) -> str:
-        """A unit or script, decoded so that any byte survives; empty if it is missing."""
+        """Return a file's text, decoded so that any byte survives, or "" if it is missing."""
         return os.fsdecode(self.read(node_path) or b"")
 
     def source(self, node_path: str) -> Source | None:
@@ -112,7 +112,7 @@ class Host:
         return None if content is None else documents.decode(content, node_path)
 
     def mapping(self, node_path: str) -> dict[str, Any]:
-        """A YAML file's top-level keys; none if it is missing or empty."""
+        """Return a YAML file's top-level mapping, which is empty if the file is missing or empty."""
         source = self.source(node_path)
         data = documents.load(source) if source else None
         if data is not None and not isinstance(data, dict):
@@ -134,7 +134,7 @@ def writable_remedy(path: str) -> str:
 
 
 def open_host(root: Path, *, offline: bool) -> Host:
-    """The node at `root`. Unless offline, it must be the system that this process can see running."""
+    """Open the node at `root`. Unless `offline`, refuse a root that is not the running system."""
     if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on a folder it may not enter)
         raise refusal("bad-root", "is not a directory", where=str(root), remedy="Give --root the node's `/`.")
     host = Host(root.resolve(), live=not offline)

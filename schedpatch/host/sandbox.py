@@ -1,4 +1,4 @@
-"""Running a scheduler binary that is not trusted: unprivileged, bounded, and dying with schedpatch."""
+"""Running an untrusted scheduler binary without privileges, with limits, and never outliving schedpatch."""
 
 import contextlib
 import ctypes
@@ -16,7 +16,7 @@ from schedpatch.host import commands, memory_file, trace
 from schedpatch.model import KubeVersion
 
 USER = 65530
-"""Assigned by no distro, so no other process may inspect it. `nobody` is shared with daemons."""
+"""A uid that no distro assigns, so no other process can inspect the sandbox. Daemons share `nobody`."""
 MEMORY_BYTES = 2 * 2**30
 OUTPUT_BYTES = 256 * 2**20
 KEPT_OUTPUT_BYTES = 256 * 1024
@@ -29,11 +29,11 @@ class Sandbox(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._inherited: list[int] = []
-        self._output = self._keep(memory_file.create("output"))
+        self._output = self._close_on_exit(memory_file.create("output"))
 
     def file(self, content: bytes) -> str:
-        """The path at which the process will find this content."""
-        descriptor = self._keep(memory_file.create("file"))
+        """Store `content` in memory, and return the path at which the process can read it."""
+        descriptor = self._close_on_exit(memory_file.create("file"))
         Path(f"/proc/self/fd/{descriptor}").write_bytes(content)
         return self._inherit(descriptor)
 
@@ -44,13 +44,13 @@ class Sandbox(contextlib.ExitStack):
         environment: Mapping[str, str] | None = None,
         memory_bytes: int = MEMORY_BYTES,
     ) -> subprocess.Popen[bytes]:
-        """Raises `OSError`. The calling thread must outlive the process, whose life is tied to it."""
-        # Opened here, since the user that runs it may not follow the path.
-        executable = self._inherit(self._keep(os.open(binary, os.O_RDONLY)))
+        """Start the process, or raise `OSError`. It is killed when the calling thread exits."""
+        # Opened here, since the sandbox's user may not be allowed to reach the path.
+        executable = self._inherit(self._close_on_exit(os.open(binary, os.O_RDONLY)))
         prctl, parent, is_root = ctypes.CDLL(None).prctl, os.getpid(), os.geteuid() == 0
 
         def confine() -> None:
-            # After the change of user, which would clear the death signal.
+            # This runs after the change of user, which would clear the parent-death signal.
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
             prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
             # Go reserves far more address space than it uses, so it is the data that is limited.
@@ -59,9 +59,9 @@ class Sandbox(contextlib.ExitStack):
                 resource.RLIMIT_FSIZE: OUTPUT_BYTES,
                 resource.RLIMIT_CORE: 0,
             }
-            for kind, most in limits.items():
+            for kind, limit in limits.items():
                 with contextlib.suppress(ValueError):  # It is lower already.
-                    resource.setrlimit(kind, (most, most))
+                    resource.setrlimit(kind, (limit, limit))
             if os.getppid() != parent:
                 os._exit(1)
 
@@ -82,7 +82,7 @@ class Sandbox(contextlib.ExitStack):
             )
         self.callback(process.wait)
         self.callback(process.kill)
-        with contextlib.suppress(OSError):  # If memory runs out, it goes before the control plane does.
+        with contextlib.suppress(OSError):  # If memory runs out, it is killed before the control plane.
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
         return process
 
@@ -96,11 +96,11 @@ class Sandbox(contextlib.ExitStack):
         return commands.Result(status, self.output(), "")
 
     def output(self) -> str:
-        """The end of what it has printed."""
+        """Return the end of the process's output."""
         start = max(0, os.fstat(self._output).st_size - KEPT_OUTPUT_BYTES)
         return os.pread(self._output, KEPT_OUTPUT_BYTES, start).decode(errors="replace")
 
-    def _keep(self, descriptor: int) -> int:
+    def _close_on_exit(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)
         return descriptor
 
@@ -115,7 +115,7 @@ def version_of(binary: str) -> KubeVersion | None:
 
 
 def is_idle(pid: int, seconds: float) -> bool:
-    """Whether it does no work for that long. A thread that a busy machine keeps waiting counts as working."""
+    """Return whether a process does no work for `seconds`. Waiting for a CPU counts as working."""
 
     def threads() -> list[tuple[str, str, str]]:
         files = Path(f"/proc/{pid}/task").glob("*/stat")

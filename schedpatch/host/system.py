@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Protocol
 
 from schedpatch.host import commands
-from schedpatch.host.processes import Instance, naming, running
+from schedpatch.host.processes import Instance, mentioning, running
 
 
 class System(Protocol):
     def run(self, *argv: str, timeout: float = 30, stop: threading.Event | None = None) -> commands.Result:
-        """Run one of the node's programs, among the node's files."""
+        """Run one of the node's programs, with the node's root as `/`."""
 
     def processes(self, *names: str) -> Iterator[Instance]: ...
 
@@ -31,7 +31,7 @@ class Live:
         return running(*names)
 
     def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]:
-        return naming(paths)
+        return mentioning(paths)
 
 
 class Offline:

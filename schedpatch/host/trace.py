@@ -9,12 +9,12 @@ from contextvars import ContextVar
 from schedpatch.host import secrets
 
 LOGGER = logging.getLogger("schedpatch")
-_already_said: ContextVar[set[str]] = ContextVar("already_said")
+_already_logged: ContextVar[set[str]] = ContextVar("already_logged")
 
 
 @contextlib.contextmanager
 def timed(event: str, **fields: object) -> Iterator[dict[str, object]]:
-    """Log the block when it ends. It may add its outcome to the fields."""
+    """Log the block's duration when it ends. The block may add its outcome to the yielded fields."""
     began = time.monotonic()
     try:
         yield fields
@@ -22,18 +22,18 @@ def timed(event: str, **fields: object) -> Iterator[dict[str, object]]:
         fields["error"] = str(error)
         raise
     finally:
-        said = _already_said.get(set())
-        if LOGGER.isEnabledFor(logging.DEBUG) and (line := f"{event} {fields}") not in said:
-            said.add(line)
+        logged = _already_logged.get(set())
+        if LOGGER.isEnabledFor(logging.DEBUG) and (line := f"{event} {fields}") not in logged:
+            logged.add(line)
             fields["seconds"] = round(time.monotonic() - began, 4)
             LOGGER.debug("%s %s", event, secrets.mask_all(fields))
 
 
 @contextlib.contextmanager
 def polling() -> Iterator[None]:
-    """Within the block, say each thing once."""
-    token = _already_said.set(set())
+    """Log each distinct message only once within the block."""
+    token = _already_logged.set(set())
     try:
         yield
     finally:
-        _already_said.reset(token)
+        _already_logged.reset(token)

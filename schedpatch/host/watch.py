@@ -1,4 +1,4 @@
-"""File events."""
+"""Watching folders for changes, with inotify."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,7 @@ from watchdog import events
 from watchdog.observers import Observer
 
 # Reads are left out, or looking at a file would wake whoever is watching it.
-CHANGES: list[type[events.FileSystemEvent]] = [
+CHANGE_EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
     events.FileMovedEvent,
@@ -35,7 +35,7 @@ def watching(folders: Iterable[Path], on_change: Callable[[object], None]) -> It
     try:
         for folder in folders:
             try:
-                observer.schedule(Handler(), str(folder), event_filter=CHANGES)
+                observer.schedule(Handler(), str(folder), event_filter=CHANGE_EVENTS)
             except OSError:  # Gone already, or the node is out of inotify watches.
                 unwatched.append(folder)
         yield unwatched

@@ -1,4 +1,4 @@
-"""What the API server adds to a new pod or claim, as far as it bears on scheduling."""
+"""The defaults that the API server adds to a new pod or claim, as far as they affect scheduling."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def admit_pod(template: Object, namespace: str, cluster: Objects) -> list[Findin
         spec["overhead"] = runtime.get("overhead", {}).get("podFixed", {})
         spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
         spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
-    for term in _terms(spec):
+    for term in _selector_terms(spec):
         _merge_label_keys(term, template["metadata"].get("labels", {}))
     name = spec.get("priorityClassName", "")
     if (priority := _priority(name, cluster)) is not None:
@@ -64,7 +64,7 @@ def _priority(name: str, cluster: Objects) -> int | None:
     return next((spec["priority"] for spec in users if "priority" in spec), _SYSTEM_PRIORITIES.get(name))
 
 
-def _terms(spec: Object) -> Iterator[Object]:
+def _selector_terms(spec: Object) -> Iterator[Object]:
     yield from spec.get("topologySpreadConstraints", ())
     for kind in ("podAffinity", "podAntiAffinity"):
         for terms in spec.get("affinity", {}).get(kind, {}).values():

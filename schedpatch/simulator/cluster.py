@@ -1,4 +1,4 @@
-"""A cluster in memory, and the loopback API through which a scheduler sees it. It only records."""
+"""A cluster in memory, and the loopback API server through which a scheduler sees it."""
 
 import contextlib
 import json
@@ -17,13 +17,13 @@ from schedpatch.config.documents import dig
 
 Object = dict[str, Any]
 _POD_LIST = {"apiVersion": "v1", "kind": "PodList"}  # Up to 1.18, this one list must say what it is.
-_CHANGING = {
+_MUTABLE_KINDS = {
     "pods": "Pod",
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",
 }
-_LISTED_AT = 1
-"""The resourceVersion of every list. Each change to a resource counts on from it."""
+_LIST_VERSION = 1
+"""The resourceVersion of every list. A resource's changes are numbered from it."""
 _NOT_FOUND = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}
 
 
@@ -36,21 +36,21 @@ def owner_reference(api_version: str, kind: str, metadata: Object) -> Object:
     return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": True}
 
 
-def reason_in(update: Object) -> str:
-    """Why a pod was not placed, if this update of its status says so."""
+def unschedulable_reason(update: Object) -> str:
+    """Return why a pod is unschedulable, if this status update says so."""
     conditions = dig(update, "status", "conditions") or ()
     return next((each.get("message", "") for each in conditions if each.get("type") == "PodScheduled"), "")
 
 
 class Cluster:
     def __init__(self, objects: Mapping[str, Sequence[Object]]) -> None:
-        """`objects` are by resource, such as `nodes`. Any other resource has none."""
+        """Hold `objects`, keyed by resource such as `nodes`. Every other resource is empty."""
         self.objects = objects
         self.pods = {key_of(pod): pod for pod in objects.get("pods", ())}
         self.bound: dict[str, str] = {}
         """The node of each pod that the scheduler has bound."""
         self.reasons: dict[str, str] = {}
-        """The scheduler's own words for each pod that it could not place."""
+        """The scheduler's message for each pod that it could not place."""
         self.listed = threading.Event()
         """Set once the scheduler has got as far as asking for the nodes."""
         self.news = threading.Event()
@@ -61,35 +61,35 @@ class Cluster:
         self._closed = threading.Event()
 
     def bind(self, pod: str, binding: Object) -> bool:
-        """Whether the binding is accepted."""
+        """Record a binding, and return whether it was accepted."""
         self.bound[pod] = binding["target"]["name"]
         self.news.set()
         return True
 
     def update(self, resource: str, item: Object) -> Object | None:
-        """The object as stored, or None if it may not be changed."""
+        """Return the object as stored, or None if it may not be changed."""
         return None
 
     def report(self, pod: str, update: Object) -> None:
-        if reason := reason_in(update):
+        if reason := unschedulable_reason(update):
             self.reasons[pod] = reason
             self.news.set()
 
     def publish(self, resource: str, event: str, item: Object) -> Object:
-        """Tell those who watch. Returns the object as they see it."""
+        """Send a watch event, and return the object as the watchers see it."""
         with self._changed:
             changes = self._changes[resource]
-            metadata = item["metadata"] | {"resourceVersion": str(_LISTED_AT + len(changes) + 1)}
-            item = item | {"apiVersion": "v1", "kind": _CHANGING[resource], "metadata": metadata}
+            metadata = item["metadata"] | {"resourceVersion": str(_LIST_VERSION + len(changes) + 1)}
+            item = item | {"apiVersion": "v1", "kind": _MUTABLE_KINDS[resource], "metadata": metadata}
             changes.append((event, item))
             self._changed.notify_all()
         return item
 
     def changes(self, resource: str, since: int) -> Iterator[bytes]:
-        """A watch's body, in batches, until the cluster is closed."""
+        """Yield the body of a watch response in batches, until the cluster is closed."""
         self.watching[resource] = True
-        seen = max(0, since - _LISTED_AT)
-        if resource not in _CHANGING:
+        seen = max(0, since - _LIST_VERSION)
+        if resource not in _MUTABLE_KINDS:
             self._closed.wait()
         while not self._closed.is_set():
             with self._changed:
@@ -108,7 +108,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def serving(cluster: Cluster) -> Iterator[str]:
-    """Yields the server's URL. Its path is a secret, since any process on the node can reach the port."""
+    """Serve the cluster and yield its URL. The path is secret, since any local process can connect."""
     server = _Server(cluster)
     thread = threading.Thread(target=server.serve_forever, daemon=True)
     thread.start()
@@ -129,12 +129,12 @@ class _Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
 
     def server_bind(self) -> None:
-        """Without the base class's lookup of its own name, which may wait on DNS."""
+        """Bind without the base class's host name lookup, which may wait on DNS."""
         self.socket.bind(self.server_address)
         self.server_port = self.socket.getsockname()[1]
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """The scheduler is killed with its connections open."""
+        """Ignore errors: the scheduler is killed with its connections open."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -143,7 +143,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        resource, key, _ = self._target()
+        resource, key, _ = self._parse_path()
         query, cluster = parse_qs(urlsplit(self.path).query), self.server.cluster
         if "sendInitialEvents" in query:  # A client that is refused a streamed list asks for a plain one.
             self._reply(400, _NOT_FOUND | {"reason": "BadRequest", "code": 400})
@@ -154,7 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
                 cluster.listed.set()
             cluster.watching[resource] = False
             items = cluster.objects.get(resource, [])
-            listing = {"metadata": {"resourceVersion": str(_LISTED_AT)}, "items": items}
+            listing = {"metadata": {"resourceVersion": str(_LIST_VERSION)}, "items": items}
             self._reply(200, listing | (_POD_LIST if resource == "pods" else {}))
         elif resource == "pods" and key in cluster.pods:
             self._reply(200, cluster.pods[key])
@@ -162,12 +162,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(404, _NOT_FOUND)
 
     def do_POST(self) -> None:
-        resource, key, part = self._target()
+        resource, key, subresource = self._parse_path()
         body, cluster = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.cluster
         is_pod = resource == "pods" and key in cluster.pods
-        if is_pod and part == "binding" and cluster.bind(key, json.loads(body)):
+        if is_pod and subresource == "binding" and cluster.bind(key, json.loads(body)):
             self._reply(200, {})
-        elif is_pod and part == "status":
+        elif is_pod and subresource == "status":
             cluster.report(key, json.loads(body))
             self._reply(200, cluster.pods[key])
         elif self.command == "PUT" and (stored := cluster.update(resource, json.loads(body))):
@@ -177,16 +177,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_PUT = do_PATCH = do_DELETE = do_POST
 
-    def _target(self) -> tuple[str, str, str]:
-        """The resource, the object's key and the subresource, each empty if the path has none."""
+    def _parse_path(self) -> tuple[str, str, str]:
+        """Return the path's resource, object key and subresource. Each is empty if the path has none."""
         secret, *parts = urlsplit(self.path).path.strip("/").split("/")
         if not secrets.compare_digest(secret, self.server.secret):
             return "", "", ""
         parts, namespace = parts[2 if parts[:1] == ["api"] else 3 :], ""
         if parts[:1] == ["namespaces"] and len(parts) > 2:
             _, namespace, *parts = parts
-        resource, name, part = (*parts, "", "", "")[:3]
-        return resource, name and f"{namespace}/{name}", part
+        resource, name, subresource = (*parts, "", "", "")[:3]
+        return resource, name and f"{namespace}/{name}", subresource
 
     def _watch(self, resource: str, since: int) -> None:
         self.send_response(200)

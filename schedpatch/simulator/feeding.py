@@ -1,7 +1,7 @@
-"""Having a scheduler place many pods, in order, with a result that does not depend on its timing.
+"""Having a scheduler place many pods in order, with a result that does not depend on timing.
 
-The pods are created only once its caches are full. Each binding is confirmed, or the scheduler would in
-time forget it. A pod that does not fit is withdrawn, and offered again after the rest.
+The pods are created only once its caches are full. Each binding is confirmed, or the scheduler would
+eventually forget it. A pod that does not fit is deleted, and created again after the rest.
 """
 
 import re
@@ -12,19 +12,19 @@ from collections.abc import Callable, Mapping, Sequence
 
 from schedpatch.host import sandbox
 from schedpatch.simulator import volumes
-from schedpatch.simulator.cluster import Cluster, Object, key_of, reason_in
+from schedpatch.simulator.cluster import Cluster, Object, key_of, unschedulable_reason
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import POLL_SECONDS, Placement, Scheduler, SimulationUnavailable, running
 
 WINDOW = 256
-"""Pods on offer at once: enough to keep the scheduler busy, yet it soon hears of each binding."""
+"""How many pods are pending at once: enough to keep the scheduler busy, few enough to confirm promptly."""
 PATIENCE_SECONDS = 120
 IDLE_SECONDS = 0.03
 BYTES_PER_OBJECT = 64 * 1024
-_UNREADABLE = re.compile(
+_DECODE_ERROR = re.compile(
     r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
 )
-_ASIDES = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
+_PREEMPTION_DETAILS = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
 
 
 class Unreadable(SimulationUnavailable):
@@ -55,7 +55,8 @@ def place_in_order(
             _wait(scheduler, feed, feed.is_drained, progress)
             rest = [pod for pod in waiting if pod not in feed.bound]
             waiting = rest if len(rest) < len(waiting) else []
-    return Placement(feed.bound, {pod: _ASIDES.sub("", reason) for pod, reason in feed.reasons.items()})
+    reasons = {pod: _PREEMPTION_DETAILS.sub("", reason) for pod, reason in feed.reasons.items()}
+    return Placement(feed.bound, reasons)
 
 
 def _wait(
@@ -68,8 +69,8 @@ def _wait(
         progress(len(feed.bound) + len(feed.reasons))
         if feed.decisions != seen:
             seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
-        elif complaint := _UNREADABLE.search(scheduler.box.output()):
-            reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', complaint[1])[0]
+        elif error := _DECODE_ERROR.search(scheduler.box.output()):
+            reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
             raise Unreadable(reason.replace("\\", ""))
         elif time.monotonic() > deadline:
             raise SimulationUnavailable(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
@@ -90,7 +91,7 @@ class _Feed(Cluster):
     def offer(self, pods: Sequence[str]) -> None:
         with self._lock:
             self._queue.extend(pods)
-            self._top_up()
+            self._fill_window()
 
     def is_drained(self) -> bool:
         with self._lock:
@@ -108,12 +109,12 @@ class _Feed(Cluster):
 
     def report(self, pod: str, update: Object) -> None:
         with self._lock:
-            if pod in self._offered and (reason := reason_in(update)):
+            if pod in self._offered and (reason := unschedulable_reason(update)):
                 self.reasons[pod] = reason
                 self._decide(pod, "DELETED", self.pods[pod])
 
     def update(self, resource: str, item: Object) -> Object | None:
-        """The scheduler has chosen a volume for a claim, or a node to provision one on."""
+        """Complete the scheduler's choice of a volume for a claim, or of a node to provision one on."""
         if resource == volumes.VOLUMES:
             reference = item["spec"]["claimRef"]
             claim = self._claims[f"{reference['namespace']}/{reference['name']}"]
@@ -130,9 +131,9 @@ class _Feed(Cluster):
         self._offered.remove(pod)
         self.decisions += 1
         self.publish("pods", event, item)
-        self._top_up()
+        self._fill_window()
 
-    def _top_up(self) -> None:
+    def _fill_window(self) -> None:
         while self._queue and len(self._offered) < WINDOW:
             self._offered.add(pod := self._queue.popleft())
             self.publish("pods", "ADDED", self.pods[pod])

@@ -1,4 +1,4 @@
-"""A copy of a config that reaches no real cluster, holds no lease and takes none of the scheduler's ports."""
+"""Isolating a config, so that a scheduler run with it uses no real cluster, lease or scheduler port."""
 
 import json
 import socket
@@ -16,10 +16,10 @@ LAST_WITH_PLAIN_PORT = 22
 LAST_WITH_PORT_FLAG = 23
 _UNTHROTTLED = {"qps": 5000, "burst": 5000}
 _JSON = dict.fromkeys(("contentType", "acceptContentTypes"), "application/json")
-# Of the node's own flags, those that bear on whether a config is valid or on where pods go.
-_BEARING = ("feature-gates", "emulated-version", "leader-elect")
-# These would have the trial listen, or reach the cluster.
-_NEVER = ("config", "secure-port", "port", "address", "bind-address", "master")
+# The node's flags that affect whether a config is valid, or where pods go.
+_RELEVANT_FLAGS = ("feature-gates", "emulated-version", "leader-elect")
+# These would make the scheduler listen, or reach the real cluster.
+_DROPPED_FLAGS = ("config", "secure-port", "port", "address", "bind-address", "master")
 
 
 @dataclass(frozen=True)
@@ -32,55 +32,56 @@ class SchedulerSetup:
     flags: Mapping[str, str] = field(default_factory=dict)
     """The scheduler's flags before the rendering's are applied."""
     extenders: Sequence[dict[str, Any]] = ()
-    """In place of the rendering's, spelt as in v1. They name no files."""
+    """Extenders in v1 form that replace the rendering's. They must not name any file."""
     environment: Mapping[str, str] = field(default_factory=dict)
     roots: bytes | None = None
-    """The certificates that it trusts by default, if not this machine's."""
+    """The CA certificates that it trusts by default, or None for this machine's."""
 
 
 def arguments(
     setup: SchedulerSetup, sandbox: Sandbox, server: str, *, keep_election: bool = False
 ) -> list[str]:
-    """The command line, whose files are put into `sandbox`."""
+    """Return the scheduler's arguments, and put the files that they name into `sandbox`."""
     flags = {
         name: value
         for name, value in {**setup.flags, **setup.rendering.needs.flags}.items()
-        if (name in setup.rendering.needs.flags or name.startswith(_BEARING)) and name not in _NEVER
+        if (name in setup.rendering.needs.flags or name.startswith(_RELEVANT_FLAGS))
+        and name not in _DROPPED_FLAGS
         if keep_election or not name.startswith("leader-elect")
         # A path would be one inside the pod.
         if value is not None and not value.startswith("/") and not name.endswith(("-file", "-dir"))
     }
-    flags |= {"config": _config(setup, sandbox, server, keep_election), "secure-port": "0"}
+    flags |= {"config": _isolated_config(setup, sandbox, server, keep_election), "secure-port": "0"}
     flags |= {"port": "0"} if setup.version.minor <= LAST_WITH_PORT_FLAG else {}
     return [f"--{name}={value}" for name, value in flags.items()]
 
 
-def _config(setup: SchedulerSetup, sandbox: Sandbox, server: str, keep_election: bool) -> str:
-    def stored(data: object) -> str:
+def _isolated_config(setup: SchedulerSetup, sandbox: Sandbox, server: str, keep_election: bool) -> str:
+    def store(data: object) -> str:
         return sandbox.file(json.dumps(data).encode())
 
     files = {name: documents.load(Source(name, text)) for name, text in setup.rendering.files.items()}
     config = files[CONFIG_FILE]
-    holder = files.get(POLICY_FILE, config)
-    if holder.pop("extenders", None):
+    document = files.get(POLICY_FILE, config)
+    if document.pop("extenders", None):
         is_old = config["apiVersion"].rpartition("/")[2] in schema.OLD_EXTENDER_APIS
-        holder["extenders"] = [_in_nanoseconds(each) if is_old else each for each in setup.extenders]
+        document["extenders"] = [_in_nanoseconds(each) if is_old else each for each in setup.extenders]
     if POLICY_FILE in files:
-        config["algorithmSource"]["policy"]["file"]["path"] = stored(holder)
+        config["algorithmSource"]["policy"]["file"]["path"] = store(document)
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "trial", "cluster": {"server": server}}],
-        "contexts": [{"name": "trial", "context": {"cluster": "trial"}}],
-        "current-context": "trial",
+        "clusters": [{"name": "simulator", "cluster": {"server": server}}],
+        "contexts": [{"name": "simulator", "context": {"cluster": "simulator"}}],
+        "current-context": "simulator",
     }
-    config["clientConnection"] = {"kubeconfig": stored(kubeconfig), **_JSON, **_UNTHROTTLED}
+    config["clientConnection"] = {"kubeconfig": store(kubeconfig), **_JSON, **_UNTHROTTLED}
     if not keep_election:
         config["leaderElection"] = {"leaderElect": False}
     if setup.version.minor <= LAST_WITH_PLAIN_PORT:  # A config cannot turn that port off.
         with socket.create_server(("127.0.0.1", 0)) as free:
             config["healthzBindAddress"] = config["metricsBindAddress"] = f"127.0.0.1:{free.getsockname()[1]}"
-    return stored(config)
+    return store(config)
 
 
 def _in_nanoseconds(extender: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ _UNITS = {"cpu": 1000, "memory": 1}
 
 @functools.lru_cache(maxsize=4096)
 def quantity(value: str | float) -> Decimal:
-    """Raises `ValueError`."""
+    """Parse a Kubernetes quantity, or raise `ValueError`."""
     try:
         parsed = parse_quantity(str(value))
     except (ValueError, ArithmeticError):
@@ -24,18 +24,18 @@ def quantity(value: str | float) -> Decimal:
 
 
 def amount(resources: Object, name: str) -> int:
-    """In millicores or bytes."""
+    """Return the cpu in millicores, or the memory in bytes."""
     return math.ceil(quantity(resources.get(name, 0)) * _UNITS[name])
 
 
 def requested(pod: Object, name: str) -> int:
-    def of(holder: Object) -> int:
-        return amount(holder.get("resources", {}).get("requests", {}), name)
+    def request_of(container_or_spec: Object) -> int:
+        return amount(container_or_spec.get("resources", {}).get("requests", {}), name)
 
-    spec, sidecars, starting = pod["spec"], 0, 0
+    spec, sidecars, init_peak = pod["spec"], 0, 0
     for container in spec.get("initContainers", ()):
-        starting = max(starting, sidecars + of(container))
+        init_peak = max(init_peak, sidecars + request_of(container))
         if container.get("restartPolicy") == "Always":
-            sidecars += of(container)
-    total = of(spec) or max(starting, sidecars + sum(map(of, spec["containers"])))
+            sidecars += request_of(container)
+    total = request_of(spec) or max(init_peak, sidecars + sum(map(request_of, spec["containers"])))
     return total + amount(spec.get("overhead", {}), name)

@@ -17,22 +17,22 @@ _PER_POD_LABELS = (
     "apps.kubernetes.io/pod-index",
     "controller-revision-hash",
 )
-_GET_VOLUMES = "Add pvc, pv and storageclasses to the snapshot."
+_ADD_VOLUMES_REMEDY = "Add pvc, pv and storageclasses to the snapshot."
 
 
 @dataclass
 class Scenario:
     objects: dict[str, list[Object]]
-    """By resource. Its pods are those that stay."""
+    """The cluster's objects by resource. Its pods are those that stay where they are."""
     pods: list[Object]
-    """Those to be placed, in order."""
+    """The pods to place, in order."""
     findings: list[Finding]
 
 
 def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | None) -> Scenario:
-    """With pods that were `added`, only those are placed."""
+    """Choose the pods to place: those with the keys `added`, or if that is None, all that can move."""
     staying, moving = [], []
-    held: dict[tuple[str, str], list[str]] = {}
+    skipped: dict[tuple[str, str], list[str]] = {}
     for key, pod in cluster["pods"].items():
         spec = pod["spec"]
         spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_PROFILE
@@ -41,32 +41,32 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
             continue
         is_unbound = not spec.get("nodeName")
         is_wanted = not is_part_of_its_node(pod) if added is None else key in added and is_unbound
-        obstacle = _obstacle(pod, cluster, profiles) if is_wanted else None
-        if obstacle:
-            held.setdefault(obstacle, []).append(key)
-        if is_wanted and not obstacle:
+        reason = _why_unmovable(pod, cluster, profiles) if is_wanted else None
+        if reason:
+            skipped.setdefault(reason, []).append(key)
+        if is_wanted and not reason:
             moving.append(pod)
-            _supply_owner(pod, cluster)
+            _add_missing_owner(pod, cluster)
         elif f"/{spec.get('nodeName')}" in cluster["nodes"]:
             staying.append(pod)
-    moving.sort(key=_turn)
+    moving.sort(key=_queue_order)
     objects = {resource: list(items.values()) for resource, items in cluster.by_resource.items()}
     objects |= {"pods": staying, "namespaces": _namespaces(cluster)}
     findings = []
-    for (why, remedy), keys in held.items():
-        message = f"{_some(keys)} left as found: {why}"
+    for (why, remedy), keys in skipped.items():
+        message = f"{_describe_pods(keys)} left as found: {why}"
         findings.append(Finding("warning" if remedy else "note", "not-simulated", message, remedy=remedy))
     return Scenario(objects, [_unbound(pod) for pod in moving], findings)
 
 
 def is_part_of_its_node(pod: Object) -> bool:
-    """A DaemonSet's pod, or a static one."""
+    """Return whether it is a DaemonSet's pod or a static pod."""
     is_static = _MIRROR in pod["metadata"].get("annotations", ())
     return is_static or _controller(pod).get("kind") in ("DaemonSet", "Node")
 
 
 def workload_of(pod: Object) -> str:
-    """Such as `Deployment shop/web`."""
+    """Return the name of the pod's workload, such as `Deployment shop/web`."""
     metadata, owner = pod["metadata"], _controller(pod)
     kind, name = owner.get("kind", "Pod"), owner.get("name", metadata["name"])
     if kind == "ReplicaSet" and name.endswith(suffix := f"-{metadata.get('labels', {}).get(TEMPLATE_HASH)}"):
@@ -79,8 +79,8 @@ def _controller(pod: Object) -> Object:
     return next((each for each in owners if each.get("controller")), owners[0])
 
 
-def _obstacle(pod: Object, cluster: Objects, profiles: Collection[str]) -> tuple[str, str] | None:
-    """Why it cannot be placed afresh, and what would mend that."""
+def _why_unmovable(pod: Object, cluster: Objects, profiles: Collection[str]) -> tuple[str, str] | None:
+    """Return why the pod cannot be placed again and the remedy, or None if it can."""
     spec = pod["spec"]
     if spec["schedulerName"] not in profiles:
         return f"the scheduler {spec['schedulerName']} is not simulated", ""
@@ -92,12 +92,12 @@ def _obstacle(pod: Object, cluster: Objects, profiles: Collection[str]) -> tuple
         claim = cluster[volumes.CLAIMS].get(key)
         volume = claim["spec"].get("volumeName") if claim else None
         if not claim or (volume and f"/{volume}" not in cluster[volumes.VOLUMES]):
-            return "a volume is not in the snapshot", _GET_VOLUMES
+            return "a volume is not in the snapshot", _ADD_VOLUMES_REMEDY
     return None
 
 
-def _supply_owner(pod: Object, cluster: Objects) -> None:
-    """Without it the scheduler would not spread the pod, so one that the snapshot lacks is inferred."""
+def _add_missing_owner(pod: Object, cluster: Objects) -> None:
+    """Add the pod's owner if the snapshot lacks it, since the scheduler spreads pods by owner."""
     owner, metadata = _controller(pod), pod["metadata"]
     if resource := _SPREAD_OWNERS.get(owner.get("kind", "")):
         pod_labels = metadata.get("labels", {})
@@ -118,8 +118,8 @@ def _namespaces(cluster: Objects) -> list[Object]:
     return list((inferred | cluster["namespaces"]).values())
 
 
-def _turn(pod: Object) -> tuple[int, bool, str]:
-    """By priority, as in the scheduler's queue. A pod that waits today does not displace one that runs."""
+def _queue_order(pod: Object) -> tuple[int, bool, str]:
+    """Sort by priority, like the scheduler's queue, then running pods before pending ones, then by age."""
     spec = pod["spec"]
     return -spec.get("priority", 0), not spec.get("nodeName"), pod["metadata"].get("creationTimestamp", "")
 
@@ -128,5 +128,5 @@ def _unbound(pod: Object) -> Object:
     return pod | {"spec": pod["spec"] | {"nodeName": "", "preemptionPolicy": "Never"}}
 
 
-def _some(keys: list[str]) -> str:
+def _describe_pods(keys: list[str]) -> str:
     return f"the pod {keys[0]} is" if len(keys) == 1 else f"{len(keys):,} pods, such as {keys[0]}, are"

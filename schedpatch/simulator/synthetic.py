@@ -15,7 +15,7 @@ class Synthetic:
     name: str
     profile: str
     replicated: bool
-    """Default spread constraints apply only to a pod that has an owner or a Service."""
+    """Whether the pod has an owner. Default spread constraints apply only with an owner or a Service."""
     tolerant: bool
 
     @property

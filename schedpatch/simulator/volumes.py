@@ -1,4 +1,4 @@
-"""What the volume controller and a provisioner do, so that a pod which waits for its volume gets bound."""
+"""A stand-in for the volume controller and a provisioner, so that pods that wait for a volume get bound."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ def claims_of(pod: Object) -> Iterator[str]:
 
 
 def provisioned(claim: Object, driver: str) -> Object:
-    """It can be reached from every node: only the real driver knows better."""
+    """Return a new volume for a claim. It has no node affinity, which only the real driver would know."""
     name = f"pvc-{claim['metadata']['uid']}"
     spec = {
         "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},

@@ -1,20 +1,20 @@
-"""What the controllers would make of Deployments, StatefulSets, Jobs and Pods that are yet to be created."""
+"""A stand-in for the controllers, which turns new Deployments, StatefulSets, Jobs and Pods into pods."""
 
 from collections.abc import Iterator
 
 from schedpatch.model import Finding, refusal
 from schedpatch.simulator import admission, volumes
 from schedpatch.simulator.cluster import Object, key_of, owner_reference
-from schedpatch.simulator.snapshot.objects import Objects, check_count, identify
+from schedpatch.simulator.snapshot.objects import Objects, check_count, set_uid_and_version
 from schedpatch.simulator.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
 
 TEMPLATE_HASH = "pod-template-hash"
 _HASH = "simulated"
-_OTHER_CONTROLLERS = ("CronJob", "DaemonSet")
+_UNSUPPORTED_CONTROLLERS = ("CronJob", "DaemonSet")
 
 
 def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
-    """Put the workload into the cluster. Returns the keys of its pods."""
+    """Add the workload to the cluster, and return its pods' keys and any warnings."""
     controllers = [
         (name, each) for name, kind in CONTROLLERS.items() for each in workload[kind.resource].values()
     ]
@@ -32,7 +32,7 @@ def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
 
     findings = [
         Finding("warning", "left-out", f"a {name} is not simulated", workload.source)
-        for name in _OTHER_CONTROLLERS
+        for name in _UNSUPPORTED_CONTROLLERS
         if workload.ignored[name]
     ]
     pods = list(workload["pods"].values())
@@ -40,7 +40,7 @@ def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
         pod.pop("status", None)
         findings += admission.admit_pod(pod, pod["metadata"]["namespace"], cluster)
     for name, controller in controllers:
-        owner = _owner(name, controller, cluster)
+        owner = _add_owner(name, controller, cluster)
         template, namespace = controller["spec"]["template"], controller["metadata"]["namespace"]
         findings += admission.admit_pod(template, namespace, cluster)
         pods += _pods(controller, owner, _replicas(name, controller["spec"]), cluster)
@@ -57,8 +57,8 @@ def _replicas(kind: str, spec: Object) -> int:
     return 0 if spec.get("suspend") else min(parallelism, completions)
 
 
-def _owner(kind: str, controller: Object, cluster: Objects) -> Object:
-    """A reference to what owns its pods. Default spreading looks that up, and uses its selector."""
+def _add_owner(kind: str, controller: Object, cluster: Objects) -> Object:
+    """Add the pods' owner, whose selector default spreading uses, and return a reference to it."""
     metadata, spec = dict(controller["metadata"]), controller["spec"]
     labels = spec["template"].setdefault("metadata", {}).setdefault("labels", {})
     selector = spec.get("selector") or {"matchLabels": dict(labels)}
@@ -94,7 +94,7 @@ def _add_pod(pod: Object, cluster: Objects, source: str) -> None:
         message = f"would add the pod {key_of(pod)}, which already exists"
         raise refusal("name-taken", message, where=source, remedy="Give the workload another name.")
     metadata["uid"] = ""  # It may be a copy of a pod that runs.
-    identify(metadata, "pods")
+    set_uid_and_version(metadata, "pods")
     cluster["pods"][key_of(pod)] = pod
     for volume in pod["spec"].get("volumes", ()):
         if "ephemeral" in volume:
@@ -108,10 +108,10 @@ def _add_pod(pod: Object, cluster: Objects, source: str) -> None:
 
 
 def _add_claim(claim: Object, cluster: Objects) -> None:
-    """One that exists is used as it is. A class that does not wait for the pod provisions at once."""
+    """Add a claim unless it exists, and provision its volume now if its class does not wait for a pod."""
     if key_of(claim) in cluster[volumes.CLAIMS]:
         return
-    identify(claim["metadata"], volumes.CLAIMS)
+    set_uid_and_version(claim["metadata"], volumes.CLAIMS)
     admission.admit_claim(claim, cluster)
     storage_class = cluster["storageclasses"].get(f"/{claim['spec'].get('storageClassName')}")
     volume = cluster[volumes.VOLUMES].get(f"/{claim['spec'].get('volumeName')}")

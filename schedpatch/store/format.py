@@ -1,4 +1,4 @@
-"""A revision as JSON. The model and the records are matched by field name; where they part, map them here."""
+"""Encoding a revision as JSON. Model and record fields are matched by name, so map any that differ here."""
 
 import json
 from typing import Any
@@ -17,7 +17,7 @@ class Damaged(Refused):
 
 
 def encode(revision: Revision) -> bytes:
-    record = msgspec.convert(revision, records.Revision, from_attributes=True, dec_hook=_content)
+    record = msgspec.convert(revision, records.Revision, from_attributes=True, dec_hook=_decode_content)
     fields = msgspec.to_builtins(record, enc_hook=lambda content: content.decode("utf-8", "surrogateescape"))
     data = {"format_version": FORMAT_VERSION, "checksum": _checksum(revision), **fields}
     return json.dumps(data, indent=1).encode() + b"\n"
@@ -26,11 +26,11 @@ def encode(revision: Revision) -> bytes:
 def decode(content: bytes, where: str) -> Revision:
     try:
         data = json.loads(content)
-        if (newer := data["format_version"]) > FORMAT_VERSION:
-            message = f"is in state format {newer}, and this schedpatch reads up to {FORMAT_VERSION}"
+        if (version := data["format_version"]) > FORMAT_VERSION:
+            message = f"is in state format {version}, and this schedpatch reads up to {FORMAT_VERSION}"
             remedy = "Use the newer schedpatch that wrote it."
             raise refusal("state-newer", message, where=where, remedy=remedy)
-        record = msgspec.convert(data, records.Revision, dec_hook=_content)
+        record = msgspec.convert(data, records.Revision, dec_hook=_decode_content)
         revision = msgspec.convert(record, Revision, from_attributes=True)
         if data["checksum"] == _checksum(revision):
             return revision
@@ -44,12 +44,12 @@ def damaged(where: str, problem: str = "is damaged") -> Damaged:
     return Damaged(Finding("error", "state-damaged", problem, where, remedy))
 
 
-def _content(kind: type[records.Content], value: Any) -> records.Content:
+def _decode_content(kind: type[records.Content], value: Any) -> records.Content:
     return kind(value if isinstance(value, bytes) else value.encode("utf-8", "surrogateescape"))
 
 
 def _checksum(revision: Revision) -> str:
-    """Of the file contents that an undo writes back unchecked."""
-    contents = [form for edit in revision.edits for form in (edit.before, edit.after, edit.bridge)]
+    """Return a checksum of the file contents, which an undo writes back without any other check."""
+    contents = [content for edit in revision.edits for content in (edit.before, edit.after, edit.bridge)]
     contents += [original.content for _, original in sorted(revision.state.originals.items())]
     return digest("".join(digest(content) for content in contents if content is not None).encode())

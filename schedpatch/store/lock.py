@@ -1,4 +1,4 @@
-"""One change at a time on a node. The lock is `flock` on the state folder, so it dies with its holder."""
+"""The lock that allows one change at a time on a node. As an `flock`, it is freed if its holder dies."""
 
 import contextlib
 import fcntl
@@ -19,33 +19,33 @@ BUSY = Finding(
 
 @contextlib.contextmanager
 def held(host: Host, *, patience: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
-    """`patience` lets a passing look by the agent go by."""
+    """Hold the node's lock, waiting up to `patience` seconds because the agent takes it briefly to check."""
     folder = host.path(FOLDER)
-    created = _missing(folder)
+    created = _missing_folders(folder)
     try:
         atomic.make_folders(folder, 0o700)
     except OSError as error:
         if not (may_use_fallback and created):
-            raise _unusable(error) from error
+            raise _unwritable(error) from error
         # Nobody else can lock a folder that cannot be made.
         folder = host.path(FALLBACK_DIR)
-        created += _missing(folder)
+        created += _missing_folders(folder)
     deadline = time.monotonic() + patience
-    while (descriptor := _acquire(folder)) is None:
+    while (descriptor := _try_lock(folder)) is None:
         if time.monotonic() >= deadline:
             raise NotYet(BUSY)
         time.sleep(0.05)
     try:
         yield
     finally:
-        # A run that recorded nothing leaves nothing.
+        # Remove the folders that were made for the lock, if they are still empty.
         for path in created:
             with contextlib.suppress(OSError):
                 path.rmdir()
         os.close(descriptor)
 
 
-def _missing(folder: Path) -> list[Path]:
+def _missing_folders(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 
@@ -61,14 +61,14 @@ def is_held(host: Host) -> bool:
     return False
 
 
-def _acquire(folder: Path) -> int | None:
+def _try_lock(folder: Path) -> int | None:
     try:
         atomic.make_folders(folder, 0o700)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise _unusable(error) from error
+        raise _unwritable(error) from error
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(descriptor), folder.stat()):  # The last holder may have removed it.
@@ -77,12 +77,12 @@ def _acquire(folder: Path) -> int | None:
         pass
     except OSError as error:
         os.close(descriptor)
-        raise _unusable(error) from error
+        raise _unwritable(error) from error
     os.close(descriptor)
     return None
 
 
-def _unusable(error: OSError) -> Refused:
+def _unwritable(error: OSError) -> Refused:
     denied = isinstance(error, PermissionError) and os.geteuid() != 0
     remedy = USE_SUDO if denied else "Make it a writable local folder, with space free."
     return refusal("state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy)

@@ -1,4 +1,4 @@
-"""State format 1. A field here is released: it may gain optional siblings, but never changes or goes."""
+"""State format 1. These fields are released: optional ones may be added, but none changed or removed."""
 
 from typing import Any, Literal
 

@@ -16,7 +16,7 @@ from schedpatch.store.format import Damaged
 FOLDER = "/var/lib/schedpatch"
 REVISIONS = f"{FOLDER}/revisions"
 FALLBACK_DIR = "/run/schedpatch"
-"""Where a way back is recorded while `FOLDER` is full or read-only."""
+"""Where a rollback or uninstall is recorded while `FOLDER` is full or read-only."""
 FALLBACK_REVISIONS = f"{FALLBACK_DIR}/revisions"
 RECORD = "revision.json"
 KEPT_REVISIONS = 20
@@ -28,7 +28,7 @@ class Store:
         self._host, self._skip_damaged, self._may_use_fallback = host, skip_damaged, may_use_fallback
 
     def numbers(self) -> list[int]:
-        """Newest first."""
+        """Return the revision numbers, newest first."""
         return sorted({*self._numbers_in(REVISIONS), *self.in_fallback_dir()}, reverse=True)
 
     def in_fallback_dir(self) -> list[int]:
@@ -56,7 +56,7 @@ class Store:
         return revision
 
     def newest_first(self) -> Iterator[Revision]:
-        """Damage to a revision older than the current one hides only that revision."""
+        """Yield the revisions. A damaged one is skipped if it is older than the current one."""
         past_current = False
         for number in self.numbers():
             try:
@@ -79,7 +79,7 @@ class Store:
         return newest if newest and newest.outcome == "pending" else None
 
     def has_damage(self) -> bool:
-        """Whether damage is being skipped that hides the current state."""
+        """Return whether `skip_damaged` is skipping a revision that the current state depends on."""
         try:
             if self._skip_damaged:
                 Store(self._host).state()
@@ -88,12 +88,12 @@ class Store:
         return False
 
     def new(self, command: str, input: str, state: State) -> Revision:
-        """The next revision, pending and with no edits yet."""
+        """Return the next revision, pending and with no edits yet."""
         now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         return Revision(max(self.numbers(), default=0) + 1, now, command, "pending", state, (), False, input)
 
     def begin(self, revision: Revision, extras: dict[str, bytes]) -> None:
-        """Journal a change, with plain copies of what it replaces."""
+        """Write a pending revision, with plain backup copies of the files that it replaces."""
         backups = {f"backup{edit.path}": edit.before for edit in revision.edits if edit.before is not None}
         files = backups | extras | {RECORD: revision_format.encode(revision)}
         try:
@@ -107,40 +107,40 @@ class Store:
         """Record the outcome. For a change that is kept, this one rename is the commit."""
         content = revision_format.encode(revision)
         try:
-            self._record(self.folder_of(revision.number), content)
+            self._write_record(self.folder_of(revision.number), content)
         except OSError:
             if not self._may_use_fallback or revision.number in self.in_fallback_dir() or not self.pending():
                 raise
             self._create(FALLBACK_DIR, revision.number, {RECORD: content})
 
     def move_from_fallback_dir(self) -> None:
-        """Move what was spilled to its place, if that can be written now. The lock must be held."""
+        """Move revisions back to `FOLDER` if it is writable again. The caller must hold the lock."""
         with contextlib.suppress(OSError):
             for number in sorted(self.in_fallback_dir()):
-                spilled = self._host.path(f"{FALLBACK_REVISIONS}/{number}")
+                source = self._host.path(f"{FALLBACK_REVISIONS}/{number}")
                 if number in self._numbers_in(REVISIONS):
-                    self._record(f"{REVISIONS}/{number}", (spilled / RECORD).read_bytes())
+                    self._write_record(f"{REVISIONS}/{number}", (source / RECORD).read_bytes())
                 else:
-                    files = filter(Path.is_file, spilled.rglob("*"))
-                    contents = {str(file.relative_to(spilled)): file.read_bytes() for file in files}
+                    files = filter(Path.is_file, source.rglob("*"))
+                    contents = {str(file.relative_to(source)): file.read_bytes() for file in files}
                     self._create(FOLDER, number, contents)
-                _discard(spilled)
+                _discard(source)
             for folder in (FALLBACK_REVISIONS, FALLBACK_DIR):
                 self._host.path(folder).rmdir()
 
-    def _record(self, folder: str, content: bytes) -> None:
+    def _write_record(self, folder: str, content: bytes) -> None:
         record = self._host.path(f"{folder}/{RECORD}")
         atomic.make_folders(record.parent, 0o700)
         atomic.write(record, content, mode=0o600)
 
-    def _create(self, home: str, number: int, files: dict[str, bytes]) -> None:
-        """A revision appears whole or not at all."""
-        final = self._host.path(f"{home}/revisions/{number}")
+    def _create(self, state_dir: str, number: int, files: dict[str, bytes]) -> None:
+        """Create a revision's folder atomically."""
+        final = self._host.path(f"{state_dir}/revisions/{number}")
         staged = atomic.staging_path(final)
         try:
             shutil.rmtree(staged, ignore_errors=True)
-            atomic.make_folders(self._host.path(home), 0o700)
-            self._host.path(home).chmod(0o700)  # A package or the kubelet may have made it.
+            atomic.make_folders(self._host.path(state_dir), 0o700)
+            self._host.path(state_dir).chmod(0o700)  # A package or the kubelet may have made it.
             atomic.make_folders(final.parent, 0o700)
             for name, content in files.items():
                 for folder in reversed(Path(name).parents):
@@ -157,12 +157,12 @@ class Store:
             raise
 
     def prune(self) -> None:
-        """The current revision holds all that `uninstall` needs; `rollback`'s default stays too."""
+        """Delete old revisions, except the current one and the default target of `rollback`."""
         try:
             surplus = self.numbers()[KEPT_REVISIONS:]
             kept = list(self.kept()) if surplus else []
         except Refused:
-            return  # What is needed cannot be told, and the change that was just made must stand.
+            return  # It is unclear which are needed, and pruning must not fail the change.
         earlier = [each for each in kept if not each.state.has_same_patches(kept[0].state)]
         needed = [revision.number for revision in (*kept[:1], *earlier[:1])]
         for number in surplus:
@@ -172,7 +172,7 @@ class Store:
 
 def _discard(folder: Path) -> None:
     # Renamed first, so that a crash cannot leave half a revision under a number.
-    doomed = folder.with_name(".discarded")
-    shutil.rmtree(doomed, ignore_errors=True)
-    folder.rename(doomed)
-    shutil.rmtree(doomed, ignore_errors=True)
+    renamed = folder.with_name(".discarded")
+    shutil.rmtree(renamed, ignore_errors=True)
+    folder.rename(renamed)
+    shutil.rmtree(renamed, ignore_errors=True)

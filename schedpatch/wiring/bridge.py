@@ -1,7 +1,7 @@
-"""Wiring that suits both the old config and the new, for the moment in which one replaces the other.
+"""Bridges: temporary manifests or units that suit both the old config and the new one.
 
-A config that names a new file or plugin needs its mount or image first, and the old one needs its own
-until it is gone.
+A config that names a new file or plugin needs its mount or image first, and the old config needs its own
+until it is replaced.
 """
 
 from dataclasses import replace
@@ -15,8 +15,8 @@ from schedpatch.wiring.protocol import Wiring
 def bridged(
     wiring: Wiring, edits: tuple[Edit, ...], old: LaunchRequirements, new: LaunchRequirements
 ) -> tuple[Edit, ...]:
-    """`edits`, which take the wiring from `old` to `new`, each with its bridge if one is needed."""
-    if _provisions(old) == _provisions(new):
+    """Return `edits`, each with a bridge if the move from `old` to `new` needs one."""
+    if _config_dependencies(old) == _config_dependencies(new):
         return edits
     gates = flags.join_gates(*(needs.flags.get("feature-gates") or "" for needs in (old, new)))
     old_image = old.image if old.image and same_image(old.image.ref, wiring.node.image) else None
@@ -29,11 +29,11 @@ def bridged(
         image=new.image or old_image,
     )
     try:
-        forms = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}
-    except Refused:  # What the old config needed can no longer be had, so there is nothing to span.
+        bridges = {edit.path: edit.after for edit in wiring.rewire(both, config_changed=True).edits}
+    except Refused:  # What the old config needed is gone, so a bridge would not help.
         return edits
-    return tuple(replace(edit, bridge=forms.get(edit.path, edit.before)) for edit in edits)
+    return tuple(replace(edit, bridge=bridges.get(edit.path, edit.before)) for edit in edits)
 
 
-def _provisions(needs: LaunchRequirements) -> object:
+def _config_dependencies(needs: LaunchRequirements) -> object:
     return needs.files, needs.mounts, needs.image, needs.flags.get("feature-gates")

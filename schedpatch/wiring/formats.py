@@ -1,4 +1,4 @@
-"""What the distros' own `render` formats share."""
+"""Helpers for the `render` formats of the distros."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,17 +9,17 @@ from schedpatch.wiring.staticpod.pod import is_within
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 Format = Callable[[Target, Sequence[Patch]], tuple[str, Rendering]]
-"""Text for a distro's own settings, and the rendering inside it."""
+"""A function that returns the text for a distro's own settings, and the rendering inside that text."""
 
 
 def flags_of(rendering: Rendering) -> dict[str, str]:
     return {name: value for name, value in rendering.needs.flags.items() if value is not None}
 
 
-def config_of(rendering: Rendering, form: str) -> dict[str, Any]:
-    """The config as data, for a format that has room for one file only."""
+def config_of(rendering: Rendering, format_name: str) -> dict[str, Any]:
+    """Return the config as data. Refuse if it needs a Policy file, since the format has room for one file."""
     if POLICY_FILE in rendering.files:
-        message = f"this version needs a Policy file, which the {form} format has no place for"
+        message = f"this version needs a Policy file, which the {format_name} format has no place for"
         raise unsupported(message, "Use the apply command on the nodes.")
     return data_of(rendering, CONFIG_FILE)
 
@@ -37,7 +37,7 @@ def require_expressible(
     files_under: str | None = None,
     instead: str = "",
 ) -> None:
-    """Refuse, rather than drop, what a patch needs and the format cannot say."""
+    """Refuse a rendering that needs something the format cannot express, rather than drop it silently."""
     needs = rendering.needs
     unmountable = [path for path in needs.files if not (files_under and is_within(path, files_under))]
     lacking = [

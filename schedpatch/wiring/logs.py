@@ -18,15 +18,15 @@ TAIL_BYTES = 256 * 1024
 MAX_ERROR_LENGTH = 1000
 
 _CRI_RECORD = re.compile(r"\S+ (?:stdout|stderr) ([FP])\S*(?: (.*))?")
-_STAMP = re.compile(r'(?:^|"time":")(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.\d+)?(Z|[-+]\d\d:\d\d)')
+_TIMESTAMP = re.compile(r'(?:^|"time":")(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.\d+)?(Z|[-+]\d\d:\d\d)')
 _FATAL = re.compile(r'"command failed"|\bError: |^F\d{4} |^panic: |scheduler exited|level=fatal')
 _EXITED = re.compile(r'scheduler exited: (?!exit status|<nil>)(.+?)(?:\\")?"?$')
-_ORDERLY = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
+_CLEAN_STOP = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
 
 
 def tail(path: Path, start: int = 0) -> str:
-    """The end of a file, from no earlier than `start`."""
+    """Return the end of a file, from no earlier than the offset `start`."""
     try:
         with path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
@@ -37,7 +37,7 @@ def tail(path: Path, start: int = 0) -> str:
 
 
 def container_lines(text: str, since: float = 0) -> list[str]:
-    """What a container printed, from the CRI's or Docker's records of it."""
+    """Return the lines that a container printed, from a CRI or Docker log file."""
     printed = []
     for record in text.split("\n"):
         if since and _time_of(record) < since:
@@ -70,7 +70,7 @@ def recent(lines: Sequence[str], seconds: float, now: float, zone: tzinfo) -> li
 
 
 def _time_of(record: str) -> float:
-    stamp = _STAMP.search(record)
+    stamp = _TIMESTAMP.search(record)
     try:
         return datetime.strptime(stamp[1] + stamp[2], "%Y-%m-%dT%H:%M:%S%z").timestamp() if stamp else 0
     except ValueError:
@@ -78,16 +78,16 @@ def _time_of(record: str) -> float:
 
 
 def ends_fatally(lines: Sequence[str]) -> bool:
-    """Losing the lease is how an old scheduler ends every orderly stop."""
-    return any(_FATAL.search(line) and not _ORDERLY.search(line) for line in lines)
+    """Return whether a log has a fatal error. A lost lease is none: old schedulers log it at every stop."""
+    return any(_FATAL.search(line) and not _CLEAN_STOP.search(line) for line in lines)
 
 
 def last_error(lines: Sequence[str]) -> str | None:
-    """The last fatal message, or failing that the last line."""
+    """Return the last fatal message, or else the last line."""
     lines = [line.strip() for line in lines if line.strip()]
     if not lines:
         return None
-    # A server's log holds other components' errors too, so its word on the scheduler comes first.
+    # A server's log holds other components' errors too, so prefer its "scheduler exited" line.
     if reasons := [match[1] for line in lines if (match := _EXITED.search(line))]:
         return re.sub(r"\\+(.)", r"\1", reasons[-1])[:MAX_ERROR_LENGTH]
     fatal = [index for index, line in enumerate(lines) if _FATAL.search(line)]

@@ -26,15 +26,15 @@ from schedpatch.wiring.steps import Step
 
 
 class Restart(Protocol):
-    """The steps that make some edits and restart the scheduler, and what came of them."""
+    """The steps that make some edits and restart the scheduler, and their outcome."""
 
     steps: list[Step]
 
     def instance(self) -> Instance | None:
-        """The new scheduler process, once there is one."""
+        """Return the new scheduler process, once there is one."""
 
     def crash(self) -> str | None:
-        """The scheduler's own error, if it started and died."""
+        """Return the scheduler's own error, if it started and died."""
 
 
 @dataclass(frozen=True)
@@ -55,71 +55,74 @@ class Standby(Restart, Protocol):
     def log(self) -> list[str]: ...
 
     def end(self) -> Callable[[Deadline], None]:
-        """Asked before its manifest is removed. Returns a wait for nothing more to be started from that."""
+        """Return a function that waits until the pod is gone. Call this before removing its manifest."""
 
 
 class NoStandby(Exception):
-    """There can be none, for this reason."""
+    """A standby cannot be started. The message says why."""
 
 
 class Observer(Protocol):
     def instance(self) -> Instance | None: ...
 
-    def runs_as_written(self, instance: Instance) -> bool: ...
+    def runs_as_written(self, instance: Instance) -> bool:
+        """Return whether the process has the flags that its manifest or unit has now."""
 
     def log(self, seconds: float | None = None) -> list[str]:
-        """The end of the current run's log, or of the last run's; or only its last `seconds`."""
+        """Return the end of the latest run's log, or only its last `seconds`."""
 
 
 class Restarter(Protocol):
     def why_cannot_restart(self) -> Finding | None:
-        """Why nothing could be restarted now, if that is so."""
+        """Return the reason why a restart is impossible now, or None."""
 
     def with_restart_edits(self, edits: Sequence[Edit]) -> Sequence[Edit]:
-        """`edits` with every other file and interim form that a restart, or its undo, would write."""
+        """Return `edits` with every other file and interim content that a restart or its undo writes."""
 
     def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = ...) -> Restart:
-        """`on_exit` is called as soon as the old process is seen to have gone."""
+        """Plan a restart. Its steps call `on_exit` as soon as the old process has gone."""
 
 
 class StandbySource(Protocol):
     def launch(self) -> Launch | None:
-        """The real scheduler's, if it is a pod."""
+        """Return what the real scheduler is started with, if it is a pod."""
 
     def standby(self, edits: Sequence[Edit]) -> Standby:
-        """One that runs the scheduler as `edits` will leave it. Raises `NoStandby`."""
+        """Plan a standby that runs the scheduler as `edits` will leave it, or raise `NoStandby`."""
 
     def left_standby(self) -> Standby | None:
-        """One whose manifest is there already."""
+        """Return the standby that an earlier run left behind, if any."""
 
 
 @dataclass(frozen=True)
 class Traits:
+    """How long a supervisor's restarts take, what they affect, and its commands."""
+
     timeout: float
     settle_seconds: float
     log_command: str
     restarts_api_server: bool = False
     restart_command: tuple[str, ...] = ()
-    """For a person or a timer to run, where writing the files is not enough."""
+    """The command that a person or the undo timer runs, where writing the files does not cause a restart."""
 
 
 class Supervisor(Observer, Restarter, StandbySource, Protocol):
-    """Whatever keeps the scheduler running."""
+    """What keeps the scheduler running: the kubelet, systemd or OpenRC."""
 
     supervision: Supervision
     traits: Traits
     restarts: str
-    """What a restart takes down, in words."""
+    """What a restart takes down, as a phrase for messages."""
 
 
 class Program(Protocol):
     """The executable that a restart would run."""
 
     def binary(self) -> str | None:
-        """The running scheduler's, if it has one to itself."""
+        """Return the running scheduler's executable, unless it is part of a larger program."""
 
     def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
-        """Have it at hand, from another `image` if one is given, or say what is in the way."""
+        """Check that a restart would run the right program, and pull `image` first if `pull` is set."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ class Rewiring:
 
 
 class Wiring(Protocol):
-    """A node's files as they stood when it was opened."""
+    """How one node passes a config to its scheduler. It reflects the files as they were when it was made."""
 
     host: Host
     node: Node
@@ -140,22 +143,22 @@ class Wiring(Protocol):
     program: Program
 
     def host_path(self, path: str) -> str | None:
-        """The node's path for one that the scheduler uses, or None if it cannot see that path."""
+        """Return the node's path for a path that the scheduler uses, or None if that is not mounted."""
         return path
 
     def faults(self) -> list[Finding]:
-        """What is wrong with the wiring as it stands."""
+        """Return the problems in the node's current manifest, unit or settings."""
 
     def regenerator(self) -> str | None:
-        """A service that is about to write the wiring afresh, from settings that it has read already."""
+        """Return the name of a service that is starting, and is about to rewrite the manifest."""
         return None
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
-        """The edits that meet `needs`, or with None, that take schedpatch out."""
+        """Return the edits that meet `needs`, or that remove schedpatch if it is None."""
 
 
 def on_host(wiring: Wiring, path: str) -> str:
-    """A file that was never mounted is still the one that was meant."""
+    """Return the node's path for a scheduler's path. If it is not mounted, assume the same path."""
     return wiring.host_path(path) or path
 
 
@@ -167,9 +170,9 @@ class Hints:
     method: str | None = None
     displaced: Displaced = field(default_factory=Displaced)
     starting: bool = False
-    """The server is about to start, so its binary outranks the files that it will regenerate."""
+    """The server is about to start, so take the version from its binary and not from its old manifest."""
     lenient: bool = False
-    """Do without the kubelet's settings, and without the manifest's layout, if need be."""
+    """Carry on if the kubelet's settings are unreadable, or the manifest's formatting cannot be kept."""
 
 
 def version_evidence(version: KubeVersion | None, hints: Hints, source: str) -> list[str]:
@@ -184,11 +187,11 @@ class Detection:
     evidence: tuple[str, ...]
     running: bool
     wire: Callable[[Hints], Wiring] | Finding
-    """How to open it, or why it cannot be patched."""
+    """A function that opens the node's wiring, or the reason why the node cannot be patched."""
     weak_evidence: bool = False
-    """Signs that any node may carry, which count only when there are no others."""
+    """Any node might have these signs, so they count only if no other distro is detected."""
     secondary: bool = False
-    """Beside another distro, this would be a second scheduler."""
+    """If another distro is detected too, this is only a second scheduler."""
 
 
 def not_control_plane(what: str) -> Finding:
@@ -220,7 +223,7 @@ def no_cluster_dns(reason: str) -> Refused:
 
 
 def require_no_pod(needs: LaunchRequirements, program: str) -> None:
-    """For a scheduler that runs on the node itself."""
+    """Refuse the requirements that only a pod can meet, for a scheduler that is a host process."""
     if needs.image:
         message = f"{program} runs the scheduler as a host process, so it has no image to replace"
         remedy = "Run that image as a second scheduler in a Deployment."
@@ -238,5 +241,5 @@ class Distro:
     names: tuple[str, ...]
     detect: Callable[[Host], Detection | None]
     target: Callable[[KubeVersion], Target] | None = None
-    """A stock node of this distro, to render for without one."""
+    """Returns a stock node of this distro, for rendering without a real node."""
     formats: Mapping[str, Format] = field(default_factory=dict)

@@ -12,20 +12,20 @@ RELOAD_UNITS = ("systemctl", "daemon-reload")
 
 @dataclass(frozen=True)
 class Write:
-    """Give the edit's file this content. None removes it."""
+    """A step that writes `content` to the edit's file, or removes the file if it is None."""
 
     edit: Edit
     content: bytes | None
 
     @property
     def name(self) -> str:
-        form = "" if self.content == self.edit.after else " in an interim form"
-        return f"{'remove' if self.content is None else 'write'} {self.edit.path}{form}"
+        suffix = "" if self.content == self.edit.after else " in an interim form"
+        return f"{'remove' if self.content is None else 'write'} {self.edit.path}{suffix}"
 
 
 @dataclass(frozen=True)
 class Action:
-    """Anything that is not a write. It needs no undoing: the restart that follows an undo supersedes it."""
+    """A step that writes no file. It needs no undo, since an undo ends with a restart of its own."""
 
     name: str
     run: Callable[[Deadline], object]
@@ -35,18 +35,18 @@ Step = Write | Action
 
 
 def in_order(edits: Sequence[Edit]) -> list[Edit]:
-    """A config goes in ahead of what names it. One that is to go is left until nothing does."""
+    """Order edits so that a config is written before what names it. Removals of a config are left out."""
     return sorted((edit for edit in edits if not edit.retires_config), key=lambda edit: not edit.is_config)
 
 
 def writes(edits: Sequence[Edit]) -> list[Step]:
-    """The scheduler may start between any two of these, so bridges come first."""
+    """Return the writes for `edits`. Bridges come first, since the scheduler may start between any two."""
     bridges = [Write(edit, edit.bridge) for edit in edits if edit.bridge]
     return [*bridges, *(Write(edit, edit.after) for edit in in_order(edits))]
 
 
 def reverse(edits: Sequence[Edit]) -> list[Edit]:
-    """Last first, so that wiring which moved between two files is never in neither."""
+    """Return the undo of `edits`, last first, so that a flag that moved between files is never missing."""
     return [replace(edit, before=edit.after, after=edit.before) for edit in reversed(edits)]
 
 

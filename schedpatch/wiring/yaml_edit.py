@@ -22,7 +22,7 @@ from schedpatch.model import Refused, refusal
 
 @dataclass
 class _Span:
-    """Where a value is. A mapping's children alternate between key and value."""
+    """A value's position in the text. A mapping's children alternate between key and value."""
 
     start: int
     end: int
@@ -47,7 +47,7 @@ class _Splice(NamedTuple):
 
 
 def read(content: bytes, path: str) -> Any:
-    """The file's data, for the caller to keep or change."""
+    """Return a copy of the file's data, which the caller may change."""
     return copy.deepcopy(_parsed(content, path))
 
 
@@ -58,7 +58,7 @@ def _parsed(content: bytes, path: str) -> Any:
 
 
 def rewrite(content: bytes, path: str, data: Any) -> bytes:
-    """`content`, changed as little as possible so that it reads as `data`."""
+    """Return `content`, changed as little as possible so that it parses to `data`."""
     old = _parsed(content, path)
     if old == data:
         return content
@@ -128,7 +128,7 @@ class _Editor:
 
     def _replacement(self, span: _Span, new: Any) -> _Splice:
         if span.kind != "scalar" and not span.flow:
-            opener = max(self._previous(span.start, indicator) for indicator in ":-")
+            opener = max(self._find_before(span.start, indicator) for indicator in ":-")
             return _Splice(opener + 1, span.end, " " + json.dumps(new))
         text = json.dumps(new)
         if isinstance(new, str) and new.isprintable():
@@ -162,7 +162,7 @@ class _Editor:
             removed.update(range(old_start + shared, old_end))
             added.setdefault(old_end, []).extend([item] for item in new[new_start + shared : new_end])
         entries = [
-            _Entry(item.start if span.flow else self._previous(item.start, "-"), item.end)
+            _Entry(item.start if span.flow else self._find_before(item.start, "-"), item.end)
             for item in span.children
         ]
         yield from self._resize(span, entries, removed, added)
@@ -170,36 +170,36 @@ class _Editor:
     def _resize(
         self, span: _Span, entries: list[_Entry], removed: set[int], added: dict[int, list[Any]]
     ) -> Iterator[_Splice]:
-        """Drop entries, and put one-entry collections in before the entry at each index."""
+        """Remove the entries at the indexes `removed`, and insert the items of `added` before each index."""
         if span.flow:
             yield from self._resize_flow(entries, removed, added)
             return
-        lead = self._text[self._line_start(entries[0].start) : entries[0].start]
-        indent = " " * len(lead)
+        prefix = self._text[self._line_start(entries[0].start) : entries[0].start]
+        indent = " " * len(prefix)
 
         def lines_for(items: list[Any]) -> str:
             lines = "".join(map(documents.dump, items)).splitlines()
             return "".join(indent + line + self._newline for line in lines)
 
-        settled = -1
-        if lead.strip():  # A parent's dash shares the first line, and passes to whatever now comes first.
-            settled = min(set(range(len(entries))) - removed, default=len(entries))
-            head = "".join(lines_for(items) for index, items in sorted(added.items()) if index <= settled)
-            if settled < len(entries):
-                yield _Splice(entries[0].start, entries[settled].start, (head + indent)[len(indent) :])
+        first_kept = -1
+        if prefix.strip():  # A parent's dash shares the first line, and passes to whatever now comes first.
+            first_kept = min(set(range(len(entries))) - removed, default=len(entries))
+            head = "".join(lines_for(items) for index, items in sorted(added.items()) if index <= first_kept)
+            if first_kept < len(entries):
+                yield _Splice(entries[0].start, entries[first_kept].start, (head + indent)[len(indent) :])
             else:
                 yield _Splice(entries[0].start, self._line_end(entries[-1].end), head[len(indent) :])
-        for index in (each for each in added if each > settled):
+        for index in (each for each in added if each > first_kept):
             position = self._line_end(entries[index - 1].end) if index else self._line_start(entries[0].start)
             yield _Splice(position, position, lines_for(added[index]))
-        for start, end in (entries[each] for each in removed if each > settled):
+        for start, end in (entries[each] for each in removed if each > first_kept):
             yield _Splice(self._line_start(start), self._line_end(end), "")
 
     def _resize_flow(
         self, entries: list[_Entry], removed: set[int], added: dict[int, list[Any]]
     ) -> Iterator[_Splice]:
-        lead = self._text[self._line_start(entries[0].start) : entries[0].start]
-        separator = ", " if lead.strip() else "," + self._newline + lead
+        prefix = self._text[self._line_start(entries[0].start) : entries[0].start]
+        separator = ", " if prefix.strip() else "," + self._newline + prefix
         first_kept = min(set(range(len(entries))) - removed, default=len(entries))
         for index, items in added.items():
             texts = [json.dumps(item)[1:-1] for item in items]
@@ -218,8 +218,8 @@ class _Editor:
                 end = entries[index + 1].start if index + 1 < len(entries) else entries[index].end
                 yield _Splice(entries[index].start, end, "")
 
-    def _previous(self, position: int, indicator: str) -> int:
-        """The last `indicator` before `position` that is not in a comment."""
+    def _find_before(self, position: int, indicator: str) -> int:
+        """Return the index of the last `indicator` before `position` that is not in a comment."""
         while position > 0:
             start = self._line_start(position)
             found = self._text[start:position].partition("#")[0].rfind(indicator)

@@ -1,4 +1,4 @@
-"""Objects from a file of JSON or YAML, as kubectl prints them and as shells save them."""
+"""Reading objects from kubectl's JSON or YAML output, in any encoding that a shell may save it in."""
 
 import codecs
 import contextlib
@@ -18,7 +18,7 @@ from schedpatch.simulator.snapshot import yaml_stream
 from schedpatch.simulator.snapshot.objects import Objects, malformed
 from schedpatch.simulator.snapshot.shapes import Kind
 
-MOST_BYTES = 4 * 2**30
+MAX_BYTES = 4 * 2**30
 STDIN = "-"
 _CHUNK_BYTES = 2**20
 _JSON = re.compile(rb'\s*(?:\[|\{\s*["}])')
@@ -53,7 +53,7 @@ def _as_utf8(path: str, name: str) -> bytearray:
         raise refusal("unreadable", "nothing is piped in", where=name, remedy="Pipe a file in, or name it.")
     text, size = bytearray(), 0
     try:
-        if path != STDIN and Path(path).stat().st_size > MOST_BYTES:
+        if path != STDIN and Path(path).stat().st_size > MAX_BYTES:
             raise _too_large(name)
         with (
             trace.timed("read", path=path),
@@ -62,7 +62,7 @@ def _as_utf8(path: str, name: str) -> bytearray:
             chunk = file.read(_CHUNK_BYTES)
             decoder = codecs.getincrementaldecoder(encoding_of(chunk))()
             while chunk:
-                if (size := size + len(chunk)) > MOST_BYTES:
+                if (size := size + len(chunk)) > MAX_BYTES:
                     raise _too_large(name)
                 if "\0" in (decoded := decoder.decode(chunk)):
                     raise UnicodeError
@@ -77,6 +77,6 @@ def _as_utf8(path: str, name: str) -> bytearray:
 
 
 def _too_large(name: str) -> Refused:
-    message = f"is larger than {MOST_BYTES // 2**30} GiB, the most that is read"
+    message = f"is larger than {MAX_BYTES // 2**30} GiB, the most that is read"
     remedy = "Leave out other kinds, or compact it with `jq -c`."
     return refusal("too-large", message, where=name, remedy=remedy)

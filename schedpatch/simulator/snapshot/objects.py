@@ -1,4 +1,4 @@
-"""Checked objects by resource and key, from the JSON of single objects and of lists."""
+"""Validating Kubernetes objects and lists from JSON, and indexing them by resource and key."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ from schedpatch.simulator import resources
 from schedpatch.simulator.cluster import Object, key_of
 from schedpatch.simulator.snapshot.shapes import Controller, Kind
 
-MOST = {"nodes": 10_000, "pods": 300_000}
+MAX_COUNTS = {"nodes": 10_000, "pods": 300_000}
 """Twice what Kubernetes supports."""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]*")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -30,16 +30,16 @@ class _Header(msgspec.Struct, rename="camel"):
 class Objects:
     def __init__(self, source: str, kinds: Mapping[str, Kind]) -> None:
         self.source, self._kinds = source, kinds
-        self._by_letters = {_letters(name): name for name in kinds}
+        self._by_normalized_name = {_normalized(name): name for name in kinds}
         self.by_resource: dict[str, dict[str, Object]] = defaultdict(dict)
         self.ignored: Counter[str] = Counter()
-        """How many there were of each other kind."""
+        """The number of objects of each kind that was not read."""
 
     def __getitem__(self, resource: str) -> dict[str, Object]:
         return self.by_resource[resource]
 
     def add(self, document: bytes | msgspec.Raw) -> None:
-        """Raises `Refused`, or `msgspec.DecodeError` if it is not JSON."""
+        """Add a JSON object or list. Raises `Refused`, or `msgspec.DecodeError` if it is not JSON."""
         try:
             found = list(self._flattened(document, _Header()))
         except msgspec.ValidationError as error:
@@ -48,21 +48,21 @@ class Objects:
             check_count(resource, count, self.source)
         for name, kind, raw in found:
             try:
-                item = _completed(_decoded(raw, kind), kind, len(self[kind.resource]))
+                item = _validated(_decoded(raw, kind), kind, len(self[kind.resource]))
             except ValueError as error:
                 raise malformed(f"{_describe(name, raw)} is not valid: {error}", self.source) from None
             self[kind.resource][key_of(item)] = item
             check_count(kind.resource, len(self[kind.resource]), self.source)
 
-    def _flattened(self, raw: bytes | msgspec.Raw, within: _Header) -> Iterator[tuple[str, Kind, Any]]:
+    def _flattened(self, raw: bytes | msgspec.Raw, parent: _Header) -> Iterator[tuple[str, Kind, Any]]:
         header = msgspec.json.decode(raw, type=_Header | list[msgspec.Raw])
         if isinstance(header, list):
             for item in header:
-                yield from self._flattened(item, within)
+                yield from self._flattened(item, parent)
             return
         # The items of a typed list, such as a NodeList, do not say what they are.
-        name = header.kind or within.kind.removesuffix("List")
-        api_version = header.api_version or (within.api_version if within.kind != "List" else "")
+        name = header.kind or parent.kind.removesuffix("List")
+        api_version = header.api_version or (parent.api_version if parent.kind != "List" else "")
         kind = self._kinds.get(name)
         if not name:
             raise malformed("holds an object with no kind; it may have been cut short", self.source)
@@ -71,7 +71,7 @@ class Objects:
                 yield from self._flattened(item, header)
         elif kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
             yield name, kind, raw
-        elif not kind and (meant := self._by_letters.get(_letters(name))):
+        elif not kind and (meant := self._by_normalized_name.get(_normalized(name))):
             raise malformed(f"has the kind {quote(name)}, which must be written {meant}", self.source)
         else:
             self.ignored[name] += 1
@@ -83,19 +83,19 @@ def malformed(message: str, where: str) -> Refused:
 
 
 def check_count(resource: str, count: int, where: str) -> None:
-    if count > MOST.get(resource, count):
-        message = f"has more than {MOST[resource]:,} {resource}, the most that can be simulated"
+    if count > MAX_COUNTS.get(resource, count):
+        message = f"has more than {MAX_COUNTS[resource]:,} {resource}, the most that can be simulated"
         raise refusal("too-large", message, where=where, remedy="Simulate a part, such as one node pool.")
 
 
-def identify(metadata: Object, resource: str) -> None:
-    """The scheduler's caches go by uid, and compare versions as numbers."""
+def set_uid_and_version(metadata: Object, resource: str) -> None:
+    """Give an object a uid and a numeric resourceVersion, which the scheduler's caches need."""
     metadata["resourceVersion"] = "1"
     if not metadata.get("uid"):
         metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{resource}/{key_of({'metadata': metadata})}"))
 
 
-def _letters(kind: str) -> str:
+def _normalized(kind: str) -> str:
     return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", kind).lower())
 
 
@@ -112,7 +112,7 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def _completed(item: Object, kind: Kind, index: int) -> Object:
+def _validated(item: Object, kind: Kind, index: int) -> Object:
     metadata = item["metadata"]
     if "name" not in metadata:
         if "generateName" not in metadata:
@@ -124,7 +124,7 @@ def _completed(item: Object, kind: Kind, index: int) -> Object:
         if not _NAME.fullmatch(name):
             raise ValueError(f"{quote(name)} is not a Kubernetes name")
     metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
-    identify(metadata, kind.resource)
+    set_uid_and_version(metadata, kind.resource)
     if kind.resource == "nodes":
         status = item.setdefault("status", {})
         status.setdefault("allocatable", status.get("capacity", {}))
@@ -145,8 +145,8 @@ def _quantities_in(item: Object, kind: Kind) -> Iterator[Object]:
         yield item.get("overhead", {}).get("podFixed", {})
     elif kind.resource == "pods" or (kind.shape is Controller and (spec := spec["template"]["spec"])):
         yield spec.get("overhead", {})
-        for holder in (spec, *spec["containers"], *spec.get("initContainers", ())):
-            yield from holder.get("resources", {}).values()
+        for container_or_spec in (spec, *spec["containers"], *spec.get("initContainers", ())):
+            yield from container_or_spec.get("resources", {}).values()
 
 
 def _describe(kind: str, raw: msgspec.Raw) -> str:

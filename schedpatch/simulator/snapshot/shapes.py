@@ -1,4 +1,4 @@
-"""The kinds that bear on scheduling, and the fields of each that do. Decoding drops every other field."""
+"""The kinds and fields that affect scheduling. Decoding drops every other field."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -10,7 +10,7 @@ Count = Annotated[int, Meta(ge=0)]
 Labels = dict[str, str]
 Quantities = dict[str, str | int | float]
 Opaque = dict[str, Any]
-"""Only the scheduler looks inside."""
+"""A value that is passed to the scheduler unchecked."""
 
 
 class Owner(TypedDict, total=False):
@@ -33,7 +33,7 @@ class Metadata(TypedDict, total=False):
     deletionTimestamp: str
 
 
-class Item(TypedDict):
+class BaseObject(TypedDict):
     metadata: Metadata
 
 
@@ -95,7 +95,7 @@ class Affinity(TypedDict, total=False):
 
 
 class Taint(TypedDict, total=False):
-    """Or a toleration."""
+    """A taint or a toleration."""
 
     key: str
     operator: str
@@ -112,7 +112,7 @@ class ClaimSpec(TypedDict, total=False):
     volumeName: str
 
 
-class Phase(TypedDict, total=False):
+class PhaseStatus(TypedDict, total=False):
     phase: str
 
 
@@ -121,9 +121,9 @@ class ClaimTemplate(TypedDict, total=False):
     spec: Required[ClaimSpec]
 
 
-class Claim(Item, total=False):
+class Claim(BaseObject, total=False):
     spec: Required[ClaimSpec]
-    status: Phase
+    status: PhaseStatus
 
 
 class ClaimSource(TypedDict):
@@ -166,9 +166,9 @@ class PodSpec(TypedDict, total=False):
     resourceClaims: list[Opaque]
 
 
-class Pod(Item, total=False):
+class Pod(BaseObject, total=False):
     spec: Required[PodSpec]
-    status: Phase
+    status: PhaseStatus
 
 
 class NodeSpec(TypedDict, total=False):
@@ -182,19 +182,19 @@ class NodeStatus(TypedDict, total=False):
     images: list[Opaque]
 
 
-class Node(Item, total=False):
+class Node(BaseObject, total=False):
     spec: NodeSpec
     status: NodeStatus
 
 
-class Selecting(TypedDict, total=False):
+class SelectorSpec(TypedDict, total=False):
     selector: Opaque
 
 
-class Selects(Item, total=False):
-    """All that default spreading asks of a Service or a controller."""
+class WithSelector(BaseObject, total=False):
+    """A Service or a controller, of which default spreading needs only the selector."""
 
-    spec: Selecting
+    spec: SelectorSpec
 
 
 class PodTemplate(TypedDict, total=False):
@@ -212,30 +212,30 @@ class ControllerSpec(TypedDict, total=False):
     volumeClaimTemplates: list[ClaimTemplate]
 
 
-class Controller(Item):
+class Controller(BaseObject):
     spec: ControllerSpec
 
 
-class Specified(Item, total=False):
+class WithOpaqueSpec(BaseObject, total=False):
     spec: Required[Opaque]
     status: Opaque
 
 
-class StorageClass(Item, total=False):
+class StorageClass(BaseObject, total=False):
     provisioner: Required[str]
     parameters: Labels
     volumeBindingMode: str
     allowedTopologies: list[Opaque]
 
 
-class StorageCapacity(Item, total=False):
+class StorageCapacity(BaseObject, total=False):
     storageClassName: str
     nodeTopology: Selector
     capacity: str | int
     maximumVolumeSize: str | int
 
 
-class PriorityClass(Item, total=False):
+class PriorityClass(BaseObject, total=False):
     value: Required[int]
     globalDefault: bool
 
@@ -249,7 +249,7 @@ class RuntimeScheduling(TypedDict, total=False):
     tolerations: list[Taint]
 
 
-class RuntimeClass(Item, total=False):
+class RuntimeClass(BaseObject, total=False):
     overhead: Overhead
     scheduling: RuntimeScheduling
 
@@ -264,7 +264,7 @@ class Limits(TypedDict, total=False):
     limits: list[Limit]
 
 
-class LimitRange(Item):
+class LimitRange(BaseObject):
     spec: Limits
 
 
@@ -283,16 +283,16 @@ _STORAGE = "storage.k8s.io"
 IN_A_CLUSTER = {
     "Node": Kind("nodes", "", Node, namespaced=False),
     "Pod": Kind("pods", "", Pod),
-    "Namespace": Kind("namespaces", "", Item, namespaced=False),
-    "Service": Kind("services", "", Selects),
-    "ReplicationController": Kind("replicationcontrollers", "", Selects),
-    "ReplicaSet": Kind("replicasets", "apps", Selects),
-    "StatefulSet": Kind("statefulsets", "apps", Selects),
+    "Namespace": Kind("namespaces", "", BaseObject, namespaced=False),
+    "Service": Kind("services", "", WithSelector),
+    "ReplicationController": Kind("replicationcontrollers", "", WithSelector),
+    "ReplicaSet": Kind("replicasets", "apps", WithSelector),
+    "StatefulSet": Kind("statefulsets", "apps", WithSelector),
     "PersistentVolumeClaim": Kind("persistentvolumeclaims", "", Claim),
-    "PersistentVolume": Kind("persistentvolumes", "", Specified, namespaced=False),
+    "PersistentVolume": Kind("persistentvolumes", "", WithOpaqueSpec, namespaced=False),
     "StorageClass": Kind("storageclasses", _STORAGE, StorageClass, namespaced=False),
-    "CSINode": Kind("csinodes", _STORAGE, Specified, namespaced=False),
-    "CSIDriver": Kind("csidrivers", _STORAGE, Specified, namespaced=False),
+    "CSINode": Kind("csinodes", _STORAGE, WithOpaqueSpec, namespaced=False),
+    "CSIDriver": Kind("csidrivers", _STORAGE, WithOpaqueSpec, namespaced=False),
     "CSIStorageCapacity": Kind("csistoragecapacities", _STORAGE, StorageCapacity),
     "PriorityClass": Kind("priorityclasses", "scheduling.k8s.io", PriorityClass, namespaced=False),
     "RuntimeClass": Kind("runtimeclasses", "node.k8s.io", RuntimeClass, namespaced=False),

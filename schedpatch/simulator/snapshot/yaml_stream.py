@@ -1,4 +1,4 @@
-"""YAML as JSON. Loading a large list whole would take some fifty times its size, so it goes item by item."""
+"""Converting YAML to JSON item by item, since loading a large list whole takes some fifty times its size."""
 
 import functools
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ import yaml
 
 from schedpatch.config.documents import resolve
 
-DEEPEST = 100
-MOST_ALIASED_BYTES = 64 * 2**20
+MAX_DEPTH = 100
+MAX_ALIASED_BYTES = 64 * 2**20
 _resolve = functools.lru_cache(maxsize=4096)(resolve)
 
 
 def documents(text: bytes) -> Iterator[bytes]:
-    """Raises `yaml.YAMLError`."""
+    """Yield each YAML document as JSON. Raises `yaml.YAMLError`."""
     reader = _Reader(text)
     for event in reader.events:
         if isinstance(event, yaml.NodeEvent) and (document := reader.value(event, 0)) is not None:
@@ -30,7 +30,7 @@ class _Reader:
 
     def value(self, event: Any, depth: int, *, is_items: bool = False) -> Any:
         kind = type(event)
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             raise _error("it is nested too deeply", event)
         if kind is yaml.ScalarEvent:
             value = _resolve(event.value) if event.implicit[0] else event.value
@@ -66,7 +66,7 @@ class _Reader:
         if event.anchor not in self._anchors:
             raise _error(f"the anchor {event.anchor} is not defined", event)
         self._aliased += len(content := self._anchors[event.anchor])
-        if self._aliased > MOST_ALIASED_BYTES:
+        if self._aliased > MAX_ALIASED_BYTES:
             raise _error("its aliases expand too far", event)
         return msgspec.json.decode(content)
 

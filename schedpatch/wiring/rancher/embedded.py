@@ -14,7 +14,7 @@ from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
 
-LASTING = {
+PERSISTENCE_NOTES = {
     "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
     "override": "The unit's override survives restarts, upgrades and the installer.",
@@ -26,7 +26,7 @@ LOGGING_FLAGS = ("v", "vmodule", "logging-format", "log-flush-frequency")
 
 @dataclass(frozen=True)
 class Server:
-    """A distro's facts about its server."""
+    """What was detected about a server that has the scheduler inside it."""
 
     settings: ServerSettings
     evidence: tuple[str, ...]
@@ -47,7 +47,7 @@ class EmbeddedScheduler(Wiring):
         self._changes_method = in_use not in (None, method)
         self.supervisor = supervisor_for(host, settings)
         self.program = ServerProgram(host, settings)
-        edited = "override" if method == "unit" and service.is_overridden else method
+        edited = "override" if method == "unit" and service.command_is_in_drop_in else method
         self.node = Node(
             name=_node_name(host, settings),
             distro=settings.program,
@@ -58,7 +58,7 @@ class EmbeddedScheduler(Wiring):
             wiring_files=watched_files(settings),
             base_flags=self._flags(self._unwired),
             flags=self._flags(settings),
-            persistence_note=LASTING[edited],
+            persistence_note=PERSISTENCE_NOTES[edited],
             admin_kubeconfigs=settings.admin_kubeconfigs,
             environment=_environment(settings),
         )
@@ -74,26 +74,26 @@ class EmbeddedScheduler(Wiring):
         if needs and not restart and not self._changes_method:
             edits = ()  # Wired already, perhaps by hand.
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
-        shared = self._shared(needs) if needs and restart else ()
-        findings = (*self._settings.faults(), *hook.findings, *shared)
+        warnings = self._process_wide_warnings(needs) if needs and restart else ()
+        findings = (*self._settings.faults(), *hook.findings, *warnings)
         return Rewiring(edits + hook.edits, restart, findings=findings)
 
     def _wired(self, needs: LaunchRequirements) -> ServerSettings:
         require_no_pod(needs, self._settings.program)
-        items = server_edit.items_for(needs, self._unwired)
+        items = server_edit.scheduler_arg_items(needs, self._unwired)
         if self.node.method == "unit":
             stray = self._unwired.stray_word
-            if stray and stray.ends_options and (fault := self._unwired.stray_finding("error")):
+            if stray and stray.ends_options and (fault := self._unwired.stray_word_finding("error")):
                 remedy = f"{fault.remedy} Or use --method drop-in."
                 raise Refused(replace(fault, remedy=remedy, retry="--method=drop-in"))
             return server_edit.with_arguments(self._unwired, items)
         return server_edit.with_drop_in(self._unwired, {f"{SCHEDULER_ARG}+": items}, self.node.version)
 
-    def _shared(self, needs: LaunchRequirements) -> Iterator[Finding]:
-        """What is given to the scheduler alone, and yet is not the scheduler's alone."""
+    def _process_wide_warnings(self, needs: LaunchRequirements) -> Iterator[Finding]:
+        """Warn of changed scheduler flags that affect the whole server process."""
         for name in (name for name, value in needs.flags.items() if value != self.node.flags.get(name)):
             if name == GATES:
-                effect = "so it bears on the API server and the kubelet too"
+                effect = "so it affects the API server and the kubelet too"
                 remedy = "Give the server the same gates in kube-apiserver-arg."
             elif name in LOGGING_FLAGS:
                 effect = "which may reset it, or refuse to start with it"
@@ -113,14 +113,14 @@ def _node_name(host: Host, settings: ServerSettings) -> str:
 
 
 def _environment(settings: ServerSettings) -> dict[str, str]:
-    """The server blanks its own as it sets its title. It exempts the cluster's addresses from any proxy."""
-    given = settings.service.environment
-    wanted = {name: given[name] for name in given if name.upper().endswith(("_PROXY", "SSL_CERT_FILE"))}
-    ranges: list[str] = []
+    """Return the server's proxy and CA variables, with the cluster addresses that it adds to NO_PROXY."""
+    env = settings.service.environment
+    wanted = {name: env[name] for name in env if name.upper().endswith(("_PROXY", "SSL_CERT_FILE"))}
+    domain = settings.value("cluster-domain") or "cluster.local"
+    no_proxy = [env.get("NO_PROXY"), env.get("no_proxy"), ".svc", f".{domain}"]
     for key, default in CLUSTER_RANGES.items():
-        ranges += [item.value for item in settings.items(key)] or [default]
-    own = [".svc", f".{settings.value('cluster-domain') or 'cluster.local'}", *ranges]
-    return wanted | {"NO_PROXY": ",".join(filter(None, [given.get("NO_PROXY"), given.get("no_proxy"), *own]))}
+        no_proxy += [item.value for item in settings.items(key)] or [default]
+    return wanted | {"NO_PROXY": ",".join(filter(None, no_proxy))}
 
 
 def watched_files(settings: ServerSettings) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Wiring for a static pod that its server writes afresh at every start, as on RKE2.
+"""Wiring for a static pod whose manifest the server regenerates at every start, as on RKE2.
 
 The manifest is edited so that only the scheduler restarts. A drop-in makes the server generate the same.
 """
@@ -15,7 +15,7 @@ from schedpatch.wiring.rancher import embedded, server_binary, server_edit
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod.kubelet import Kubelet
-from schedpatch.wiring.staticpod.wiring import Site, StaticPod, sibling_image
+from schedpatch.wiring.staticpod.wiring import PodLayout, StaticPod, control_plane_image
 
 EXTRA_MOUNT = "kube-scheduler-extra-mount"
 IMAGE = "kube-scheduler-image"
@@ -24,22 +24,24 @@ FILE_MOUNTS_SINCE = {27: 13, 28: 9, 29: 4}
 
 
 @dataclass(frozen=True)
-class Generator:
-    """A distro's facts about the server that writes the manifest."""
+class GeneratingServer:
+    """What was detected about the server that writes the manifest."""
 
     settings: ServerSettings
     built_in_flags: Mapping[str, str]
 
 
 class GeneratedPod(Wiring):
-    def __init__(self, host: Host, site: Site, kubelet: Kubelet, server: Generator, hints: Hints) -> None:
+    def __init__(
+        self, host: Host, layout: PodLayout, kubelet: Kubelet, server: GeneratingServer, hints: Hints
+    ) -> None:
         self.host, self._settings = host, server.settings
         settings = server.settings
-        self._unwired = server_edit.unwired(settings, site.config_dir)
+        self._unwired = server_edit.unwired(settings, layout.config_dir)
         version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
-        stock_image = _stock_image(hints.displaced, sibling_image(host, site.manifest))
-        regenerated = _as_regenerated(server, self._unwired, stock_image)
-        self._pod = StaticPod(host, site, kubelet, replace(hints, version=version, displaced=regenerated))
+        stock_image = _stock_image(hints.displaced, control_plane_image(host, layout.manifest))
+        regenerated = _displaced_by_drop_in(server, self._unwired, stock_image)
+        self._pod = StaticPod(host, layout, kubelet, replace(hints, version=version, displaced=regenerated))
         node = self._pod.node
         self.supervisor, self.program = self._pod.supervisor, self._pod.program
         base_flags = dict(node.base_flags)
@@ -62,14 +64,14 @@ class GeneratedPod(Wiring):
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
         manifest = self._pod.rewire(needs, config_changed=config_changed)
-        lasting = server_edit.edits_between(self._settings, wanted)
+        settings_edits = server_edit.edits_between(self._settings, wanted)
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         # This server is not restarted, so a fault in its files does not stand in the way.
         faults = (replace(fault, severity="warning", forceable=False) for fault in self._settings.faults())
-        findings = (*manifest.findings, *self._fixed_probes(manifest), *faults, *hook.findings)
-        return replace(manifest, edits=(*lasting, *hook.edits, *manifest.edits), findings=findings)
+        findings = (*manifest.findings, *self._check_probes_unchanged(manifest), *faults, *hook.findings)
+        return replace(manifest, edits=(*settings_edits, *hook.edits, *manifest.edits), findings=findings)
 
-    def _fixed_probes(self, manifest: Rewiring) -> list[Finding]:
+    def _check_probes_unchanged(self, manifest: Rewiring) -> list[Finding]:
         if not (manifest.edits and any("Probe." in name for name in manifest.displaced.fields)):
             return []
         message = (
@@ -83,7 +85,7 @@ class GeneratedPod(Wiring):
         program = self._settings.program
         if needs.cluster_dns:
             raise no_cluster_dns(f"{program} has no setting for the scheduler's dnsPolicy")
-        keys: dict[str, Any] = {f"{SCHEDULER_ARG}+": server_edit.items_for(needs, self._unwired)}
+        keys: dict[str, Any] = {f"{SCHEDULER_ARG}+": server_edit.scheduler_arg_items(needs, self._unwired)}
         if mounts := self._extra_mounts(needs):
             keys[f"{EXTRA_MOUNT}+"] = [f"{needs.mounts.get(path, path)}:{path}:ro" for path in mounts]
         if image := needs.image:
@@ -102,7 +104,7 @@ class GeneratedPod(Wiring):
         return server_edit.with_drop_in(self._unwired, keys, self.node.version)
 
     def _extra_mounts(self, needs: LaunchRequirements) -> list[str]:
-        """Files that the server would not mount by itself. Mounting one twice invalidates the pod."""
+        """Return the files that the server would not mount by itself. A duplicate mount breaks the pod."""
         if not (needs.files or needs.mounts):
             return []
         added = self._pod.rewire(needs, config_changed=True).displaced.added_mounts
@@ -116,10 +118,12 @@ class GeneratedPod(Wiring):
         return mounts
 
 
-def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str | None) -> Displaced:
-    """What our drop-in puts into a generated manifest, which itself carries no record of that."""
+def _displaced_by_drop_in(
+    server: GeneratingServer, unwired: ServerSettings, stock_image: str | None
+) -> Displaced:
+    """Return what our drop-in changes in a generated manifest, which has no annotation to record that."""
     ours = server_edit.only_our_drop_in(server.settings)
-    # An item stands beside the user's item of that name, but takes the place of a built-in flag.
+    # Our flag is added after a user's flag of the same name, but replaces a built-in one.
     theirs = unwired.scheduler_flags()
     replaced = {name: value for name, value in server.built_in_flags.items() if name not in theirs}
     added = {name: Swap(value, replaced.get(name)) for name, value in ours.scheduler_flags().items()}
@@ -128,9 +132,9 @@ def _as_regenerated(server: Generator, unwired: ServerSettings, stock_image: str
     return Displaced(added, {"image": Swap(image, their_image)} if image and their_image else {}, mounts)
 
 
-def _stock_image(recorded: Displaced, sibling: str | None) -> str | None:
-    """The components share an image, and a sibling's has followed any upgrade since the record was made."""
+def _stock_image(recorded: Displaced, other: str | None) -> str | None:
+    """Return the scheduler's original image. The components share one, and another's is the most current."""
     swap = recorded.fields.get("image")
-    if swap is None or (sibling and same_image(split_image(str(swap.theirs))[0], split_image(sibling)[0])):
-        return sibling
+    if swap is None or (other and same_image(split_image(str(swap.theirs))[0], split_image(other)[0])):
+        return other
     return str(swap.theirs)

@@ -29,7 +29,7 @@ class ServerProgram:
         instance, on_disk = supervisor_for(host, settings).instance(), host.stat(binary)
         if not (instance and on_disk and on_disk.st_ctime > instance.started + CLOCK_SLACK_SECONDS):
             return []
-        running = linked_version(Path(f"/proc/{instance.pid}/exe"), settings.program)
+        running = _embedded_version(Path(f"/proc/{instance.pid}/exe"), settings.program)
         if running and running == version(host, settings):
             return []  # A chmod or a new SELinux label changes ctime too.
         name, remedy = settings.service.name, "Finish that upgrade first."
@@ -38,17 +38,17 @@ class ServerProgram:
 
 
 def version(host: Host, settings: ServerSettings) -> KubeVersion | None:
-    """Of the binary on disk, which may be newer than the running one."""
+    """Return the version of the binary on disk, which may be newer than the running one."""
     binary = host.resolve_program(settings.invocation[0])
     if not host.is_file(binary):
         return None
     if not host.live:
-        return linked_version(host.path(binary), settings.program)
+        return _embedded_version(host.path(binary), settings.program)
     return services.reported_version(host, binary)
 
 
-def linked_version(binary: Path, program: str) -> KubeVersion | None:
-    """Without running it: the release's name is linked in as text."""
+def _embedded_version(binary: Path, program: str) -> KubeVersion | None:
+    """Find a binary's version by searching its bytes, without running it."""
     try:
         with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             found = re.search(rb"v1\.\d{1,3}\.\d{1,3}(?:-rc\d+)?\+" + program.encode(), data)

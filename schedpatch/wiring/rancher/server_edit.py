@@ -1,6 +1,6 @@
-"""Put scheduler flags into a k3s or RKE2 server's settings and take them out again. Pure.
+"""Adding scheduler flags to a k3s or RKE2 server's settings, and removing them again. No file is touched.
 
-Ours are only ever added last, where they win, so nothing of the user's is displaced.
+Our flags are always added last, where they take precedence, so none of the user's is replaced.
 """
 
 import posixpath
@@ -23,12 +23,12 @@ DROP_INS_SINCE = KubeVersion(21)
 DROP_IN = "zz-schedpatch.yaml"
 
 
-def items_for(needs: LaunchRequirements, base: ServerSettings) -> list[str]:
-    """Our `kube-scheduler-arg` items. A flag that must go is the user's to remove."""
+def scheduler_arg_items(needs: LaunchRequirements, base: ServerSettings) -> list[str]:
+    """Return our `kube-scheduler-arg` items. Refuse if one of the user's must be removed first."""
     for item in base.items(SCHEDULER_ARG):
         name, _, value = as_flag(item.value)[2:].partition("=")
         if needs.flags.get(name, "") is None:
-            message = f"{SCHEDULER_ARG} {name} cannot stay beside a scheduler config on this version"
+            message = f"{SCHEDULER_ARG} {name} cannot be used with a scheduler config on this version"
             raise dead_flag(message, item.origin, name, value)
     return [f"{name}={value}" for name, value in needs.flags.items() if value is not None]
 
@@ -36,7 +36,7 @@ def items_for(needs: LaunchRequirements, base: ServerSettings) -> list[str]:
 def with_drop_in(base: ServerSettings, values: dict[str, Any], version: KubeVersion | None) -> ServerSettings:
     if version and version < DROP_INS_SINCE:
         message = f"{base.program} {version} does not read config.yaml.d"
-        raise _no_drop_in(message, base.main_file, f"Upgrade to {DROP_INS_SINCE} or later")
+        raise _drop_in_unusable(message, base.main_file, f"Upgrade to {DROP_INS_SINCE} or later")
     folder = f"{base.main_file}.d"
     last = max((posixpath.basename(path) for path in base.files if path != base.main_file), default="")
     name = DROP_IN if last < DROP_IN else f"{last}.{DROP_IN}"
@@ -45,9 +45,10 @@ def with_drop_in(base: ServerSettings, values: dict[str, Any], version: KubeVers
     ours = flags.effective([as_flag(item) for item in values[f"{SCHEDULER_ARG}+"]])
     ours.pop("feature-gates", None)
     result = wired.scheduler_flags()
-    if beaten := [name for name, value in ours.items() if result[name] != value]:
-        message = f"sets the scheduler's {beaten[0]}, and a command line beats any drop-in"
-        raise _no_drop_in(message, base.service.file, f"Move that {SCHEDULER_ARG} into {base.main_file}")
+    if overridden := [name for name, value in ours.items() if result[name] != value]:
+        message = f"sets the scheduler's {overridden[0]}, and the command line overrides any drop-in"
+        remedy = f"Move that {SCHEDULER_ARG} into {base.main_file}"
+        raise _drop_in_unusable(message, base.service.file, remedy)
     return wired
 
 
@@ -57,11 +58,11 @@ def with_arguments(base: ServerSettings, items: Sequence[str]) -> ServerSettings
 
 
 def unwired(settings: ServerSettings, config_dir: str) -> ServerSettings:
-    """Without our drop-in, our words in the unit, and anybody's item that names our config."""
+    """Return the settings without our drop-in, our unit arguments, and any item that names our config."""
     config_files = [f"{config_dir}/{name}" for name in CONFIG_FILES]
     theirs = (path for path, content in settings.files.items() if not is_ours(content))
     files = {path: _without_our_items(settings, path, config_files) for path in theirs}
-    service = arguments.removed(settings.service, _naming_ours(settings.service.words, config_files))
+    service = arguments.removed(settings.service, _our_words(settings.service.words, config_files))
     return replace(settings, service=service, files=files)
 
 
@@ -71,14 +72,14 @@ def only_our_drop_in(settings: ServerSettings) -> ServerSettings:
 
 
 def method_in_use(settings: ServerSettings) -> str | None:
-    """None if schedpatch has written neither form, even where somebody wired its config in by hand."""
-    if arguments.marked(settings.service):
+    """Return "unit" or "drop-in", or None if schedpatch wrote neither, as when it was wired by hand."""
+    if arguments.added_by_us(settings.service):
         return "unit"
     return "drop-in" if only_our_drop_in(settings).files else None
 
 
 def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
-    """Additions come first, so that a move from one file to another never leaves a gap."""
+    """Return the edits from `old` to `new`, additions first, so that a moved flag is never missing."""
     paths = sorted({*old.files, *new.files})
     edits = [Edit(path, "settings", old.files.get(path), new.files.get(path)) for path in paths]
     edits.append(arguments.edit(old.service, new.service))
@@ -86,7 +87,7 @@ def edits_between(old: ServerSettings, new: ServerSettings) -> tuple[Edit, ...]:
     return tuple(sorted(changed, key=lambda edit: len(edit.after or b"") < len(edit.before or b"")))
 
 
-def _names_ours(item: object, config_files: Sequence[str]) -> bool:
+def _names_our_config(item: object, config_files: Sequence[str]) -> bool:
     return isinstance(item, str) and as_flag(item).partition("=")[2] in config_files
 
 
@@ -95,22 +96,22 @@ def _without_our_items(settings: ServerSettings, path: str, config_files: Sequen
     kept = dict(data)
     for key in (SCHEDULER_ARG, f"{SCHEDULER_ARG}+"):
         items = kept[key] if isinstance(kept.get(key), list) else [kept.get(key)]
-        if any(_names_ours(item, config_files) for item in items):
-            kept[key] = [item for item in items if not _names_ours(item, config_files)]
+        if any(_names_our_config(item, config_files) for item in items):
+            kept[key] = [item for item in items if not _names_our_config(item, config_files)]
     return yaml_edit.rewrite(content, path, kept) if kept != data else content
 
 
-def _naming_ours(words: Sequence[Word], config_files: Sequence[str]) -> set[Word]:
+def _our_words(words: Sequence[Word], config_files: Sequence[str]) -> set[Word]:
     ours = set()
     for previous, word in pairwise(words):
         name, _, item = word.value.partition("=")
-        if name.lstrip("-") == SCHEDULER_ARG and _names_ours(item, config_files):
+        if name.lstrip("-") == SCHEDULER_ARG and _names_our_config(item, config_files):
             ours.add(word)
-        elif previous.value.lstrip("-") == SCHEDULER_ARG and _names_ours(word.value, config_files):
+        elif previous.value.lstrip("-") == SCHEDULER_ARG and _names_our_config(word.value, config_files):
             ours |= {previous, word}
     return ours
 
 
-def _no_drop_in(message: str, where: str, remedy: str) -> Refused:
+def _drop_in_unusable(message: str, where: str, remedy: str) -> Refused:
     remedy += "; or, on a node that has it, use --method unit."
     return refusal("drop-in-unusable", message, where=where, remedy=remedy, retry="--method=unit")

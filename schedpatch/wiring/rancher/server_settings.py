@@ -25,9 +25,9 @@ SWITCHES = frozenset(
     protect-kernel-defaults rootless secrets-encryption selinux supervisor-metrics with-node-id
     """.split()  # noqa: SIM905
 )
-"""Options that take no value, as do all that start with `disable-`."""
+"""The options that take no value, besides those that start with `disable-`."""
 # The options that have an environment variable, and its name after K3S_ or RKE2_.
-VARIABLES = {
+ENV_NAMES = {
     "server": "URL",
     "write-kubeconfig": "KUBECONFIG_OUTPUT",
     "cluster-init": "CLUSTER_INIT",
@@ -39,16 +39,16 @@ VARIABLES = {
 }
 
 
-class Item(NamedTuple):
+class OptionValue(NamedTuple):
     value: str
     origin: str
 
 
-class Stray(NamedTuple):
+class StrayWord(NamedTuple):
     word: str
     position: int
     ends_options: bool
-    """Every release drops what follows, in silence. Otherwise only the newer ones do."""
+    """True if every release silently ignores the options after it; False if only newer releases do."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class ServerSettings:
     program: str
     service: Service
     files: Mapping[str, bytes]
-    """Config files by path."""
+    """The contents of the config files, by path."""
 
     @classmethod
     def read(cls, host: Host, program: str, service: Service) -> "ServerSettings":
@@ -66,23 +66,23 @@ class ServerSettings:
 
     @cached_property
     def invocation(self) -> tuple[str, str, list[str]]:
-        """The binary, `server` or `agent`, and what follows; blank if the command is something else."""
+        """The binary, `server` or `agent`, and the arguments. All are empty for any other command."""
         argv = self.service.argv
         role = next((index for index, word in enumerate(argv) if word in ("server", "agent")), 0)
         binaries = [word for word in argv[:role] if posixpath.basename(word).startswith(self.program)]
         return (binaries[0], argv[role], argv[role + 1 :]) if binaries else ("", "", [])
 
     @cached_property
-    def stray_word(self) -> Stray | None:
+    def stray_word(self) -> StrayWord | None:
         """The first word on the command line that is neither an option nor an option's value."""
         args = self.invocation[2]
         for index, (before, word) in enumerate(pairwise(["", *args])):
-            is_open = before.startswith("-") and "=" not in before
+            awaits_value = before.startswith("-") and "=" not in before
             is_switch_value = _is_switch(before) or word.lower() in ("true", "false")
-            if word == "--" or (is_open and not word.startswith("-") and is_switch_value):
-                return Stray(word, index, ends_options=True)
-            if not (is_open or word.startswith("-")):
-                return Stray(word, index, ends_options=False)
+            if word == "--" or (awaits_value and not word.startswith("-") and is_switch_value):
+                return StrayWord(word, index, ends_options=True)
+            if not (awaits_value or word.startswith("-")):
+                return StrayWord(word, index, ends_options=False)
         return None
 
     @property
@@ -107,16 +107,16 @@ class ServerSettings:
         written = self.value("write-kubeconfig") or f"/etc/rancher/{self.program}/{self.program}.yaml"
         return f"{self.data_dir}/server/cred/admin.kubeconfig", written
 
-    def items(self, key: str) -> list[Item]:
-        """A list option: the files' items, then the command line's."""
-        items: list[Item] = []
+    def items(self, key: str) -> list[OptionValue]:
+        """Return the values of a list option: those in the files, then those on the command line."""
+        items: list[OptionValue] = []
         for path, data in self.documents.items():
             for name, value in data.items():
                 if name in (key, f"{key}+"):
                     values = value if isinstance(value, list) else [value]
                     earlier = [each for each in items if each.value] if name.endswith("+") else []
-                    items = earlier + [Item(_spelt(each), path) for each in values]
-        return items + [Item(value, self.service.file) for value in self._on_command_line(key)]
+                    items = earlier + [OptionValue(_as_text(each), path) for each in values]
+        return items + [OptionValue(value, self.service.file) for value in self._on_command_line(key)]
 
     def value(self, key: str) -> str | None:
         items = self.items(key)
@@ -126,7 +126,7 @@ class ServerSettings:
         return (self.value(key) or "").lower() in ("true", "1", "t")
 
     def scheduler_args(self) -> list[str]:
-        """A `name-=value` goes ahead of the others."""
+        """Return the scheduler's arguments. As in the server, a `name-=value` item comes first."""
         values = (item.value for item in self.items(SCHEDULER_ARG))
         ordered = sorted(values, key=lambda value: not value.partition("=")[0].endswith("-"))
         return [as_flag(value) for value in ordered]
@@ -139,25 +139,25 @@ class ServerSettings:
         return {path: data for path, data in self._parsed.items() if isinstance(data, dict)}
 
     def faults(self) -> list[Finding]:
-        """What would keep the server from starting again."""
+        """Return the problems that would keep the server from starting again."""
         problems = {path: error for path, error in self._parsed.items() if isinstance(error, str)}
         empty = (item for item in self.items(SCHEDULER_ARG) if not item.value)
         problems |= {item.origin: f"has an empty {SCHEDULER_ARG}" for item in empty}
-        stops, remedy = f"so {self.program} would not start again", "Repair that file first."
+        effect, remedy = f"so {self.program} would not start again", "Repair that file first."
         found = [
-            Finding("error", "server-config", f"{problem}, {stops}", path, remedy, forceable=True)
+            Finding("error", "server-config", f"{problem}, {effect}", path, remedy, forceable=True)
             for path, problem in problems.items()
         ]
-        return [*found, *filter(None, [self.stray_finding("warning")])]
+        return [*found, *filter(None, [self.stray_word_finding("warning")])]
 
-    def stray_finding(self, severity: Severity) -> Finding | None:
+    def stray_word_finding(self, severity: Severity) -> Finding | None:
         if not (stray := self.stray_word):
             return None
-        # A word that is no switch's value may be anything, even a token.
-        is_plain = stray.word.lower() in ("true", "false", "--")
-        word = f"the word {stray.word}" if is_plain else f"word {stray.position + 1} after `server`"
+        # Any other word is not shown, since it may be a token.
+        is_safe_to_show = stray.word.lower() in ("true", "false", "--")
+        word = f"the word {stray.word}" if is_safe_to_show else f"word {stray.position + 1} after `server`"
         verb = "ignores" if stray.ends_options else "may ignore"
-        message = f"{word} is no option, and {self.program} {verb} every option that follows it"
+        message = f"{word} is not an option, and {self.program} {verb} every option that follows it"
         remedy = "Write a switch's value with an equals sign, as in --name=true. Then check later options."
         return Finding(severity, "stray-word", message, self.service.file, remedy)
 
@@ -182,16 +182,16 @@ class ServerSettings:
                 yield value if equals else "true" if _is_switch(key) else "".join(args[index + 1 : index + 2])
 
     def _from_environment(self, key: str) -> str | None:
-        return self.service.environment.get(f"{self.program.upper()}_{VARIABLES.get(key)}") or None
+        return self.service.environment.get(f"{self.program.upper()}_{ENV_NAMES.get(key)}") or None
 
 
 def supervisor_for(host: Host, settings: ServerSettings) -> ServiceSupervisor:
-    facts = settings.service.supervision
-    return supervisor_of(host, replace(facts, logs=settings.value("log") or facts.logs))
+    supervision = settings.service.supervision
+    return supervisor_of(host, replace(supervision, logs=settings.value("log") or supervision.logs))
 
 
-def loopback(host: Host, settings: ServerSettings) -> str:
-    """It has the family of the first Service range, which by default is that of the node's address."""
+def loopback_address(host: Host, settings: ServerSettings) -> str:
+    """Return the loopback address in the IP family of the first Service range, or else of the node."""
     if items := settings.items("service-cidr") or settings.items("node-ip"):
         is_ipv6 = ":" in items[0].value.partition(",")[0]
     else:
@@ -204,10 +204,10 @@ def _is_switch(option: str) -> bool:
 
 
 def as_flag(item: str) -> str:
-    """`name=value`, `--name=value`, `name+=value` or a bare `name`, as the scheduler gets it."""
+    """Convert `name=value`, `--name=value`, `name+=value` or `name` to the flag that the scheduler gets."""
     name, equals, value = item.lstrip("-").partition("=")
     return f"--{name.rstrip('+-')}={value if equals else 'true'}"
 
 
-def _spelt(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

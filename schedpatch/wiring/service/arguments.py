@@ -1,6 +1,6 @@
-"""Add arguments to a unit's command and take them out again. Pure.
+"""Adding arguments to a unit's command, and removing them again. No file is touched.
 
-A comment names them in the unit itself, so that they can be removed without the state folder.
+A comment in the unit lists them, so that they can be removed without the state folder.
 """
 
 import json
@@ -18,7 +18,7 @@ _MARKER_LINE = re.compile(rf"^{MARKER}(\[.*\])\r?\n", re.MULTILINE)
 
 
 def added(service: Service, arguments: Sequence[str]) -> Service:
-    """They go last, where they win, so nothing of the user's is displaced."""
+    """Return the service with `arguments` last, where they take precedence over the user's."""
     command = service.command
     assert command is not None
     words = [service.literal(each) for each in arguments]
@@ -29,11 +29,11 @@ def added(service: Service, arguments: Sequence[str]) -> Service:
 
 def removed(service: Service, also: Collection[Word] = ()) -> Service:
     last_with_value = {word.value: word for word in service.words}
-    ours = {last_with_value[value] for value in marked(service) if value in last_with_value}
+    ours = {last_with_value[value] for value in added_by_us(service) if value in last_with_value}
     return service.with_text(_MARKER_LINE.sub("", unit_file.remove_words(service.text, {*ours, *also})))
 
 
-def marked(service: Service) -> list[str]:
+def added_by_us(service: Service) -> list[str]:
     try:
         return [str(word) for line in _MARKER_LINE.findall(service.text) for word in json.loads(line)]
     except (ValueError, RecursionError):

@@ -24,10 +24,11 @@ def rewire(host: Host, service: Service, *, wanted: bool) -> Rewiring:
     before = host.read(path(service))
     foreign = before is not None and not is_ours(before)
     edits = () if foreign or before == after else (Edit(path(service), "unit", before, after),)
-    return Rewiring(edits, restart=False, findings=(_missing(service),) if wanted and not program else ())
+    findings = (_no_hook_warning(service),) if wanted and not program else ()
+    return Rewiring(edits, restart=False, findings=findings)
 
 
-def _missing(service: Service) -> Finding:
+def _no_hook_warning(service: Service) -> Finding:
     is_openrc = service.init == "openrc"
     cause = "OpenRC has no pre-start hook" if is_openrc else "schedpatch is not on the host's PATH"
     message = f"{cause}, so the config is not re-rendered before an upgraded {service.name} starts"

@@ -28,15 +28,15 @@ class Service:
     name: str
     init: Literal["systemd", "openrc"]
     file: str
-    """The one that holds the effective command."""
+    """The unit, drop-in or script that holds the effective command."""
     text: str
     environment: Mapping[str, str]
     user: str = ""
     files: tuple[str, ...] = ()
-    """Of a unit: itself, its drop-ins and its environment files."""
+    """A unit's own file, drop-ins and environment files."""
 
     @property
-    def is_overridden(self) -> bool:
+    def command_is_in_drop_in(self) -> bool:
         return self.file.endswith(".conf")
 
     @property
@@ -57,7 +57,7 @@ class Service:
         return [argv[0].lstrip(EXEC_PREFIXES), *argv[1:]] if argv else []
 
     def literal(self, value: str) -> str:
-        """The word that gives this unit's command exactly `value`."""
+        """Escape `value` so that this unit passes it to its command unchanged."""
         return unit_file.literal(value) if self._expands_variables else value.replace("%", "%%")
 
     @property
@@ -84,7 +84,7 @@ def reported_version(host: Host, binary: str) -> KubeVersion | None:
 
 
 def matching(host: Host, pattern: str) -> list[Service]:
-    """Every service whose name fits a glob."""
+    """Return every service whose name matches a glob."""
 
     def names(folder: str, ending: str) -> list[str]:
         found = fnmatch.filter(map(posixpath.basename, host.entries(folder)), pattern + ending)
@@ -107,8 +107,8 @@ def unit(host: Host, name: str) -> Service | None:
         if path.endswith(".conf") and not posixpath.basename(path).startswith(".")
     }
     texts = {path: host.text(path) for path in (main, *(drop_ins[key] for key in sorted(drop_ins)))}
-    holder = next((path for path in reversed(texts) if _exec_start(texts[path])), None)
-    if holder is None:
+    command_file = next((path for path in reversed(texts) if _exec_start(texts[path])), None)
+    if command_file is None:
         return None
     settings = _settings(name, texts)
     environment = dict(pair.partition("=")[::2] for pair in settings["Environment"])
@@ -116,7 +116,7 @@ def unit(host: Host, name: str) -> Service | None:
     for path in sourced:
         environment |= unit_file.assignments(host.text(path))
     user = "".join(settings["User"][-1:])
-    return Service(name, "systemd", holder, texts[holder], environment, user, (*texts, *sourced))
+    return Service(name, "systemd", command_file, texts[command_file], environment, user, (*texts, *sourced))
 
 
 def _exec_start(text: str) -> unit_file.Directive | None:

@@ -16,7 +16,7 @@ from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
 from schedpatch.wiring.service import services
 from schedpatch.wiring.steps import Action, Step
 
-_OTHERS_REFUSAL = re.compile(r'User \\*"(?!system:kube-scheduler\\*")[^"]+" cannot ')
+_OTHER_USER_FORBIDDEN = re.compile(r'User \\*"(?!system:kube-scheduler\\*")[^"]+" cannot ')
 
 
 class ServiceSupervisor(Supervisor):
@@ -31,15 +31,15 @@ class ServiceSupervisor(Supervisor):
 
     @abc.abstractmethod
     def stopped(self) -> bool:
-        """Whether it is meant to be down."""
+        """Return whether the service was stopped on purpose, as opposed to having crashed."""
 
     @abc.abstractmethod
     def exited(self) -> bool:
-        """Whether the run that `restart` asked for has come and gone."""
+        """Return whether the run that `begin_restart` asked for has started and exited."""
 
     @abc.abstractmethod
     def reload(self) -> None:
-        """Have the init system take in the edits."""
+        """Make the init system read the edited files."""
 
     @abc.abstractmethod
     def begin_restart(self) -> None: ...
@@ -48,10 +48,10 @@ class ServiceSupervisor(Supervisor):
         return False
 
     def log(self, seconds: float | None = None) -> list[str]:
-        """The server's components share one log, where only the user's name tells their refusals apart."""
-        return [line for line in self._whole_log(seconds) if not _OTHERS_REFUSAL.search(line)]
+        """Return the log without other components' `forbidden` errors, since they all share one log."""
+        return [line for line in self._unfiltered_log(seconds) if not _OTHER_USER_FORBIDDEN.search(line)]
 
-    def _whole_log(self, seconds: float | None) -> list[str]:
+    def _unfiltered_log(self, seconds: float | None) -> list[str]:
         lines = logs.tail(self._host.path(self.supervision.logs), self._log_start).splitlines()
         if not seconds:
             return lines
@@ -61,7 +61,7 @@ class ServiceSupervisor(Supervisor):
         zone = logs.time_zone(self._host, service.environment if service else {})
         return logs.recent(lines, seconds, time.time(), zone)
 
-    def _note_log_end(self) -> None:
+    def _skip_existing_log(self) -> None:
         found = self._host.stat(self.supervision.logs) if self.supervision.logs else None
         self._log_start = found.st_size if found else 0
 
@@ -91,7 +91,7 @@ class ServiceSupervisor(Supervisor):
     def left_standby(self) -> Standby | None:
         return None
 
-    def _must(self, *argv: str) -> None:
+    def _run_or_fail(self, *argv: str) -> None:
         result = self._run(*argv, timeout=120)
         if not result.ok:
             raise ChangeFailed(f"`{' '.join(argv)}` failed: {result.complaint}")
@@ -108,9 +108,9 @@ class ServiceRestart:
             Action(f"restart {supervisor.supervision.target}", self._begin),
         ]
 
-    def _begin(self, clock: Deadline) -> None:
-        clock.check()
-        # Taken last, since a looping server may have started again meanwhile, with the old settings.
+    def _begin(self, deadline: Deadline) -> None:
+        deadline.check()
+        # Looked up last, since a crash-looping server may have just started again with the old settings.
         self.old = self.supervisor.instance()
         self.supervisor.begin_restart()
 
@@ -124,7 +124,7 @@ class ServiceRestart:
     def crash(self) -> str | None:
         if self.new.alive() if self.new else not self.supervisor.exited():
             return None
-        time.sleep(0.2)  # Its last words may still be on their way to the log.
+        time.sleep(0.2)  # Its last lines may not have reached the log yet.
         return logs.last_error(self.supervisor.log()) or "it left no log"
 
 
@@ -142,9 +142,9 @@ class Systemd(ServiceSupervisor):
     def is_starting(self) -> bool:
         return self._state().get("ActiveState") == "activating"
 
-    def _whole_log(self, seconds: float | None) -> list[str]:
+    def _unfiltered_log(self, seconds: float | None) -> list[str]:
         if self.supervision.logs:
-            return super()._whole_log(seconds)
+            return super()._unfiltered_log(seconds)
         state = self._state()
         # In a crash loop, the run under way has not yet got as far as the error.
         run = state.get("InvocationID") if state.get("NRestarts", "0") == "0" else None
@@ -162,13 +162,13 @@ class Systemd(ServiceSupervisor):
         return began > self._restarted_at and state["MainPID"] == "0"
 
     def reload(self) -> None:
-        self._must(*steps.RELOAD_UNITS)
-        self._run("systemctl", "reset-failed", self._name)  # Or a start limit may refuse.
+        self._run_or_fail(*steps.RELOAD_UNITS)
+        self._run("systemctl", "reset-failed", self._name)  # Otherwise the start limit may block it.
 
     def begin_restart(self) -> None:
         self._restarted_at = time.monotonic()
-        self._note_log_end()
-        self._must(*self.traits.restart_command)
+        self._skip_existing_log()
+        self._run_or_fail(*self.traits.restart_command)
 
     def _state(self) -> dict[str, str]:
         properties = "MainPID,ActiveState,InvocationID,NRestarts,ExecMainStartTimestampMonotonic"
@@ -183,7 +183,7 @@ class SchedulerUnit(Systemd):
         self.restarts = f"{self._name}.service"
 
     def instance(self) -> Instance | None:
-        """systemd names its child as the main process before that has become the scheduler."""
+        """Return the main process once it is the scheduler. systemd reports its pid before the exec."""
         found = super().instance()
         return found if found and services.is_scheduler(found.argv) else None
 
@@ -224,14 +224,14 @@ class OpenRC(ServiceSupervisor):
         return bool(self.log()) and self.instance() is None
 
     def reload(self) -> None:
-        """OpenRC reads the script at every start."""
+        """Do nothing, since OpenRC reads the script at every start."""
 
     def begin_restart(self) -> None:
-        self._must(*self.traits.restart_command)
-        self._note_log_end()
+        self._run_or_fail(*self.traits.restart_command)
+        self._skip_existing_log()
 
 
-def supervisor_of(host: Host, facts: Supervision) -> ServiceSupervisor:
-    if facts.by == "openrc":
-        return OpenRC(host, facts)
-    return SchedulerUnit(host, facts) if facts.is_scheduler else Systemd(host, facts)
+def supervisor_of(host: Host, supervision: Supervision) -> ServiceSupervisor:
+    if supervision.by == "openrc":
+        return OpenRC(host, supervision)
+    return SchedulerUnit(host, supervision) if supervision.is_scheduler else Systemd(host, supervision)

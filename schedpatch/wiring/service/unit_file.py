@@ -1,4 +1,4 @@
-"""systemd's syntax: directives, command lines and environment files. Pure."""
+"""Parsing and editing systemd's syntax: directives, command lines and environment files."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ _BLANK = " \t\r\n"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "s": " "}
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|[^\r\n])"
 _WORD = re.compile(rf"""(?:{_ESCAPE}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^ \t\r\n\\])+""")
-_PIECE = re.compile(rf"""{_ESCAPE}|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""")
+_ESCAPE_OR_QUOTED = re.compile(rf"""{_ESCAPE}|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""")
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)=(?:"((?:\\.|[^"\\])*)"|'([^']*)'|((?:\\.|[^\n\\])*))""",
     re.MULTILINE | re.DOTALL,
@@ -30,7 +30,7 @@ class Directive:
     line_start: int
     value_start: int
     value: str
-    """With continuations and the comments inside them blanked out, so offsets still match the file."""
+    """The value, with continuations and comments turned into spaces so that offsets match the file."""
 
     @property
     def words(self) -> list[Word]:
@@ -41,18 +41,18 @@ class Directive:
 
     @property
     def is_well_formed(self) -> bool:
-        """An open quote or a stray backslash would swallow whatever is added after it."""
-        outside_quotes = _PIECE.sub("", self.value.rstrip(_BLANK))
+        """Whether it has no open quote or stray backslash, which would swallow words added after it."""
+        outside_quotes = _ESCAPE_OR_QUOTED.sub("", self.value.rstrip(_BLANK))
         return not set(outside_quotes) & set("\"'\\")
 
 
 def directives(text: str) -> Iterator[Directive]:
-    current = ""
+    section = ""
     for start, line in _logical_lines(text):
         stripped = line.strip(_BLANK + "\ufeff")
         if stripped.startswith("["):
-            current = stripped.strip("[]")
-        elif current == "Service" and "=" in line:
+            section = stripped.strip("[]")
+        elif section == "Service" and "=" in line:
             key, _, value = line.partition("=")
             yield Directive(key.strip(_BLANK), start, start + len(key) + 1, value)
 
@@ -89,11 +89,11 @@ def _unquote(word: str) -> str:
     def piece(match: re.Match[str]) -> str:
         return re.sub(_ESCAPE, unescape, match[match.lastindex or 0])
 
-    return _PIECE.sub(piece, word)
+    return _ESCAPE_OR_QUOTED.sub(piece, word)
 
 
 def literal(value: str) -> str:
-    """The word that systemd expands to exactly `value`."""
+    """Escape `value` so that systemd expands it to itself."""
     return value.replace("%", "%%").replace("$", "$$")
 
 
@@ -107,14 +107,14 @@ def with_specifiers(word: str, unit: str) -> str:
 
 
 def expand(word: str, environment: Mapping[str, str]) -> list[str]:
-    """A word after variable substitution. A lone `$NAME` is split into several."""
+    """Substitute variables in a word. A lone `$NAME` is split into several words."""
     if re.fullmatch(r"\$\w+", word):
         return [each.value for each in Directive("", 0, 0, environment.get(word[1:], "")).words]
     return [re.sub(r"\$\$|\$\{(\w+)\}", lambda m: environment.get(m[1], "") if m[1] else "$", word)]
 
 
 def assignments(text: str) -> dict[str, str]:
-    """The variables that an environment file or a simple shell script sets."""
+    """Return the variables that an environment file or a simple shell script sets."""
     variables = {}
     for match in _ASSIGNMENT.finditer(text.replace("\r\n", "\n")):
         name, double, single, bare = match.groups()
@@ -125,7 +125,7 @@ def assignments(text: str) -> dict[str, str]:
 
 
 def append_words(text: str, directive: Directive, words: Sequence[str]) -> str:
-    """Add to a command, a line each if its lines all end in a backslash, as installers write them."""
+    """Add words to a command: one a line if its lines end in a backslash, as installers write them."""
     if not directive.is_well_formed:
         message = f"the unit's {directive.key} has an open quote, or a backslash that does not end its line"
         remedy = "Repair that (look for a space after a backslash), or on k3s, use --method drop-in."

@@ -19,20 +19,20 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 from schedpatch.wiring.staticpod.wiring import repeated_config
 
 METHOD = "unit"
-# A flag may be in any environment file, so one that must go is given again, with the value that turns it off.
+# A flag may come from any environment file, so it is not removed but overridden to turn it off.
 _OFF = {"use-legacy-policy-config": "false", "policy-configmap-namespace": "kube-system", "port": "0"}
 
 
 @dataclass(frozen=True)
 class Unit:
-    """A distro's facts about the scheduler's unit."""
+    """What was detected about the scheduler's unit."""
 
     distro: str
     service: services.Service
     config_dir: str
     persistence_note: str
     admin_kubeconfigs: Sequence[str]
-    """Where one may be. It counts only if it is for the scheduler's own cluster."""
+    """Where to look for an admin kubeconfig. Only one for the scheduler's own cluster is used."""
 
 
 def supervisor_for(host: Host, service: services.Service) -> Supervisor:
@@ -49,8 +49,8 @@ class SchedulerService(Wiring):
         binary = host.resolve_program(named)
         version = hints.version or services.reported_version(host, binary)
         self.supervisor = supervisor_for(host, service)
-        self.program: Program = _Binary(host, self.supervisor, binary)
-        given = _flags(service)
+        self.program: Program = _ServiceProgram(host, self.supervisor, binary)
+        current_flags = _flags(service)
         self.node = Node(
             name=kubelet.hostname(host).lower(),
             distro=unit.distro,
@@ -60,10 +60,12 @@ class SchedulerService(Wiring):
             config_dir=unit.config_dir,
             wiring_files=tuple(dict.fromkeys((service.file, *service.files, prestart_hook.path(service)))),
             base_flags=_flags(self._unwired),
-            flags=given,
+            flags=current_flags,
             persistence_note=unit.persistence_note,
             user=_uid(host, service.user),
-            admin_kubeconfigs=_admins(host, unit.admin_kubeconfigs, given) if host.live else (),
+            admin_kubeconfigs=_admin_kubeconfigs(host, unit.admin_kubeconfigs, current_flags)
+            if host.live
+            else (),
         )
 
     def faults(self) -> list[Finding]:
@@ -76,26 +78,28 @@ class SchedulerService(Wiring):
         return [*stray, *repeated_config(args, self.node, file)]
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
-        wanted = self._unwired if needs is None else arguments.added(self._unwired, list(self._words(needs)))
+        wanted = (
+            self._unwired if needs is None else arguments.added(self._unwired, list(self._new_args(needs)))
+        )
         restart = _flags(wanted) != self.node.flags
         edit = arguments.edit(self._service, wanted)
         edits = (edit,) if edit.before != edit.after and (restart or needs is None) else ()
         hook = prestart_hook.rewire(self.host, self._service, wanted=needs is not None)
         return Rewiring(edits + hook.edits, restart, findings=hook.findings)
 
-    def _words(self, needs: LaunchRequirements) -> Iterator[str]:
+    def _new_args(self, needs: LaunchRequirements) -> Iterator[str]:
         protocol.require_no_pod(needs, self._service.name)
         for name, value in needs.flags.items():
             if value is None and flags.dead_flags(version := self.node.known_version(), [name]):
-                holders = (path for path in self._service.files if f"--{name}" in self.host.text(path))
+                files = (path for path in self._service.files if f"--{name}" in self.host.text(path))
                 message = f"Kubernetes {version} has no flag --{name}"
-                where = next(holders, self._service.file)
+                where = next(files, self._service.file)
                 raise protocol.dead_flag(message, where, name, self.node.base_flags.get(name, ""))
             yield f"--{name}={_OFF.get(name, '') if value is None else value}"
 
 
 @dataclass(frozen=True)
-class _Binary:
+class _ServiceProgram:
     host: Host
     observer: Observer
     path: str
@@ -122,9 +126,11 @@ def _uid(host: Host, user: str) -> int:
     return int(uid) if uid.isdecimal() else 0
 
 
-def _admins(host: Host, candidates: Sequence[str], given: dict[str, str]) -> tuple[str, ...]:
+def _admin_kubeconfigs(
+    host: Host, candidates: Sequence[str], current_flags: dict[str, str]
+) -> tuple[str, ...]:
     with contextlib.suppress(Refused):
-        config = host.source(given["config"]) if given.get("config") else None
-        if own := (config and references.kubeconfig_in(config)) or given.get("kubeconfig"):
+        config = host.source(current_flags["config"]) if current_flags.get("config") else None
+        if own := (config and references.kubeconfig_in(config)) or current_flags.get("kubeconfig"):
             return connect.of_cluster(host, candidates, own)
     return ()

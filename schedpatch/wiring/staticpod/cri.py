@@ -2,7 +2,7 @@
 
 The kubelet does this too, but sometimes only a minute later. A manifest that comes back before then has
 its old uid, so the kubelet takes the leftover for a crash and backs off, for longer each time.
-Many nodes have no crictl to ask.
+crictl is not used because many nodes lack it.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _FAILURES = (GRPCError, ProtocolError, StreamTerminatedError, OSError, asyncio.T
 # The parts of k8s.io/cri-api that are used.
 @dataclass
 class Container(BaseMessage):
-    """With its id alone, it is also the request to remove it."""
+    """A container. With only its id set, it also serves as a RemoveContainerRequest."""
 
     id: Annotated[str, Field(1)] = ""
     state: Annotated[int | None, Field(6)] = None
@@ -68,7 +68,7 @@ class Codec(CodecBase):
 
 
 def remove_exited(socket: Path, pod_uids: Iterable[str]) -> None:
-    """Best effort: failing costs only time."""
+    """Remove the pods' exited containers. Errors are ignored, since they only slow the restart."""
     for api in API_VERSIONS:
         # In a thread, since a caller of the Python API may have an event loop running in its own.
         with contextlib.suppress(*_FAILURES), ThreadPoolExecutor() as pool:

@@ -10,7 +10,7 @@ from schedpatch.wiring import yaml_edit
 
 BINARY_NAMES = ("kube-scheduler", "scheduler")
 SHELLS = ("sh", "bash", "ash", "dash")
-REGENERATE = "Restore it, or have the distro write it again (kubeadm init phase control-plane scheduler)."
+RESTORE_REMEDY = "Restore it, or have the distro rewrite it (kubeadm init phase control-plane scheduler)."
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -25,7 +25,8 @@ class Pod:
     def parse(cls, content: bytes | None, path: str) -> "Pod":
         """Read a manifest, refusing one whose scheduler cannot be found or safely edited."""
         if content is None:
-            raise refusal("no-manifest", "the scheduler's manifest is missing", where=path, remedy=REGENERATE)
+            message = "the scheduler's manifest is missing"
+            raise refusal("no-manifest", message, where=path, remedy=RESTORE_REMEDY)
         data = yaml_edit.read(content, path)
         if data is None:
             raise _malformed(path, "is empty")
@@ -91,7 +92,7 @@ class Pod:
 
     @property
     def binary_index(self) -> int:
-        """Where in `argv` the scheduler is named: after any wrapper, or -1 for the image's entrypoint."""
+        """The index in `argv` of the scheduler, after any wrapper, or -1 if it is the image's entrypoint."""
         for index, word in enumerate(self.argv):
             if not word.startswith("-") and posixpath.basename(word) in BINARY_NAMES:
                 return index
@@ -111,20 +112,20 @@ class Pod:
     def volume_of(self, mount: dict[str, Any]) -> dict[str, Any]:
         return next((each for each in self.volumes if each.get("name") == mount.get("name")), {})
 
-    def mount_over(self, path: str) -> dict[str, Any] | None:
+    def mount_containing(self, path: str) -> dict[str, Any] | None:
         covering = [m for m in self.mounts if m.get("mountPath") and is_within(path, m["mountPath"])]
         return max(covering, key=lambda mount: len(mount["mountPath"]), default=None)
 
     def host_path(self, path: str) -> str | None:
         path = posixpath.join(self.container.get("workingDir") or "/", path)
-        mount = self.mount_over(path)
-        if not mount or not (source := source_of(self.volume_of(mount))):
+        mount = self.mount_containing(path)
+        if not mount or not (source := host_path_of(self.volume_of(mount))):
             return None
         inner = posixpath.relpath(path, mount["mountPath"])
         return posixpath.normpath(posixpath.join(source, mount.get("subPath") or "", inner))
 
 
-def source_of(volume: dict[str, Any]) -> str | None:
+def host_path_of(volume: dict[str, Any]) -> str | None:
     return (volume.get("hostPath") or {}).get("path")
 
 
@@ -150,13 +151,13 @@ _SHAPE = {
         ],
     },
 }
-_KINDS = {dict: "a mapping", list: "a list", str: "a string", int: "a number"}
+_TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", int: "a number"}
 
 
 def _require_shape(value: Any, shape: Any, path: str, key: str) -> None:
     kind: Any = shape if isinstance(shape, type) else type(shape)
     if not isinstance(value, kind):
-        raise _malformed(path, f"{key} must be {_KINDS[kind]}")
+        raise _malformed(path, f"{key} must be {_TYPE_NAMES[kind]}")
     if isinstance(shape, dict):
         for name, inner in shape.items():
             if value.get(name) is not None:
@@ -167,4 +168,4 @@ def _require_shape(value: Any, shape: Any, path: str, key: str) -> None:
 
 
 def _malformed(path: str, problem: str) -> Refused:
-    return refusal("bad-manifest", problem, where=path, remedy=REGENERATE)
+    return refusal("bad-manifest", problem, where=path, remedy=RESTORE_REMEDY)

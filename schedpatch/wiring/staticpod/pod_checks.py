@@ -1,4 +1,4 @@
-"""What would make the kubelet drop a scheduler pod, or never start it."""
+"""Checks for what would make the kubelet reject a scheduler pod, or never start it."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
 from schedpatch.host import Host
 from schedpatch.model import Code, Finding, Refused
-from schedpatch.wiring.staticpod.pod import Pod, source_of
+from schedpatch.wiring.staticpod.pod import Pod, host_path_of
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 API_VOLUMES = ("configMap", "secret", "projected", "persistentVolumeClaim")
@@ -51,7 +51,7 @@ def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[Code, 
         yield "volume-name", message, f"Rename it and its mount to {label}."
     if kind := next((kind for kind in API_VOLUMES if kind in volume), None):
         yield "invalid-pod", f"volume {name} is a {kind}, which a static pod cannot use", "Use a hostPath."
-    if not (path := source_of(volume)):
+    if not (path := host_path_of(volume)):
         return
     kind = volume["hostPath"].get("type") or ""
     if ".." in path.split("/"):
@@ -64,8 +64,8 @@ def volume_problems(host: Host, volume: dict[str, Any]) -> Iterator[tuple[Code, 
         yield "volume-missing", f"volume {name} needs {path}, which does not exist", "Restore it."
 
 
-def shadows(host: Host, pod: Pod, manifest: str) -> list[Finding]:
-    """Other files in the static-pod folder that hold the same pod."""
+def duplicate_manifests(host: Host, pod: Pod, manifest: str) -> list[Finding]:
+    """Return an error for each other file in the static-pod folder that defines the same pod."""
     folder = posixpath.dirname(manifest)
     message = (
         f"holds the same pod as {manifest}. The kubelet loads every file here, whatever its ending, "
@@ -74,12 +74,12 @@ def shadows(host: Host, pod: Pod, manifest: str) -> list[Finding]:
     return [
         Finding("error", "shadowed", message, path, f"Move it out of {folder}, for example to /root.")
         for path in host.entries(folder)
-        if path != manifest and identity_in(host, path, pod.identity[1]) == pod.identity
+        if path != manifest and _pod_identity_in(host, path, pod.identity[1]) == pod.identity
     ]
 
 
-def identity_in(host: Host, path: str, name: str) -> tuple[str, str] | None:
-    """The pod that the kubelet would load from a file, if it may be called `name`."""
+def _pod_identity_in(host: Host, path: str, name: str) -> tuple[str, str] | None:
+    """Return the namespace and name of the pod in a file. Files that never mention `name` are not parsed."""
     try:
         source = None if path.rpartition("/")[2].startswith(".") else host.source(path)
         return Pod(documents.load(source)).identity if source and name in source.text else None

@@ -1,7 +1,7 @@
-"""Put schedpatch's wiring into a pod and take it out again. Pure.
+"""Adding schedpatch's flags and mounts to a pod, and removing them again. No file is touched.
 
-What was displaced is kept in an annotation, so the record changes with the manifest in one write,
-outlives the state folder, and vanishes when an upgrade writes a fresh manifest.
+The values that they replace are kept in an annotation. That record changes with the manifest in one write,
+outlives the state folder, and disappears when an upgrade writes a new manifest.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import full_image_name, same_image
 from schedpatch.model import CONFIG_FILES, Displaced, LaunchRequirements, Swap, digest
 from schedpatch.wiring.staticpod import probes
-from schedpatch.wiring.staticpod.pod import Pod, source_of
+from schedpatch.wiring.staticpod.pod import Pod, host_path_of
 
 PREFIX = "schedpatch.io/"
 DIGEST = PREFIX + "config-digest"
@@ -32,7 +32,7 @@ PATH_FLAGS = ("config", "policy-config-file")
 def wire(
     unwired: Pod, needs: LaunchRequirements, config_dir: str, broken_mounts: Collection[str] = ()
 ) -> Pod:
-    """`unwired` with `needs` met. Mounts at `broken_mounts` served only what is being displaced, and go."""
+    """Return a copy of `unwired` that meets `needs`, without the mounts at the paths `broken_mounts`."""
     pod = Pod(copy.deepcopy(unwired.data))
     removed_mounts = tuple(mount for mount in pod.mounts if mount.get("mountPath") in broken_mounts)
     removed_volumes = _unmount(pod, removed_mounts)
@@ -45,7 +45,7 @@ def wire(
             added.append(path)
             _mount(pod, _volume_name(VOLUME, path), path, "File" if path in needs.files else None, source)
 
-    fields = probes.moves(unwired, needs.applied_to(unwired.flags))
+    fields = probes.field_changes(unwired, needs.applied_to(unwired.flags))
     fields = {"uid": None, **fields}  # With a fixed uid, the kubelet would not restart the pod.
     if needs.cluster_dns:
         fields["dnsPolicy"] = CLUSTER_DNS
@@ -55,7 +55,7 @@ def wire(
             fields["binary"] = image.binary
         if image.needs_root and pod.user is None:
             fields["runAsUser"] = 0
-    swaps = {name: Swap(value, _field(pod, name)) for name, value in fields.items()}
+    swaps = {name: Swap(value, _get_field(pod, name)) for name, value in fields.items()}
     swaps = {name: swap for name, swap in swaps.items() if swap.ours != swap.theirs}
     for name, swap in swaps.items():
         _set_field(pod, name, swap.ours)
@@ -74,19 +74,19 @@ def wire(
 
 
 def unwire(wired: Pod, displaced: Displaced, config_dir: str) -> Pod:
-    """`wired` without schedpatch. A value that somebody has changed since stays as they left it."""
+    """Return a copy of `wired` without schedpatch's changes. A value that was edited since is kept."""
     pod = Pod(copy.deepcopy(wired.data))
     config_files = [f"{config_dir}/{name}" for name in CONFIG_FILES]
     for name, swap in displaced.flags.items():
         _restore_flag(pod, name, swap)
     for flag in reversed(flags.scan(pod.scheduler_args)):
         if flag.name in PATH_FLAGS and flag.value in config_files:
-            _splice_flag(pod, flag, None)
+            _replace_flag(pod, flag, None)
 
     def is_ours(mount: dict[str, Any]) -> bool:
         return (
             mount.get("name") == _volume_name(VOLUME, mount.get("mountPath") or "")
-            or source_of(pod.volume_of(mount)) in (config_dir, *config_files)
+            or host_path_of(pod.volume_of(mount)) in (config_dir, *config_files)
             or mount.get("mountPath") in displaced.added_mounts
         )
 
@@ -96,41 +96,41 @@ def unwire(wired: Pod, displaced: Displaced, config_dir: str) -> Pod:
     if pod.data != wired.data:
         pod.metadata.pop("uid", None)
     for name, swap in displaced.fields.items():
-        now = _field(wired, name)
+        now = _get_field(wired, name)
         if now == swap.ours or (name == "image" and same_image(now, str(swap.ours))):
             _set_field(pod, name, swap.theirs)
     if any(str(key).startswith(PREFIX) for key in pod.annotations):
         theirs = {key: value for key, value in pod.annotations.items() if not str(key).startswith(PREFIX)}
-        if list(wired.metadata)[-1] == "annotations":  # They were added behind the uid that has come back.
+        if list(wired.metadata)[-1] == "annotations":  # Keep them last, after the restored uid.
             del pod.metadata["annotations"]
-        _put(pod.metadata, "annotations", theirs or None)
+        _set_or_remove(pod.metadata, "annotations", theirs or None)
     return pod
 
 
 def displaced_in(pod: Pod) -> Displaced | None:
-    """The record that `wire` left, or None if the pod is not as schedpatch wrote it."""
+    """Return the record that `wire` left, or None if it is missing or damaged."""
     if DIGEST in pod.annotations:
         with contextlib.suppress(ValueError, TypeError):
             return msgspec.convert(json.loads(pod.annotations.get(DISPLACED, "{}")), Displaced)
     return None
 
 
-def runs_alike(one: Pod, other: Pod, paths: Collection[str]) -> bool:
-    """Whether two pods run the same scheduler, however each is spelt."""
+def runs_same_scheduler(one: Pod, other: Pod, paths: Collection[str]) -> bool:
+    """Return whether two pods run the same scheduler, however their manifests are written."""
 
     def essentials(pod: Pod) -> object:
-        fields = [_field(pod, name) for name in ("binary", "dnsPolicy", "runAsUser")]
+        fields = [_get_field(pod, name) for name in ("binary", "dnsPolicy", "runAsUser")]
         return pod.flags, full_image_name(pod.image or ""), fields, [pod.host_path(path) for path in paths]
 
     return essentials(one) == essentials(other)
 
 
 def for_handover(pod: Pod, token: str) -> Pod:
-    """The same pod, which the kubelet takes for another one."""
-    twin = Pod(copy.deepcopy(pod.data))
-    twin.metadata.pop("uid", None)
-    twin.metadata["annotations"] = twin.annotations | {HANDOVER: token}
-    return twin
+    """Return a copy that runs the same scheduler, but that the kubelet treats as a different pod."""
+    copied = Pod(copy.deepcopy(pod.data))
+    copied.metadata.pop("uid", None)
+    copied.metadata["annotations"] = copied.annotations | {HANDOVER: token}
+    return copied
 
 
 def mount_file(pod: Pod, path: str, prefix: str) -> None:
@@ -148,15 +148,16 @@ def _mount(pod: Pod, name: str, path: str, kind: str | None, source: str | None 
 
 
 def _unmount(pod: Pod, mounts: Collection[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
-    """Returns the volumes that went with them."""
+    """Remove `mounts`, and remove and return the volumes that only they used."""
     if not mounts:
         return ()
-    _put(pod.container, "volumeMounts", [mount for mount in pod.mounts if mount not in mounts] or None)
+    kept = [mount for mount in pod.mounts if mount not in mounts]
+    _set_or_remove(pod.container, "volumeMounts", kept or None)
     containers = (*pod.spec["containers"], *(pod.spec.get("initContainers") or ()))
     in_use = {mount.get("name") for each in containers for mount in each.get("volumeMounts") or ()}
     unused = {mount.get("name") for mount in mounts} - in_use
     volumes = tuple(volume for volume in pod.volumes if volume.get("name") in unused)
-    _put(pod.spec, "volumes", [volume for volume in pod.volumes if volume not in volumes] or None)
+    _set_or_remove(pod.spec, "volumes", [volume for volume in pod.volumes if volume not in volumes] or None)
     return volumes
 
 
@@ -170,11 +171,11 @@ def set_flag(pod: Pod, name: str, value: str | None) -> Swap | None:
     present = _occurrences(pod, name)
     if value is None:
         for flag in reversed(present):
-            _splice_flag(pod, flag, None)
+            _replace_flag(pod, flag, None)
         return Swap(None, present[-1].value)
     value = value.replace("$", "$$")
     if present and name != "feature-gates":  # Gates add up, so ours go after theirs.
-        _splice_flag(pod, present[-1], value)
+        _replace_flag(pod, present[-1], value)
         return Swap(value, present[-1].value)
     _append_flag(pod, name, value)
     return Swap(value, None)
@@ -185,8 +186,8 @@ def _restore_flag(pod: Pod, name: str, swap: Swap) -> None:
     theirs = None if swap.theirs is None else str(swap.theirs)
     if ours := [flag for flag in present if flag.value == swap.ours]:
         # Another patcher that missed its flag may have added it again.
-        is_back = [flag.value for flag in present if flag is not ours[-1]][-1:] == [theirs]
-        _splice_flag(pod, ours[-1], None if is_back else theirs)
+        is_restored = [flag.value for flag in present if flag is not ours[-1]][-1:] == [theirs]
+        _replace_flag(pod, ours[-1], None if is_restored else theirs)
     elif swap.ours is None and theirs is not None and not present:
         _append_flag(pod, name, theirs)
 
@@ -195,8 +196,8 @@ def _append_flag(pod: Pod, name: str, value: str) -> None:
     _extend(pod.container, "args" if pod.container.get("args") else "command", [f"--{name}={value}"])
 
 
-def _splice_flag(pod: Pod, flag: flags.Flag, value: str | None) -> None:
-    """Give a flag another value, in the spelling it has, or remove it."""
+def _replace_flag(pod: Pod, flag: flags.Flag, value: str | None) -> None:
+    """Change a flag's value, keeping its style, or remove the flag if `value` is None."""
     first = pod.binary_index + 1 + flag.index
     if value is None:
         for index in reversed(range(first, first + flag.width)):
@@ -213,36 +214,36 @@ def _set_word(pod: Pod, index: int, word: str | None) -> None:
     pod.container[key][index : index + 1] = [] if word is None else [word]
 
 
-def _field(pod: Pod, name: str) -> Any:
+def _get_field(pod: Pod, name: str) -> Any:
     if name == "binary":
         return pod.argv[pod.binary_index] if pod.binary_index >= 0 else None
-    return _holder(pod, name).get(name.rpartition(".")[2])
+    return _parent_mapping(pod, name).get(name.rpartition(".")[2])
 
 
 def _set_field(pod: Pod, name: str, value: str | int | None) -> None:
     if name == "binary":
         _set_word(pod, pod.binary_index, str(value or posixpath.basename(pod.argv[pod.binary_index])))
         return
-    holder = _holder(pod, name)
-    _put(holder, name.rpartition(".")[2], value)
+    mapping = _parent_mapping(pod, name)
+    _set_or_remove(mapping, name.rpartition(".")[2], value)
     if name == "runAsUser":
-        _put(pod.container, "securityContext", holder or None)
+        _set_or_remove(pod.container, "securityContext", mapping or None)
 
 
-def _holder(pod: Pod, name: str) -> dict[str, Any]:
+def _parent_mapping(pod: Pod, name: str) -> dict[str, Any]:
     if "." in name:
-        return probes.holder(pod, name)
+        return probes.parent_mapping(pod, name)
     security = pod.container.get("securityContext") or {}
     return {"image": pod.container, "dnsPolicy": pod.spec, "uid": pod.metadata}.get(name, security)
 
 
-def _put(holder: dict[str, Any], key: str, value: Any) -> None:
+def _set_or_remove(mapping: dict[str, Any], key: str, value: Any) -> None:
     if value is None:
-        holder.pop(key, None)
+        mapping.pop(key, None)
     else:
-        holder[key] = value
+        mapping[key] = value
 
 
-def _extend(holder: dict[str, Any], key: str, items: list[Any]) -> None:
+def _extend(mapping: dict[str, Any], key: str, items: list[Any]) -> None:
     if items:
-        holder[key] = [*(holder.get(key) or ()), *items]
+        mapping[key] = [*(mapping.get(key) or ()), *items]

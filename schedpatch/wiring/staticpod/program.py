@@ -1,4 +1,4 @@
-"""A static pod's binary, and having an image on the node before the scheduler that needs it is started."""
+"""Finding a static pod's binary, and pulling its image before a restart."""
 
 import threading
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class PodProgram:
         instance = self.supervisor.instance()
         if instance is None or "hyperkube" in instance.argv[0]:
             return None
-        return f"/proc/{instance.pid}/exe" if self.supervisor.traces.is_its_container(instance) else None
+        return f"/proc/{instance.pid}/exe" if self.supervisor.pod_files.is_its_container(instance) else None
 
     def prepare(self, image: str | None, stop: threading.Event, *, pull: bool) -> list[Finding]:
         if image is None:
@@ -41,8 +41,8 @@ class PodProgram:
             client, name = [ctr, *address, "--namespace", "k8s.io", "images"], full_image_name(image)
             present = name in run(*client, "list", "-q").output.split()
         else:
-            message = f"neither crictl nor ctr is installed, so {image} cannot be pulled ahead"
-            return [_missing(message, "Install crictl")]
+            message = f"neither crictl nor ctr is installed, so {image} cannot be pulled in advance"
+            return [_image_missing(message, "Install crictl")]
 
         if present:
             return []
@@ -50,8 +50,8 @@ class PodProgram:
             return [Finding("note", "image-pull", f"{image} will be pulled before the scheduler is stopped")]
         pulled = run(*client, "pull", name, timeout=PULL_SECONDS, stop=stop)
         message = f"cannot pull {image}: {pulled.complaint}"
-        return [] if pulled.ok else [_missing(message, "Check the name, or load it")]
+        return [] if pulled.ok else [_image_missing(message, "Check the name, or load it")]
 
 
-def _missing(message: str, remedy: str) -> Finding:
+def _image_missing(message: str, remedy: str) -> Finding:
     return Finding("error", "image-missing", message, remedy=f"{remedy} on this node.", forceable=True)

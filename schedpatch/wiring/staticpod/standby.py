@@ -14,21 +14,21 @@ from schedpatch.wiring.staticpod.pod import Pod
 
 NAME = "schedpatch-standby"
 PORTS = range(10270, 10280)
-ROOM = 2
-"""Pods: itself, and the new scheduler, which may arrive while the old one is still ending."""
+POD_SLOTS = 2
+"""The pod slots needed: the standby's, and the new scheduler's while the old one is still terminating."""
 RETRY_PERIOD = "100ms"
-SINCE = KubeVersion(23)
-"""Before it, a scheduler with a config also takes a plain HTTP port, which a second one could not."""
+MIN_VERSION = KubeVersion(23)
+"""Older schedulers with a config also bind a plain HTTP port, which a second one could not share."""
 HEADER = "# Written by schedpatch for the length of a change. The next command removes one that is left.\n"
 
 
 def files(manifest: str, config_dir: str) -> tuple[str, str]:
-    """Its manifest, and its copy of the config: the real one stays as it is until this one is proven."""
+    """Return the paths of its manifest and its config. The real config is untouched until it works."""
     return f"{posixpath.dirname(manifest)}/{NAME}.yaml", f"{config_dir}/standby.yaml"
 
 
 def left_files(host: Host, paths: Sequence[str]) -> dict[str, bytes]:
-    """Those that are there, and are schedpatch's by their first line."""
+    """Return the contents of those `paths` that exist and start with the standby's header."""
     found = {path: host.read(path) or b"" for path in paths}
     return {path: content for path, content in found.items() if content.startswith(HEADER.encode())}
 
@@ -45,7 +45,7 @@ def free_port(taken: str | None) -> int | None:
 
 
 def edits(host: Host, paths: Sequence[str], real: Pod, changes: Sequence[Edit], port: int) -> list[Edit]:
-    """Those that start a standby for `real`, as it will be once `changes` are made. Its manifest is last."""
+    """Return the edits that start a standby for `real` as `changes` will leave it. The manifest is last."""
     manifest, config = paths
     ours = f"{posixpath.dirname(config)}/{CONFIG_FILE}"
     content = next((edit.after for edit in changes if edit.path == ours), host.read(ours))
@@ -58,7 +58,7 @@ def edits(host: Host, paths: Sequence[str], real: Pod, changes: Sequence[Edit], 
 
 def _pod(real: Pod, port: int, config: str | None) -> Pod:
     pod = Pod(copy.deepcopy(real.data))
-    # A name of its own each time, since a pod is put off while its namesake is still terminating.
+    # The name is unique, since the kubelet delays a pod while another of that name is terminating.
     name, container = f"{NAME}-{secrets.token_hex(3)}", pod.container
     # Nothing that selects, scrapes or waits for the scheduler may find this pod.
     pod.data["metadata"] = {

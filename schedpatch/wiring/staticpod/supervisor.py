@@ -1,8 +1,8 @@
-"""Restarting a static pod through the kubelet, with the shortest gap.
+"""Restarting a static pod through the kubelet, with the shortest outage.
 
-A pod that arrives while its namesake is still terminating is put off for 10 to 15 s. So an interim
-twin of the new manifest is written first: it ends the old pod and is itself put off. The real manifest
-follows once the old pod has ended, and starts at once. Either is complete, so a crash between is harmless.
+The kubelet delays a pod by 10 to 15 s if another of the same name is still terminating. So an interim copy
+of the new manifest is written first: it stops the old pod and absorbs that delay. The real manifest follows
+once the old pod has ended, and starts at once. Both are complete, so a crash in between is harmless.
 """
 
 import contextlib
@@ -21,10 +21,10 @@ from schedpatch.wiring import logs, steps, yaml_edit
 from schedpatch.wiring.protocol import Launch, NoStandby, Traits
 from schedpatch.wiring.staticpod import kubelet, pod_edit, probes, standby
 from schedpatch.wiring.staticpod.pod import Pod
-from schedpatch.wiring.staticpod.traces import PodEnd, PodTraces, modified
+from schedpatch.wiring.staticpod.pod_files import PodFiles, PodTermination, modified_time
 from schedpatch.wiring.steps import Action, Step, Write
 
-WAITS_FOR_NAMESAKE_SINCE = KubeVersion(22)
+DELAYS_SAME_NAME_SINCE = KubeVersion(22)
 
 
 class PodSupervisor:
@@ -33,7 +33,7 @@ class PodSupervisor:
     def __init__(self, host: Host, supervision: Supervision, pod: Pod) -> None:
         self.host, self.supervision, self.pod = host, supervision, pod
         self.traits = Traits(60, 3, f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log")
-        self.traces = PodTraces(host, supervision, pod)
+        self.pod_files = PodFiles(host, supervision, pod)
 
     def instance(self) -> Instance | None:
         candidates = self.candidates(self.pod)
@@ -41,10 +41,10 @@ class PodSupervisor:
         return next(filter(self.runs_as_written, candidates), None) or next(serving, None)
 
     def runs_as_written(self, instance: Instance) -> bool:
-        return _runs(instance, self.pod)
+        return _has_flags_of(instance, self.pod)
 
     def log(self, seconds: float | None = None) -> list[str]:
-        return _lines(_newest(self.traces.log_files()), time.time() - seconds if seconds else 0)
+        return _log_lines(_newest(self.pod_files.log_files()), time.time() - seconds if seconds else 0)
 
     def why_cannot_restart(self) -> Finding | None:
         if kubelet.process(self.host.system):
@@ -54,12 +54,12 @@ class PodSupervisor:
         return Finding("error", "not-running", message, remedy=remedy, retry="--offline")
 
     def with_restart_edits(self, edits: Sequence[Edit]) -> Sequence[Edit]:
-        manifest, others = self._manifest_among(edits)
-        forms = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
-        return *others, replace(manifest, interim=tuple(map(digest, forms)))
+        manifest, others = self._split_manifest(edits)
+        contents = (interim_form(each) for each in (manifest, *steps.reverse([manifest])))
+        return *others, replace(manifest, interim=tuple(map(digest, contents)))
 
     def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = lambda: None) -> "PodRestart":
-        return PodRestart(self, *self._manifest_among(edits), on_exit)
+        return PodRestart(self, *self._split_manifest(edits), on_exit)
 
     def launch(self, config: Source | None = None) -> Launch:
         pod = self.pod
@@ -72,14 +72,14 @@ class PodSupervisor:
     def standby(self, edits: Sequence[Edit]) -> "PodStandby":
         if not self.supervision.standby:
             raise NoStandby("the kubelet is given one manifest, not a folder")
-        if (self.supervision.version or standby.SINCE) < standby.SINCE:
-            raise NoStandby(f"that needs Kubernetes 1.{standby.SINCE.minor}")
-        most = self.supervision.max_pods
-        if most is not None and len(self.host.entries(self.supervision.pod_dirs)) + standby.ROOM > most:
-            raise NoStandby(f"the kubelet is near its limit of {most} pods, and would evict one to make room")
+        if (self.supervision.version or standby.MIN_VERSION) < standby.MIN_VERSION:
+            raise NoStandby(f"that needs Kubernetes 1.{standby.MIN_VERSION.minor}")
+        limit, pod_dirs = self.supervision.max_pods, self.supervision.pod_dirs
+        if limit is not None and len(self.host.entries(pod_dirs)) + standby.POD_SLOTS > limit:
+            raise NoStandby(f"the kubelet is near its limit of {limit} pods, so it would evict one")
         if self.host.exists(own := self.supervision.standby[0]) and not standby.left_files(self.host, [own]):
             raise NoStandby(f"{own} is not schedpatch's file")
-        manifest, others = self._manifest_among(edits)
+        manifest, others = self._split_manifest(edits)
         real = Pod.parse(manifest.after, manifest.path)
         if not (port := standby.free_port(real.flags.get("secure-port"))):
             raise NoStandby(f"no port from {standby.PORTS[0]} to {standby.PORTS[-1]} is free")
@@ -88,18 +88,18 @@ class PodSupervisor:
 
     def left_standby(self) -> "PodStandby | None":
         for path, content in standby.left_files(self.host, self.supervision.standby[:1]).items():
-            with contextlib.suppress(Refused):  # It is no pod that could be running.
+            with contextlib.suppress(Refused):  # An invalid manifest has no running pod.
                 return PodStandby(self, Edit(path, "manifest", None, content), ())
         return None
 
     def candidates(self, pod: Pod) -> list[Instance]:
         named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
         found = list(self.host.system.processes(named, "kube-scheduler", "hyperkube"))
-        # Any process can take the name and the flags.
-        return found if len(found) < 2 else sorted(found, key=self.traces.is_its_container, reverse=True)
+        # Any process can imitate the name and flags, so one in the pod's container comes first.
+        return found if len(found) < 2 else sorted(found, key=self.pod_files.is_its_container, reverse=True)
 
-    def _manifest_among(self, edits: Sequence[Edit]) -> tuple[Edit, list[Edit]]:
-        """A restart writes the manifest even when it is to end up as it was."""
+    def _split_manifest(self, edits: Sequence[Edit]) -> tuple[Edit, list[Edit]]:
+        """Split the manifest's edit from the others. A restart rewrites even an unchanged manifest."""
         path = self.supervision.target
         content = self.host.read(path)
         unchanged = Edit(path, "manifest", content, content)
@@ -108,13 +108,13 @@ class PodSupervisor:
 
 
 def interim_form(manifest: Edit) -> bytes:
-    goal = manifest.after or b""
-    content = manifest.bridge or goal
-    twin = pod_edit.for_handover(Pod.parse(content, manifest.path), digest(goal)[:16])
+    final = manifest.after or b""
+    content = manifest.bridge or final
+    interim = pod_edit.for_handover(Pod.parse(content, manifest.path), digest(final)[:16])
     try:
-        return yaml_edit.rewrite(content, manifest.path, twin.data)
-    except Refused:  # It is there for only a second.
-        return documents.dump(twin.data).encode()
+        return yaml_edit.rewrite(content, manifest.path, interim.data)
+    except Refused:  # Its formatting does not matter: it lasts only a second.
+        return documents.dump(interim.data).encode()
 
 
 class PodRestart:
@@ -122,20 +122,20 @@ class PodRestart:
         self, supervisor: PodSupervisor, manifest: Edit, others: Sequence[Edit], on_exit: Callable[[], None]
     ) -> None:
         running, version = supervisor.instance(), supervisor.supervision.version
-        queues = version is None or version >= WAITS_FOR_NAMESAKE_SINCE
+        delays_same_name = version is None or version >= DELAYS_SAME_NAME_SINCE
         self._supervisor = supervisor
         self._pod = Pod.parse(manifest.after, manifest.path)
-        self._port_may_be_held = not queues
+        self._port_may_be_held = not delays_same_name
         # Otherwise a new log may be that of an earlier manifest's pod, still starting.
-        self._sole_newcomer = running is not None and supervisor.runs_as_written(running)
+        self._is_only_new_pod = running is not None and supervisor.runs_as_written(running)
         self._old_instances: set[str] = set()
         self._old_logs: set[Path] = set()
-        self._runs: set[Path] = set()
+        self._new_logs: set[Path] = set()
         self._last_seen: Instance | None = None
 
-        traces = supervisor.traces
-        old = PodEnd(traces, running)
-        hand_over = old.is_awaited and (queues or manifest.before == manifest.after)
+        pod_files = supervisor.pod_files
+        old = PodTermination(pod_files, running)
+        hand_over = old.has_pod and (delays_same_name or manifest.before == manifest.after)
         first = interim_form(manifest) if hand_over else manifest.bridge
         early = [Write(manifest, first)] if first else []
         rest = steps.without_restart(supervisor.host.system, others)
@@ -144,44 +144,45 @@ class PodRestart:
             Action("free its lease", lambda _: on_exit()),
             Action("wait for the old pod to end", old.wait),
         ]
-        if manifest.before == manifest.after:  # The very pod that has just ended comes back.
-            ending.append(Action("remove its containers", lambda _: traces.clear_dead_pods(old.uids)))
+        if manifest.before == manifest.after:  # The new pod will have the old one's uid.
+            ending.append(Action("remove its containers", lambda _: pod_files.clear_dead_pods(old.uids)))
         self.steps: list[Step] = [
-            Action("remove the containers of dead pods", lambda _: traces.clear_dead_pods()),
+            Action("remove the containers of dead pods", lambda _: pod_files.clear_dead_pods()),
             *([*early, *rest] if manifest.bridge else [*rest, *early]),
             *(ending if hand_over else []),
-            Action("note the old processes and logs", self._note_old),
+            Action("note the old processes and logs", self._record_old_pod),
             Write(manifest, manifest.after),
         ]
 
-    def _note_old(self, clock: Deadline) -> None:
+    def _record_old_pod(self, deadline: Deadline) -> None:
         self._old_instances = {each.identity for each in self._supervisor.candidates(self._pod)}
-        self._old_logs = self._supervisor.traces.log_files()
+        self._old_logs = self._supervisor.pod_files.log_files()
 
     def instance(self) -> Instance | None:
         if self._last_seen and self._last_seen.alive():
             return self._last_seen
         for each in self._supervisor.candidates(self._pod):
-            if each.identity not in self._old_instances and _runs(each, self._pod):
+            if each.identity not in self._old_instances and _has_flags_of(each, self._pod):
                 self._last_seen = each
                 return each
         return None
 
     def crash(self) -> str | None:
-        # Logs are read before processes: one that has written a line has started, so its absence is death.
-        self._runs |= self._supervisor.traces.log_files() - self._old_logs
-        restarted = len({run.parent for run in self._runs}) < len(self._runs)
-        runs = sorted((run for run in self._runs if run.exists()), key=modified)
-        wrote = self._sole_newcomer and runs and _lines(runs[0])
+        # Logs are read before processes, so a scheduler that has logged and is not found has died.
+        self._new_logs |= self._supervisor.pod_files.log_files() - self._old_logs
+        restarted = len({run.parent for run in self._new_logs}) < len(self._new_logs)
+        runs = sorted((run for run in self._new_logs if run.exists()), key=modified_time)
+        wrote = self._is_only_new_pod and runs and _log_lines(runs[0])
         died = self._last_seen is not None and not self._last_seen.alive()
         if not (restarted or died or (wrote and not self.instance() and not self._wrapper_runs())):
             return None
-        time.sleep(0.1)  # The runtime may still be copying its last words.
-        error = logs.last_error(_lines(runs[0] if runs else _newest(self._supervisor.traces.log_files())))
+        time.sleep(0.1)  # The runtime may still be copying its last log lines.
+        log = runs[0] if runs else _newest(self._supervisor.pod_files.log_files())
+        error = logs.last_error(_log_lines(log))
         if error and self._port_may_be_held and "address already in use" in error:
             self._port_may_be_held, self._last_seen = False, None
             self._old_logs.update(runs[:1])
-            self._runs -= self._old_logs
+            self._new_logs -= self._old_logs
             return None
         return error or "it left no log; the kubelet's own log says why"
 
@@ -197,7 +198,7 @@ class PodStandby(PodRestart):
         pod, host = Pod.parse(manifest.after, manifest.path), real.host
         supervisor = PodSupervisor(host, replace(real.supervision, target=manifest.path), pod)
         super().__init__(supervisor, manifest, copies, lambda: None)
-        self._sole_newcomer = True  # No earlier pod has had its name.
+        self._is_only_new_pod = True  # No earlier pod has had its name.
         self.steps = steps.writes([*copies, manifest])
         written = (documents.decode(each.after, each.path) for each in copies if each.after)
         self.launch = self._supervisor.launch(next(written, None))
@@ -206,10 +207,10 @@ class PodStandby(PodRestart):
         return self._supervisor.log()
 
     def end(self) -> Callable[[Deadline], None]:
-        return PodEnd(self._supervisor.traces, self.instance()).wait_until_gone
+        return PodTermination(self._supervisor.pod_files, self.instance()).wait_until_gone
 
 
-def _runs(instance: Instance, pod: Pod) -> bool:
+def _has_flags_of(instance: Instance, pod: Pod) -> bool:
     actual, wanted = flags.effective(instance.argv[1:]), pod.flags
     # The kubelet fills in `$(NAME)` from the container's environment.
     matches = (actual.get(name) == value or "$(" in value for name, value in wanted.items())
@@ -217,8 +218,8 @@ def _runs(instance: Instance, pod: Pod) -> bool:
 
 
 def _newest(files: set[Path]) -> Path | None:
-    return max(files, key=modified, default=None)
+    return max(files, key=modified_time, default=None)
 
 
-def _lines(file: Path | None, since: float = 0) -> list[str]:
+def _log_lines(file: Path | None, since: float = 0) -> list[str]:
     return logs.container_lines(logs.tail(file), since) if file else []

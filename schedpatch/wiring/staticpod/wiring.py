@@ -30,12 +30,12 @@ from schedpatch.wiring.staticpod.program import PodProgram, running_version
 from schedpatch.wiring.staticpod.supervisor import PodSupervisor
 
 METHOD = "manifest"
-SIBLINGS = ("kube-controller-manager", "kube-apiserver")
+OTHER_COMPONENTS = ("kube-controller-manager", "kube-apiserver")
 
 
 @dataclass(frozen=True)
-class Site:
-    """A distro's facts about its static pod."""
+class PodLayout:
+    """Where a distro keeps the scheduler's static pod and the files around it."""
 
     distro: str
     evidence: tuple[str, ...]
@@ -50,43 +50,46 @@ class Site:
 
 
 class StaticPod(Wiring):
-    def __init__(self, host: Host, site: Site, kubelet: Kubelet, hints: Hints) -> None:
+    def __init__(self, host: Host, layout: PodLayout, kubelet: Kubelet, hints: Hints) -> None:
         method = choose_method(hints.method, METHOD, [METHOD])
         if kubelet.faults and not hints.lenient:
             raise Refused(*kubelet.faults)
         self._kubelet, self._lenient = kubelet, hints.lenient
-        content = host.read(site.manifest)
-        self._pod = Pod.parse(content, site.manifest)
-        self.host, self._site, self._content = host, site, content or b""
+        content = host.read(layout.manifest)
+        self._pod = Pod.parse(content, layout.manifest)
+        self.host, self._layout, self._content = host, layout, content or b""
         self._displaced, self._unwired = self._without_wiring(hints.displaced)
-        facts = Supervision(
-            "kubelet", site.manifest, kubelet.pod_logs, kubelet.pod_dirs, kubelet.runtime_endpoint
+        supervision = Supervision(
+            "kubelet", layout.manifest, kubelet.pod_logs, kubelet.pod_dirs, kubelet.runtime_endpoint
         )
-        self.program = PodProgram(host, PodSupervisor(host, facts, self._pod), site.tool_folders)
+        self.program = PodProgram(host, PodSupervisor(host, supervision, self._pod), layout.tool_folders)
         version, source = (hints.version, "") if hints.version else self._find_version()
-        spare = () if kubelet.manifests == site.manifest else standby.files(site.manifest, site.config_dir)
+        is_folder = kubelet.manifests != layout.manifest
+        standby_files = standby.files(layout.manifest, layout.config_dir) if is_folder else ()
         self.supervisor = PodSupervisor(
-            host, replace(facts, version=version, standby=spare, max_pods=kubelet.max_pods), self._pod
+            host,
+            replace(supervision, version=version, standby=standby_files, max_pods=kubelet.max_pods),
+            self._pod,
         )
         self.node = Node(
             name=kubelet.node_name,
-            distro=site.distro,
-            evidence=(*site.evidence, *version_evidence(version, hints, source)),
+            distro=layout.distro,
+            evidence=(*layout.evidence, *version_evidence(version, hints, source)),
             version=version,
             method=method,
-            config_dir=site.config_dir,
-            wiring_files=(site.manifest,),
+            config_dir=layout.config_dir,
+            wiring_files=(layout.manifest,),
             base_flags=self._unwired.flags,
             flags=self._pod.flags,
-            persistence_note=site.persistence_note,
+            persistence_note=layout.persistence_note,
             base_image=self._unwired.image,
             image=self._pod.image,
             user=self._pod.user or 0,
             cluster_dns=self._pod.spec.get("dnsPolicy") == pod_edit.CLUSTER_DNS,
-            admin_kubeconfigs=site.admin_kubeconfigs,
-            regenerators=site.regenerators,
-            settings_files=site.settings_files,
-            settings_configmap=site.settings_configmap,
+            admin_kubeconfigs=layout.admin_kubeconfigs,
+            regenerators=layout.regenerators,
+            settings_files=layout.settings_files,
+            settings_configmap=layout.settings_configmap,
             dns=kubelet.dns,
             offers_cluster_dns=True,
             added_mounts=self._displaced.added_mounts,
@@ -96,31 +99,32 @@ class StaticPod(Wiring):
         return self._pod.host_path(path) or self._unwired.host_path(path)
 
     def faults(self) -> list[Finding]:
-        manifest = self._site.manifest
-        findings = pod_checks.pod_faults(self.host, self._pod, manifest) + self._shadows()
-        findings += probes.strays(self._pod, manifest)
+        manifest = self._layout.manifest
+        findings = pod_checks.pod_faults(self.host, self._pod, manifest) + self._duplicate_manifests()
+        findings += probes.port_mismatch(self._pod, manifest)
         return findings + repeated_config(self._pod.scheduler_args, self.node, manifest)
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
-        manifest = self._site.manifest
+        manifest = self._layout.manifest
         wanted = self._unwired if needs is None else self._wired(needs)
         if needs and not config_changed and self._already_meets(needs, wanted):
-            return Rewiring((), False, self._displaced, tuple(self._shadows()))
-        after, remarks = self._written(wanted)
+            return Rewiring((), False, self._displaced, tuple(self._duplicate_manifests()))
+        after, warnings = self._serialize(wanted)
         edits = (Edit(manifest, "manifest", self._content, after),) if after != self._content else ()
-        findings = (*pod_checks.pod_faults(self.host, wanted, manifest), *self._shadows(), *remarks)
+        faults = pod_checks.pod_faults(self.host, wanted, manifest)
+        findings = (*faults, *self._duplicate_manifests(), *warnings)
         return Rewiring(edits, bool(edits), pod_edit.displaced_in(wanted) or Displaced(), findings)
 
-    def _written(self, pod: Pod) -> tuple[bytes, list[Finding]]:
-        manifest, remarks = self._site.manifest, [each.as_warning() for each in self._kubelet.faults]
+    def _serialize(self, pod: Pod) -> tuple[bytes, list[Finding]]:
+        manifest, warnings = self._layout.manifest, [each.as_warning() for each in self._kubelet.faults]
         try:
-            return yaml_edit.rewrite(self._content, manifest, pod.data), remarks
+            return yaml_edit.rewrite(self._content, manifest, pod.data), warnings
         except Refused:
             if not self._lenient:
                 raise
         message = "cannot be edited in place, so it is rewritten without its comments and anchors"
-        remarks.append(Finding("warning", "reformatted", message, manifest))
-        return documents.dump(pod.data).encode(), remarks
+        warnings.append(Finding("warning", "reformatted", message, manifest))
+        return documents.dump(pod.data).encode(), warnings
 
     def _wired(self, needs: LaunchRequirements) -> Pod:
         if needs.image and needs.image.binary and self._unwired.binary_index > 0:
@@ -128,63 +132,63 @@ class StaticPod(Wiring):
             message = f"{image} lacks {wrapper}, which this manifest runs the scheduler through"
             remedy = "Add that program to the image, or run the image as a second scheduler in a Deployment."
             raise refusal("image-unsupported", message, remedy=remedy)
-        taken = {mount.get("mountPath") for mount in self._unwired.mounts} | {self._site.config_dir}
+        taken = {mount.get("mountPath") for mount in self._unwired.mounts} | {self._layout.config_dir}
         for path in sorted(needs.mounts.keys() & taken):
             if self._unwired.host_path(path) != needs.mounts[path]:
                 message = f"the scheduler's pod has something else mounted at {path}"
                 remedy = "Choose another path in the pod."
                 raise refusal("mount-taken", message, where="--mount", remedy=remedy)
-        return pod_edit.wire(self._unwired, needs, self._site.config_dir, set(self._broken_mounts(needs)))
+        return pod_edit.wire(self._unwired, needs, self._layout.config_dir, set(self._broken_mounts(needs)))
 
     def _already_meets(self, needs: LaunchRequirements, wanted: Pod) -> bool:
-        """However it is spelt, since the distro may have written it from its own settings."""
+        """Return whether the pod already meets `needs`. The distro may have written it in its own style."""
         annotations = self._pod.annotations
         if pod_edit.HANDOVER in annotations or annotations.get(pod_edit.DIGEST) not in (None, needs.digest):
             return False
         configs = filter(None, map(needs.flags.get, pod_edit.PATH_FLAGS))
         paths = (*needs.files, *needs.mounts, *self._displaced.added_mounts, *configs)
-        return pod_edit.runs_alike(self._pod, wanted, paths)
+        return pod_edit.runs_same_scheduler(self._pod, wanted, paths)
 
     def _broken_mounts(self, needs: LaunchRequirements) -> Iterator[str]:
-        """Faulty mounts of the file that ours replaces; left in, they would keep the pod from starting."""
+        """Yield broken mounts of the config that ours replaces. They would keep the pod from starting."""
         for name in needs.flags.keys() & self._unwired.flags.keys() & set(pod_edit.PATH_FLAGS):
-            mount = self._unwired.mount_over(self._unwired.flags[name])
+            mount = self._unwired.mount_containing(self._unwired.flags[name])
             faulty = mount and any(pod_checks.volume_problems(self.host, self._unwired.volume_of(mount)))
             if mount and faulty and mount["mountPath"] == self._unwired.flags[name]:
                 yield mount["mountPath"]
 
-    def _without_wiring(self, recalled: Displaced) -> tuple[Displaced, Pod]:
-        folder = self._site.config_dir
+    def _without_wiring(self, from_state: Displaced) -> tuple[Displaced, Pod]:
+        folder = self._layout.config_dir
         if (recorded := pod_edit.displaced_in(self._pod)) is not None:
             return recorded, pod_edit.unwire(self._pod, recorded, folder)
         bare = pod_edit.unwire(self._pod, Displaced(), folder)
         if bare.flags == self._pod.flags:
             return Displaced(), bare
         # The distro wrote our path in from its own settings. Only the state knows what that displaced.
-        kept = {name: swap for name, swap in recalled.flags.items() if swap.ours is not None}
-        recalled = replace(recalled, flags=kept, removed_mounts=(), removed_volumes=())
-        unwired = pod_edit.unwire(self._pod, recalled, folder)
+        kept = {name: swap for name, swap in from_state.flags.items() if swap.ours is not None}
+        from_state = replace(from_state, flags=kept, removed_mounts=(), removed_volumes=())
+        unwired = pod_edit.unwire(self._pod, from_state, folder)
         base = unwired.flags.get("config")
         if base and not unwired.host_path(base) and self.host.is_file(base):
             pod_edit.mount_file(unwired, base, "config")
-        return recalled, unwired
+        return from_state, unwired
 
-    def _shadows(self) -> list[Finding]:
-        return pod_checks.shadows(self.host, self._pod, self._site.manifest)
+    def _duplicate_manifests(self) -> list[Finding]:
+        return pod_checks.duplicate_manifests(self.host, self._pod, self._layout.manifest)
 
     def _find_version(self) -> tuple[KubeVersion | None, str]:
         if version := version_in_image(self._unwired.image or ""):
             return version, f"the image {self._unwired.image}"
         if version := running_version(self.program):
             return version, "the running scheduler"
-        image = sibling_image(self.host, self._site.manifest)
+        image = control_plane_image(self.host, self._layout.manifest)
         return version_in_image(image or ""), f"the control plane's image {image}"
 
 
-def sibling_image(host: Host, manifest: str) -> str | None:
-    """The image of another control-plane component on this node."""
+def control_plane_image(host: Host, manifest: str) -> str | None:
+    """Return the image of another control-plane component on this node."""
     folder, ending = posixpath.dirname(manifest), posixpath.splitext(manifest)[1]
-    for path in (f"{folder}/{name}{ending}" for name in SIBLINGS):
+    for path in (f"{folder}/{name}{ending}" for name in OTHER_COMPONENTS):
         try:
             return Pod.parse(host.read(path), path).image
         except Refused:
@@ -193,7 +197,7 @@ def sibling_image(host: Host, manifest: str) -> str | None:
 
 
 def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:
-    """Only the last `--config` counts. One base ahead of ours is how some distros are wired."""
+    """Warn of each `--config` that a later one overrides, except the base config ahead of ours."""
     configs = [flag.value for flag in flags.scan(args) if flag.name == "config"]
     base = node.base_flags.get("config") if node.wired else None
     findings = []

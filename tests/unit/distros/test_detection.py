@@ -134,6 +134,7 @@ def test_a_refusal_names_the_node_and_what_to_do(tmp_path, path, text, words):
     file.write_text(text)
     refused = schedpatch("apply", "--root", tmp_path, "--offline", "--extender", "csi", status=2).stderr
     assert [word for word in words if word not in refused] == []
+    assert "PATCHES" not in refused
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [file]
 
 

@@ -114,7 +114,7 @@ def test_long_runs_of_awkward_text_are_got_through(filler):
 
 def test_data_is_masked_by_key_and_by_content():
     data = {"keyData": "a", "args": ("--token=b",), "useToken": True, "token": "", "port": 1}
-    assert mask_all(data) == data | {"keyData": MASK, "args": [f"--token={MASK}"]}
+    assert mask_all(data) == data | {"keyData": MASK, "args": (f"--token={MASK}",)}
 
 
 @pytest.mark.parametrize("as_json", [[], ["--json"]])

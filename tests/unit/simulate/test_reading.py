@@ -109,11 +109,11 @@ def test_what_is_malformed_is_refused(read, content, said):
 
 
 def test_what_is_too_large_is_refused(read, tmp_path):
-    assert objects.MOST["nodes"] > 5000 and objects.MOST["pods"] > 150_000
+    assert objects.MAX_COUNTS["nodes"] > 5000 and objects.MAX_COUNTS["pods"] > 150_000
     with pytest.raises(Refused, match="more than 10,000 nodes"):
         read(json.dumps(listing(nodes(10_001))))
     with (tmp_path / "sparse").open("wb") as file:
-        file.truncate(files.MOST_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(Refused, match="larger than 4 GiB"):
         files.read(str(tmp_path / "sparse"), IN_A_CLUSTER)
 

@@ -94,7 +94,7 @@ def test_rke2_would_put_them_back_so_a_move_is_refused(sample):
 def test_a_port_that_the_release_moved_alone_is_warned_of_and_restarts_nothing(sample, name, monkeypatch):
     node = sample(name)
     with monkeypatch.context() as as_released:
-        as_released.setattr(probes, "moves", lambda *args: {})
+        as_released.setattr(probes, "field_changes", lambda *args: {})
         node.run("apply", PORT)
     before = node.snapshot()
     assert targets(node) == {("127.0.0.1", 10259)}
