@@ -6,11 +6,14 @@ The names here are the Python API. Everything in the package's modules is intern
 __version__ = "0.2.0"
 
 from schedpatch.api import (
-    Patches,
     adopt,
     apply,
+    detect,
     diff,
+    doctor,
+    history,
     plan,
+    presets,
     render,
     restart,
     rollback,
@@ -20,8 +23,14 @@ from schedpatch.api import (
     uninstall,
     validate,
 )
+from schedpatch.config.presets import Preset
 from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
+from schedpatch.operations.diagnose.detect import DetectResult
+from schedpatch.operations.diagnose.doctor import DoctorResult
 from schedpatch.operations.diff import DiffResult, PatchChange
+from schedpatch.operations.history import HistoryResult, RevisionRecord
+from schedpatch.operations.own_presets import PresetsResult
+from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.results import (
     ChangeResult,
@@ -36,9 +45,21 @@ from schedpatch.operations.show import Setting, ShowResult
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.operations.validate import ValidationResult
 
-__all__ = ["Patches", "apply", "plan", "render", "rollback", "simulate", "status", "uninstall", "validate"]
-__all__ += ["ChangeResult", "Finding", "PlanResult", "RenderResult", "StatusResult", "ValidationResult"]
-__all__ += ["DiffResult", "PatchChange", "Setting", "ShowResult", "adopt", "diff", "restart", "show"]
-__all__ += ["FileChange", "NodeReport", "RecordedPatch", "ResourceReport"]
-__all__ += ["LostSpread", "NodeLoad", "Outcome", "SimulationResult", "Unplaced"]
+__all__ = ["Patches", "adopt", "apply", "plan", "restart", "rollback", "uninstall"]
+__all__ += [
+    "detect",
+    "diff",
+    "doctor",
+    "history",
+    "presets",
+    "render",
+    "show",
+    "simulate",
+    "status",
+    "validate",
+]
+__all__ += ["ChangeResult", "FileChange", "Finding", "PlanResult", "RenderResult", "ValidationResult"]
+__all__ += ["DetectResult", "DoctorResult", "NodeReport", "RecordedPatch", "ResourceReport", "StatusResult"]
+__all__ += ["DiffResult", "HistoryResult", "PatchChange", "RevisionRecord", "Setting", "ShowResult"]
+__all__ += ["LostSpread", "NodeLoad", "Outcome", "Preset", "PresetsResult", "SimulationResult", "Unplaced"]
 __all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]

@@ -1,11 +1,10 @@
 """The `schedpatch` command."""
 
-import distros
 from schedpatch.cli.app import app
 
 
 def main() -> None:
-    app(prog_name="schedpatch", obj=distros.ALL)
+    app(prog_name="schedpatch")
 
 
 if __name__ == "__main__":

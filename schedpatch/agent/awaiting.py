@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from structlog.typing import FilteringBoundLogger
 
@@ -10,6 +11,7 @@ from schedpatch.agent.inputs import Input
 from schedpatch.cluster import connect
 from schedpatch.cluster.members import ApiError, Member, Report
 from schedpatch.operations import reports
+from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.requests import digest_of
 
 UNREPORTED_SECONDS = 120
@@ -22,9 +24,9 @@ def retirement(log: FilteringBoundLogger) -> None:
     log.info("no node has patches of the agent's")
 
 
-def uptake(log: FilteringBoundLogger, source: Input) -> None:
+def uptake(log: FilteringBoundLogger, folder: Path) -> None:
     """Helm sets the deadline. Raises `Refused` for an input that no agent could read either."""
-    wanted = reports.unless_empty(digest_of(source.read().patches))
+    wanted = reports.unless_empty(digest_of(Input(Patches(patch_dir=folder)).read().patches))
     settled = ("in-sync", "unpatched")
     _wait(log, lambda report: report.agent_input == wanted and report.condition in settled, needs_one=True)
     log.info("every agent has taken up the patches")

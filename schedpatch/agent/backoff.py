@@ -8,7 +8,7 @@ from schedpatch.model import Finding, Node, NotYet, Plan, Refused, Revision, Sta
 from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.change.job import Change
+from schedpatch.operations.change.run import Change
 from schedpatch.operations.session import Session
 
 FREE_TRIES = 3

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from schedpatch.agent.backoff import retry_delay
+from schedpatch.agent.log import AgentLog
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
 from schedpatch.config import urls
-from schedpatch.model import Node, Refused
+from schedpatch.model import Finding, Node, Refused
 from schedpatch.operations.session import Session
 
 LATEST_RECONNECT_SECONDS = 15
@@ -20,6 +21,7 @@ LATEST_RECONNECT_SECONDS = 15
 class ClusterWatch:
     session: Session
     wake: Callable[[], None]
+    log: AgentLog
     has_news: bool = False
     _node: Node | None = None
     _addresses: dict[tuple[str, str] | None, str] = field(default_factory=dict)
@@ -50,8 +52,11 @@ class ClusterWatch:
         last_good = monotonic()
         while self._node:
             began = monotonic()
-            with contextlib.suppress(ApiError, Refused), self.session.api(self._node) as api:
-                watch(api)
+            try:
+                with contextlib.suppress(ApiError, Refused), self.session.api(self._node) as api:
+                    watch(api)
+            except Exception as bug:  # Nothing else would start this thread again.
+                self.log.findings([Finding("warning", "bug", f"a watch failed, and starts again: {bug!r}")])
             if monotonic() - began > LATEST_RECONNECT_SECONDS:
                 last_good = monotonic()
             if self.session.stop.wait(min(retry_delay(monotonic() - last_good), LATEST_RECONNECT_SECONDS)):

@@ -3,18 +3,18 @@
 from collections import deque
 from collections.abc import Hashable
 
+from schedpatch.cluster import rollout
 from schedpatch.cluster.connect import Api
 from schedpatch.host import secrets
 from schedpatch.model import NotYet, Refused, SchedpatchError, errors_in
 
 REFUSED, HALTED, DRIFTED = "SchedulerChangeRefused", "SchedulerRolloutHalted", "SchedulerDrifted"
-_HALTS = {"rollout-halted", "peer-down", "peer-unproven", "input-failed"}
 MOST_UNSENT = 20
 
 
 def reason_for_input(error: SchedpatchError) -> str | None:
     """None for a wait that is routine, and for a rollback, which the change itself announces."""
-    if _HALTS & {each.code for each in errors_in(error.findings)}:
+    if any(each.code in (*rollout.HALTS, "input-failed") for each in errors_in(error.findings)):
         return HALTED
     return REFUSED if is_refusal(error) else None
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from schedpatch.model import refusal
 from schedpatch.operations import own_presets, patch_folder
-from schedpatch.operations.patch_options import STDIN, PatchInput, PatchOptions
+from schedpatch.operations.patch_input import PatchInput
+from schedpatch.operations.patch_options import STDIN, Patches, each_of, parse, values_of
 
 
 @dataclass
 class Input:
-    options: PatchOptions
-    folder: Path | None
+    options: Patches
     retired: bool = False
     configmap: str | None = None
     """As NAMESPACE/NAME, the one that is mounted at the folder."""
@@ -21,15 +21,19 @@ class Input:
     """Of the node, whose own presets count."""
 
     def __post_init__(self) -> None:
-        if any(spec.rpartition("=")[2] == STDIN for spec in self.options.file):
+        if any(spec.rpartition("=")[2] == STDIN for spec in each_of(self.options.file)):
             message = "the agent reads its input more than once, so -f cannot be -"
             raise refusal("bad-input", message, remedy="Name a file.")
         # A mistake in an option will not mend itself, so it ends the agent. One in a file may.
-        replace(self.options, file=[]).read(own=own_presets.read(self.root, self.folder))
+        parse(values_of(replace(self.options, file=())), own_presets.read(self.root, self.folder))
         patch_folder.entries(self.folder)
 
+    @property
+    def folder(self) -> Path | None:
+        return patch_folder.folder_of(self.options)
+
     def files(self) -> list[Path]:
-        specs = self.options.file
+        specs = each_of(self.options.file)
         return [Path(each if Path(each).exists() else each.split("=", 1)[-1]).absolute() for each in specs]
 
     def folders(self) -> list[Path]:
@@ -51,6 +55,6 @@ class Input:
         self.retired |= patch_folder.is_retired(entries)
         if self.retired:
             return PatchInput()
-        options = patch_folder.with_entries(self.options, entries)
-        given = options.read(own=own_presets.read(self.root, self.folder))
-        return replace(given, patches=given.alone())
+        values = [*values_of(self.options), *patch_folder.values_in(entries)]
+        given = parse(values, own_presets.read(self.root, self.folder))
+        return replace(given, patches=given.standalone())

@@ -1,6 +1,6 @@
 """The agent's log, which says a thing when it becomes true and not at every retry."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from structlog.typing import FilteringBoundLogger
 
@@ -8,8 +8,9 @@ from schedpatch.model import Finding
 
 
 class AgentLog:
-    def __init__(self, logger: FilteringBoundLogger) -> None:
-        self._logger = logger
+    def __init__(self, logger: FilteringBoundLogger, patches: Sequence[str] = ()) -> None:
+        """`patches` is the agent's patch options, for the commands that remedies advise."""
+        self._logger, self._patches = logger, patches
         self._last_pass: set[Finding] = set()
         self._this_pass: set[Finding] = set()
 
@@ -24,6 +25,6 @@ class AgentLog:
         for finding in findings:
             if finding not in self._last_pass | self._this_pass:
                 level = "info" if routine or finding.severity == "note" else finding.severity
-                remedy = {"remedy": finding.remedy} if finding.remedy else {}
+                remedy = {"remedy": finding.filled(self._patches).remedy} if finding.remedy else {}
                 getattr(self._logger, level)(str(finding), code=finding.code, **remedy)
             self._this_pass.add(finding)

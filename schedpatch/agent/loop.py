@@ -29,7 +29,7 @@ class Loop:
         self.session, self.input, self.monitor, self.log = session, input, monitor, log
         self._wake = threading.Event()
         self._watched = WatchedFiles(session, input)
-        self._cluster = ClusterWatch(session, self._wake.set)
+        self._cluster = ClusterWatch(session, self._wake.set, log)
         self._reconciler = Reconciler(session, input, monitor, log)
 
     def run(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import monotonic
 
 from schedpatch.agent import events
-from schedpatch.agent.backoff import RepairBackoff, retry_delay, wait_for_regenerators
+from schedpatch.agent.backoff import RepairBackoff, backing_off, retry_delay, wait_for_regenerators
 from schedpatch.agent.inputs import Input
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
@@ -24,9 +24,9 @@ from schedpatch.model import (
     refusal,
 )
 from schedpatch.operations import reports, requests
-from schedpatch.operations.change import handover, pipeline
-from schedpatch.operations.change.job import Change
+from schedpatch.operations.change import coordination, handover, pipeline
 from schedpatch.operations.change.rules import REPAIR
+from schedpatch.operations.change.run import Change
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.wiring.protocol import Wiring
@@ -38,7 +38,7 @@ class Reconciler:
         self._backoff = RepairBackoff(session)
         self._pending: PendingInput | None = None
         self._events = events.Events()
-        self.resources = ResourceSource(session, log, self._backoff, self._run)
+        self.resources = ResourceSource(session, log, self._backoff, self._apply_input)
         self._wiring: Wiring | None = None
         """As last seen."""
         self._troubles: set[str] = set()
@@ -89,7 +89,7 @@ class Reconciler:
         if session.store.pending():
             with lock.held(session.host):
                 self._backoff.note_recovery()
-                self._log.findings(pipeline.recover_in_turn(session, session.store, REPAIR.queueing))
+                self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
                     raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")
@@ -99,18 +99,25 @@ class Reconciler:
         given = self._input.read()
         request = requests.agent_input(given.patches, retiring=self._input.retired)
         if self._pending is None or self._pending.request.input != request.input:
-            self._pending = PendingInput(
-                self._session, request, given.patches, self._backoff, self._input.configmap
-            )
+            self._pending = PendingInput(self._session, request, given.patches, self._input.configmap)
             self._log.info("input read", input=request.input, patches=[each.name for each in given.patches])
             self._log.findings(given.findings)
         if self._pending.is_done(wiring):
             reports.withdraw_failures(self._session, request)
             return
+        self._pending.require_not_failed()
+        self._apply_input(wiring, self._pending.request)
+
+    def _apply_input(self, wiring: Wiring, request: requests.Request) -> None:
+        """Carry out a request from the folder or the SchedulerPatches, unless it still has to wait."""
+        if self._backoff.is_resting:
+            raise backing_off("the files while they are being changed")
+        coordination.recheck(self._session, wiring, request)
         try:
-            self._run(self._pending.next_try(wiring))
-        except SchedpatchError as error:
-            self._pending.note(error)
+            self._run(request)
+        except (RolledBack, Stranded) as error:
+            if error.has("interrupted") or self._session.store.pending():  # It will be tried again.
+                self._backoff.note_try()
             raise
 
     def _repair(self, wiring: Wiring) -> None:
@@ -139,7 +146,7 @@ class Reconciler:
 
     def _run(self, request: requests.Request) -> Change:
         try:
-            change = pipeline.run(self._session, request)
+            change = pipeline.execute(self._session, request)
         except (RolledBack, Stranded):
             self._changed = True
             self._monitor.rollbacks.inc()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import changing, inspecting, render, serving, showing, simulate, validate
+from schedpatch.cli import agent, change, render, show, simulate, status, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,27 +45,27 @@ def schedpatch(
 
 
 for command in (
-    inspecting.detect,
-    changing.plan,
+    status.detect,
+    change.plan,
     simulate.simulate,
-    changing.apply,
-    inspecting.status,
-    showing.show,
-    inspecting.doctor,
-    inspecting.history,
-    showing.diff,
-    changing.rollback,
-    changing.uninstall,
-    changing.restart,
-    changing.adopt,
+    change.apply,
+    status.status,
+    show.show,
+    status.doctor,
+    status.history,
+    show.diff,
+    change.rollback,
+    change.uninstall,
+    change.restart,
+    change.adopt,
     render.render,
     validate.validate,
     render.presets,
-    serving.agent,
+    agent.agent,
 ):
     app.command()(command)
 
 # Run by the systemd drop-in and by the Helm chart, not by people.
-app.command(hidden=True)(serving.prestart)
-app.command(hidden=True)(serving.await_retirement)
-app.command(hidden=True)(serving.await_input)
+app.command(hidden=True)(agent.prestart)
+app.command(hidden=True)(agent.await_retirement)
+app.command(hidden=True)(agent.await_input)

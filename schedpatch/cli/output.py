@@ -16,12 +16,12 @@ from schedpatch.cli.remedies import completed
 from schedpatch.host import secrets
 from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, advise, errors_in
 from schedpatch.model.remedies import STATUS
-from schedpatch.operations.results import recovered
 
 SCHEMA_VERSION = 1
 FINDING_FIELDS = ("severity", "code", "message", "where", "remedy", "forceable", "retry")
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_printed: set[Finding] = set()
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -60,30 +60,31 @@ def diff(text: str) -> None:
 
 
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
-    for finding in dict.fromkeys(found):
+    """Print those that this command has not printed yet."""
+    for finding in (each for each in found if each not in _printed):
+        _printed.add(finding)
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
         text = "\n".join(filter(None, [str(finding), completed(finding, offers_force=not as_result).remedy]))
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 
 
-def document(found: Iterable[Finding] = (), **fields: Any) -> None:
-    _document(found, secrets.mask_all(fields))
-
-
-def _document(found: Iterable[Finding], masked: dict[str, Any]) -> None:
-    data = {"schemaVersion": SCHEMA_VERSION, **masked}
-    shown = (secrets.mask_all(completed(each)) for each in dict.fromkeys(found))
-    data["findings"] = [{name: getattr(each, name) for name in FINDING_FIELDS} for each in shown]
-    write(json.dumps(data, indent=2))
+def no_patches(installed: bool | None, adopted: bool | None) -> str:
+    return "none; the base is converted" if installed and not adopted else "none"
 
 
 def result(value: Any) -> None:
-    """One of the operations' results, as JSON."""
+    """Print one of the API's results as JSON."""
 
     def camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {re.sub("_(.)", lambda match: match[1].upper(), key): item for key, item in pairs}
 
-    _document(value.findings, asdict(secrets.mask_all(replace(value, findings=[])), dict_factory=camel))
+    _json(asdict(replace(value, findings=[]), dict_factory=camel), value.findings)
+
+
+def _json(fields: dict[str, Any], found: Iterable[Finding]) -> None:
+    masked = (secrets.mask_all(completed(each)) for each in dict.fromkeys(found))
+    listed = [{name: getattr(each, name) for name in FINDING_FIELDS} for each in masked]
+    write(json.dumps({"schemaVersion": SCHEMA_VERSION, **fields, "findings": listed}, indent=2))
 
 
 def exit_on(found: Iterable[Finding]) -> None:
@@ -92,8 +93,9 @@ def exit_on(found: Iterable[Finding]) -> None:
 
 
 @contextlib.contextmanager
-def reporting(as_json: bool = False, *, changes: bool = False, patches: str = "") -> Iterator[None]:
-    """Turn an error into a message and an exit status. `patches` fills in a remedy's PATCHES."""
+def reporting(as_json: bool, *, changes: bool) -> Iterator[None]:
+    """Run a command, and turn an error into a message and an exit status."""
+    _printed.clear()
     try:
         yield
         return
@@ -109,17 +111,12 @@ def reporting(as_json: bool = False, *, changes: bool = False, patches: str = ""
         remedy = advise("Please report it, with the lines above. `{}` shows the node's state.", STATUS)
         failure = SchedpatchError(Finding("error", "bug", f"a bug in schedpatch: {bug!r}", remedy=remedy))
 
-    found = [
-        replace(each, remedy=each.remedy.replace("PATCHES", patches or "PATCHES"))
-        for each in failure.findings
-    ]
     if as_json:
-        outcome = {
-            "changed": isinstance(failure, Stranded) or recovered(found),
-            "verified": False,
-            "rolledBack": isinstance(failure, RolledBack),
-        }
-        document(found, error=str(failure), exitCode=failure.exit_code, **(outcome if changes else {}))
+        fields: dict[str, Any] = {"error": secrets.mask(str(failure)), "exitCode": failure.exit_code}
+        if changes:
+            changed = isinstance(failure, Stranded) or failure.has("recovered")
+            fields |= {"changed": changed, "verified": False, "rolledBack": isinstance(failure, RolledBack)}
+        _json(fields, failure.findings)
     else:
-        findings(found)
+        findings(failure.findings)
     raise typer.Exit(failure.exit_code)

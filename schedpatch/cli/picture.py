@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from schedpatch import NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.cli import output
 from schedpatch.host import secrets
-from schedpatch.operations.simulate.results import NodeLoad, Outcome, SimulationResult, Unplaced
 
 MOST_NODES = 30
 """More than these are drawn as a histogram."""

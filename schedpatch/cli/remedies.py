@@ -12,18 +12,6 @@ from schedpatch.model import Finding
 from schedpatch.model.remedies import Command, command
 
 NOT_ON_A_NODE = ("render", "validate")
-_PATCH_OPTIONS = (
-    "extender",
-    "file",
-    "scoring",
-    "spread",
-    "image",
-    "binary",
-    "mount",
-    "scheduler-arg",
-    "set",
-    "patch-dir",
-)
 Word = tuple[str, str | None]
 """An option and its value, a switch and None, or nothing and an argument."""
 
@@ -85,10 +73,9 @@ def completed(finding: Finding, *, offers_force: bool = False) -> Finding:
         return finding
     # On a live node, --kube-version speaks of an upgrade that is still to come.
     node = given.only("root", "offline", "distro", *(["kube-version"] if given.only("offline") else []))
-    patches, version = given.only(*_PATCH_OPTIONS), next(iter(given.only("kube-version")[1:]), None)
 
     def for_this_node(advised: Command) -> Command:
-        words = advised.filled(patches, version).words
+        words = advised.words
         return Command((*words, *node) if words[0] not in NOT_ON_A_NODE or "--from-node" in words else words)
 
     remedy = finding.with_commands(for_this_node, _sudo()).remedy

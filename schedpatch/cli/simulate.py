@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
+from schedpatch import Patches, api
 from schedpatch.cli import output
-from schedpatch.cli.options import NO_FOLDER, Folder, Json, OnNode, Patches, grouped
+from schedpatch.cli.options import Json, OnNode, command
 from schedpatch.host import trace
 
 
-@grouped
+@command()
 def simulate(
     patches: Patches,
     node: OnNode,
@@ -30,8 +31,6 @@ def simulate(
         ),
     ] = None,
     as_json: Json = False,
-    *,
-    folder: Folder = NO_FOLDER,
 ) -> None:
     """Show where pods would go, before and after the patches. Changes nothing.
 
@@ -44,22 +43,22 @@ def simulate(
       kubectl get nodes,pods,replicasets,statefulsets,services,pvc,pv,storageclasses -A -o json >cluster.json
       schedpatch simulate --scoring pack --snapshot cluster.json --scheduler ./kube-scheduler
     """
-    # These are slow to import, and no other command needs them.
-    from schedpatch.cli import picture
-    from schedpatch.operations.simulate import run
+    from schedpatch.cli import picture  # It is slow to import, and no other command needs it.
 
-    with output.reporting(as_json):
-        given = folder.read(patches, node)
-        node.offline |= snapshot is not None
-        with _progress_bar() as progress:
-            result = run.simulate(
-                node.session(), given, run.Inputs(snapshot, scheduler, workload or []), progress
-            )
-        if as_json:
-            output.result(result)
-        else:
-            output.findings(result.findings)
-            picture.show(result)
+    with _progress_bar() as progress:
+        result = api.simulate(
+            patches,
+            snapshot=snapshot,
+            scheduler=scheduler,
+            workload=workload,
+            on_progress=progress,
+            **vars(node),
+        )
+    if as_json:
+        output.result(result)
+    else:
+        output.findings(result.findings)
+        picture.show(result)
     if result.lost:
         raise typer.Exit(1)
 

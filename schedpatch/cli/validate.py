@@ -4,18 +4,17 @@ from typing import Annotated
 
 import typer
 
+from schedpatch import api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, RequiredVersion, grouped
-from schedpatch.operations import validate as validating
-from schedpatch.operations.session import parse_version
+from schedpatch.cli.options import Json, command, option
 
 
-@grouped
+@command()
 def validate(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A config, a Policy or a patch; - is standard input.")
     ],
-    kube_version: RequiredVersion,
+    kube_version: Annotated[str, option("V", "The Kubernetes version, such as 1.34.")],
     image: Annotated[
         str | None, typer.Option(metavar="REF", help="The scheduler's image, if not the stock one.")
     ] = None,
@@ -29,14 +28,13 @@ def validate(
     Example:
       schedpatch validate scheduler-config.yaml --kube-version 1.34
     """
-    with output.reporting(as_json):
-        version = parse_version(kube_version)
-        result = validating.validate(file, version, image)
-        if as_json:
-            output.result(result)
-        else:
-            output.findings(result.findings, as_result=True)
-            verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
-            how = " as a patch" if any(each.code == "as-patch" for each in result.findings) else ""
-            output.say(f"kube-scheduler 1.{version.minor} {verdict} with {file}{how}.", colour=colour)
-        output.exit_on(result.findings)
+    result = api.validate(file, kube_version=kube_version, image=image)
+    if as_json:
+        output.result(result)
+    else:
+        output.findings(result.findings, as_result=True)
+        verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
+        how = " as a patch" if any(each.code == "as-patch" for each in result.findings) else ""
+        minor = result.kube_version.rpartition(".")[0]
+        output.say(f"kube-scheduler {minor} {verdict} with {file}{how}.", colour=colour)
+    output.exit_on(result.findings)

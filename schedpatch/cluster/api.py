@@ -21,10 +21,9 @@ from lightkube.resources.authorization_v1 import SelfSubjectAccessReview, SelfSu
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
-from lightkube.types import CascadeType
 
 from schedpatch.cluster import resources
-from schedpatch.cluster.connect import Credentials
+from schedpatch.cluster.credentials import Credentials
 from schedpatch.cluster.members import ApiError, Report
 from schedpatch.cluster.resources import Resource, Status
 from schedpatch.cluster.view import (
@@ -47,6 +46,7 @@ from schedpatch.model import Rule
 ROLLOUT_LEASE = "schedpatch-rollout"
 ETCD_LABEL = "node-role.kubernetes.io/etcd"
 KINDS: dict[str, Any] = {"Job": Job, "Pod": Pod}
+PATHS = {"Job": f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", "Pod": f"/api/v1/namespaces/{NAMESPACE}/pods"}
 PAGE, FEW = 500, 10
 KEEPALIVE = (
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
@@ -101,12 +101,22 @@ class Api(View):
         return bool(status and status.allowed)
 
     def serves(self, rule: Rule) -> bool:
-        """By discovery, which needs no access to the resource, and which the client has no call for."""
+        """Return whether the API server has the rule's CRD. Discovery needs no access to the resource."""
+        reply = self._request("GET", f"/apis/{rule.group}/{rule.crd_version}")
+        return any(each.get("name") == rule.resource for each in reply.json().get("resources") or ())
+
+    def _request(self, method: str, path: str, body: dict[str, Any] | None = None) -> http.Reply:
+        """Make a call that the client library lacks."""
         who = self._credentials
         with calling():
-            url = f"{who.server}/apis/{rule.group}/{rule.crd_version}"
-            reply = http.request(url, timeout=ANSWER_SECONDS, tls=who.tls(), token=who.token)
-        return any(each.get("name") == rule.resource for each in reply.json().get("resources") or ())
+            return http.request(
+                who.server + path,
+                method=method,
+                body=body,
+                timeout=ANSWER_SECONDS,
+                tls=who.tls(),
+                token=who.token,
+            )
 
     def free_lease(self, name: str, namespace: str, holder: str) -> None:
         """As its holder would have. The resourceVersion keeps this from touching any later holder's."""
@@ -186,9 +196,12 @@ class Api(View):
             ).to_dict()
         return made
 
-    def delete(self, kind: str, name: str) -> None:
-        with calling(404):
-            self._client.delete(KINDS[kind], name, grace_period=0, cascade=CascadeType.BACKGROUND)
+    def delete(self, kind: str, name: str, uid: str | None = None) -> None:
+        """Delete at once. With a `uid`, another object that has taken the name is left alone."""
+        options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        reply = self._request("DELETE", f"{PATHS[kind]}/{name}", options)
+        if reply.status not in (200, 202, 404, 409):
+            raise ApiError(reply.json().get("message") or f"deleting {name} was answered with {reply.status}")
 
     def created(self, configmap: str, namespace: str) -> datetime | None:
         found = self._find(ConfigMap, configmap, namespace)

@@ -73,22 +73,30 @@ def created(api: Api, profile: str, spread: Sequence[dict[str, Any]] = ()) -> It
     """Raises `ApiError` if the cluster will not have it."""
     constraints = [each | {"labelSelector": {"matchLabels": _LABELS}} for each in spread]
     spec = _SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
-    clear(api)
-    try:
-        job = api.put("Job", _manifest(_OWNER))
+    remove_leftover(api)
+    with contextlib.ExitStack() as stack:
+        job = stack.enter_context(_temporary(api, "Job", _manifest(_OWNER)))
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": job["metadata"]["uid"]}
-        pod = api.put("Pod", _manifest(spec, ownerReferences=[owner]))
+        pod = stack.enter_context(_temporary(api, "Pod", _manifest(spec, ownerReferences=[owner])))
         if pod["spec"].get("nodeName"):
             raise ApiError("admission gave it a node, so no scheduler saw it")
         yield Canary(api, pod["metadata"]["uid"])
-    finally:
-        with contextlib.suppress(ApiError):
-            clear(api)
 
 
-def clear(api: Api) -> None:
+def remove_leftover(api: Api) -> None:
+    """Delete whatever has the canary's name. Only the holder of the rollout Lease may."""
     api.delete("Pod", NAME)
     api.delete("Job", NAME)
+
+
+@contextlib.contextmanager
+def _temporary(api: Api, kind: str, manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    made = api.put(kind, manifest)
+    try:
+        yield made
+    finally:
+        with contextlib.suppress(ApiError):
+            api.delete(kind, NAME, made["metadata"]["uid"])
 
 
 def _manifest(spec: dict[str, Any], **metadata: object) -> dict[str, Any]:

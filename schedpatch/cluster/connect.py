@@ -3,13 +3,13 @@
 import base64
 import os
 import posixpath
-import ssl
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from schedpatch.cluster.credentials import Credentials
 from schedpatch.cluster.members import ApiError
 from schedpatch.host import Host, http
 from schedpatch.model import Refused
@@ -22,18 +22,6 @@ else:
 Connect = Callable[[], AbstractContextManager[Api]]
 """Raises `ApiError`, as the client's calls do."""
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-
-
-@dataclass(frozen=True)
-class Credentials:
-    server: str
-    ca: bytes | None
-    certificate: bytes | None = field(repr=False)
-    """The client's PEM chain and key."""
-    token: str | None = field(repr=False)
-
-    def tls(self) -> ssl.SSLContext:
-        return http.tls_context(self.ca, self.certificate)
 
 
 def from_node(host: Host, admin_kubeconfigs: Iterable[str]) -> Api:

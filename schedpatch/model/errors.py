@@ -1,5 +1,9 @@
 """The expected failures, each with the exit status that it gives."""
 
+from collections.abc import Iterable
+
+from typing_extensions import Self
+
 from schedpatch.model.codes import Code
 from schedpatch.model.findings import Finding, errors_in
 
@@ -15,6 +19,10 @@ class SchedpatchError(Exception):
 
     def __reduce__(self) -> tuple[type, tuple[Finding, ...]]:
         return type(self), self.findings
+
+    def after(self, earlier: Iterable[Finding]) -> Self:
+        """Return the same error, with the findings that came before it."""
+        return type(self)(*dict.fromkeys([*earlier, *self.findings]))
 
     def has(self, *codes: Code) -> bool:
         return any(finding.code in codes for finding in self.findings)

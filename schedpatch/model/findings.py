@@ -1,7 +1,7 @@
 """What checks, proofs and errors have to say."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -51,6 +51,9 @@ class Finding:
         longest_first = "|".join(map(re.escape, sorted(changed, key=len, reverse=True)))
         remedy = re.sub(longest_first, lambda match: f"{prefix}{changed[match[0]]}", self.remedy)
         return replace(self, remedy=remedy, commands=tuple(changed.values()))
+
+    def filled(self, patches: Sequence[str], version: str | None = None) -> "Finding":
+        return self.with_commands(lambda each: each.filled(patches, version))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,43 @@
-"""Choosing the revision to roll back to."""
+"""Listing a node's revisions, and choosing the one to roll back to."""
 
-from schedpatch.model import Revision, advise, refusal
+from dataclasses import dataclass
+
+from schedpatch.host import Host
+from schedpatch.model import Finding, Outcome, Revision, advise, refusal
 from schedpatch.model.remedies import HISTORY, UNINSTALL
 from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store
+
+
+@dataclass(frozen=True)
+class RevisionRecord:
+    number: int
+    time: str
+    command: str
+    outcome: Outcome
+    verified: bool
+    proofs: list[str]
+    patches: list[str]
+    files: list[str]
+    failure: str
+
+
+@dataclass(frozen=True)
+class HistoryResult:
+    revisions: list[RevisionRecord]
+    """Oldest first."""
+    findings: list[Finding]
+
+
+def read(host: Host) -> HistoryResult:
+    store, records = Store(host, skip_damaged=True), []
+    for each in store.newest_first():
+        patches, files = [patch.name for patch in each.state.patches], [edit.path for edit in each.edits]
+        facts = (each.number, each.time, each.command, each.outcome, each.verified)
+        records.append(RevisionRecord(*facts, list(each.proofs), patches, files, each.failure))
+    damaged = sorted(set(store.numbers()) - {each.number for each in records})
+    warnings = [Finding("warning", "state-damaged", f"revision {each} is damaged") for each in damaged]
+    return HistoryResult(records[::-1], warnings)
 
 
 def chosen(store: Store, number: int | None) -> Revision | None:

@@ -7,7 +7,7 @@ from schedpatch.config.convert.lift import as_v1
 from schedpatch.config.documents import ENDINGS, Map, Place, Report
 from schedpatch.config.documents.parser import parse
 from schedpatch.config.documents.schema_reader import SchemaReader
-from schedpatch.config.presets import Preset
+from schedpatch.config.presets import Preset, catalog
 from schedpatch.config.tables import schema
 from schedpatch.host import Host
 from schedpatch.host.root import unreadable
@@ -24,6 +24,18 @@ class OwnPresets:
     broken: dict[str, Refused] = field(default_factory=dict)
     """A mistake in one stops only those who ask for it."""
     warnings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PresetsResult:
+    presets: list[Preset]
+    findings: list[Finding]
+
+
+def with_built_in(root: Path) -> PresetsResult:
+    own = read(root)
+    broken = (each.as_warning() for error in own.broken.values() for each in error.findings)
+    return PresetsResult(catalog(own.usable.values()), [*own.warnings, *broken])
 
 
 def folders(root: Path, patch_dir: Path | None) -> list[Path]:

@@ -1,45 +1,52 @@
 """The folder of patches that `--patch-dir` names."""
 
-import copy
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from schedpatch.config.documents import ENDINGS, choose_from, closest
 from schedpatch.host.root import unreadable
-from schedpatch.model import Finding, Patch, Refused, refusal
+from schedpatch.model import Finding, Refused, refusal
 from schedpatch.operations import own_presets
-from schedpatch.operations.patch_options import Line, PatchInput, PatchOptions, read_source
+from schedpatch.operations.patch_input import PatchInput
+from schedpatch.operations.patch_options import (
+    OPTIONS,
+    OptionValue,
+    Patches,
+    config_patches,
+    flag_of,
+    parse,
+    read_source,
+    values_of,
+)
 
 OPTIONS_FILE = "patches.conf"
 RETIRE_FILE = "retire"
 VOLUME_LINK = "..data"
 
 
-def read(
-    options: PatchOptions, folder: Path | None, *also: Patch, root: Path, prune: bool = False
-) -> PatchInput:
-    """The options and the folder, once. `root` is that of the node whose own presets count."""
-    if prune and not (folder or also or any(options)):
+def read(options: Patches, root: Path) -> PatchInput:
+    """Read the options and the folder, once. `root` is that of the node whose own presets count."""
+    folder, values = folder_of(options), list(values_of(options))
+    if options.prune and not (folder or options.config or values):
         message = "would remove every patch, since none is given"
         raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
     found = entries(folder)
     if is_retired(found):
-        given = PatchInput(
-            findings=[
-                Finding(
-                    "note", "retired", f"has a file called {RETIRE_FILE}, so no patch is given", str(folder)
-                )
-            ]
-        )
-    else:
-        given = with_entries(options, found).read(*also, own=own_presets.read(root, folder))
-        given.findings += _unread(found, is_all=not given.patches, prune=prune)
-    given.prune = prune
+        message = f"has a file called {RETIRE_FILE}, so no patch is given"
+        return PatchInput(findings=[Finding("note", "retired", message, str(folder))], prune=options.prune)
+    given = parse([*values, *values_in(found)], own_presets.read(root, folder), config_patches(options))
+    given.findings += _unread(found, is_all=not given.patches, prune=options.prune)
+    given.prune = options.prune
     # Here a file's name is its patch's, whichever checkout it is in.
     in_folder = {each.name for each in given.patches if Path(each.origin) in found}
-    given.by_stem = [name for name in given.by_stem if name not in in_folder]
+    given.named_after_file = [name for name in given.named_after_file if name not in in_folder]
     return given
+
+
+def folder_of(options: Patches) -> Path | None:
+    return None if options.patch_dir is None else Path(options.patch_dir)
 
 
 def _unread(found: list[Path], *, is_all: bool, prune: bool) -> list[Finding]:
@@ -87,21 +94,17 @@ def is_retired(found: list[Path]) -> bool:
     return any(entry.name == RETIRE_FILE for entry in found)
 
 
-def with_entries(options: PatchOptions, found: list[Path]) -> PatchOptions:
-    options = copy.deepcopy(options)
+def values_in(found: list[Path]) -> Iterator[OptionValue]:
     for entry in found:
         if entry.name == OPTIONS_FILE:
-            _add_lines(options, entry)
+            yield from _lines(entry)
         elif entry.suffix.lower() in ENDINGS:
-            options.file.append(str(entry))
-    return options
+            yield OptionValue("file", str(entry))
 
 
-def _add_lines(options: PatchOptions, file: Path) -> None:
-    """One option a line, as on the command line but never quoted: `--extender csi`."""
-    known = {
-        f"--{name.replace('_', '-')}": values for name, values in vars(options).items() if name != "file"
-    }
+def _lines(file: Path) -> Iterator[OptionValue]:
+    """Read one option a line, as on the command line but never quoted: `--extender csi`."""
+    known = {flag_of(option): option for option in OPTIONS if option != "file"}
     for number, line in enumerate(read_source(str(file)).text.splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
@@ -112,5 +115,4 @@ def _add_lines(options: PatchOptions, file: Path) -> None:
         if match[2].startswith(("'", '"')):
             remedy = "Leave them out: the rest of the line is the value."
             raise refusal("bad-input", "has a shell's quotes", where=f"{file}:{number}", remedy=remedy)
-        known[match[1]].append(value := Line(match[2]))
-        value.position = f"{file}:{number}"
+        yield OptionValue(known[match[1]], match[2], f"{file}:{number}")

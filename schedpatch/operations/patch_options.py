@@ -1,147 +1,172 @@
-"""The PATCHES options, as the command line and the agent's input both give them."""
+"""The patch options. The command line, the Python API and patches.conf all take them from `Patches`."""
 
 import os
 import re
-import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from schedpatch.config import documents, extender_settings, patches
-from schedpatch.config.documents import closest, did_you_mean
-from schedpatch.config.extender_settings import Setting
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
-from schedpatch.model import Finding, Patch, Refused, Source, advise, refusal
+from schedpatch.model import Finding, Patch, Refused, Source, refusal
+from schedpatch.operations.arguments import checked
 from schedpatch.operations.own_presets import OwnPresets
+from schedpatch.operations.patch_input import PatchInput, with_settings
 
 STDIN = "-"
+File = str | os.PathLike[str]
+Many = str | Iterable[str] | None
+Files = File | Iterable[File] | None
+Parse = Callable[[str, PatchInput, OwnPresets], None]
+"""Adds one value of an option to the input, or raises `Refused`."""
 
 
-class Line(str):
-    """An option's value that was read from a file."""
-
-    position = ""
-
-
-@dataclass
-class PatchInput:
-    patches: list[Patch] = field(default_factory=list)
-    by_stem: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    settings: list[Setting] = field(default_factory=list)
-    """For patches that are not among these, and may be recorded."""
-    prune: bool = False
-
-    def alone(self) -> list[Patch]:
-        """For a caller that has no recorded patches."""
-        return with_settings(self.patches, self.settings)
+class Option(NamedTuple):
+    metavar: str
+    help: str
+    parse: Parse
 
 
-def patches_named(known: Sequence[Patch], names: Iterable[str], where: str = "") -> list[Patch]:
-    by_name = {patch.name: patch for patch in known}
-    chosen = [name if name in by_name else name.lower() for name in names]
-    if unknown := [name for name in chosen if name not in by_name]:
-        meant = closest(unknown[0], by_name)
-        listed = f"The recorded patches are: {', '.join(by_name)}." if by_name else "None is recorded here."
-        remedy = advise("{} {}", did_you_mean(unknown[0], meant), listed) if meant else listed
-        raise refusal(
-            "no-such-patch", f"there is no patch called {', '.join(unknown)}", where=where, remedy=remedy
-        )
-    return [by_name[name] for name in chosen]
+class OptionValue(NamedTuple):
+    option: str
+    value: str
+    position: str = ""
+    """The file and line, if it was read from one."""
 
 
-def with_settings(known: Sequence[Patch], settings: Iterable[Setting]) -> list[Patch]:
-    by_name = {patch.name: patch for patch in known}
-    for setting in settings:
-        [patch] = patches_named(list(by_name.values()), [setting.patch], extender_settings.OPTION)
-        by_name[patch.name] = replace(patch, settings=patch.settings | {setting.field: setting.value})
-    return list(by_name.values())
+def _patch(make: Callable[[str], Patch]) -> Parse:
+    return lambda value, given, own: given.patches.append(make(value))
 
 
-@dataclass
-class PatchOptions:
-    extender: list[str] = field(default_factory=list)
-    file: list[str] = field(default_factory=list)
-    scoring: list[str] = field(default_factory=list)
-    spread: list[str] = field(default_factory=list)
-    image: list[str] = field(default_factory=list)
-    scheduler_arg: list[str] = field(default_factory=list)
-    binary: list[str] = field(default_factory=list)
-    mount: list[str] = field(default_factory=list)
-    set: list[str] = field(default_factory=list)
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        return ((option, value) for option, values in vars(self).items() for value in values)
-
-    def __str__(self) -> str:
-        return shlex.join(word for option, value in self for word in (f"--{option.replace('_', '-')}", value))
-
-    def read(self, *also: Patch, own: OwnPresets | None = None) -> PatchInput:
-        """Every mistake is reported, not just the first."""
-        given = PatchInput(list(also))
-        errors: list[Finding] = []
-        for option, value in self:
-            try:
-                _take(option, str(value), given, own or OwnPresets())
-            except Refused as refused:
-                prefix = f"{value.position}: " if isinstance(value, Line) else ""
-                errors += (
-                    replace(each, where=(prefix + each.where).removesuffix(": ")) for each in refused.findings
-                )
-        given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
-        remedy = "Give one, or name files with -f NAME=FILE."
-        for name, count in Counter(patch.name for patch in given.patches).items():
-            if count > 1:
-                message = f"{count} different patches are called {name}"
-                errors.append(Finding("error", "name-taken", message, remedy=remedy))
-        if errors:
-            raise Refused(*errors)
-        names = {patch.name for patch in given.patches}
-        here = [each for each in given.settings if not names.isdisjoint((each.patch, each.patch.lower()))]
-        given.patches = with_settings(given.patches, here)
-        given.settings = [each for each in given.settings if each not in here]
-        return given
+def _extender(value: str, given: PatchInput, own: OwnPresets) -> None:
+    if broken := own.broken.get(value.partition("=")[0].strip().lower()):
+        raise broken
+    patch, findings = patches.from_extender(value, own.usable.values())
+    given.patches.append(patch)
+    given.findings += own.warnings + findings
 
 
-def _take(option: str, value: str, given: PatchInput, own: OwnPresets) -> None:
-    if option == "set":
-        given.settings.append(extender_settings.parse_setting(value))
-    elif option != "binary":
-        given.patches.append(_patch(option, value, given, own))
-    elif any(each.image and not each.binary for each in given.patches):
-        given.patches = [patches.with_binary(each, value) if each.image else each for each in given.patches]
-    else:
+def _file(value: str, given: PatchInput, own: OwnPresets) -> None:
+    name, equals, path = value.partition("=")
+    if not equals or "/" in name or os.path.lexists(value):
+        name, path = "stdin" if value == STDIN else _stem(value), value
+        given.named_after_file.append(name)
+    given.patches.append(patches.from_file(name, read_source(path)))
+
+
+def _scoring(value: str, given: PatchInput, own: OwnPresets) -> None:
+    given.patches.append(patch := patches.from_scoring(value))
+    given.findings += patches.scoring_notes(patch)
+
+
+def _binary(value: str, given: PatchInput, own: OwnPresets) -> None:
+    if not any(each.image and not each.binary for each in given.patches):
         remedy = "Give it once, together with --image."
         raise refusal("bad-option", "names the scheduler in another image", where="--binary", remedy=remedy)
+    given.patches = [patches.with_binary(each, value) if each.image else each for each in given.patches]
 
 
-def _patch(option: str, value: str, given: PatchInput, own: OwnPresets) -> Patch:
-    if option == "extender":
-        if broken := own.broken.get(value.partition("=")[0].strip().lower()):
-            raise broken
-        patch, findings = patches.from_extender(value, own.usable.values())
-        given.findings += own.warnings + findings
-        return patch
-    if option == "file":
-        name, equals, path = value.partition("=")
-        if not equals or "/" in name or os.path.lexists(value):
-            name, path = "stdin" if value == STDIN else _stem(value), value
-            given.by_stem.append(name)
-        return patches.from_file(name, read_source(path))
-    if option == "scoring":
-        patch = patches.from_scoring(value)
-        given.findings += patches.scoring_notes(patch)
-        return patch
-    builders = {
-        "spread": patches.from_spread,
-        "image": patches.from_image,
-        "scheduler_arg": patches.from_scheduler_arg,
-        "mount": patches.from_mount,
-    }
-    return builders[option](value)
+def _set(value: str, given: PatchInput, own: OwnPresets) -> None:
+    given.settings.append(extender_settings.parse_setting(value))
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Patches:
+    """Each field takes what the command line's option of that name takes: one value, or several."""
+
+    # They are read in this order, so one that changes another's patch comes after it.
+    extender: Annotated[Many, Option(
+        "NAME[=URL]", "Add a preset extender, or your own at URL.", _extender)] = ()
+    file: Annotated[Files, Option(
+        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _file)] = ()
+    scoring: Annotated[Many, Option(
+        "STRATEGY", "pack, most-allocated or least-allocated.", _scoring)] = ()
+    spread: Annotated[Many, Option(
+        "KEY[:MAXSKEW]", "Spread pods over this topology key by default.", _patch(patches.from_spread))] = ()
+    image: Annotated[Many, Option(
+        "REF", "Run another scheduler build.", _patch(patches.from_image))] = ()
+    scheduler_arg: Annotated[Many, Option(
+        "FLAG=VALUE", "Give the scheduler an extra flag.", _patch(patches.from_scheduler_arg))] = ()
+    binary: Annotated[Many, Option(
+        "PATH", "Where that image keeps its scheduler.", _binary)] = ()
+    mount: Annotated[Files, Option(
+        "PATH[:IN_POD]", "Let the scheduler read a node's file or folder.", _patch(patches.from_mount))] = ()
+    set: Annotated[Many, Option(
+        "NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.", _set)] = ()
+    config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
+    """Like `file`, for a caller that has none: text or data, by the patch's name."""
+    patch_dir: File | None = None
+    prune: bool = False
+# fmt: on
+
+
+Patches.__init__ = checked(Patches.__init__)  # type: ignore[method-assign]
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(Patches, include_extras=True).items()
+    if hasattr(hint, "__metadata__")
+}
+
+
+def flag_of(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def values_of(options: Patches) -> Iterator[OptionValue]:
+    for option in OPTIONS:
+        for value in each_of(getattr(options, option)):
+            yield OptionValue(option, value)
+
+
+def each_of(one_or_several: Files) -> list[str]:
+    several = [one_or_several] if isinstance(one_or_several, str | os.PathLike) else one_or_several or ()
+    return [os.fspath(each) for each in several]
+
+
+def as_words(options: Patches) -> list[str]:
+    """Return the same patches as they would be given on the command line."""
+    words = [word for each in values_of(options) for word in (flag_of(each.option), each.value)]
+    return [*words, "--patch-dir", os.fspath(options.patch_dir)] if options.patch_dir else words
+
+
+def parse(values: Iterable[OptionValue], own: OwnPresets, configs: Iterable[Patch] = ()) -> PatchInput:
+    """Turn the values into patches. Every mistake is reported, not just the first."""
+    given = PatchInput(list(configs))
+    errors: list[Finding] = []
+    for option, value, position in sorted(values, key=lambda each: list(OPTIONS).index(each.option)):
+        try:
+            OPTIONS[option].parse(value, given, own)
+        except Refused as refused:
+            errors += (
+                replace(f, where=": ".join(filter(None, (position, f.where)))) for f in refused.findings
+            )
+    given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
+    for name, count in Counter(patch.name for patch in given.patches).items():
+        if count > 1:
+            message, remedy = f"{count} different patches are called {name}", "Give one, or rename a file."
+            errors.append(Finding("error", "name-taken", message, remedy=remedy))
+    if errors:
+        raise Refused(*errors)
+    names = {patch.name for patch in given.patches}
+    here = [each for each in given.settings if not names.isdisjoint((each.patch, each.patch.lower()))]
+    given.patches = with_settings(given.patches, here)
+    given.settings = [each for each in given.settings if each not in here]
+    return given
+
+
+def config_patches(options: Patches) -> Iterator[Patch]:
+    for name, config in options.config.items():
+        try:
+            text = config if isinstance(config, str) else documents.dump(config)
+        except (TypeError, RecursionError) as error:
+            remedy = "Use only dictionaries, lists, text, numbers and booleans."
+            raise refusal("bad-value", str(error), where=f"config {name}", remedy=remedy) from None
+        yield patches.from_file(name, Source(f"config {name}", text))
 
 
 def _stem(path: str) -> str:

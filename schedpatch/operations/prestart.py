@@ -11,9 +11,10 @@ from functools import partial
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, advise, errors_in
 from schedpatch.model.remedies import STATUS
-from schedpatch.operations.change import base, fitting, pipeline, undo
-from schedpatch.operations.change.job import Change, Job
+from schedpatch.operations.change import base, fitting, undo
+from schedpatch.operations.change.carry_out import carry_out
 from schedpatch.operations.change.planning import plan_for, render
+from schedpatch.operations.change.run import CheckedPlan, Run
 from schedpatch.operations.requests import DesiredState, repair
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -53,8 +54,8 @@ def _rerender(session: Session) -> list[Finding]:
     plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering, found), state)
     if not plan.edits:
         return findings
-    job = Job(session, replace(repair(), command="prestart"), session.store)
-    pipeline.through(pipeline.CARRY_OUT, job, Change(wiring, state, plan, health=None))
+    run = Run(session, replace(repair(), command="prestart"), session.store)
+    carry_out(run, CheckedPlan(wiring, state, plan, health=None))
     warnings = [finding for finding in rendering.findings if finding.severity == "warning"]
     done = Finding("note", "rerendered", f"rendered the config for Kubernetes {wiring.node.version}")
     return [*findings, *warnings, done]

@@ -1,6 +1,6 @@
 """Rendering a config, or a distro's form of it: for a stock node, or for what is recorded on this one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -26,7 +26,7 @@ from schedpatch.model import (
 from schedpatch.operations import requests
 from schedpatch.operations.change import base
 from schedpatch.operations.change.planning import target_for
-from schedpatch.operations.patch_options import PatchInput
+from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session, distro_named, parse_version
 from schedpatch.wiring import formats
@@ -43,21 +43,24 @@ class RenderResult:
     findings: list[Finding]
 
 
-def render(
-    distros: Sequence[Distro],
-    patches: Sequence[Patch],
-    version: KubeVersion,
-    distro_name: str | None,
-    form: str,
-) -> tuple[str, list[Finding]]:
+def for_stock_node(
+    distros: Sequence[Distro], given: PatchInput, kube_version: str | None, distro_name: str | None, form: str
+) -> RenderResult:
+    if given.prune or not kube_version:
+        where, message = (
+            ("--prune", "needs a node") if kube_version else ("--kube-version", "is needed without a node")
+        )
+        remedy = "Give --kube-version, such as 1.34, for a stock node, or --from-node for this one."
+        raise refusal("bad-option", message, where=where, remedy=remedy)
+    patches, version = given.standalone(), parse_version(kube_version)
     owner, write = _format(distros, form, distro_name)
     distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
     target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
-    return _written(write, target, patches)
+    return _rendered(write, target, patches, given.findings)
 
 
-def from_node(session: Session, given: PatchInput, form: str) -> tuple[str, list[Finding]]:
-    """What `apply` would leave here, with the base, and with all that the base's own wiring provides."""
+def for_this_node(session: Session, given: PatchInput, form: str) -> RenderResult:
+    """Render what `apply` would leave here, with the base and with the mounts that the base needs."""
     state = session.store.state()
     wiring = session.detect(state)
     _, write = _format(session.distros, form, wiring.node.distro)
@@ -69,30 +72,8 @@ def from_node(session: Session, given: PatchInput, form: str) -> tuple[str, list
     for source in filter(None, (found.config, found.policy)):
         if mounts := mounts_for(references.read_leniently(source), partial(on_host, wiring)):
             patches.append(Patch(source.name, source.name, mounts=mounts))
-    text, findings = _written(write, replace(target, base=replace(found, is_unwired=True)), patches)
-    return text, [*remarks, *findings]
-
-
-def asked_for(
-    distros: Sequence[Distro],
-    open_node: Callable[[], Session] | None,
-    given: PatchInput,
-    version: str | None,
-    distro: str | None,
-    form: str,
-) -> RenderResult:
-    """By a user's words."""
-    if open_node:
-        text, findings = from_node(open_node(), given, form)
-    elif given.prune or not version:
-        where, message = (
-            ("--prune", "needs a node") if version else ("--kube-version", "is needed without a node")
-        )
-        remedy = "Give --kube-version, such as 1.34, for a stock node, or --from-node for this one."
-        raise refusal("bad-option", message, where=where, remedy=remedy)
-    else:
-        text, findings = render(distros, given.alone(), parse_version(version), distro, form)
-    return RenderResult(text, [*given.findings, *findings])
+    target = replace(target, base=replace(found, is_unwired=True))
+    return _rendered(write, target, patches, [*given.findings, *remarks])
 
 
 def _format(
@@ -112,13 +93,16 @@ def _format(
     return owner, (owner.formats if owner else COMMON_FORMATS)[form]
 
 
-def _written(write: formats.Format, target: Target, patches: Sequence[Patch]) -> tuple[str, list[Finding]]:
+def _rendered(
+    write: formats.Format, target: Target, patches: Sequence[Patch], notes: list[Finding]
+) -> RenderResult:
     text, rendering = write(target, patches)
     image = rendering.needs.image.ref if rendering.needs.image else target.image
     lacking = (
         each for patch in patches for each in check_flags(patch.flags, target.version, image, patch.origin)
     )
-    return text, [*rendering.findings, *(replace(each.as_warning(), forceable=False) for each in lacking)]
+    warnings = (replace(each.as_warning(), forceable=False) for each in lacking)
+    return RenderResult(text, [*notes, *rendering.findings, *warnings])
 
 
 def format_names(distros: Sequence[Distro]) -> list[str]:

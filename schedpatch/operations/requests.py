@@ -3,8 +3,9 @@
 import json
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from schedpatch.cluster.rollout import RolloutGate
 from schedpatch.config.documents import closest
 from schedpatch.model import (
     Adoption,
@@ -24,7 +25,7 @@ from schedpatch.model import (
 from schedpatch.model.remedies import UNINSTALL
 from schedpatch.operations.change import rules
 from schedpatch.operations.change.rules import ChangeRules, Queueing
-from schedpatch.operations.patch_options import PatchInput, patches_named, with_settings
+from schedpatch.operations.patch_input import PatchInput, patches_named, with_settings
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
@@ -62,6 +63,7 @@ class Request:
     """Digest of the patches that are asked for, if any are."""
     notes: tuple[Finding, ...] = ()
     """What came up in reading them."""
+    gate: RolloutGate = field(default_factory=RolloutGate)
 
 
 def digest_of(patches: Iterable[Patch]) -> str:
@@ -134,7 +136,7 @@ def _in_place_of(earlier: Patch | None, patch: Patch, given: PatchInput, node: N
         return replace(earlier, owner=patch.owner, settings=patch.settings)
     if (
         earlier
-        and patch.name in given.by_stem
+        and patch.name in given.named_after_file
         and _source_of(earlier) != _source_of(patch)
         and not given.prune
     ):
@@ -213,7 +215,8 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
         held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
         return DesiredState(merged, installed, wanted, tuple(sorted(held)), state.adoption)
 
-    return Request("agent", rules.REPAIR if patches else rules.RETIRE, desired_state, wanted)
+    chosen = replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
+    return Request("agent", chosen, desired_state, wanted)
 
 
 def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: bool = False) -> Request:

@@ -1,8 +1,7 @@
 """What an operation tells its caller. These are the Python API's results and, in camel case, the JSON."""
 
 import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from schedpatch.cluster.members import Member
@@ -10,7 +9,7 @@ from schedpatch.cluster.resources import Resource
 from schedpatch.config.documents import decode_leniently
 from schedpatch.host import secrets
 from schedpatch.model import Edit, Finding, Node, Owner, errors_in
-from schedpatch.operations.change.job import Change
+from schedpatch.operations.change.run import Change
 from schedpatch.operations.diagnose.control_plane import ControlPlane
 from schedpatch.operations.diagnose.status import Status
 
@@ -35,7 +34,12 @@ class _Outcome:
     changed: bool
     verified: bool
     proofs: list[str]
-    """Those that were had, of rehearsal, standby, health, access, configz, canary and stability."""
+    """Those that succeeded, of rehearsal, standby, health, access, configz, canary and stability."""
+    installed: bool
+    """Whether the scheduler runs schedpatch's config afterwards. With no patches, that is the base."""
+    adopted: bool
+    persistence: str | None
+    """What can undo the change on this distro. It is given by a plan, and by a node's first change."""
 
 
 @dataclass(frozen=True)
@@ -89,31 +93,38 @@ class StatusResult:
     """None means not known, or that the question does not arise."""
 
     ok: bool
-    distro: str | None
-    kube_version: str | None
-    revision: int | None
-    installed: bool | None
-    patches: list[RecordedPatch]
-    held: list[str]
-    in_sync: bool | None
-    healthy: bool | None
-    pid: int | None
-    loaded: bool | None
-    leader: str | None
-    in_effect: bool | None
-    nodes: list[NodeReport] | None
     findings: list[Finding]
+    distro: str | None = None
+    kube_version: str | None = None
+    revision: int | None = None
+    revision_time: str | None = None
+    installed: bool | None = None
+    adopted: bool | None = None
+    patches: list[RecordedPatch] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    in_sync: bool | None = None
+    healthy: bool | None = None
+    pid: int | None = None
+    loaded: bool | None = None
+    leader: str | None = None
+    in_effect: bool | None = None
+    nodes: list[NodeReport] | None = None
     resources: list[ResourceReport] | None = None
 
 
 def of_plan(change: Change) -> PlanResult:
-    return PlanResult(**_outcome(change), changed=False, verified=False, would_change=change.needed)
+    return PlanResult(
+        **_outcome(change, tells_persistence=change.needed),
+        changed=False,
+        verified=False,
+        would_change=change.needed,
+    )
 
 
 def of_change(change: Change) -> ChangeResult:
     return ChangeResult(
-        **_outcome(change),
-        changed=change.needed or recovered(change.findings),
+        **_outcome(change, tells_persistence=change.needed and not change.state.installed),
+        changed=change.needed or any(each.code == "recovered" for each in change.findings),
         verified=change.verified,
         unverified=change.gaps,
         restarted=change.restarted,
@@ -122,61 +133,29 @@ def of_change(change: Change) -> ChangeResult:
 
 
 def of_status(now: Status | ControlPlane) -> StatusResult:
-    result = _of_node(now) if isinstance(now, Status) else _of_no_node(now)
-    if (cluster := now.cluster if isinstance(now, Status) else now) is None:
+    result = StatusResult(
+        not errors_in(now.findings), now.findings, leader=now.leader, in_effect=now.in_effect
+    )
+    if cluster := now.cluster if isinstance(now, Status) else now:
+        nodes, resources = list(map(_report, cluster.members)), list(map(_resource, cluster.resources))
+        result = replace(result, nodes=nodes, resources=resources)
+    if not isinstance(now, Status):
         return result
     return replace(
-        result, nodes=list(map(_report, cluster.members)), resources=list(map(_resource, cluster.resources))
-    )
-
-
-def _of_no_node(now: ControlPlane) -> StatusResult:
-    unknown = (
-        "distro",
-        "kube_version",
-        "revision",
-        "installed",
-        "in_sync",
-        "healthy",
-        "pid",
-        "loaded",
-        "nodes",
-    )
-    facts: dict[str, Any] = dict.fromkeys(unknown)
-    return StatusResult(
-        ok=not errors_in(now.findings),
-        patches=[],
-        held=[],
-        leader=now.leader,
-        in_effect=now.in_effect,
-        findings=now.findings,
-        **facts,
-    )
-
-
-def _of_node(now: Status) -> StatusResult:
-    return StatusResult(
-        ok=not errors_in(now.findings),
+        result,
         distro=now.wiring.node.distro,
         kube_version=version_of(now.wiring.node),
         revision=now.revision.number if now.revision else None,
+        revision_time=now.revision.time if now.revision else None,
         installed=now.state.installed,
+        adopted=now.state.adoption is not None,
         patches=[RecordedPatch(each.name, each.owner, each.origin) for each in now.state.patches],
         held=list(now.state.held),
         in_sync=now.in_sync,
         healthy=now.healthy,
         pid=now.pid,
         loaded=now.loaded,
-        leader=now.leader,
-        in_effect=now.in_effect,
-        nodes=None,
-        findings=now.findings,
     )
-
-
-def recovered(found: Iterable[Finding]) -> bool:
-    """Closing an unfinished revision is a change too."""
-    return any(finding.code == "recovered" for finding in found)
 
 
 def version_of(node: Node) -> str | None:
@@ -194,14 +173,18 @@ def _lines(content: bytes | None) -> list[str]:
     return secrets.mask(decode_leniently(content or b"")).splitlines()
 
 
-def _outcome(change: Change) -> dict[str, Any]:
+def _outcome(change: Change, *, tells_persistence: bool) -> dict[str, Any]:
+    goal = change.plan.goal
     return {
         "distro": change.node.distro,
         "kube_version": version_of(change.node),
-        "patches": [patch.name for patch in change.plan.goal.patches],
+        "patches": [patch.name for patch in goal.patches],
         "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
         "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
         "proofs": change.proofs,
+        "installed": goal.installed,
+        "adopted": goal.adoption is not None,
+        "persistence": change.node.persistence_note if tells_persistence and goal.installed else None,
         "findings": list(dict.fromkeys(change.findings)),
     }
 

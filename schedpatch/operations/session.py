@@ -123,27 +123,26 @@ class Session:
 
 def open_session(
     distros: Sequence[Distro],
-    root: str | os.PathLike[str] = "/",
+    root: str | os.PathLike[str] | None = None,
     offline: bool = False,
     kube_version: str | None = None,
     **choices: Any,
 ) -> Session:
-    """From a user's words. `choices` are fields of `Session`."""
+    """Check the user's options, and open the node. `choices` are fields of `Session`."""
     version = parse_version(kube_version) if kube_version else None
     if (timeout := choices.get("timeout")) is not None and not 1 <= timeout <= LONGEST_TIMEOUT:
         message = f"is not a number from 1 to {LONGEST_TIMEOUT}"
         raise refusal("bad-value", message, where="--timeout", remedy="Give it in seconds.")
     if method := choices.get("method"):
         choices["method"] = method.lower()
-    return Session(open_host(Path(root), offline=offline), distros, version=version, **choices)
+    return Session(open_host(Path(root or "/"), offline=offline), distros, version=version, **choices)
 
 
 def parse_version(text: str) -> KubeVersion:
-    # A program may pass a number, in which 1.30 has become 1.3.
-    if isinstance(text, str) and (version := KubeVersion.parse(text)):
+    if version := KubeVersion.parse(text):
         return version
     remedy = "Write it like 1.34 or v1.34.3. OpenShift 4.N is Kubernetes 1.(N+13)."
-    message = f"{text!r} is not a Kubernetes version{'' if isinstance(text, str) else ' given as text'}"
+    message = f"{text!r} is not a Kubernetes version"
     raise refusal("bad-version", message, where="--kube-version", remedy=remedy)
 
 

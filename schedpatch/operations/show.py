@@ -14,7 +14,7 @@ from schedpatch.model import Finding, Patch, Rendering, Source
 from schedpatch.operations import requests
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose.status import drift
-from schedpatch.operations.patch_options import patches_named
+from schedpatch.operations.patch_input import patches_named
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 

@@ -18,7 +18,11 @@ _NODES_SEEN = re.compile(r"no nodes available|\b0/(\d+) nodes are available")
 
 
 class SimulationUnavailable(Exception):
-    """The trial says nothing about the config, for this reason."""
+    """The scheduler could not be run, so nothing was learnt about the config."""
+
+
+class SchedulerCrashed(SimulationUnavailable):
+    pass
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Scheduler:
         if self.stop.is_set():
             raise SimulationUnavailable("interrupted")
         if self.process.poll() is not None:
-            raise SimulationUnavailable(
+            raise SchedulerCrashed(
                 f"the simulated scheduler exited: {logs.last_error(self.box.output().splitlines())}"
             )
 

@@ -1,6 +1,7 @@
 """Asking this node's scheduler to bind a real pod."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from schedpatch.cluster import canary
@@ -21,8 +22,17 @@ SILENCE = Verdict(None, "the scheduler came to no decision in time")
 Wait = Callable[[Callable[[], Verdict | None], float], Verdict | None]
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """What became of the canary that was sent before the change."""
+
+    was_bound: bool = False
+    skipped: str = ""
+    """Why this change sends no canary, if so."""
+
+
 def is_bound(wiring: Wiring, connect: Connect, wait: Wait) -> bool:
-    """By any scheduler: whether the cluster can take a canary at all."""
+    """Return whether any scheduler binds a canary pod."""
     try:
         return bool(_send(wiring, connect, wait, SETTLED_SECONDS).node)
     except ApiError:

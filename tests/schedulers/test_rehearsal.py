@@ -15,7 +15,7 @@ from schedpatch.host import Host
 from schedpatch.model import KubeVersion, Proven, Source
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.patch_options import PatchInput
+from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.verify.before import rehearsal, trial_run
 from schedpatch.verify.before.proposal import Proposal

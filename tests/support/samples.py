@@ -43,7 +43,7 @@ class Run:
 
 def schedpatch(*args, status=0, stdin=None):
     """Fails the test unless it exits with `status`; None accepts any but a bug."""
-    result = CliRunner().invoke(app, [*map(str, args)], obj=distros.ALL, input=stdin, catch_exceptions=False)
+    result = CliRunner().invoke(app, [*map(str, args)], input=stdin, catch_exceptions=False)
     run = Run(result.exit_code, result.stdout, result.stderr)
     assert run.status == status or (status is None and run.status != 5), f"exit {run.status}\n{run.output}"
     return run

@@ -23,6 +23,7 @@ from schedpatch.store import lock
 from tests.support import samples
 from tests.support.samples import CONFIG, MANIFEST, STATE
 
+REMEDY_DATA = ("commands", "correction", "needs_root")
 CSI = Patches(extender="csi")
 PAGE = Path(__file__).parents[2] / "docs/reference/python-api.md"
 CERTIFICATE, KEY = (
@@ -48,7 +49,11 @@ def on(node):
 
 def as_json(result):
     def camel(pairs):
-        return {re.sub("_(.)", lambda match: match[1].upper(), key): value for key, value in pairs}
+        return {
+            re.sub("_(.)", lambda match: match[1].upper(), key): value
+            for key, value in pairs
+            if key not in REMEDY_DATA
+        }
 
     return json.loads(json.dumps({"schemaVersion": 1} | dataclasses.asdict(result, dict_factory=camel)))
 
@@ -102,6 +107,8 @@ def test_results_are_the_command_lines_json(sample, name):
             "--extender gpushare --scheduler-arg v=3",
         ),
         ("status", [], ""),
+        ("detect", [], ""),
+        ("doctor", [], ""),
         ("show", [], ""),
         ("show", ["csi"], "csi"),
         ("diff", [], ""),
@@ -110,7 +117,8 @@ def test_results_are_the_command_lines_json(sample, name):
         ("uninstall", ["csi"], "csi"),
     ]:
         result = getattr(schedpatch, command)(*arguments, **on)
-        assert as_json(result) == theirs.run(command, *words.split(), "--json").json
+        same_time = {"revisionTime": None}
+        assert as_json(result) | same_time == theirs.run(command, *words.split(), "--json").json | same_time
         assert ours.snapshot() == theirs.snapshot()
 
 
@@ -164,9 +172,82 @@ def test_bad_input_is_refused_with_nothing_changed(node, on, call, code):
     assert node.snapshot(state=True) == before
 
 
-def test_a_misspelt_option_is_never_ignored(on):
-    with pytest.raises(TypeError, match="forced"):
-        schedpatch.apply(CSI, forced=True, **on)
+def parameters_of(function):
+    hints = typing.get_type_hints(function)
+    for options in typing.get_args(hints.pop("options", None)):
+        hints |= typing.get_type_hints(options)
+    return sorted(hints.keys() - {"return", "names"})
+
+
+CALLS = [name for name in schedpatch.__all__ if name.islower()]
+WRONG = [object(), b"csi", ["csi", 3], 1.5j, "a\0b", {"a": 3}]
+
+
+@pytest.mark.parametrize("name", [*CALLS, "Patches"])
+def test_a_wrong_argument_is_refused_whichever_it_is(node, on, name):
+    before, function = node.snapshot(state=True), getattr(schedpatch, name)
+    usual = {"validate": {"file": "a.yaml", "kube_version": "1.34"}, "Patches": {}, "presets": {}}.get(
+        name, on
+    )
+    for parameter in parameters_of(function):
+        for value in WRONG:
+            with pytest.raises(schedpatch.Refused, match=f"^{name}: {parameter} cannot be this"):
+                function(**usual | {parameter: value})
+    with pytest.raises(schedpatch.Refused, match=f"^{name}: takes no starting"):
+        function(**usual, starting=True)
+    with pytest.raises(schedpatch.Refused, match=f"^{name}: "):
+        function(None, None, None, **usual)
+    assert node.snapshot(state=True) == before
+
+
+@pytest.mark.parametrize("name", sorted(set(CALLS) - {"validate"}))
+def test_none_is_the_same_as_leaving_an_argument_out(sample, name):
+    def outcome(**arguments):
+        on = {"root": sample("kubeadm-1.34").root} | ({} if name == "presets" else {"offline": True})
+        try:
+            return function(**arguments | on)
+        except schedpatch.Refused as refused:
+            return refused.findings
+
+    function = getattr(schedpatch, name)
+    assert outcome(**dict.fromkeys(parameters_of(function))) == outcome()
+
+
+def test_no_root_is_this_machines():
+    assert "csi" in [each.name for each in schedpatch.presets(root=None).presets]
+    assert "8889" in schedpatch.render(CSI, kube_version="1.34", root=None).text
+    with pytest.raises(schedpatch.Refused, match="needs a scheduler to run"):
+        schedpatch.simulate(snapshot="cluster.json", root=None)
+
+
+def test_a_config_that_is_not_plain_data_is_refused():
+    with pytest.raises(schedpatch.Refused, match="config mine: cannot write a set"):
+        schedpatch.render(Patches(config={"mine": {"profiles": {1}}}), kube_version="1.34")
+
+
+def test_a_remedy_holds_the_callers_patches_and_version(sample):
+    on = {"root": sample("kubeadm-1.34").root, "offline": True, "distro": "k3s", "kube_version": "1.33"}
+    with pytest.raises(schedpatch.Refused) as raised:
+        schedpatch.apply(CSI, **on)
+    advised = "`schedpatch render --extender csi --format extenders --kube-version 1.33`"
+    assert advised in raised.value.findings[0].remedy
+
+
+def test_findings_are_told_before_anything_is_written(node, on):
+    told = []
+    schedpatch.apply(
+        Patches(scoring="pack"),
+        on_findings=lambda found: told.append((found, node.path(CONFIG).exists())),
+        **on,
+    )
+    assert [([each.code for each in found], written) for found, written in told] == [(["packing"], False)]
+
+
+def test_history_lists_the_revisions_oldest_first(on):
+    schedpatch.apply(CSI, **on)
+    schedpatch.uninstall(**on)
+    listed = [(each.number, each.command, each.patches) for each in schedpatch.history(**on).revisions]
+    assert listed == [(1, "apply", ["csi"]), (2, "uninstall", [])]
 
 
 def test_another_run_is_a_reason_to_try_later(node, on):
@@ -259,6 +340,9 @@ def test_the_manual_names_every_function_option_field_and_error(name):
     hints.pop("return", None)
     if options := hints.pop("options", None):
         hints |= typing.get_type_hints(*typing.get_args(options))
+    if dataclasses.is_dataclass(value) and value is not Patches:  # A result's fields are the JSON's.
+        in_json = re.findall(r"`(\w+)`", PAGE.with_name("commands.md").read_text())
+        words |= {re.sub("[A-Z]", lambda match: f"_{match[0].lower()}", each) for each in in_json}
     assert {name, *hints} <= words
 
 
@@ -280,14 +364,8 @@ def test_none_counts_as_left_out(on):
     assert schedpatch.apply(patches, **on, stop=None, progress=None, force=None).changed
 
 
-@pytest.mark.parametrize("call", [schedpatch.apply, schedpatch.status])
-def test_only_the_documented_options_are_taken(on, call):
-    with pytest.raises(TypeError, match="starting"):
-        call(**on, starting=True)
-
-
 def test_a_version_given_as_a_number_is_refused():
-    with pytest.raises(schedpatch.Refused, match="as text"):
+    with pytest.raises(schedpatch.Refused, match="kube_version cannot be this float"):
         schedpatch.render(CSI, kube_version=1.30)
 
 

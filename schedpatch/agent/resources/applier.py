@@ -1,23 +1,31 @@
 """Bringing the node's patches into line with the resources, in as few restarts as will do."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
-from schedpatch.agent.backoff import Backoff, backing_off
-from schedpatch.agent.pending_input import LEADER_PATIENCE_SECONDS
+from schedpatch.agent.backoff import Backoff
 from schedpatch.agent.resources import selection
 from schedpatch.agent.resources.listing import DesiredResource
 from schedpatch.agent.resources.states import ResourceStates
-from schedpatch.cluster import rollout
 from schedpatch.cluster.resources import PENDING
-from schedpatch.model import Finding, NotYet, Patch, Refused, SchedpatchError, State, errors_in, is_resource
+from schedpatch.cluster.rollout import RolloutGate, Rules
+from schedpatch.model import (
+    Code,
+    NotYet,
+    Patch,
+    Refused,
+    SchedpatchError,
+    State,
+    is_resource,
+)
 from schedpatch.operations import requests
-from schedpatch.operations.change import pipeline, turn
+from schedpatch.operations.change import pipeline
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
+NO_RESOURCES_FAULT: tuple[Code, ...] = ("rollout-halted", "interrupted", "backing-off")
 RETRIES_AT_ONCE = 8
 """Telling which of them still fail takes checks, during which nothing else is seen to."""
 
@@ -26,12 +34,10 @@ RETRIES_AT_ONCE = 8
 class BatchApplier:
     session: Session
     backoff: Backoff
-    run: Callable[[Request], object]
+    run: Callable[[Wiring, Request], None]
     suspects: set[str] = field(default_factory=set)
     """They were rolled back together, so they are tried by halves until one is left to blame."""
-    _objection: Refused | None = None
-    _awaited: list[str] = field(default_factory=list)
-    _awaited_since: float = 0.0
+    _gate: RolloutGate = field(default_factory=RolloutGate)
 
     def step(self, wiring: Wiring, state: State, standing: ResourceStates, judge: selection.Judge) -> bool:
         """Returns whether anything was tried. Raises what keeps every resource waiting."""
@@ -51,14 +57,17 @@ class BatchApplier:
         if self._set_back(standing, batch, chosen.refusals):
             return True
         if chosen.patches == standing.recorded and standing.held == set(filter(is_resource, state.held)):
-            self._objection = None
+            self._gate = RolloutGate()
             return False
-        request = request_for(chosen)
         try:
-            self._await_turn(wiring, standing, batch, request)
-            self.run(request)
+            self._wait_for_followers(standing, batch)
+            self.run(wiring, replace(request_for(chosen), gate=self._gate))
         except Refused as refused:
-            if self._is_about_the_turn(refused, batch) or not batch:
+            if refused.has(
+                "rollout-halted"
+            ):  # A peer failed with this very batch, and will try it by halves.
+                self.suspects, self._gate.blocker = set(batch), None
+            if isinstance(refused, NotYet) or refused.has(*NO_RESOURCES_FAULT) or not batch:
                 raise
             culprits = dict.fromkeys(batch, refused)
             if len(batch) > 1:
@@ -70,7 +79,7 @@ class BatchApplier:
                 raise
         except SchedpatchError as failure:
             self._note_rollback(standing, batch, failure)
-        self._objection, self._awaited = None, []
+        self._gate = RolloutGate()
         return True
 
     def _batch(self, standing: ResourceStates) -> dict[str, DesiredResource]:
@@ -92,41 +101,18 @@ class BatchApplier:
     def _note_rollback(
         self, standing: ResourceStates, batch: dict[str, DesiredResource], failure: SchedpatchError
     ) -> None:
-        if not batch or self.session.stop.is_set():
+        if failure.has("interrupted"):
+            raise failure
+        if not batch:
             self.backoff.note_try()
             raise failure
         self.suspects = set(batch) if len(batch) > 1 else set()
         if not self.suspects:
             standing.setbacks.rolled_back(next(iter(batch.values())), failure)
 
-    def _await_turn(
-        self, wiring: Wiring, standing: ResourceStates, batch: dict[str, DesiredResource], request: Request
-    ) -> None:
-        if self.backoff.is_resting:
-            raise backing_off("the files while they are being changed")
-        # A removal does not wait: it may be all that stands between the leader and placing pods.
-        behind = sorted(
-            {
-                peer.name
-                for each in batch.values()
-                if standing.listing.leads and standing.verdict(each).state == PENDING
-                for peer in standing.listing.peers(each)
-                if peer.state in ("", PENDING)
-            }
-        )
-        if behind != self._awaited:
-            self._awaited, self._awaited_since = behind, monotonic()
-        if behind and monotonic() - self._awaited_since < LEADER_PATIENCE_SECONDS:
-            message = f"this scheduler leads, so it goes after {', '.join(behind)}"
-            raise NotYet(Finding("error", "standbys-first", message))
-        if self._objection:  # Asking costs far less than the checks that come before a turn.
-            turn.ask_again(self.session, wiring, request, self._objection)
-
-    def _is_about_the_turn(self, refused: Refused, batch: dict[str, DesiredResource]) -> bool:
-        """Such a refusal is no resource's fault."""
-        codes = {each.code for each in errors_in(refused.findings)}
-        if "rollout-halted" in codes:
-            self.suspects, self._objection = set(batch), None
-        elif codes & set(rollout.OBJECTIONS):
-            self._objection = refused
-        return isinstance(refused, NotYet) or bool(codes & {"rollout-halted", "interrupted", "backing-off"})
+    def _wait_for_followers(self, standing: ResourceStates, batch: dict[str, DesiredResource]) -> None:
+        """Raise if a follower has yet to try a new spec. A removal never waits: it may end an outage."""
+        listing = standing.listing
+        new = (each for each in batch.values() if standing.verdict(each).state == PENDING)
+        behind = {peer for each in new for peer in listing.peers(each) if peer.progress == "behind"}
+        self._gate.check(listing.me, sorted(behind), Rules(leader_last=True))

@@ -7,7 +7,8 @@ from typing import Any
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
-from schedpatch.cluster.resources import Entry, Resource
+from schedpatch.cluster.resources import Resource
+from schedpatch.cluster.rollout import Peer, peer_from_status
 from schedpatch.config import resource as specs
 from schedpatch.model import Patch, Refused, digest, refusal
 from schedpatch.operations.session import Session
@@ -50,20 +51,19 @@ class Listing:
     members: list[Member] = field(default_factory=list)
 
     @property
-    def leads(self) -> bool:
-        return any(each.leader and each.name == self.node for each in self.members)
+    def me(self) -> Peer:
+        return Peer(self.node, leads=any(each.leader and each.name == self.node for each in self.members))
 
     @property
     def fingerprint(self) -> object:
-        """Status has no part in it."""
+        """A value that changes when a spec or a node's readiness does."""
         specs = [(each.key, each.resource.metadata.generation) for each in self.asked]
         return specs, [(each.name, each.ready) for each in self.members]
 
-    def peers(self, asked: DesiredResource) -> list[Entry]:
-        """What each other agent that is up says of this very form. One that has not seen it has no state."""
+    def peers(self, asked: DesiredResource) -> list[Peer]:
+        """Return how far each other agent that is up has got with the resource's present spec."""
         names = (each.name for each in self.members if each.ready and each.report and each.name != self.node)
-        entries = ((name, asked.resource.entry(name)) for name in names)
-        return [each if each and each.digest == asked.form.digest else Entry(name) for name, each in entries]
+        return [peer_from_status(name, asked.resource.entry(name), asked.form.digest) for name in names]
 
 
 class Lister:

@@ -28,7 +28,11 @@ LONGEST_GATHERING_SECONDS = 10
 
 class ResourceSource:
     def __init__(
-        self, session: Session, log: AgentLog, backoff: Backoff, run: Callable[[requests.Request], object]
+        self,
+        session: Session,
+        log: AgentLog,
+        backoff: Backoff,
+        run: Callable[[Wiring, requests.Request], None],
     ) -> None:
         self._session, self._log = session, log
         self._lister, self._setbacks, self._reporter = Lister(session), RetrySchedule(), Reporter()

@@ -1,5 +1,6 @@
 """How each resource stands on this node, and which of them are to be tried."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -36,15 +37,10 @@ class ResourceStates:
         return self._from_peers(asked) or (own.verdict if own else Verdict(PENDING))
 
     def _from_peers(self, asked: DesiredResource) -> Verdict | None:
-        for peer in self.listing.peers(asked):
-            if peer.state == ROLLED_BACK:
-                return Verdict(
-                    WAITING, "rollout-halted", f"was rolled back on {peer.name}, so it is not tried here"
-                )
-            if self.listing.leads and peer.state == WAITING and peer.reason not in rollout.OBJECTIONS:
-                message = f"the leader waits for {peer.name}: {peer.message}"
-                return Verdict(WAITING, "standbys-first", message)
-        return None
+        """Return the verdict if the spec has failed or is blocked on another node."""
+        rules = rollout.Rules(leader_last=True)
+        blocker = rollout.decide(self.listing.me, self.listing.peers(asked), rules, stalled=math.inf)
+        return Verdict.of(WAITING, blocker) if blocker else None
 
     def forms(self, asked: DesiredResource) -> Sequence[Patch | None]:
         """What the node would have for it, the best first. A bad edit thus costs no restart."""

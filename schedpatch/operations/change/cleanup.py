@@ -48,7 +48,7 @@ def _remove(host: Host, path: str, referrer: Referrer) -> Finding | None:
     return None
 
 
-def sparing_named_configs(session: Session, node: Node, plan: Plan) -> Plan:
+def keep_configs_in_use(session: Session, node: Node, plan: Plan) -> Plan:
     """If all that is left to do is delete a config that something names, there is nothing to do."""
     if plan.restart or not all(edit.retires_config for edit in plan.edits):
         return plan

@@ -13,7 +13,7 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.host import ChangeFailed, Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, Rule, Supervision, advise
 from schedpatch.model.remedies import APPLY
-from schedpatch.operations.change.executor import Writer
+from schedpatch.operations.change.journal import Writer
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, after, health
 from schedpatch.verify.after.context import RestartMonitor
@@ -41,37 +41,38 @@ class Handover(contextlib.ExitStack):
     ) -> None:
         """`admin` is the node's admin kubeconfigs, with which a scheduler's metrics are read."""
         super().__init__()
-        self._session, self._writer, self._supervisor, self._admin = session, writer, supervisor, admin
+        self._session, self.writer, self.supervisor, self._admin = session, writer, supervisor, admin
         self._cache_bytes, self._started_at = 0, math.inf
         self.standby: Standby | None = None
         self.settle_seconds = supervisor.traits.settle_seconds
         """For how long to watch the new scheduler: less if the standby has lasted that long on its config."""
 
-    def start(self, edits: Sequence[Edit], deadline: Deadline) -> None:
+    def start(self, edits: Sequence[Edit]) -> None:
         """Have one ready to lead. Raises `NoStandby` if there can be none, `ChangeFailed` if it fails."""
+        self.standby, deadline = None, self.writer.deadline
         if not self._session.standby:
             raise NoStandby("--no-standby was given")
-        standby = self._supervisor.standby(edits)
+        standby = self.supervisor.standby(edits)
         lease = self._shared_lease(standby.launch, deadline)
         self._session.progress("Starting a standby scheduler")
         self.standby = standby
-        self._writer.run(standby.steps)
-        monitor = self._watch(standby, deadline, health.endpoint(standby.launch)[0])
+        self.writer.run(standby.steps)
+        monitor = self._monitor(standby, deadline, health.endpoint(standby.launch)[0])
         monitor.wait_for_instance()
         self._started_at = time.monotonic()
         after.prove(after.STANDBY, monitor)
-        self._await_caches(standby, lease, monitor)
+        self._wait_for_caches(standby, lease, monitor)
 
-    def adopt(self) -> bool:
+    def find_leftover(self) -> bool:
         """Take on the standby of the change that is being undone, if it is running."""
-        self.standby = self._supervisor.left_standby()
+        self.standby = self.supervisor.left_standby()
         return bool(self.standby and self.standby.instance())
 
-    def keep_left(self, edits: Sequence[Edit]) -> bool:
+    def reuse_leftover(self, edits: Sequence[Edit]) -> bool:
         """Take on one that was left running, if it can share a lease with the scheduler after `edits`."""
         with contextlib.suppress(NoStandby):
-            if (left := self._supervisor.left_standby()) and left.instance():
-                new = self._supervisor.standby(edits).launch
+            if (left := self.supervisor.left_standby()) and left.instance():
+                new = self.supervisor.standby(edits).launch
                 if not election_of(left.launch).conflict_with(election_of(new)):
                     self.standby = left
         return self.standby is not None
@@ -80,17 +81,19 @@ class Handover(contextlib.ExitStack):
         """Returns what to do the moment that the scheduler which runs now has exited."""
         if not self.standby:
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
-        return self._freeing(self._supervisor.instance(), self._supervisor.launch())
+        return self._lease_release(self.supervisor.instance(), self.supervisor.launch())
 
-    def release(self, restart: Restart, deadline: Deadline) -> None:
-        """Just ahead of the new scheduler's first try for the lease. Its second is 2 to 4 s later."""
-        if not (self.standby and (standby := self.standby.instance())):
+    def release(self, restart: Restart) -> None:
+        """Stop the standby just before the new scheduler tries for the lease. A retry costs 2 to 4 s."""
+        if not self.standby:
+            return
+        if not (standby := self.standby.instance()):
             self.discard()
             return
-        removal = self._removal(self.standby)
+        removal, deadline = self._removal_steps(self.standby), self.writer.deadline
         is_healthy = not health.problem_with(health.endpoint(self.standby.launch)[0], standby)
         self._session.progress("Waiting for the new scheduler to take over from the standby")
-        monitor = self._watch(restart, deadline)
+        monitor = self._monitor(restart, deadline)
         new = monitor.wait_for_instance()
 
         def is_about_to_try() -> bool:
@@ -102,28 +105,30 @@ class Handover(contextlib.ExitStack):
             raise ChangeFailed(f"the new scheduler did not open its port within {deadline.timeout:g} s")
         if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
             self.settle_seconds = SHORT_SETTLE_SECONDS
-        self._writer.run(removal)
+        self.writer.run(removal)
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
-        left, self.standby = self._supervisor.left_standby(), None
+        left, self.standby = self.supervisor.left_standby(), None
         wait_for_end = left.end() if left else None
-        self._writer.run(self._removal(left))
+        self.writer.run(self._removal_steps(left))
         # The kubelet may start it once more, and the runtime then makes its config's folder.
         if wait_for_end:
             wait_for_end(Deadline(POD_END_SECONDS))
 
-    def _watch(self, restart: Restart, deadline: Deadline, endpoint: str = "") -> RestartMonitor:
-        return RestartMonitor(restart=restart, endpoint=endpoint, deadline=deadline, guard=self._writer.guard)
+    def _monitor(self, restart: Restart, deadline: Deadline, endpoint: str = "") -> RestartMonitor:
+        return RestartMonitor(
+            restart=restart, endpoint=endpoint, deadline=deadline, guard=self.writer.check_untouched
+        )
 
     def _shared_lease(self, new: Launch, deadline: Deadline) -> SchedulerLease:
-        old = self._supervisor.launch() or new
+        old = self.supervisor.launch() or new
         if conflict := election_of(new).conflict_with(election_of(old)):
             raise NoStandby(f"{conflict}, so two schedulers could both place pods")
         try:
             lease = self._lease(new)
             # The process may be older than its files, and not wait for the lease at all.
-            if self._supervisor.instance() and not deadline.until(lease.holder, SECOND_TRY_SECONDS):
+            if self.supervisor.instance() and not deadline.until(lease.holder, SECOND_TRY_SECONDS):
                 raise NoStandby("the running scheduler holds no lease")
         except ApiError as error:
             raise NoStandby(f"the scheduler's lease cannot be read ({error})") from error
@@ -132,9 +137,9 @@ class Handover(contextlib.ExitStack):
     def _lease(self, launch: Launch) -> SchedulerLease:
         if not self._session.has_cluster:
             raise ApiError("--no-cluster was given")
-        return self.enter_context(SchedulerLease(self._writer.host, launch, self._admin))
+        return self.enter_context(SchedulerLease(self.writer.host, launch, self._admin))
 
-    def _await_caches(self, standby: Standby, lease: SchedulerLease, monitor: RestartMonitor) -> None:
+    def _wait_for_caches(self, standby: Standby, lease: SchedulerLease, monitor: RestartMonitor) -> None:
         process = monitor.wait_for_instance()
 
         def is_campaigning() -> bool:
@@ -151,9 +156,9 @@ class Handover(contextlib.ExitStack):
             self._cache_bytes = process.bytes_read()
 
     def _is_campaigning(self) -> bool:
-        return self._cache_bytes > 0 and _campaigns(self._supervisor.log())
+        return self._cache_bytes > 0 and _campaigns(self.supervisor.log())
 
-    def _freeing(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
+    def _lease_release(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
         """A scheduler sometimes exits without releasing its lease, which would cost 15 s."""
         with contextlib.suppress(ApiError):
             if process and launch:
@@ -162,13 +167,13 @@ class Handover(contextlib.ExitStack):
                     return lambda: None if process.alive() else lease.free(identity)
         return lambda: None
 
-    def _removal(self, standby: Standby | None) -> Sequence[Step]:
+    def _removal_steps(self, standby: Standby | None) -> Sequence[Step]:
         """The manifest goes first, or the kubelet would start it again."""
-        files = standby_removal(self._writer.host, self._supervisor.supervision)
+        files = standby_removal(self.writer.host, self.supervisor.supervision)
         if standby is None:
             return files
         process = standby.instance()
-        free_lease = self._freeing(process, standby.launch)
+        free_lease = self._lease_release(process, standby.launch)
 
         def end(_: Deadline) -> None:
             if process:

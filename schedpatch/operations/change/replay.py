@@ -2,30 +2,25 @@
 
 import contextlib
 import posixpath
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.host import ChangeFailed, Deadline
-from schedpatch.model import Checkpoint, Edit, Refused, Revision, digest
+from schedpatch.host import Deadline
+from schedpatch.model import Edit, Refused, Result, Revision, digest
 from schedpatch.operations.change import cleanup, undo_timer
-from schedpatch.operations.change.executor import Executor
 from schedpatch.operations.change.handover import Handover, standby_removal
+from schedpatch.operations.change.journal import Journal, checkpoint_of
+from schedpatch.operations.change.restart import restart
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
 from schedpatch.verify import after, health
 from schedpatch.verify.after.context import RestartMonitor
 from schedpatch.wiring import steps
-from schedpatch.wiring.protocol import NoStandby, Supervisor, Wiring
+from schedpatch.wiring.protocol import Restart, Supervisor, Wiring
 from schedpatch.wiring.service.supervisor import supervisor_of
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.supervisor import PodSupervisor
-
-
-def checkpoint_of(wiring: Wiring) -> Checkpoint:
-    node = wiring.node
-    return Checkpoint(wiring.supervisor.supervision, health.endpoint(node)[0], node.user, node.wiring_files)
 
 
 class Replay:
@@ -41,7 +36,7 @@ class Replay:
             )
             revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
         self._revision = revision
-        self.executor = Executor(self._host, Deadline(0), self._checkpoint.user, store, revision)
+        self.journal = Journal(self._host, Deadline(0), self._checkpoint.user, store, revision)
 
     def run(self) -> str | None:
         """Returns what is wrong with the scheduler afterwards, if there is one to ask."""
@@ -52,13 +47,13 @@ class Replay:
                 edits += self._remainder(edit)
             except Refused:  # The scheduler is best left with the config that it is known to start with.
                 configs = [each for one in wanted if one.is_config for each in self._remainder(one)]
-                self.executor.run(steps.writes(configs))
+                self.journal.run(steps.writes(configs))
                 raise
         if self._session.supervises:
             problem = self._supervised(edits)
         else:
-            self.executor.run(steps.without_restart(self._host.system, edits))
-            self.executor.run(standby_removal(self._host, self._checkpoint.supervision))
+            self.journal.run(steps.without_restart(self._host.system, edits))
+            self.journal.run(standby_removal(self._host, self._checkpoint.supervision))
             problem = None
         self._clean_up(wanted)
         return problem
@@ -83,13 +78,15 @@ class Replay:
             yield from (each for each in rewiring.edits if each.path == edit.path)
 
     def _supervised(self, edits: Sequence[Edit]) -> str | None:
-        with Handover(self._session, self.executor, self.supervisor(), self._admin_kubeconfigs()) as handover:
+        with Handover(self._session, self.journal, self.supervisor(), self._admin_kubeconfigs()) as handover:
             if self._needs_restart(edits):
                 problem = self._restart(edits, handover)
             else:
-                self.executor.run(steps.without_restart(self._host.system, edits))
+                self.journal.run(steps.without_restart(self._host.system, edits))
                 problem = health.check(self.supervisor(), self._endpoint()).problem
-            if not (problem and handover.adopt()):  # Otherwise it is the only scheduler that there is.
+            if not (
+                problem and handover.find_leftover()
+            ):  # Otherwise it is the only scheduler that there is.
                 handover.discard()
         return problem
 
@@ -106,33 +103,27 @@ class Replay:
         return (running.identity == revision.instance) == self._forwards
 
     def _restart(self, edits: Sequence[Edit], handover: Handover) -> str | None:
-        supervisor, self.restarted = self.supervisor(), True
-        # Deaf to signals: this is the way out.
-        deadline = self.executor.deadline = Deadline(self._session.timeout or supervisor.traits.timeout)
-        if not handover.adopt() and supervisor.instance():
-            try:
-                handover.start(edits, replace(deadline))
-            except (NoStandby, ChangeFailed):
-                handover.discard()
-            deadline.started = time.monotonic()
-        restart = supervisor.restart(edits, handover.before_restart())
-        self.executor.run(restart.steps)
-        monitor = RestartMonitor(
-            restart=restart,
-            endpoint=self._endpoint(),
-            settle_seconds=supervisor.traits.settle_seconds,
-            deadline=deadline,
-            progress=self._session.progress,
-        )
-        try:
-            handover.release(restart, deadline)
-            after.prove(after.RECOVERY, monitor)
-        except ChangeFailed as error:
-            # The old process may never have been stopped, if the kubelet is not doing its work.
-            now = health.check(self.supervisor(), monitor.endpoint)
-            untouched = now.instance and now.instance.identity == self._revision.instance
-            return None if untouched and not (now.problem or self._forwards) else str(error)
-        return None
+        supervisor, self.restarted = handover.supervisor, True
+        # It ignores signals, since this is the way out.
+        deadline = self.journal.deadline = Deadline(self._session.timeout or supervisor.traits.timeout)
+
+        def prove(started: Restart, settle_seconds: float) -> Sequence[Result]:
+            monitor = RestartMonitor(
+                restart=started,
+                endpoint=self._endpoint(),
+                settle_seconds=settle_seconds,
+                deadline=deadline,
+                progress=self._session.progress,
+            )
+            return after.prove(after.RECOVERY, monitor)
+
+        needs_standby = not handover.find_leftover() and supervisor.instance()
+        if not (error := restart(handover, edits, prove, "optional" if needs_standby else "none")):
+            return None
+        # The old process may never have been stopped, if the kubelet is not doing its work.
+        now = health.check(self.supervisor(), self._endpoint())
+        untouched = now.instance and now.instance.identity == self._revision.instance
+        return None if untouched and not (now.problem or self._forwards) else str(error)
 
     def _detect(self) -> Wiring:
         return self._session.detect(self._detected_with)
@@ -154,6 +145,6 @@ class Replay:
         if self._forwards:  # The distro's own settings may have come to name a config that has been in use.
             with contextlib.suppress(Refused):
                 referrer = partial(cleanup.referrer_on, self._session, self._detect().node)
-        created = (*self._revision.state.created_dirs, *self.executor.store.state().created_dirs)
+        created = (*self._revision.state.created_dirs, *self.journal.store.state().created_dirs)
         cleanup.discard_half_written(self._host, self._checkpoint.supervision.standby)
         cleanup.clear(self._host, edits, (*created, *map(posixpath.dirname, configs)), referrer)

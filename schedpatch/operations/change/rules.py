@@ -1,54 +1,55 @@
-"""The kinds of change, and what may stand in the way of each."""
+"""The kinds of change, and what may stop each."""
 
 from dataclasses import dataclass, replace
 
-from schedpatch.cluster.rollout import LEASE_SECONDS
+from schedpatch.cluster.rollout_lease import LEASE_SECONDS
 from schedpatch.model import Code
 
 
 @dataclass(frozen=True)
 class Queueing:
-    """How a change waits for its turn among the control-plane nodes."""
+    """How a change waits for the other control-plane nodes."""
 
-    patience: float = 0
-    """Seconds. The agent has none: it comes back later instead of waiting with the lock held."""
-    overrides_objections: bool = False
+    wait_seconds: float = 0
+    """The agent does not wait with the node's lock held. It comes back later."""
+    overrides_blockers: bool = False
     leader_last: bool = False
     needs_cluster: bool = False
-    """The cluster has already said wait, so losing the API server is no licence to go ahead."""
+    """Whether to refuse when the API server cannot be reached, rather than go ahead alone."""
 
 
 @dataclass(frozen=True)
 class ChangeRules:
     queueing: Queueing
-    stopped_by: frozenset[str] | None = None
-    """The codes of the errors that stop it; any other is only a warning. None is all of them."""
+    stopped_by: frozenset[Code] | None = None
+    """The errors that stop it; any other becomes a warning. None is all of them."""
     replaces_lost_base: bool = False
-    """A scheduler that is down for want of its file loses nothing when patches take that file's place."""
-    confirms: bool = False
-    """With nothing to restart, it still shows that pods get scheduled. The agent looks too often for that."""
+    """Whether patches may take the place of a missing base that has brought the scheduler down."""
+    always_proves: bool = False
+    """Whether to show that pods get scheduled even with nothing to restart. The agent runs too often."""
     needs_health: bool = False
-    """Finding nothing to do is no success while the scheduler is unhealthy."""
+    """Whether finding nothing to do is an error while the scheduler is unhealthy."""
     always_restarts: bool = False
     goes_back: bool = False
-    """It does without a writable state folder, the kubelet's settings, and the manifest's layout."""
+    """Whether it works without a writable state folder, the kubelet's settings or the manifest's layout."""
     skips_damaged_state: bool = False
 
     def is_stopped_by(self, code: Code) -> bool:
         return self.stopped_by is None or code in self.stopped_by
 
 
-APPLY = ChangeRules(Queueing(patience=60), replaces_lost_base=True, confirms=True, needs_health=True)
+APPLY = ChangeRules(Queueing(wait_seconds=60), replaces_lost_base=True, always_proves=True, needs_health=True)
 RESTART = replace(APPLY, always_restarts=True)
 REPAIR = ChangeRules(Queueing())
-# It outwaits a dead holder's Lease. Whatever remains after it must still be able to start.
-_CANNOT_START = frozenset({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})
+
+_CANNOT_START = frozenset[Code]({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})
+_BROKEN_WIRING = frozenset[Code]({"volume-missing", "volume-type", "dead-gate", "unknown-flag"})
 UNDO = ChangeRules(
-    Queueing(patience=LEASE_SECONDS + 5, overrides_objections=True),
-    stopped_by=_CANNOT_START | {"volume-missing", "volume-type", "dead-gate", "unknown-flag"},
+    Queueing(wait_seconds=LEASE_SECONDS + 5, overrides_blockers=True),  # Outlasts a dead holder's Lease.
+    stopped_by=_CANNOT_START | _BROKEN_WIRING,
     goes_back=True,
 )
 UNINSTALL = replace(UNDO, stopped_by=_CANNOT_START, skips_damaged_state=True)
-"""The last way out. What is wrong with the node's own wiring is only warned of."""
+"""The last way out, which only warns of faults in the node's own wiring."""
 RETIRE = replace(UNDO, queueing=Queueing(), stopped_by=_CANNOT_START)
 """The agent's undo, which keeps to the rollout's rules."""

@@ -51,7 +51,7 @@ def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, f
             Finding("error", "change-failed", failure), _stuck(store.folder_of(revision.number), error)
         ) from error
     with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
-        replay.executor.close(outcome, failure)
+        replay.journal.close(outcome, failure)
     return problem
 
 
@@ -64,7 +64,7 @@ def _finish(session: Session, store: Store, revision: Revision) -> None:
     except (ChangeFailed, Refused) as error:
         raise Stranded(_stuck(store.folder_of(revision.number), error)) from error
     failure = problem if replay.restarted and problem else ""
-    replay.executor.commit(failure)
+    replay.journal.commit(failure)
     if failure:
         raise Stranded(left_down(replay.supervisor(), failure))
 
@@ -79,7 +79,7 @@ def _unstoppable(session: Session) -> Session:
     return replace(session, progress=progress, lenient=True)
 
 
-def spilled(store: Store) -> list[Finding]:
+def fallback_dir_warnings(store: Store) -> list[Finding]:
     message = f"cannot be written, so the latest revision is in {FALLBACK_DIR}, which a reboot empties"
     remedy = advise(
         "Mend that, and run `{}` before the next reboot, or the earlier patches count again.", APPLY

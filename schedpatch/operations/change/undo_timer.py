@@ -11,21 +11,29 @@ from collections.abc import Iterator
 
 from schedpatch.host import Host
 from schedpatch.model import Finding
+from schedpatch.operations.change.journal import Journal
+from schedpatch.operations.change.run import Run
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, Store
+from schedpatch.wiring.protocol import Supervisor
 
 UNIT = "schedpatch-undo"
 
 
 @contextlib.contextmanager
-def armed(host: Host, store: Store, number: int) -> Iterator[list[Finding]]:
-    """Yields a warning if it could not be. It stays armed if the change is neither kept nor undone."""
-    reason = _arm(host, store.folder_of(number), number)
-    message = f"no timer would have undone this change had schedpatch died: {reason}"
+def undo_timer(run: Run, journal: Journal, supervisor: Supervisor) -> Iterator[None]:
+    """Arm the timer if the restart needs one. It stays armed if the change is neither kept nor undone."""
+    host, number = journal.host, journal.revision.number
+    if journal.revision.uninstalls or not supervisor.traits.restart_command:
+        yield
+        return
+    if reason := _arm(host, run.store.folder_of(number), number):
+        message = f"no timer would have undone this change had schedpatch died: {reason}"
+        run.add(Finding("warning", "no-timer", message))
     try:
-        yield [Finding("warning", "no-timer", message)] if reason else []
+        yield
     finally:
-        if not store.pending():
+        if not run.store.pending():
             host.system.run("systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-*.service")
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.tables.access import rules_for
 from schedpatch.config.tables.flags import POLICY_FLAGS
-from schedpatch.model import Finding, Node, Refused, State, advise, command, errors_in
+from schedpatch.model import Finding, Refused, State, advise, command, errors_in
 from schedpatch.model.remedies import APPLY, ROLLBACK, VERSION
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose import patchers, status
@@ -26,7 +26,16 @@ UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified")
 OF_THE_STATE = ("unfinished", "state-lost", "standby-left")
 
 
-def examine(session: Session) -> tuple[Node | None, list[Finding]]:
+@dataclass(frozen=True)
+class DoctorResult:
+    ok: bool
+    distro: str | None
+    complete: bool
+    """Whether everything could be checked."""
+    findings: list[Finding]
+
+
+def examine(session: Session) -> DoctorResult:
     try:
         recorded = status.of_node(session)
         wiring, findings = recorded.wiring, [each for each in recorded.findings if each.code != "unhealthy"]
@@ -35,7 +44,7 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
     except Refused as refused:
         if refused.findings[0].code not in ("bad-manifest", "no-manifest", "syntax", "encoding"):
             raise
-        return None, list(refused.findings)
+        return DoctorResult(False, None, False, list(refused.findings))
 
     findings += map(_with_command, faults.in_files(wiring))
     try:
@@ -50,9 +59,9 @@ def examine(session: Session) -> tuple[Node | None, list[Finding]]:
     )
     findings = _with_working_remedies(session, wiring, findings)
     unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
-    return wiring.node, [
-        each for each in unique.values() if each.severity != "note" or each.code in UNCHECKED
-    ]
+    findings = [each for each in unique.values() if each.severity != "note" or each.code in UNCHECKED]
+    is_complete = not any(each.code in UNCHECKED for each in findings)
+    return DoctorResult(not errors_in(findings), wiring.node.distro, is_complete, findings)
 
 
 def _with_command(finding: Finding) -> Finding:

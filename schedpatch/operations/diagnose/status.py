@@ -120,7 +120,7 @@ def of_cluster(session: Session) -> Status:
 def _on_record(session: Session, state: State) -> Iterator[Finding]:
     if pending := session.store.pending():
         yield undo.unfinished(session, pending)
-    yield from undo.spilled(session.store)
+    yield from undo.fallback_dir_warnings(session.store)
     for name in state.held:
         until = "stays out until that name is free and the agent's input changes"
         if is_resource(name):

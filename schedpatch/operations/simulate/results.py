@@ -1,8 +1,12 @@
 """What a simulation finds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from schedpatch.model import Finding
+
+Progress = Callable[[str, int, int | None], None]
+"""Is told the step, how much of it is done, and its total if that is known."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """A simulation from start to end. It changes nothing, on the node or in the cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from schedpatch.host import trace
 from schedpatch.model import Finding, refusal
-from schedpatch.operations.patch_options import PatchInput
+from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.operations.simulate import comparison, live, schedulers
-from schedpatch.operations.simulate.results import SimulationResult
+from schedpatch.operations.simulate.results import Progress, SimulationResult
 from schedpatch.simulator import feeding, scenario, workloads
 from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.isolation import SchedulerSetup
@@ -19,8 +19,6 @@ from schedpatch.simulator.snapshot.objects import Objects, malformed
 from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
 
 LEFT_OUT = ("extenders", "preemption")
-Progress = Callable[[str, int, int | None], None]
-"""Is told the step, and how much is done of how much, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class Inputs:
     workloads: Sequence[str]
 
 
-def simulate(
-    session: Session, given: PatchInput, inputs: Inputs, progress: Progress = lambda step, done, total: None
-) -> SimulationResult:
+def simulate(session: Session, given: PatchInput, inputs: Inputs, progress: Progress) -> SimulationResult:
     progress("Reading", 0, None)
     added = [files.read(path, IN_A_WORKLOAD) for path in inputs.workloads]
     sides, cluster, findings = _gather(session, given, inputs)

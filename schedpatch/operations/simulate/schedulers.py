@@ -21,7 +21,7 @@ from schedpatch.model import (
 )
 from schedpatch.operations import requests
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.operations.patch_options import PatchInput
+from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.verify import in_force
@@ -52,7 +52,7 @@ def stock(session: Session, given: PatchInput, scheduler: str | None) -> Sides:
     binary = _checked(scheduler)
     version = _version(binary, session.version, "--kube-version says")
     target = Target(version, "/etc/kubernetes/schedpatch", None)
-    before, after = compose(target, Base(), ()), compose(target, Base(), given.alone())
+    before, after = compose(target, Base(), ()), compose(target, Base(), given.standalone())
     # With no node, there is no kubeconfig to miss.
     findings = [each for each in after.findings if each not in before.findings]
     return Sides(_trial(binary, version, before, {}), _trial(binary, version, after, {}), findings)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from schedpatch.cluster.connect import Connect
 from schedpatch.host import ChangeFailed, Deadline, Instance
 from schedpatch.model import Code, Gap, Rendering
+from schedpatch.verify.canary import Baseline
 from schedpatch.wiring.protocol import Restart, Wiring
 
 T = TypeVar("T")
@@ -30,14 +31,16 @@ class RestartMonitor:
             return instance
         raise ChangeFailed(f"no new scheduler process started within {self.deadline.timeout:g} s")
 
-    def until(self, condition: Callable[[], T | None], limit: float | None = None) -> T | None:
+    def until(self, condition: Callable[[], T | None], seconds: float | None = None) -> T | None:
+        """Wait until the restart's deadline, or for `seconds`, however little of the deadline is left."""
+
         def watched() -> T | None:
             self.guard()
             if error := self.restart.crash():
                 raise ChangeFailed(f"the scheduler crashed: {error}")
             return condition()
 
-        return self.deadline.until(watched, limit)
+        return (self.deadline if seconds is None else Deadline(seconds, self.deadline.stop)).until(watched)
 
 
 @dataclass(kw_only=True)
@@ -46,8 +49,7 @@ class ProofContext(RestartMonitor):
     """As the change has left it."""
     rendering: Rendering | None
     connect: Connect
-    canary_was_bound: bool | None
-    """Before the change. None if there is to be no canary."""
+    baseline: Baseline
     is_stopped_by: Callable[[Code], bool]
 
     def fault(self, code: Code, message: str) -> Gap:

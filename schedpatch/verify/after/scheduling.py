@@ -24,14 +24,14 @@ def binds_a_canary(proof: ProofContext) -> list[Result]:
 
 
 def _send(proof: ProofContext) -> list[Result]:
-    if proof.canary_was_bound is None:
-        return [canary.unproven("--no-canary was given")]
+    if proof.baseline.skipped:
+        return [canary.unproven(proof.baseline.skipped)]
     proof.progress("Scheduling a canary pod")
-    tries = TRIES if proof.canary_was_bound else 1
+    tries = TRIES if proof.baseline.was_bound else 1
     outcome = canary.attempt(proof.wiring, proof.connect, proof.until, PATIENCE_SECONDS, tries)
     if not isinstance(outcome, str):
         return [outcome]
-    if not proof.canary_was_bound:
+    if not proof.baseline.was_bound:
         return [canary.unproven(f"it was not bound, and nor was one before the change ({outcome})")]
     return [
         proof.fault("unschedulable", f"a canary pod was bound before the change, but not after it: {outcome}")

@@ -28,7 +28,7 @@ class Proposal:
     connect: Connect
     given_version: KubeVersion | None
     dry_run: bool
-    confirms: bool
+    always_proves: bool
     """Whether to look for proof even if nothing is to be restarted."""
     progress: Callable[[str], None]
     stop: threading.Event
@@ -48,7 +48,7 @@ class Proposal:
 
     def needs_proof(self) -> bool:
         return self.restarts() or (
-            self.confirms and self.health is not None and self.plan.rendering is not None
+            self.always_proves and self.health is not None and self.plan.rendering is not None
         )
 
     def removes(self) -> bool:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
 from schedpatch.config.tables.plugins import IN_TREE, listed
-from schedpatch.model import CONFIG_FILE, Finding, Proven, Refused, Rendering, Result, Source
+from schedpatch.model import CONFIG_FILE, Code, Finding, Proven, Refused, Rendering, Result, Source
 from schedpatch.simulator import placement, synthetic
 from schedpatch.simulator.cluster import Cluster, Object
-from schedpatch.simulator.placement import Placement, SimulationUnavailable
+from schedpatch.simulator.placement import Placement, SchedulerCrashed, SimulationUnavailable
 from schedpatch.simulator.synthetic import Synthetic
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
@@ -40,10 +40,16 @@ def _compare(proposal: Proposal) -> list[Result]:
     profiles = _profiles(candidate)
     pods = list(synthetic.for_profiles(list(profiles)))
     nodes = _nodes(proposal, FIRST_NODES)
-    after = _place(proposal, candidate, node.base_flags, nodes, pods)
-    if after.reasons and len(nodes) == FIRST_NODES:
-        nodes = _nodes(proposal, None)
+    try:
         after = _place(proposal, candidate, node.base_flags, nodes, pods)
+        if after.reasons and len(nodes) == FIRST_NODES:
+            nodes = _nodes(proposal, None)
+            after = _place(proposal, candidate, node.base_flags, nodes, pods)
+    except SchedulerCrashed as crash:
+        # If the config in force crashes too, this raises: the change is not at fault.
+        _placed_today(proposal, nodes, pods)
+        message = f"in a rehearsal, the config in force works, but with this change {crash}"
+        return [_objection("rehearsal-crashed", message, list(profiles.values()))]
     unplaced = [pod for pod in pods if pod.key in after.reasons]
     if lost := _placed_today(proposal, nodes, unplaced):
         return list(_refusals(lost, after, profiles))
@@ -138,17 +144,20 @@ def _without_effects(extender: extenders.Extender) -> extenders.Extender:
 def _refusals(lost: list[Synthetic], after: Placement, profiles: dict[str, Object]) -> Iterator[Finding]:
     """One for each profile."""
     for name, pod in {pod.profile: pod for pod in reversed(lost)}.items():
-        plugins = profiles[name].get("plugins", {})
-        custom = {
-            plugin for point in plugins for plugin in listed(plugins, point, "enabled")
-        } - IN_TREE.keys()
         whose = f" of the profile {name}" if len(profiles) > 1 else ""
-        message = (
-            f"in a rehearsal, {pod}{whose} is placed today but not with this change: {after.reasons[pod.key]}"
+        message = f"in a rehearsal, {pod}{whose} is placed today but not with this change"
+        yield _objection("unschedulable", f"{message}: {after.reasons[pod.key]}", [profiles[name]])
+
+
+def _objection(code: Code, message: str, profiles: list[Object]) -> Finding:
+    """Return an error, or a warning if the profiles have a plugin that a rehearsal may not satisfy."""
+    sets = [profile.get("plugins", {}) for profile in profiles]
+    enabled = {
+        plugin for plugins in sets for point in plugins for plugin in listed(plugins, point, "enabled")
+    }
+    if custom := enabled - IN_TREE.keys():
+        return Finding(
+            "warning", code, f"{message}. {min(custom)} may need more of the cluster than a rehearsal holds"
         )
-        if custom:
-            message += f". {min(custom)} may need more of the cluster than a rehearsal holds"
-            yield Finding("warning", "unschedulable", message)
-        else:
-            remedy = "Correct the patch, or any extender that the reason names."
-            yield Finding("error", "unschedulable", message, remedy=remedy, forceable=True)
+    remedy = "Correct the patch, or any extender that the reason names."
+    return Finding("error", code, message, remedy=remedy, forceable=True)

@@ -70,6 +70,8 @@ class FakeApi:
             return _failure(409, "already exists") if stored else (201, self.put(plural, name, **body))
         if stored is None:
             return _failure(404, f"{plural} {name} not found")
+        if dig(body, "preconditions", "uid") not in (None, stored["metadata"].get("uid")):
+            return _failure(409, "Precondition failed: UID in precondition")
         if method == "PUT":
             fresh = body["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]
             return (200, self.put(plural, name, **body)) if fresh else _failure(409, "has been modified")

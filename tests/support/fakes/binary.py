@@ -37,8 +37,8 @@ class FakeBinary:
     def __init__(self, node, monkeypatch):
         self.refusal = None
         """The `OSError` with which it cannot be started."""
-        self.crash = None
-        """Its last words in a rehearsal."""
+        self.crash, self.crashes_on = None, ""
+        """Its last words in a rehearsal, under a config that has this text."""
         self.hangs = False
         """In a rehearsal, before it has asked for anything."""
         self.objection = lambda run, pod: None
@@ -75,9 +75,9 @@ class FakeBinary:
         return run
 
     def _rehearse(self, run):
-        if self.crash:
+        if crashes := self.crash and self.crashes_on in json.dumps(run.config):
             run.status, self._printed = 1, f"Error: {self.crash}"
-        if self.crash or self.hangs:
+        if crashes or self.hangs:
             return
         url = urlsplit(
             _load(run.config["clientConnection"]["kubeconfig"])["clusters"][0]["cluster"]["server"]

@@ -15,7 +15,8 @@ from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.own_presets import OwnPresets
+from schedpatch.operations.patch_options import OptionValue, parse
 from schedpatch.operations.session import Session, parse_version
 from schedpatch.wiring.staticpod import standby
 from tests.support.fakes.api import FakeApi
@@ -155,14 +156,14 @@ class FakeNode(SampleNode):
 
     def apply(self, *options, warn=None, **choices):
         """Each option is written like `--scoring=most-allocated`."""
-        return pipeline.run(self.session(**choices), request_for(options), warn)
+        return pipeline.execute(self.session(**choices), request_for(options), warn)
 
     def uninstall(self, *names, **choices):
-        return pipeline.run(self.session(**choices), requests.uninstall(names))
+        return pipeline.execute(self.session(**choices), requests.uninstall(names))
 
     def rollback(self, number, **choices):
         session = self.session(**choices)
-        return pipeline.run(session, requests.rollback(lambda: session.store.read(number)))
+        return pipeline.execute(session, requests.rollback(lambda: session.store.read(number)))
 
     # Looking.
 
@@ -188,11 +189,8 @@ class FakeNode(SampleNode):
 
 
 def request_for(options):
-    patches = PatchOptions()
-    for option in options:
-        name, _, value = option.lstrip("-").partition("=")
-        getattr(patches, name.replace("-", "_")).append(value)
-    given = patches.read()
+    pairs = (option.lstrip("-").partition("=")[::2] for option in options)
+    given = parse((OptionValue(name.replace("-", "_"), value) for name, value in pairs), OwnPresets())
     # Scoring stands for any change here, and its note says nothing about the node.
     given.findings = [finding for finding in given.findings if finding.code != "packing"]
     return requests.apply(given)

@@ -12,7 +12,7 @@ from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.reconciler import Reconciler
 from schedpatch.host.root import open_host
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.session import Session
 from tests.lab.errors import wait_until
 
@@ -53,7 +53,7 @@ class SteppedAgent:
         self.session, self._folder = session, folder
         self.monitor, self._capture = Monitor(), structlog.testing.LogCapture()
         log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
-        self.reconciler = Reconciler(session, Input(PatchOptions(), folder, **source), self.monitor, log)
+        self.reconciler = Reconciler(session, Input(Patches(patch_dir=folder), **source), self.monitor, log)
 
     def ask(self, *options):
         (self._folder / "patches.conf").write_text("\n".join(options))

@@ -2,10 +2,8 @@ import pytest
 import structlog
 
 from schedpatch.agent import awaiting
-from schedpatch.agent.inputs import Input
 from schedpatch.cluster.members import ApiError, Member, Report
 from schedpatch.model import Refused
-from schedpatch.operations.patch_options import PatchOptions
 from tests.support.fakes.node import request_for
 
 
@@ -37,7 +35,7 @@ def logged(monkeypatch):
 
 def uptake_of(folder, text):
     (folder / "patches.conf").write_text(text)
-    return lambda log: awaiting.uptake(log, Input(PatchOptions(), folder))
+    return lambda log: awaiting.uptake(log, folder)
 
 
 def test_retirement_waits_through_an_api_restart_until_the_last_node_is_done(logged):

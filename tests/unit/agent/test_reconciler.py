@@ -10,7 +10,7 @@ from schedpatch.agent.inputs import Input
 from schedpatch.agent.watched import WatchedFiles
 from schedpatch.host.deadline import ChangeFailed, Deadline, Interrupted
 from schedpatch.operations import reports
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.patch_options import Patches
 from schedpatch.store import lock
 from tests.support.samples import CONFIG, MANIFEST, STATE
 from tests.unit.agent.support import offline_agent
@@ -300,7 +300,7 @@ def test_a_patch_replaced_by_hand_shows_as_held(node, patched):
 
 def test_a_linked_input_folder_and_the_newest_record_are_watched(node, patched, volume, tmp_path):
     (tmp_path / "link").symlink_to(volume.path)
-    view = WatchedFiles(patched.session, Input(PatchOptions(), tmp_path / "link"))
+    view = WatchedFiles(patched.session, Input(Patches(patch_dir=tmp_path / "link")))
     view.refresh()
     assert {volume.path, node.path(f"{STATE}/revisions/1")} <= view.watch_points()
     before = view.fingerprint()

@@ -21,8 +21,8 @@ WIRED = [
     ("kubeadm-1.18", installers.gpushare, ["gpushare"]),
     ("kubeadm-1.22", installers.gpushare, ["gpushare"]),
     ("kubeadm-1.34", installers.intel, ["intel-tas"]),
-    ("k3s-named-existing-config", lambda node: None, None),
-    ("kops", lambda node: None, None),
+    ("k3s-named-existing-config", lambda node: None, ["csi"]),
+    ("kops", lambda node: None, ["config"]),
 ]
 
 
@@ -53,7 +53,7 @@ def test_the_settings_stay_and_uninstall_returns_to_the_node_as_found(sample, na
     assert node.run("adopt", "--dry-run", "--json").json["wouldChange"] and node.snapshot() == found
 
     adopted = node.run("adopt", "--json").json["patches"]
-    assert adopted == (patches or adopted) and effective(node) == before
+    assert adopted == patches and effective(node) == before
     assert not node.run("adopt", "--json").json["changed"] and node.run("status", "--json").json["inSync"]
 
     for patch in adopted:

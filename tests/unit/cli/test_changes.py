@@ -211,13 +211,13 @@ def test_what_the_checks_found_is_said_before_anything_is_written(node, monkeypa
     def crash(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("schedpatch.operations.change.executor.Executor.journal", crash)
+    monkeypatch.setattr("schedpatch.operations.change.journal.Journal.begin", crash)
     assert "is not a preset" in node.run("apply", "--extender", "mine=http://127.0.0.1:1", status=2).stderr
 
 
 def test_a_bug_exits_5_with_the_files_put_back(node, monkeypatch):
     before = node.snapshot()
-    monkeypatch.setattr("schedpatch.operations.change.executor.Executor.commit", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("schedpatch.operations.change.journal.Journal.commit", lambda *_, **__: 1 / 0)
     assert "a bug in schedpatch" in node.run("apply", "--extender", "csi", status=5).stderr
     assert node.snapshot() == before
 

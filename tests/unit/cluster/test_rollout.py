@@ -1,15 +1,18 @@
 """Who may restart, and when."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
-from schedpatch.cluster import rollout
+from schedpatch.cluster import rollout, rollout_lease
 from schedpatch.cluster.members import Member, Report, holder_host, node_of
-from schedpatch.cluster.rollout import RolloutRequest
+from schedpatch.cluster.resources import Entry
+from schedpatch.cluster.rollout import Peer, RolloutGate, Rules
+from schedpatch.cluster.rollout_lease import RolloutRequest
 from schedpatch.model import NotYet, Refused
 
-TURN = RolloutRequest("a", "new", leader_last=True)
+TURN = RolloutRequest("a", "new", Rules(leader_last=True))
 K3S = replace(TURN, restarts_api_server=True, outage_seconds=360)
 
 
@@ -27,7 +30,7 @@ RULES = {
     "and for one yet to report": (LEADER, member("b", None), TURN, "standbys-first"),
     "but not for one that is done": (LEADER, member("b", agent_input="new"), TURN, None),
     "nor for a node that is away": (LEADER, member("b", ready=False), TURN, None),
-    "nor once its patience is over": (LEADER, member("b"), replace(TURN, leader_last=False), None),
+    "nor in a command": (LEADER, member("b"), replace(TURN, rules=Rules()), None),
     "retiring, it waits for a patched follower": (
         LEADER,
         member("b"),
@@ -36,7 +39,7 @@ RULES = {
     ),
     "but not for one never patched": (LEADER, member("b", None), replace(TURN, input=""), None),
     "a failure halts the rest": (FOLLOWER, FAILED, TURN, "rollout-halted"),
-    "unless forced": (FOLLOWER, FAILED, replace(TURN, force=True), None),
+    "unless forced": (FOLLOWER, FAILED, replace(TURN, rules=Rules(force=True)), None),
     "another input is not halted": (FOLLOWER, FAILED, replace(TURN, input="newer"), None),
     "nor is a repair": (FOLLOWER, member("b"), RolloutRequest("a", ""), None),
     "a peer left down in mid-change": (FOLLOWER, member("b", "changing", pod_ready=False), TURN, "peer-down"),
@@ -63,9 +66,48 @@ RULES = {
 }
 
 
+def blocker(members, request):
+    try:
+        rollout_lease.recheck(Cluster(members), replace(request, gate=RolloutGate()))
+    except Refused as refused:
+        return refused
+    return None
+
+
+@pytest.mark.parametrize(
+    ("entry", "code", "after_waiting"),
+    [
+        (None, "standbys-first", None),
+        (Entry("b", "Applied", digest="old"), "standbys-first", None),
+        (Entry("b", "Pending", digest="new"), "standbys-first", None),
+        (Entry("b", "Applied", digest="new"), None, None),
+        (Entry("b", "Waiting", "extender-blocks", digest="new"), "standbys-first", "standbys-first"),
+        (Entry("b", "Waiting", "rollout-halted", digest="new"), None, None),
+        (Entry("b", "RolledBack", digest="new"), "rollout-halted", "rollout-halted"),
+    ],
+)
+def test_a_resources_status_is_judged_by_the_same_rules(entry, code, after_waiting):
+    peers = [rollout.peer_from_status("b", entry, "new")]
+    decisions = (rollout.decide(Peer("a", leads=True), peers, TURN.rules, each) for each in (179, 180))
+    assert [each and each.findings[0].code for each in decisions] == [code, after_waiting]
+
+
+def test_the_leaders_wait_starts_again_when_a_follower_progresses(monkeypatch):
+    def may_go(now, *progress):
+        monkeypatch.setattr(rollout, "monotonic", lambda: now)
+        with contextlib.suppress(NotYet):
+            gate.check(Peer("a", leads=True), list(map(Peer, "bc", progress)), TURN.rules)
+            return True
+        return False
+
+    gate = RolloutGate()
+    assert not any(may_go(now, "behind", "behind") for now in (1000, 1170))
+    assert [may_go(now, "done", "behind") for now in (1175, 1350, 1355)] == [False, False, True]
+
+
 @pytest.mark.parametrize(("own", "other", "turn", "code"), RULES.values(), ids=RULES)
 def test_rules(own, other, turn, code):
-    refused = rollout.objection([own, other], turn)
+    refused = blocker([own, other], turn)
     assert (refused and refused.findings[0].code) == code
     assert isinstance(refused, NotYet) == (code in ("standbys-first", "peer-down", "peer-unproven"))
 
@@ -94,18 +136,18 @@ class Cluster:
 
 
 def refusal_of(cluster):
-    with pytest.raises(Refused) as refused, rollout.take(cluster, TURN):
+    with pytest.raises(Refused) as refused, rollout_lease.take(cluster, TURN):
         pass
     return refused.value.findings[0].code
 
 
 def test_a_halt_lasts_until_some_node_has_succeeded():
-    halt = rollout.objection([FOLLOWER, FAILED], TURN)
+    halt = blocker([FOLLOWER, FAILED], TURN)
     moved_on, succeeded = ([FOLLOWER, member("b", agent_input=taken)] for taken in ("newer", "new"))
     cluster = Cluster(moved_on, succeeded, succeeded)
     with pytest.raises(Refused, match="failed on b and were rolled back: it crashed"):
-        rollout.ask_again(cluster, TURN, halt)
-    rollout.ask_again(cluster, TURN, halt)
+        rollout_lease.recheck(cluster, replace(TURN, gate=RolloutGate(halt)))
+    rollout_lease.recheck(cluster, replace(TURN, gate=RolloutGate(halt)))
 
 
 def test_a_peer_that_is_down_for_its_turn_is_waited_for_as_busy():
@@ -125,7 +167,7 @@ def test_a_waiting_leader_keeps_off_the_lease():
 
 def test_on_k3s_the_lease_outlasts_the_api_servers_restart():
     cluster = Cluster([FOLLOWER], [FOLLOWER])
-    with rollout.take(cluster, K3S):
+    with rollout_lease.take(cluster, K3S):
         assert cluster.holder == "a"
         assert cluster.seconds > K3S.outage_seconds
     assert cluster.holder is None
@@ -149,10 +191,7 @@ def test_a_report_survives_the_configmap_and_a_newer_writer():
 def test_a_condition_from_a_newer_version_does_not_hide_its_halt():
     report = Report.decode('{"condition": "resting", "patches": 3, "failed_input": "new", "halted": true}')
     assert report == Report("unknown", failed_input="new", halted=True)
-    assert (
-        rollout.objection([FOLLOWER, Member("b", True, False, report)], TURN).findings[0].code
-        == "rollout-halted"
-    )
+    assert blocker([FOLLOWER, Member("b", True, False, report)], TURN).findings[0].code == "rollout-halted"
 
 
 @pytest.mark.parametrize("text", ["{", "[]", "null", '{"condition": 3}'])

@@ -2,9 +2,10 @@
 
 import pytest
 
+import schedpatch
 from schedpatch.config import patches
 from schedpatch.config.tables.versions import NEWEST_KNOWN, OLDEST_KNOWN
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.patch_options import Patches
 from tests.unit.config.support import args_of, policy_of, profile_of, render
 
 PACK = patches.from_scoring("pack")
@@ -39,7 +40,10 @@ def test_the_note_reaches_the_user(sample):
 
 def test_each_strategy_says_what_it_does_not_do():
     def said(strategy):
-        return " ".join(f"{each} {each.remedy}" for each in PatchOptions(scoring=[strategy]).read().findings)
+        return " ".join(
+            f"{each} {each.remedy}"
+            for each in schedpatch.render(Patches(scoring=strategy), kube_version="1.34").findings
+        )
 
     assert "gives up default spreading" in said("pack")
     assert "--scoring pack" in said("most-allocated") and "simulate" in said("most-allocated")

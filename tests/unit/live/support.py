@@ -59,6 +59,10 @@ def codes(outcome):
     return [finding.code for finding in outcome.findings]
 
 
+def errors(outcome):
+    return [finding.code for finding in outcome.findings if finding.severity == "error"]
+
+
 def remarks(outcome):
     """The codes, less the one that only says which way the restart took."""
     return [code for code in codes(outcome) if code != "no-standby"]

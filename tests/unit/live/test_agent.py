@@ -148,7 +148,7 @@ def test_once_told_to_wait_it_does_not_go_alone(node, agent, moment):
 
     agent.reconcile()
 
-    assert agent.monitor.problem.startswith("cannot ask for a turn") and node.outcomes == []
+    assert agent.monitor.problem.startswith("cannot ask for the rollout Lease") and node.outcomes == []
 
 
 def test_without_the_api_server_it_goes_alone_and_reports_later(node, agent):

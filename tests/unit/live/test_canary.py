@@ -134,7 +134,6 @@ def leading_once_sent(host):
             "admission gave it a node, so no scheduler saw it",
         ),
         (delete_it, "something else deleted it"),
-        (replace_it, "something else deleted it"),
     ],
 )
 def test_one_that_says_nothing_of_this_scheduler_leaves_the_proof_to_the_rehearsal(node, scene, reason):
@@ -230,3 +229,40 @@ def test_an_extender_that_binds_every_pod_is_not_verified_without_one(node, tmp_
     )
     change = node.apply(f"--file={tmp_path}/binder.json", canary=canary)
     assert "rehearsal" in change.proofs and change.verified == canary
+
+
+def test_it_has_its_own_time_however_little_is_left_of_the_timeout(node):
+    node.schedulers(PACKS, turns_down="")
+
+    def bind_after_forty_seconds():
+        node.clock.after(40, lambda: setattr(node.scheduler.behaviour, "turns_down", None))
+
+    node.events.before(SENDING, bind_after_forty_seconds)
+    assert "canary" in node.apply(PACK, timeout=30).proofs
+
+
+def test_with_nothing_to_change_it_is_sent_under_the_rollout_lease(k3s):
+    k3s.apply(PACK)
+    holders = []
+    k3s.api.admit = lambda pod: holders.append(k3s.api.rollout.get("holderIdentity"))
+
+    assert k3s.apply(PACK).verified and holders == ["cp-1"] and k3s.api.rollout == {}
+
+
+@pytest.mark.parametrize("operation", [lambda node: node.apply(PACK), lambda node: node.uninstall()])
+def test_another_nodes_is_left_alone_while_that_node_holds_the_lease(k3s, operation):
+    k3s.apply(PACK)
+    k3s.api.hold_rollout("cp-2")
+    theirs = k3s.api.put("pods", CANARY, {"uid": "theirs"}, spec={"containers": []})
+
+    change = operation(k3s)
+
+    assert k3s.api.objects["pods"][CANARY] is theirs and not change.verified
+    assert "cp-2 is restarting its scheduler" in excuse(change)
+
+
+def test_one_that_has_taken_its_place_is_not_deleted(node):
+    replace_it(node)
+
+    assert excuse(node.apply(PACK)) == "something else deleted it"
+    assert node.api.objects["pods"][CANARY]["metadata"]["uid"] == "another"

@@ -10,7 +10,7 @@ from schedpatch.agent.inputs import Input
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.watched import WatchedFiles
 from schedpatch.operations.diagnose import doctor, status
-from schedpatch.operations.patch_options import PatchOptions
+from schedpatch.operations.patch_options import Patches
 from schedpatch.wiring.service.supervisor import OpenRC, ServiceSupervisor
 from tests.support.fakes.binary import unschedulable
 from tests.support.fakes.loopback import serving
@@ -29,7 +29,7 @@ def skip(url, error):
 
 
 def gauges(node):
-    watched, monitor = WatchedFiles(node.session(), Input(PatchOptions(), None)), Monitor()
+    watched, monitor = WatchedFiles(node.session(), Input(Patches())), Monitor()
     watched.refresh()
     monitor.show_extenders(watched.check_extenders())
     lines = monitor.answer("/metrics")[1].decode().splitlines()

@@ -63,7 +63,7 @@ def test_a_scheduler_that_fails_is_rolled_back(node, behaviour, reason):
 
     error = raised(RolledBack, node.apply, PACK)
 
-    assert codes(error) == ["change-failed", "rolled-back"]
+    assert remarks(error) == ["change-failed", "rolled-back"]
     assert reason in finding(error, "change-failed").message
     assert finding(error, "rolled-back").message.endswith("the scheduler is healthy")
     assert node.files() == before and node.scheduler.config == ""

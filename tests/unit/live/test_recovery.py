@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from schedpatch.model import Refused, Stranded
+from schedpatch.model import Refused, RolledBack, Stranded
 from tests.support.fakes.api import CANARY, REPORTS, ROLLOUT
 from tests.support.fakes.scheduler import IS_STANDBY
 from tests.support.samples import CONFIG, MANIFEST, STATE
@@ -212,3 +212,12 @@ def test_recovery_is_reported_without_the_canarys_rbac(node):
     node.die(WATCHING, lambda: node.apply(PACK, canary=False))
     node.apply(canary=False)
     assert node.api.conditions[-1] == "unpatched"
+
+
+def test_a_rollback_still_tells_what_came_before_it(node):
+    node.die("say Restarting", lambda: node.apply(SPREAD))
+    node.schedulers(PACKS, crash="bad")
+
+    error = raised(RolledBack, node.apply, PACK, standby=False)
+
+    assert codes(error) == ["recovered", "no-standby", "change-failed", "rolled-back"]

@@ -275,3 +275,12 @@ def test_a_pod_that_neither_config_places_is_a_warning_unless_a_taint_may_be_why
     assert codes(node.plan(PACK)) == []
     node.binary.objection = lambda run, pod: "missing label" if pod["metadata"]["ownerReferences"] else None
     assert finding(node.plan(PACK), "partly-placed").message.endswith("with this change: missing label")
+
+
+def test_a_crash_that_the_config_in_force_does_not_have_is_refused_unless_forced(node):
+    node.binary.crash, node.binary.crashes_on = "index out of range", PACKS
+
+    crashed = finding(refused(node, PACK), "rehearsal-crashed")
+
+    assert "index out of range" in crashed.message and crashed.forceable
+    assert finding(node.apply(PACK, force=True), "rehearsal-crashed").severity == "warning"

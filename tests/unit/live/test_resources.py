@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from schedpatch.agent.pending_input import LEADER_PATIENCE_SECONDS
+from schedpatch.cluster.rollout import FOLLOWER_WAIT_SECONDS
 from schedpatch.model import Finding
 from schedpatch.verify import extenders
 from tests.support.fakes.api import CRDS, RESOURCES
@@ -346,6 +346,25 @@ class TestARollback:
         assert cluster.conditions("c")["Ready"]["message"] == "on cp-2: it crashed"
 
 
+@pytest.mark.parametrize(
+    ("moment", "interrupt"),
+    [
+        ("say Waiting for it to be", lambda node: node.write(MANIFEST, node.read(MANIFEST) + "# mine\n")),
+        ("say Starting a standby", lambda node: node.api.hold_rollout("cp-2")),
+    ],
+    ids=["an edit", "a lost lease"],
+)
+def test_an_interruption_is_not_its_fault_and_it_is_tried_again(node, cluster, moment, interrupt):
+    node.events.before(moment, lambda: interrupt(node))
+    node.events.before("say Rolling back", lambda: node.api.hold_rollout("cp-2", expired=True))
+
+    cluster.apply(mine=PACKING)
+    cluster.agent.run_for(10)
+
+    assert cluster.restarts == ["interrupted", "kept"] and cluster.standing("mine") == {"Accepted", "Ready"}
+    assert ("Warning", "RolledBack") not in node.api.announced
+
+
 class TestTheLeader:
     @pytest.fixture(autouse=True)
     def follower(self, node, cluster):
@@ -364,7 +383,7 @@ class TestTheLeader:
         assert cluster.patches == ["b"]
 
     def test_waits_only_so_long_for_a_silent_follower_and_not_at_all_to_remove(self, cluster, agent):
-        agent.run_for(LEADER_PATIENCE_SECONDS - 10)
+        agent.run_for(FOLLOWER_WAIT_SECONDS - 10)
         assert cluster.patches == []
         agent.run_for(70)
         assert cluster.patches == ["a", "b"]

@@ -15,7 +15,7 @@ CA = "/etc/acme/ca.crt"
 
 
 def restart(node):
-    return pipeline.run(node.session(), requests.restart())
+    return pipeline.execute(node.session(), requests.restart())
 
 
 @pytest.fixture

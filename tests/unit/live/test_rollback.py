@@ -15,6 +15,7 @@ from tests.unit.live.support import (
     SPREAD,
     SPREADS,
     codes,
+    errors,
     finding,
     raised,
     recording,
@@ -31,7 +32,7 @@ WATCHING = "say Watching that it stays up"
 def test_a_signal_before_the_journal_changes_nothing(node, moment):
     node.events.before(moment, node.stop.set)
 
-    assert codes(raised(Refused, node.apply, PACK)) == ["interrupted"]
+    assert errors(raised(Refused, node.apply, PACK)) == ["interrupted"]
     assert not node.events.like("write", "end") and node.api.rollout == {}
 
 
@@ -128,7 +129,7 @@ def test_a_scheduler_that_does_not_come_back_is_stranded(node, behaviour):
 
     error = raised(Stranded, node.apply, PACK)
 
-    assert codes(error) == ["change-failed", "not-recovered"]
+    assert errors(error) == ["change-failed", "not-recovered"]
     assert "tail /var/log/pods/kube-system_kube-scheduler-" in finding(error, "not-recovered").remedy
     assert node.files()[MANIFEST] == before[MANIFEST] and not node.path(CONFIG).exists()
     assert node.outcomes == ["rolled-back"]

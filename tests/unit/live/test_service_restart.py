@@ -17,6 +17,7 @@ from tests.unit.live.support import (
     SPREAD,
     SPREADS,
     codes,
+    errors,
     finding,
     raised,
     recording,
@@ -93,7 +94,7 @@ def test_a_rollback_whose_restart_is_turned_down_stays_pending(k3s):
     k3s.schedulers(PACKS, crash="bad")
     k3s.events.before("say Rolling back", lambda: setattr(k3s.supervisor, "refusal", "Access denied"))
 
-    assert codes(raised(Stranded, k3s.apply, PACK)) == ["change-failed", "undo-failed"]
+    assert errors(raised(Stranded, k3s.apply, PACK)) == ["change-failed", "undo-failed"]
     assert k3s.outcomes == ["pending"]
 
 

@@ -4,10 +4,21 @@ import threading
 
 import pytest
 
-from schedpatch.cluster import rollout
+from schedpatch.cluster import rollout_lease
 from schedpatch.model import NotYet, Refused, RolledBack
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import PACK, PACKS, SPREAD, SPREADS, codes, finding, input_of, raised, recording
+from tests.unit.live.support import (
+    PACK,
+    PACKS,
+    SPREAD,
+    SPREADS,
+    codes,
+    errors,
+    finding,
+    input_of,
+    raised,
+    recording,
+)
 
 CHANGING = {"report": {"condition": "changing"}, "pod_ready": False}
 
@@ -30,7 +41,7 @@ def test_the_lease_is_held_for_the_change_and_the_outcome_is_published(node):
 
 
 def test_the_lease_is_renewed_during_the_change(node, monkeypatch):
-    monkeypatch.setattr(rollout, "RENEW_SECONDS", 0.02)  # Its thread keeps real time.
+    monkeypatch.setattr(rollout_lease, "RENEW_SECONDS", 0.02)  # Its thread keeps real time.
     renewed = threading.Event()
     node.events.before("api PUT leases", renewed.set, skip=1)
     node.events.before("say Watching", lambda: renewed.wait(30))
@@ -188,7 +199,7 @@ def test_once_told_to_wait_a_command_stops_if_it_loses_the_api_server(patched, o
     patched.api.hold_rollout("cp-2")
     patched.clock.after(5, lambda: setattr(patched.api, "down", True))
 
-    assert codes(raised(NotYet, operation, patched)) == ["api-unreachable"]
+    assert errors(raised(NotYet, operation, patched)) == ["api-unreachable"]
     assert patched.outcomes == ["kept"]
 
 

@@ -6,7 +6,7 @@ from schedpatch.model import Stranded, refusal
 from schedpatch.operations.session import Session
 from tests.support.fakes.dns import KUBELET_CONFIG
 from tests.support.samples import CONFIG, MANIFEST
-from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, finding, raised, recording
+from tests.unit.live.support import DISK_FULL, PACK, PACKS, codes, errors, finding, raised, recording
 
 pytestmark = pytest.mark.usefixtures("either_way")
 
@@ -67,7 +67,7 @@ def test_one_that_cannot_be_recorded_anywhere_is_not_undone(patched):
     patched.events.fail(recording(2), DISK_FULL)
     patched.events.fail("write /run/schedpatch", DISK_FULL)
 
-    assert codes(raised(Stranded, patched.uninstall)) == ["not-recorded"]
+    assert errors(raised(Stranded, patched.uninstall)) == ["not-recorded"]
     running = patched.scheduler
     assert running.config == ""
 

@@ -1,4 +1,4 @@
-"""The executor: it journals a change, runs its steps forwards or back, logs each, and records the outcome."""
+"""The journal: it backs a change up, runs its steps forwards or back, and records the outcome."""
 
 import contextlib
 import os
@@ -9,10 +9,13 @@ from functools import partial
 
 from schedpatch.host import ChangeFailed, Deadline, Interrupted, atomic, secrets, trace
 from schedpatch.host.root import Host, writable_remedy
-from schedpatch.model import Edit, Finding, Outcome, Revision, Stranded, advise, refusal
+from schedpatch.model import Checkpoint, Edit, Finding, Outcome, Revision, Stranded, advise, refusal
 from schedpatch.model.remedies import UNINSTALL
+from schedpatch.operations.change.run import CheckedPlan, Run
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, Store
+from schedpatch.verify import health
+from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.steps import Step, Write
 
 
@@ -33,7 +36,8 @@ class Writer:
                 else:
                     step.run(self.deadline)
 
-    def guard(self) -> None:
+    def check_untouched(self) -> None:
+        """Raise `Interrupted` if something else has changed a file that was written."""
         for path, content in self._written.items():
             self._expect(path, content)
 
@@ -72,19 +76,37 @@ class Writer:
 
 
 @dataclass
-class Executor(Writer):
+class Journal(Writer):
+    """A pending revision, and the writer for its steps."""
+
     store: Store
     revision: Revision
 
-    def journal(self, restart_command: Sequence[str]) -> None:
-        script = undo_script.render(self.revision, restart_command, self.user)
+    @classmethod
+    def begin(cls, run: Run, checked: CheckedPlan) -> "Journal":
+        """Record the plan as pending, with its backups and its undo script."""
+        session, plan, supervisor = run.session, checked.plan, checked.wiring.supervisor
+        running = checked.health.instance if checked.health else None
+        revision = replace(
+            run.store.new(run.request.command, run.request.input, plan.goal),
+            edits=tuple(supervisor.with_restart_edits(plan.edits)) if plan.restart else plan.edits,
+            restart=plan.restart,
+            instance=running.identity if running else "",
+            checkpoint=checkpoint_of(checked.wiring),
+        )
+        deadline = Deadline(session.timeout or supervisor.traits.timeout)
+        if not revision.uninstalls:  # A signal does not stop an uninstall.
+            deadline.stop = session.stop
+        script = undo_script.render(revision, supervisor.traits.restart_command, checked.node.user)
         try:
-            self.store.begin(self.revision, {undo_script.NAME: script})
+            with trace.timed("phase", name="open journal"):
+                run.store.begin(revision, {undo_script.NAME: script})
         except OSError as error:
-            message = f"cannot hold the backups: {error.strerror}"
-            remedy = writable_remedy(FOLDER)
+            message, remedy = f"cannot hold the backups: {error.strerror}", writable_remedy(FOLDER)
             raise refusal("state-unwritable", message, where=FOLDER, remedy=remedy) from error
+        return cls(session.host, deadline, checked.node.user, run.store, revision)
 
+    @trace.timed("phase", name="commit")
     def commit(self, failure: str, verified: bool = False, proofs: Sequence[str] = ()) -> Revision:
         self.revision = replace(self.revision, verified=verified, proofs=tuple(proofs))
         try:
@@ -107,3 +129,8 @@ class Executor(Writer):
         with contextlib.suppress(OSError):
             self.store.prune()
         return closed
+
+
+def checkpoint_of(wiring: Wiring) -> Checkpoint:
+    node = wiring.node
+    return Checkpoint(wiring.supervisor.supervision, health.endpoint(node)[0], node.user, node.wiring_files)

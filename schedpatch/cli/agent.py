@@ -1,0 +1,75 @@
+"""`agent`, and the commands that systemd and Helm run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schedpatch import Patches, api
+from schedpatch.cli import output, progress
+from schedpatch.cli.options import Method, OnNode, Restarting, command
+from schedpatch.host.deadline import deferred_signals
+
+
+@command(logs_json=True, without=("prune",))
+def agent(
+    patches: Patches,
+    node: OnNode,
+    how: Restarting,
+    method: Method = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics; empty for none.")
+    ] = "127.0.0.1:10269",
+    node_name: Annotated[
+        str | None, typer.Option(metavar="NAME", envvar="NODE_NAME", help="This node's name in the cluster.")
+    ] = None,
+    configmap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME",
+            envvar="SCHEDPATCH_CONFIGMAP",
+            help="The ConfigMap that is mounted at --patch-dir. Its age tells a new install from a restart.",
+        ),
+    ] = None,
+    cluster: Annotated[
+        bool, typer.Option(help="Coordinate restarts with other nodes, and report to the cluster.")
+    ] = True,
+    resources: Annotated[
+        bool, typer.Option(help="Apply the cluster's SchedulerPatches. If not, their patches are removed.")
+    ] = True,
+) -> None:
+    """Apply these patches and the cluster's SchedulerPatches, and repair drift, until stopped. Logs JSON.
+
+    \b
+    Examples:
+      sudo schedpatch agent --extender csi
+      sudo schedpatch agent --patch-dir /etc/schedpatch
+    """
+    from schedpatch.agent.main import serve  # Its libraries would slow every other command's start.
+
+    with deferred_signals() as stop:
+        options = vars(node) | vars(how) | {"method": method, "node_name": node_name, "uses_cluster": cluster}
+        logger = progress.logger(as_json=True)
+        serve(patches, logger, listen=listen, configmap=configmap, resources=resources, stop=stop, **options)
+
+
+@command()
+def prestart(node: OnNode) -> None:
+    """Render the config for the k3s or RKE2 binary that is about to start."""
+    output.findings(api.prestart(**vars(node)))
+
+
+@command(logs_json=True)
+def await_retirement() -> None:
+    """In a pod: wait until no node has patches of the agent's left."""
+    from schedpatch.agent import awaiting
+
+    awaiting.retirement(progress.logger(as_json=True))
+
+
+@command(logs_json=True)
+def await_input(patch_dir: Annotated[Path, typer.Option(metavar="DIR")]) -> None:
+    """In a pod: wait until every agent has taken up the patches in this folder."""
+    from schedpatch.agent import awaiting
+
+    awaiting.uptake(progress.logger(as_json=True), patch_dir)

@@ -1,0 +1,142 @@
+"""`detect`, `status`, `doctor` and `history`."""
+
+from dataclasses import astuple
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from schedpatch import StatusResult, api
+from schedpatch.cli import output
+from schedpatch.cli.options import Json, OnNode, command, option
+
+OFFLINE = "Offline: only files were read, and nothing about the running scheduler was verified."
+
+
+@command()
+def detect(node: OnNode, as_json: Json = False) -> None:
+    """Show the distro, the version and the paths, and the evidence for them.
+
+    \b
+    Example:
+      sudo schedpatch detect
+    """
+    result = api.detect(**vars(node))
+    if as_json:
+        output.result(result)
+    else:
+        facts = (each for each in vars(result).items() if each[0] not in ("flags", "findings"))
+        _fields({name.removeprefix("kube_"): value for name, value in facts})
+
+
+@command()
+def status(
+    node: OnNode,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Show every control-plane node, and the SchedulerPatches.")
+    ] = False,
+    kubeconfig: Annotated[Path | None, option("FILE", "With --cluster: ask only the API server.")] = None,
+    context: Annotated[str | None, option("NAME", "With --cluster: the kubeconfig's context.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the patches, drift, health, and whether the running scheduler has them. Exits 1 on a problem.
+
+    \b
+    Examples:
+      sudo schedpatch status
+      schedpatch status --cluster --context production
+    """
+    result = api.status(cluster=cluster, kubeconfig=kubeconfig, context=context, **vars(node))
+    if as_json:
+        output.result(result)
+    else:
+        fields = (_of_node(result) if result.distro else {}) | {
+            "leader": result.leader,
+            "in effect": result.in_effect,
+        }
+        _fields({name: value for name, value in fields.items() if value is not None})
+        _show_cluster(result)
+        if node.offline:
+            output.say(OFFLINE)
+        output.findings(result.findings, as_result=True)
+    output.exit_on(result.findings)
+
+
+@command()
+def doctor(node: OnNode, as_json: Json = False) -> None:
+    """Explain a broken or silently ineffective scheduler, patched by schedpatch or not. Exits 1 on a fault.
+
+    \b
+    Example:
+      sudo schedpatch doctor
+    """
+    result = api.doctor(**vars(node))
+    if as_json:
+        output.result(result)
+    else:
+        output.findings(result.findings, as_result=True)
+        if result.ok and result.complete:
+            output.say("No known fault was found.", colour="green")
+        elif result.ok:
+            output.say("Not everything could be checked. The rest shows nothing wrong.", colour="yellow")
+        if node.offline:
+            output.say(OFFLINE)
+    output.exit_on(result.findings)
+
+
+@command()
+def history(node: OnNode, as_json: Json = False) -> None:
+    """List this node's revisions, oldest first.
+
+    \b
+    Example:
+      sudo schedpatch history
+    """
+    result = api.history(**vars(node))
+    if as_json:
+        output.result(result)
+        return
+    output.findings(result.findings)
+    if not result.revisions:
+        output.say("Nothing has been applied here.")
+        return
+    columns = ("number", "time", "command", "outcome", "verified", "patches", "failure")
+    rows = ([_cell(getattr(each, column), "") for column in columns] for each in result.revisions)
+    output.table(rows, [column.upper() for column in ("revision", *columns[1:])])
+
+
+def _of_node(result: StatusResult) -> dict[str, Any]:
+    patches = [f"{p.name} ({'agent' if p.owner == 'agent' else p.origin})" for p in result.patches]
+    return {
+        "node": f"{result.distro} {result.kube_version or ''}",
+        "patches": patches or output.no_patches(result.installed, result.adopted),
+        "revision": result.revision and f"{result.revision}, {result.revision_time}",
+        "files": {True: "in sync", False: "drifted", None: None}[result.in_sync],
+        "scheduler": {True: f"healthy, pid {result.pid}", False: "unhealthy", None: None}[result.healthy],
+        "loaded": result.loaded,
+    }
+
+
+def _show_cluster(result: StatusResult) -> None:
+    tables = (
+        (result.nodes, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG")),
+        (result.resources, ("SCHEDULERPATCH", "ACCEPTED", "READY", "DEGRADED")),
+    )
+    for rows, header in tables:
+        if rows:
+            output.say()
+            output.table(([_cell(value, "-") for value in astuple(each)[:-1]] for each in rows), header)
+
+
+def _cell(value: Any, blank: str) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or blank
+
+
+def _fields(fields: dict[str, Any]) -> None:
+    output.table(
+        ("" if index else name, _cell(item, "-"))
+        for name, value in fields.items()
+        for index, item in enumerate(value if isinstance(value, list) else [value])
+    )

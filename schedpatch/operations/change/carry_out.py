@@ -1,0 +1,180 @@
+"""Carrying out a checked plan: everything that changes the node, in order."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from schedpatch.host import ChangeFailed, Deadline, Interrupted, trace
+from schedpatch.model import (
+    Finding,
+    Gap,
+    Outcome,
+    Refused,
+    Result,
+    Revision,
+    RolledBack,
+    Stranded,
+    advise,
+    refusal,
+)
+from schedpatch.model.remedies import DOCTOR
+from schedpatch.operations.change import cleanup, undo
+from schedpatch.operations.change.coordination import Lease, NoLease, rollout_lease
+from schedpatch.operations.change.handover import Handover
+from schedpatch.operations.change.journal import Journal
+from schedpatch.operations.change.restart import StandbyMode, restart
+from schedpatch.operations.change.run import CheckedPlan, Run
+from schedpatch.operations.change.undo_timer import undo_timer
+from schedpatch.verify import after, canary, health
+from schedpatch.verify.after.context import ProofContext
+from schedpatch.wiring import steps
+from schedpatch.wiring.protocol import Restart
+
+RENEW_SECONDS = 10
+
+
+def carry_out(run: Run, checked: CheckedPlan) -> Revision:
+    """Write the plan, restart the scheduler and prove it.
+
+    A failure unwinds the `with` blocks: the change is undone, the timer is stopped, the other nodes
+    are told, and only then is the Lease released.
+    """
+    supervisor = checked.wiring.supervisor
+    with rollout_lease(run, checked) as lease:
+        if run.session.stop.is_set():
+            raise refusal("interrupted", "interrupted before anything was changed")
+        restarts = bool(checked.health and checked.plan.restart and not supervisor.why_cannot_restart())
+        baseline = _canary_before(run, checked, lease) if restarts else None
+        journal = Journal.begin(run, checked)
+        timer = undo_timer(run, journal, supervisor) if restarts else contextlib.nullcontext()
+        with timer, _undo_on_failure(run, checked, journal):
+            failure = ""
+            if baseline:
+                failure = _restart(run, checked, journal, lease, baseline)
+            else:
+                _write_only(run, checked, journal)
+            _remove_unused_files(run, checked)
+            revision = journal.commit(failure, run.restarted and run.verified and not failure, run.proofs)
+            if failure:
+                raise Stranded(undo.left_down(supervisor, failure))
+            return revision
+
+
+@trace.timed("phase", name="canary before")
+def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Baseline:
+    """See whether a canary is bound now. Only then is one that is not bound later the change's fault."""
+    if not run.session.canary:
+        return canary.Baseline(skipped="--no-canary was given")
+    if isinstance(lease, NoLease):  # Every node's canary has the same name.
+        return canary.Baseline(skipped=lease.reason)
+    is_healthy = checked.health is not None and not checked.health.problem
+    connect, deadline = partial(run.session.api, checked.node), Deadline(canary.SETTLED_SECONDS)
+    return canary.Baseline(was_bound=is_healthy and canary.is_bound(checked.wiring, connect, deadline.until))
+
+
+@trace.timed("phase", name="write")
+def _write_only(run: Run, checked: CheckedPlan, journal: Journal) -> None:
+    journal.run(steps.without_restart(run.session.host.system, checked.plan.edits))
+    journal.deadline.check()
+    if checked.health and checked.plan.restart:
+        run.add(Gap("nothing was verified: nothing is running that would restart the scheduler"))
+
+
+@trace.timed("phase", name="restart")
+def _restart(
+    run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, baseline: canary.Baseline
+) -> str:
+    """Restart the scheduler with the plan's edits. Returns what is wrong with it after an uninstall."""
+    session, plan, supervisor = run.session, checked.plan, checked.wiring.supervisor
+
+    def before_stop() -> None:
+        """Renew the rollout Lease, or abort before the restart."""
+        if not (session.force or Deadline(RENEW_SECONDS).until(lease.renew)):
+            raise Interrupted("the rollout Lease could not be renewed, so another node may be restarting")
+        session.progress(f"Restarting {supervisor.restarts}")
+
+    def prove(started: Restart, settle_seconds: float) -> Sequence[Result]:
+        wiring = session.detect(plan.goal)
+        context = ProofContext(
+            restart=started,
+            endpoint=health.endpoint(wiring.node)[0],
+            settle_seconds=settle_seconds,
+            deadline=replace(journal.deadline, stop=session.stop),
+            progress=session.progress,
+            guard=journal.check_untouched,
+            wiring=wiring,
+            rendering=plan.rendering,
+            connect=partial(session.api, wiring.node),
+            baseline=baseline,
+            is_stopped_by=run.request.rules.is_stopped_by,
+        )
+        return after.prove(after.PROOF, context)
+
+    with Handover(session, journal, supervisor, checked.node.admin_kubeconfigs) as handover:
+        standby = _standby_mode(run, checked, handover)
+        error = restart(handover, plan.edits, prove, standby, add=run.add, before_stop=before_stop)
+    run.restarted = True
+    if error and plan.goal.installed:
+        raise error
+    # An uninstall is never undone: putting the patches back would take away the user's way out.
+    if isinstance(error, Interrupted | Refused):
+        run.add(Gap(f"the new scheduler was not verified: {error}"))
+        return ""
+    return str(error or "")
+
+
+def _standby_mode(run: Run, checked: CheckedPlan, handover: Handover) -> StandbyMode:
+    if checked.health and checked.health.problem and handover.reuse_leftover(checked.plan.edits):
+        message = "the standby that was left is the only working scheduler, so it stays until this one works"
+        run.add(Finding("note", "no-standby", message))
+        return "none"
+    if run.request.rules.is_stopped_by("standby-failed"):
+        return "required"
+    return "must-not-crash" if checked.plan.goal.installed else "optional"
+
+
+@trace.timed("phase", name="clean up")
+def _remove_unused_files(run: Run, checked: CheckedPlan) -> None:
+    """Do it while the journal is open, so that a crash leaves the rest to the next command."""
+    edits = checked.plan.edits
+    folders = (*checked.state.created_dirs, *checked.plan.goal.created_dirs, checked.node.config_dir)
+    referrer: cleanup.Referrer = partial(cleanup.referrer_on, run.session, checked.node)
+    if run.session.supervises and (server := checked.wiring.regenerator()):
+        referrer = {edit.path: f"the starting {server}" for edit in edits}.get
+    run.add(*cleanup.clear(run.session.host, edits, folders, referrer))
+
+
+@contextlib.contextmanager
+def _undo_on_failure(run: Run, checked: CheckedPlan, journal: Journal) -> Iterator[None]:
+    revision = journal.revision
+    try:
+        yield
+    except (ChangeFailed, Refused) as error:
+        outcome: Outcome = "interrupted" if isinstance(error, Interrupted) else "rolled-back"
+        if outcome == "interrupted":
+            run.add(
+                Finding("note", "interrupted", "the change was interrupted, and the patches are not at fault")
+            )
+        problem = undo.undo(run.session, run.store, revision, outcome, str(error))
+        raise _error_after_undo(checked, error, problem) from error
+    except Stranded:
+        raise
+    except BaseException as bug:
+        if run.store.pending():
+            undo.undo(run.session, run.store, revision, "interrupted", f"stopped by {bug!r}")
+        raise
+
+
+def _error_after_undo(checked: CheckedPlan, error: Exception, problem: str | None) -> RolledBack | Stranded:
+    """Return the error to report. `problem` is what is wrong with the scheduler now that it is undone."""
+    failed, back = Finding("error", "change-failed", str(error)), "the previous files are back"
+    if problem and checked.health and not checked.health.problem:
+        log_command = checked.wiring.supervisor.traits.log_command
+        remedy = advise("Look at `{}` and the kubelet's log, and run `{}`.", log_command, DOCTOR)
+        message = f"{back}, but the scheduler has not recovered: {problem}"
+        return Stranded(failed, Finding("error", "not-recovered", message, remedy=remedy))
+    if checked.health:
+        back += f", and the scheduler is {'as unhealthy as before' if problem else 'healthy'}"
+    advice = f"{'Run' if isinstance(error, Interrupted) else 'Mend that, then run'} the command again."
+    return RolledBack(replace(failed, remedy=advice), Finding("note", "rolled-back", f"rolled back: {back}"))

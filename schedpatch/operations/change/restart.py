@@ -1,0 +1,64 @@
+"""The one way to restart the scheduler, for a change and for its undo alike."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from schedpatch.host import ChangeFailed, Interrupted
+from schedpatch.model import Edit, Finding, Proven, Refused, Result
+from schedpatch.operations.change.handover import Handover
+from schedpatch.wiring.protocol import NoStandby, Restart
+
+StandbyMode = Literal["required", "must-not-crash", "optional", "none"]
+"""How much of a failing standby fails the change: any failure, only a crash, or nothing."""
+Prove = Callable[[Restart, float], Sequence[Result]]
+"""Is given the restart, and for how many seconds the new scheduler must stay up."""
+
+
+def restart(
+    handover: Handover,
+    edits: Sequence[Edit],
+    prove: Prove,
+    standby: StandbyMode,
+    *,
+    add: Callable[..., None] = lambda *results: None,
+    before_stop: Callable[[], None] = lambda: None,
+) -> ChangeFailed | Refused | None:
+    """Start a standby, write the edits, hand the lease to the new scheduler, and prove that one.
+
+    What fails before every edit is written is raised. What fails later is returned, since an uninstall
+    and an undo go on despite it.
+    """
+    if standby != "none":
+        add(_start_standby(handover, edits, standby))
+        handover.writer.deadline.started = time.monotonic()  # The real scheduler gets the whole timeout.
+    before_stop()
+    started = handover.supervisor.restart(edits, handover.before_restart())
+    handover.writer.run(started.steps)
+    try:
+        handover.release(started)
+        add(*prove(started, handover.settle_seconds))
+    except (ChangeFailed, Refused) as error:
+        return error
+    return None
+
+
+def _start_standby(handover: Handover, edits: Sequence[Edit], mode: StandbyMode) -> Result:
+    """A config that cannot start fails here, before the real scheduler is touched."""
+    try:
+        handover.start(edits)
+    except NoStandby as reason:
+        return Finding("note", "no-standby", f"pods wait during the restart, with no standby: {reason}")
+    except Interrupted:
+        raise
+    except ChangeFailed as error:
+        standby = handover.standby
+        crashed = standby and standby.crash()
+        if mode == "required" or (crashed and mode == "must-not-crash"):
+            never_ran = standby and not crashed and not standby.instance()
+            hint = " (--no-standby does without one)" if never_ran else ""
+            message = f"in a standby, before the real scheduler was touched, {error}{hint}"
+            raise ChangeFailed(message) from error
+        handover.discard()
+        return Finding("warning", "standby-failed", f"going on with no standby, in which {error}")
+    return Proven("standby")

@@ -1,0 +1,75 @@
+"""One request on its way through the pipeline, and what came of it."""
+
+from dataclasses import dataclass, field
+
+from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap, Node, Plan, Result, Revision, State
+from schedpatch.operations.requests import Request
+from schedpatch.operations.session import Session
+from schedpatch.store.revisions import Store
+from schedpatch.verify.health import Health
+from schedpatch.wiring.protocol import Wiring
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    """A plan that has passed its checks, and the node as it was when the plan was made."""
+
+    wiring: Wiring
+    state: State
+    plan: Plan
+    health: Health | None
+    """None when offline."""
+    needed: bool = True
+    """Whether there is anything to write, restart or record."""
+
+    @property
+    def node(self) -> Node:
+        return self.wiring.node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(CheckedPlan):
+    findings: list[Finding]
+    gaps: list[str]
+    proofs: list[str]
+    verified: bool
+    restarted: bool
+    revision: Revision | None
+
+
+@dataclass
+class Run:
+    """A request, and all that has been found out so far. Its result or its error carries the findings."""
+
+    session: Session
+    request: Request
+    store: Store
+    dry_run: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    proofs: list[str] = field(default_factory=list)
+    restarted: bool = False
+
+    def add(self, *results: Result) -> None:
+        for each in results:
+            if isinstance(each, Finding):
+                self.findings.append(each)
+            elif isinstance(each, Gap):
+                self.gaps.append(each.reason)
+            else:
+                self.proofs.append(each.name)
+
+    @property
+    def verified(self) -> bool:
+        return "health" in self.proofs and not self.gaps and not SCHEDULING_PROOFS.isdisjoint(self.proofs)
+
+    def outcome(self, checked: CheckedPlan, revision: Revision | None = None) -> Change:
+        return Change(
+            **vars(checked),
+            findings=self.findings,
+            gaps=self.gaps,
+            proofs=self.proofs,
+            verified=self.verified,
+            restarted=self.restarted,
+            revision=revision,
+        )
