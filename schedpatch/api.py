@@ -18,24 +18,24 @@ import distros
 from schedpatch.host.secrets import mask_all
 from schedpatch.model import Finding, SchedpatchError
 from schedpatch.model.remedies import PATCHES
-from schedpatch.operations import adopt as adopting
-from schedpatch.operations import diff as comparing
-from schedpatch.operations import history as revisions
 from schedpatch.operations import own_presets, patch_folder, requests, results
-from schedpatch.operations import prestart as prestarting
-from schedpatch.operations import render as rendering
-from schedpatch.operations import show as showing
-from schedpatch.operations import validate as validating
+from schedpatch.operations.adopt import request as adopt_request
 from schedpatch.operations.arguments import checked
 from schedpatch.operations.change import pipeline
-from schedpatch.operations.diagnose import detect as detecting
-from schedpatch.operations.diagnose import doctor as diagnosing
+from schedpatch.operations.diagnose.detect import DetectResult, detect_node
+from schedpatch.operations.diagnose.doctor import DoctorResult, examine
 from schedpatch.operations.diagnose.status import get_status
+from schedpatch.operations.diff import DiffResult, diff_revisions
+from schedpatch.operations.history import HistoryResult, kept_revision, list_revisions, previous_revision
 from schedpatch.operations.patch_input import PatchInput
-from schedpatch.operations.patch_options import OPTIONS, File, Files, Patches, as_words, each_of
+from schedpatch.operations.patch_options import OPTIONS, File, Files, Patches, as_arguments, each_of
+from schedpatch.operations.prestart import run_prestart
+from schedpatch.operations.render import RenderResult, for_stock_node, for_this_node, format_names
 from schedpatch.operations.results import ChangeResult, PlanResult
 from schedpatch.operations.session import Session, open_session, parse_version
+from schedpatch.operations.show import ShowResult, show_config, show_patch
 from schedpatch.operations.simulate.results import Progress, SimulationResult
+from schedpatch.operations.validate import ValidationResult, validate_file
 
 PATCH_OPTIONS = OPTIONS
 P = ParamSpec("P")
@@ -69,22 +69,22 @@ def _public(operation: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(operation)
     def call(*args: Any, **keywords: Any) -> Any:
         patches = next((each for each in (*args, *keywords.values()) if isinstance(each, Patches)), Patches())
-        words = [PATCHES] if patches.config else as_words(patches)
+        arguments = [PATCHES] if patches.config else as_arguments(patches)
 
-        def shown(findings: Sequence[Finding]) -> Any:
-            return mask_all([each.filled(words, keywords.get("kube_version")) for each in findings])
+        def for_caller(findings: Sequence[Finding]) -> Any:
+            return mask_all([each.filled(arguments, keywords.get("kube_version")) for each in findings])
 
-        if tell := keywords.get("on_findings"):
-            keywords["on_findings"] = lambda findings: tell(shown(findings))
+        if on_findings := keywords.get("on_findings"):
+            keywords["on_findings"] = lambda findings: on_findings(for_caller(findings))
         if progress := keywords.get("progress"):
             keywords["progress"] = lambda step: progress(mask_all(step))
         try:
             result: Any = operation(*args, **keywords)
         except SchedpatchError as error:
-            masked = type(error)(*shown(error.findings))
+            masked = type(error)(*for_caller(error.findings))
         else:
-            return replace(mask_all(result), findings=shown(result.findings))
-        raise masked  # Out here, it does not keep the unmasked one as its context.
+            return replace(mask_all(result), findings=for_caller(result.findings))
+        raise masked  # Outside `except`, so that the unmasked error is not its context.
 
     return checked(call)
 
@@ -137,7 +137,8 @@ def rollback(
 ) -> ChangeResult | PlanResult:
     """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
     session = _session(options)
-    request = requests.rollback(lambda: revisions.chosen(session.store, revision))
+    find = previous_revision if revision is None else functools.partial(kept_revision, number=revision)
+    request = requests.rollback(lambda: find(session.store))
     return _preview(session, request) if dry_run else _execute(session, request, options)
 
 
@@ -160,7 +161,7 @@ def uninstall(
 def adopt(*, dry_run: bool = False, **options: Unpack[ChangeOptions]) -> ChangeResult | PlanResult:
     """Turn the base into patches. Raises as `apply` does."""
     session = _session(options)
-    request = adopting.request(session)
+    request = adopt_request(session)
     return _preview(session, request) if dry_run else _execute(session, request, options)
 
 
@@ -171,30 +172,28 @@ def restart(**options: Unpack[ChangeOptions]) -> ChangeResult:
 
 
 @_public
-def detect(**options: Unpack[NodeOptions]) -> detecting.DetectResult:
+def detect(**options: Unpack[NodeOptions]) -> DetectResult:
     """Return the distro, the version and the paths, and the evidence for them."""
-    return detecting.detect(_session(options))
+    return detect_node(_session(options))
 
 
 @_public
-def show(patch: str | None = None, **options: Unpack[NodeOptions]) -> showing.ShowResult:
+def show(patch: str | None = None, **options: Unpack[NodeOptions]) -> ShowResult:
     """Return the config in force and the source of each setting, or one patch as it was given."""
     session = _session(options)
-    return showing.in_force(session) if patch is None else showing.one_patch(session, patch)
+    return show_config(session) if patch is None else show_patch(session, patch)
 
 
 @_public
-def history(**options: Unpack[NodeOptions]) -> revisions.HistoryResult:
+def history(**options: Unpack[NodeOptions]) -> HistoryResult:
     """Return the node's revisions."""
-    return revisions.read(_session(options).host)
+    return list_revisions(_session(options).host)
 
 
 @_public
-def diff(
-    before: int | None = None, after: int | None = None, **options: Unpack[NodeOptions]
-) -> comparing.DiffResult:
+def diff(before: int | None = None, after: int | None = None, **options: Unpack[NodeOptions]) -> DiffResult:
     """Compare the patches and the config of two revisions. By default, show the last change."""
-    return comparing.between(_session(options), before, after)
+    return diff_revisions(_session(options), before, after)
 
 
 @_public
@@ -209,21 +208,14 @@ def status(
 
     With `cluster`, it works away from a node too, through a kubeconfig.
     """
-    names_a_node = any(options.values())
-    now = get_status(
-        lambda: _session(options),
-        cluster=cluster,
-        names_a_node=names_a_node,
-        kubeconfig=kubeconfig,
-        context=context,
-    )
-    return results.of_status(now)
+    found = get_status(lambda: _session(options), cluster, any(options.values()), kubeconfig, context)
+    return results.of_status(found)
 
 
 @_public
-def doctor(**options: Unpack[NodeOptions]) -> diagnosing.DoctorResult:
+def doctor(**options: Unpack[NodeOptions]) -> DoctorResult:
     """Find out why a scheduler is broken, or is not doing what its files say. A fault is a finding."""
-    return diagnosing.examine(_session(options))
+    return examine(_session(options))
 
 
 @_public
@@ -241,11 +233,10 @@ def simulate(
     from schedpatch.operations.simulate import run  # Its parsers are slow to import.
 
     given = _read(patches, options.get("root"))
-    files = (None if each is None else os.fspath(each) for each in (snapshot, scheduler))
-    inputs = run.Inputs(next(files), next(files), each_of(workload))
+    snapshot, scheduler = (None if each is None else os.fspath(each) for each in (snapshot, scheduler))
     offline = bool(options.get("offline")) or snapshot is not None
     session = _session({**options, "offline": offline, "stop": stop or threading.Event()})
-    return run.simulate(session, given, inputs, on_progress)
+    return run.simulate(session, given, snapshot, scheduler, each_of(workload), on_progress)
 
 
 @_public
@@ -255,32 +246,30 @@ def render(
     format: str = "config",
     from_node: bool = False,
     **options: Unpack[NodeOptions],
-) -> rendering.RenderResult:
+) -> RenderResult:
     """Return the config for a stock node or for this one, or a distro's own form of it."""
     given = _read(patches, options.get("root"))
     if from_node:
-        return rendering.for_this_node(_session(options), given, format)
-    return rendering.for_stock_node(
-        distros.ALL, given, options.get("kube_version"), options.get("distro"), format
-    )
+        return for_this_node(_session(options), given, format)
+    return for_stock_node(distros.ALL, given, options.get("kube_version"), options.get("distro"), format)
 
 
 @_public
-def validate(file: File, *, kube_version: str, image: str | None = None) -> validating.ValidationResult:
+def validate(file: File, *, kube_version: str, image: str | None = None) -> ValidationResult:
     """Return whether that scheduler would start with the file. Raises `Refused` if it cannot be read."""
-    return validating.validate(os.fspath(file), parse_version(kube_version), image)
+    return validate_file(os.fspath(file), parse_version(kube_version), image)
 
 
 @_public
 def presets(*, root: File = "/") -> own_presets.PresetsResult:
     """Return the known extenders, with the user's own from the node at `root`."""
-    return own_presets.with_built_in(Path(root))
+    return own_presets.list_presets(Path(root))
 
 
 def prestart(**options: Unpack[NodeOptions]) -> list[Finding]:
     """Render the config for a k3s or RKE2 server that is about to start. Only systemd's hook calls it."""
-    return prestarting.prepare(_session(options))
+    return run_prestart(_session(options))
 
 
 def formats() -> list[str]:
-    return rendering.format_names(distros.ALL)
+    return format_names(distros.ALL)

@@ -10,7 +10,7 @@ from schedpatch.agent.inputs import Input
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.loop import Loop
 from schedpatch.agent.monitoring import Monitor
-from schedpatch.operations.patch_options import Patches, as_words
+from schedpatch.operations.patch_options import Patches, as_arguments
 from schedpatch.operations.session import open_session
 
 
@@ -24,7 +24,7 @@ def serve(
     **options: Any,
 ) -> None:
     """Run until `options["stop"]` is set. The options are those of `open_session`."""
-    log = AgentLog(logger, as_words(patches))
+    log = AgentLog(logger, as_arguments(patches))
     session = open_session(distros.ALL, progress=log.info, **options)
     source = Input(patches, configmap=configmap, resources=resources, root=Path(options["root"] or "/"))
     monitor = Monitor()

@@ -35,7 +35,7 @@ class Monitor:
 
     def show_last_change(self, kept: Iterable[Revision]) -> None:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
-            self._last_change.set(change.moment.timestamp())
+            self._last_change.set(change.created_at.timestamp())
 
     def show_extenders(self, faults: Mapping[str, Finding | None]) -> None:
         self._reachable.clear()

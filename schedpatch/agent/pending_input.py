@@ -39,7 +39,7 @@ class PendingInput:
             return False
         namespace, _, name = self.configmap.partition("/")
         with contextlib.suppress(ApiError), self.session.api(wiring.node) as api:
-            return (created := api.created(name, namespace)) is not None and created > last.moment
+            return (created := api.created(name, namespace)) is not None and created > last.created_at
         return False
 
     def require_not_failed(self) -> None:

@@ -7,15 +7,15 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output, progress
-from schedpatch.cli.options import Method, OnNode, Restarting, command
+from schedpatch.cli.options import Method, NodeFlags, RestartFlags, command
 from schedpatch.host.deadline import deferred_signals
 
 
 @command(logs_json=True, without=("prune",))
 def agent(
     patches: Patches,
-    node: OnNode,
-    how: Restarting,
+    node: NodeFlags,
+    how: RestartFlags,
     method: Method = None,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics; empty for none.")
@@ -54,7 +54,7 @@ def agent(
 
 
 @command()
-def prestart(node: OnNode) -> None:
+def prestart(node: NodeFlags) -> None:
     """Render the config for the k3s or RKE2 binary that is about to start."""
     output.findings(api.prestart(**vars(node)))
 

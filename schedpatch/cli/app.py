@@ -66,6 +66,5 @@ for command in (
     app.command()(command)
 
 # Run by the systemd drop-in and by the Helm chart, not by people.
-app.command(hidden=True)(agent.prestart)
-app.command(hidden=True)(agent.await_retirement)
-app.command(hidden=True)(agent.await_input)
+for command in (agent.prestart, agent.await_retirement, agent.await_input):
+    app.command(hidden=True)(command)

@@ -8,7 +8,7 @@ import typer
 
 from schedpatch import ChangeResult, Finding, Patches, PlanResult, api
 from schedpatch.cli import output
-from schedpatch.cli.options import DryRun, Force, Json, Method, OnNode, Restarting, command
+from schedpatch.cli.options import ChangeFlags, DryRun, Method, NodeFlags, RestartFlags, command
 from schedpatch.cli.progress import Steps
 from schedpatch.host.deadline import deferred_signals
 
@@ -19,10 +19,9 @@ PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 @command(changes=True)
 def plan(
     patches: Patches,
-    node: OnNode,
+    node: NodeFlags,
+    flags: ChangeFlags,
     method: Method = None,
-    force: Force = False,
-    as_json: Json = False,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if something would change.")] = False,
 ) -> None:
     """Run every check and show what `apply` would change. Writes nothing.
@@ -33,20 +32,15 @@ def plan(
       sudo schedpatch plan --kube-version 1.35    before an upgrade
       sudo schedpatch plan --patch-dir ./scheduler --prune --exit-code
     """
-    result = api.plan(patches, method=method, force=force, **vars(node))
-    _print(result, node, as_json)
+    result = api.plan(patches, method=method, force=flags.force, **vars(node))
+    _print(result, node, flags.as_json)
     if exit_code and result.would_change:
         raise typer.Exit(1)
 
 
 @command(changes=True)
 def apply(
-    patches: Patches,
-    node: OnNode,
-    how: Restarting,
-    method: Method = None,
-    force: Force = False,
-    as_json: Json = False,
+    patches: Patches, node: NodeFlags, how: RestartFlags, flags: ChangeFlags, method: Method = None
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
 
@@ -61,16 +55,15 @@ def apply(
       sudo schedpatch apply -f scheduler-config.yaml
       sudo schedpatch apply                       after an upgrade
     """
-    _change(partial(api.apply, patches, method=method, force=force), node, how, as_json)
+    _run_change(partial(api.apply, patches, method=method), node, how, flags)
 
 
 @command(changes=True)
 def rollback(
-    node: OnNode,
-    how: Restarting,
+    node: NodeFlags,
+    how: RestartFlags,
+    flags: ChangeFlags,
     revision: Annotated[int | None, typer.Argument(metavar="REVISION", help="From `history`.")] = None,
-    force: Force = False,
-    as_json: Json = False,
     dry_run: DryRun = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
@@ -80,16 +73,15 @@ def rollback(
       sudo schedpatch rollback      the previous patches
       sudo schedpatch rollback 3
     """
-    _change(partial(api.rollback, revision, force=force, dry_run=dry_run), node, how, as_json)
+    _run_change(partial(api.rollback, revision, dry_run=dry_run), node, how, flags)
 
 
 @command(changes=True)
 def uninstall(
-    node: OnNode,
-    how: Restarting,
+    node: NodeFlags,
+    how: RestartFlags,
+    flags: ChangeFlags,
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="From `status`.")] = None,
-    force: Force = False,
-    as_json: Json = False,
     dry_run: DryRun = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.
@@ -99,28 +91,23 @@ def uninstall(
       sudo schedpatch uninstall
       sudo schedpatch uninstall csi
     """
-    _change(partial(api.uninstall, *names or (), force=force, dry_run=dry_run), node, how, as_json)
+    _run_change(partial(api.uninstall, *names or (), dry_run=dry_run), node, how, flags)
 
 
 @command(changes=True)
-def restart(node: OnNode, how: Restarting, force: Force = False, as_json: Json = False) -> None:
+def restart(node: NodeFlags, how: RestartFlags, flags: ChangeFlags) -> None:
     """Restart the scheduler, checked and verified like any change, so that it reads its files again.
 
     \b
     Example:
       sudo schedpatch restart    after replacing an extender's certificate
     """
-    _change(partial(api.restart, force=force), node, how, as_json)
+    _run_change(api.restart, node, how, flags)
 
 
 @command(changes=True)
 def adopt(
-    node: OnNode,
-    how: Restarting,
-    method: Method = None,
-    force: Force = False,
-    as_json: Json = False,
-    dry_run: DryRun = False,
+    node: NodeFlags, how: RestartFlags, flags: ChangeFlags, method: Method = None, dry_run: DryRun = False
 ) -> None:
     """Turn the config that the scheduler already has into patches, which can then be changed or removed.
 
@@ -131,30 +118,29 @@ def adopt(
       sudo schedpatch adopt --dry-run
       sudo schedpatch adopt
     """
-    _change(partial(api.adopt, method=method, force=force, dry_run=dry_run), node, how, as_json)
+    _run_change(partial(api.adopt, method=method, dry_run=dry_run), node, how, flags)
 
 
-def _change(
-    call: Callable[..., ChangeResult | PlanResult], node: OnNode, how: Restarting, as_json: bool
+def _run_change(
+    call: Callable[..., ChangeResult | PlanResult], node: NodeFlags, how: RestartFlags, flags: ChangeFlags
 ) -> None:
     """Call the API with progress on stderr. Ctrl-C rolls the change back, and does not cut it short."""
-    steps = Steps(as_json=as_json)
+    steps = Steps(as_json=flags.as_json)
+    options = {**vars(node), **vars(how), "force": flags.force}
 
     def warn(findings: Sequence[Finding]) -> None:
-        steps.finish_step()
+        steps.close()  # Stop the spinner first.
         output.findings(findings)
 
     with deferred_signals() as stop:
         with steps:
-            result = call(
-                progress=steps, on_findings=None if as_json else warn, stop=stop, **vars(node), **vars(how)
-            )
-        _print(result, node, as_json)
+            result = call(progress=steps, on_findings=None if flags.as_json else warn, stop=stop, **options)
+        _print(result, node, flags.as_json)
 
 
-def _print(result: ChangeResult | PlanResult, node: OnNode, as_json: bool) -> None:
+def _print(result: ChangeResult | PlanResult, node: NodeFlags, as_json: bool) -> None:
     if as_json:
-        output.result(result)
+        output.print_json(result)
         return
     output.findings(result.findings)
     if isinstance(result, PlanResult):
@@ -181,7 +167,7 @@ def _print_plan(result: PlanResult, offline: bool) -> None:
 
 
 def _print_change(result: ChangeResult) -> None:
-    names = ", ".join(result.patches) or output.no_patches(result.installed, result.adopted)
+    names = ", ".join(result.patches) or output.no_patches_label(result.installed, result.adopted)
     if result.revision is None:
         output.say(f"Nothing to do. Patches: {names}.")
     else:
@@ -204,5 +190,5 @@ def _print_change(result: ChangeResult) -> None:
 
 
 def _print_proofs(proofs: Sequence[str]) -> None:
-    if had := [text for name, text in POD_PROOFS.items() if name in proofs]:
-        output.say(f"Proof of scheduling: {', and '.join(had)}.", colour="green")
+    if texts := [text for name, text in POD_PROOFS.items() if name in proofs]:
+        output.say(f"Proof of scheduling: {', and '.join(texts)}.", colour="green")

@@ -34,7 +34,7 @@ _Prune = Annotated[bool, typer.Option("--prune", help="Remove the command line's
 
 
 @dataclass
-class OnNode:
+class NodeFlags:
     root: Root = None
     offline: Annotated[
         bool, typer.Option("--offline", help="Use files only: no restart, probe or command.")
@@ -44,7 +44,7 @@ class OnNode:
 
 
 @dataclass
-class Restarting:
+class RestartFlags:
     timeout: Annotated[
         float | None, option("SECONDS", "How long the scheduler may take to come back: 60, or 180 on k3s.")
     ] = None
@@ -52,29 +52,37 @@ class Restarting:
     standby: Annotated[bool, typer.Option(help="Have a second scheduler place pods meanwhile.")] = True
 
 
+@dataclass
+class ChangeFlags:
+    force: Force = False
+    as_json: Json = False
+
+
 def command(
     *, changes: bool = False, logs_json: bool = False, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Make a function a command: add --verbose, and turn an error into a message and an exit status.
 
-    A parameter of type `Patches`, `OnNode` or `Restarting` stands for that group's options.
+    A parameter of type `Patches`, or one of the dataclasses above, stands for that group's options.
     """
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(function).parameters.values()
-        groups = {each: [m for m in _members(each) if m.name not in without] for each in own}
+        groups = {each: [m for m in _options_for(each) if m.name not in without] for each in own}
 
         @functools.wraps(function)
         def run(typer_context: typer.Context, verbose: bool, **values: Any) -> None:
             remedies.CURRENT.set(remedies.Invocation.of(typer_context))
             as_json = values.get("as_json", False)
             log = progress.verbose(as_json=as_json or logs_json) if verbose else contextlib.nullcontext()
-            with log, output.reporting(as_json, changes=changes):
-                function(**{each.name: _value(each, members, values) for each, members in groups.items()})
+            with log, output.handle_errors(as_json, changes=changes):
+                function(
+                    **{each.name: _build_argument(each, options, values) for each, options in groups.items()}
+                )
 
         parameters = [
             _parameter("typer_context", typer.Context, None),
-            *(each.replace(kind=each.KEYWORD_ONLY) for members in groups.values() for each in members),
+            *(each.replace(kind=each.KEYWORD_ONLY) for options in groups.values() for each in options),
             _parameter("verbose", Verbose, False),
         ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -84,31 +92,31 @@ def command(
     return decorate
 
 
-def _members(parameter: Parameter) -> list[Parameter]:
+def _options_for(parameter: Parameter) -> list[Parameter]:
     """Return the options that one of a command's parameters stands for."""
-    if parameter.annotation in (OnNode, Restarting):
+    if parameter.annotation in (NodeFlags, RestartFlags, ChangeFlags):
         return list(inspect.signature(parameter.annotation).parameters.values())
     if parameter.annotation is not Patches:
         return [parameter]
-    members = []
+    options = []
     for name, each in api.PATCH_OPTIONS.items():
         names = ("--file", "-f") if name == "file" else ()
         typed = option(
             each.metavar, each.help, *names, autocompletion=_preset_names if name == "extender" else None
         )
-        members.append(_parameter(name, Annotated[list[str] | None, typed], None))
-    return [*members, _parameter("patch_dir", _PatchDir, None), _parameter("prune", _Prune, False)]
+        options.append(_parameter(name, Annotated[list[str] | None, typed], None))
+    return [*options, _parameter("patch_dir", _PatchDir, None), _parameter("prune", _Prune, False)]
 
 
-def _value(parameter: Parameter, members: list[Parameter], values: dict[str, Any]) -> Any:
-    given = {each.name: values[each.name] for each in members}
+def _build_argument(parameter: Parameter, options: list[Parameter], values: dict[str, Any]) -> Any:
+    given = {each.name: values[each.name] for each in options}
     if parameter.annotation is Patches:
-        # A list is taken only to be refused, since the last would otherwise win and prune the others'.
+        # Accept a list so as to refuse a second folder, which would otherwise silently replace the first.
         given["patch_dir"], *more = given["patch_dir"] or [None]
         if more:
             remedy = "Give one folder, and any other files with -f."
             raise refusal("bad-option", "is given more than once", where="--patch-dir", remedy=remedy)
-    return given[parameter.name] if members == [parameter] else parameter.annotation(**given)
+    return given[parameter.name] if options == [parameter] else parameter.annotation(**given)
 
 
 def _parameter(name: str, annotation: object, default: object) -> Parameter:

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from schedpatch.cli.remedies import completed
+from schedpatch.cli.remedies import with_full_commands
 from schedpatch.host import secrets
 from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, advise, errors_in
 from schedpatch.model.remedies import STATUS
@@ -26,7 +26,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def write(text: str, *, error: bool = False) -> None:
-    """A terminal or pipe that has gone must not fail a change."""
+    """Print a line. Errors are ignored, since a closed terminal or pipe must not fail a change."""
     stream = sys.stderr if error else sys.stdout
     try:
         typer.echo(text, err=error)
@@ -60,40 +60,42 @@ def diff(text: str) -> None:
 
 
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
-    """Print those that this command has not printed yet."""
+    """Print the findings that this command has not printed yet: on stdout if `as_result`, else stderr."""
     for finding in (each for each in found if each not in _printed):
         _printed.add(finding)
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
-        text = "\n".join(filter(None, [str(finding), completed(finding, offers_force=not as_result).remedy]))
+        text = "\n".join(
+            filter(None, [str(finding), with_full_commands(finding, offers_force=not as_result).remedy])
+        )
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 
 
-def no_patches(installed: bool | None, adopted: bool | None) -> str:
+def no_patches_label(installed: bool | None, adopted: bool | None) -> str:
     return "none; the base is converted" if installed and not adopted else "none"
 
 
-def result(value: Any) -> None:
+def print_json(value: Any) -> None:
     """Print one of the API's results as JSON."""
 
     def camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {re.sub("_(.)", lambda match: match[1].upper(), key): item for key, item in pairs}
 
-    _json(asdict(replace(value, findings=[]), dict_factory=camel), value.findings)
+    _write_json(asdict(replace(value, findings=[]), dict_factory=camel), value.findings)
 
 
-def _json(fields: dict[str, Any], found: Iterable[Finding]) -> None:
-    masked = (secrets.mask_all(completed(each)) for each in dict.fromkeys(found))
+def _write_json(fields: dict[str, Any], found: Iterable[Finding]) -> None:
+    masked = (secrets.mask_all(with_full_commands(each)) for each in dict.fromkeys(found))
     listed = [{name: getattr(each, name) for name in FINDING_FIELDS} for each in masked]
     write(json.dumps({"schemaVersion": SCHEMA_VERSION, **fields, "findings": listed}, indent=2))
 
 
-def exit_on(found: Iterable[Finding]) -> None:
+def exit_if_errors(found: Iterable[Finding]) -> None:
     if errors_in(found):
         raise typer.Exit(1)
 
 
 @contextlib.contextmanager
-def reporting(as_json: bool, *, changes: bool) -> Iterator[None]:
+def handle_errors(as_json: bool, *, changes: bool) -> Iterator[None]:
     """Run a command, and turn an error into a message and an exit status."""
     _printed.clear()
     try:
@@ -116,7 +118,7 @@ def reporting(as_json: bool, *, changes: bool) -> Iterator[None]:
         if changes:
             changed = isinstance(failure, Stranded) or failure.has("recovered")
             fields |= {"changed": changed, "verified": False, "rolledBack": isinstance(failure, RolledBack)}
-        _json(fields, failure.findings)
+        _write_json(fields, failure.findings)
     else:
         findings(failure.findings)
     raise typer.Exit(failure.exit_code)

@@ -1,4 +1,4 @@
-"""A simulation's two sides, drawn next to each other. Piped, it is the same picture in plain ASCII."""
+"""Drawing a simulation's before and after side by side; in plain ASCII when piped."""
 
 import sys
 from collections import Counter, defaultdict
@@ -14,10 +14,10 @@ from schedpatch import NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.cli import output
 from schedpatch.host import secrets
 
-MOST_NODES = 30
+MAX_NODES = 30
 """More than these are drawn as a histogram."""
-MOST_ROWS = 10
-PIPED_WIDTH, WIDEST, NARROWEST = 100, 132, 60
+MAX_ROWS = 10
+PIPED_WIDTH, MAX_WIDTH, MIN_WIDTH = 100, 132, 60
 BANDS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
 CPU, MEMORY = "cyan", "magenta"
 
@@ -38,9 +38,9 @@ class Canvas:
 
 def show(result: SimulationResult) -> None:
     terminal = Console()
-    is_drawn = sys.stdout.isatty() and terminal.encoding.startswith("utf")
-    width = max(NARROWEST, min(terminal.width, WIDEST)) if sys.stdout.isatty() else PIPED_WIDTH
-    canvas = Canvas(width, "■", "·") if is_drawn else Canvas(width, "#", ".")
+    is_unicode = sys.stdout.isatty() and terminal.encoding.startswith("utf")
+    width = max(MIN_WIDTH, min(terminal.width, MAX_WIDTH)) if sys.stdout.isatty() else PIPED_WIDTH
+    canvas = Canvas(width, "■", "·") if is_unicode else Canvas(width, "#", ".")
     console = Console(width=width, highlight=False, markup=False, emoji=False)
     with console.capture() as captured:
         for part in _parts(result, canvas):
@@ -52,24 +52,24 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
     before, after = result.before, result.after
     pods, nodes = _count(before.placed + before.unplaced, "pod"), _count(len(before.nodes), "node")
     yield Text(f"{pods} on {nodes}, placed by kube-scheduler {result.kube_version}\n", "bold")
-    yield (_bars if len(before.nodes) <= MOST_NODES else _histogram)(before, after, canvas)
+    yield (_bars if len(before.nodes) <= MAX_NODES else _histogram)(before, after, canvas)
     yield ""
     yield _totals(before, after)
     if (freed := before.nodes_used - after.nodes_used) > 0:
         short = _short_names(before)
         names = [name for name, load in after.nodes.items() if not load.pods and before.nodes[name].pods]
-        more = f", and {freed - MOST_ROWS:,} more" if freed > MOST_ROWS else ""
+        more = f", and {freed - MAX_ROWS:,} more" if freed > MAX_ROWS else ""
         yield Text(f"\n{_count(freed, 'more node')} would be left empty", "bold green")
-        yield _indented(_text(", ".join(short[name] for name in names[: min(freed, MOST_ROWS)]) + more))
+        yield _indented(_text(", ".join(short[name] for name in names[: min(freed, MAX_ROWS)]) + more))
     if result.lost_spread:
         yield from _lost_spread(result)
     if result.lost:
-        yield from _unplaced(
-            f"{_count(len(result.lost), 'pod')} would no longer fit", "bold red", result.lost
-        )
+        title = f"{_count(len(result.lost), 'pod')} would no longer fit"
+        yield from _unplaced(title, "bold red", result.lost)
     lost = set(result.lost)
-    if stuck := [each for each in after.unplaced_pods if each not in lost]:
-        yield from _unplaced(f"{_count(len(stuck), 'pod')} would fit neither before nor after", "bold", stuck)
+    if never_placed := [each for each in after.unplaced_pods if each not in lost]:
+        title = f"{_count(len(never_placed), 'pod')} would fit neither before nor after"
+        yield from _unplaced(title, "bold", never_placed)
     yield Text(
         f"\nThe bars are requests, as a share of what each node can allocate.\n"
         f"Left out: {' and '.join(result.left_out)}. Ties between nodes fall at random.",
@@ -78,13 +78,13 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
 
 
 def _short_names(side: Outcome) -> dict[str, str]:
-    """Without their domains, unless those are needed to tell them apart."""
+    """Return the nodes' names without their domains, unless those are needed to tell them apart."""
     short = {name: name.partition(".")[0] for name in side.nodes}
-    are_clear = len(set(short.values())) == len(short) and not any(map(str.isdigit, short.values()))
-    return short if are_clear else {name: name for name in short}
+    are_distinct = len(set(short.values())) == len(short) and not any(map(str.isdigit, short.values()))
+    return short if are_distinct else {name: name for name in short}
 
 
-def _frame(first: str, first_width: int, counted: str) -> Table:
+def _empty_table(first: str, first_width: int, counted: str) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     table.add_column(f"\n{first}", width=first_width, overflow="fold")
     for side in ("BEFORE", "AFTER"):
@@ -100,7 +100,7 @@ def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
     short = _short_names(before)
     name_width = max(4, min(max(map(len, short.values())), canvas.width - 59))
     cells = max(3, (canvas.width - name_width - 39) // 4)
-    table = _frame("Node", name_width, "Pods")
+    table = _empty_table("Node", name_width, "Pods")
     for name in before.nodes:
         row: list[RenderableType] = [_text(short[name])]
         for load in (before.nodes[name], after.nodes[name]):
@@ -121,7 +121,7 @@ def _histogram(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
         for each in (0, 1)
     ]
     tallest, cells = max(max(each.values()) for each in counts), (canvas.width - 42) // 4
-    table = _frame("How full", 8, "")
+    table = _empty_table("How full", 8, "")
     for name in ("empty", *BANDS):
         colours = zip(counts, (CPU, MEMORY) * 2, strict=True)
         bars = [canvas.bar(each[name] / tallest, cells, str(each[name]), colour) for each, colour in colours]
@@ -156,27 +156,27 @@ def _lost_spread(result: SimulationResult) -> Iterator[RenderableType]:
     for each in result.lost_spread:
         changes[each.workload, each.pods].append(each)
     yield Text(f"\n{_count(len(changes), 'workload')} would be less spread out", "bold yellow")
-    for (workload, pods), found in list(changes.items())[:MOST_ROWS]:
+    for (workload, pods), found in list(changes.items())[:MAX_ROWS]:
         spans = (
             Text(f"from {each.before} {each.over} to {each.after}", "yellow" if each.after == 1 else "")
             for each in sorted(found, key=lambda each: each.over)
         )
         yield _indented(Text.assemble(_text(workload), f" ({_count(pods, 'pod')}): ", Text(", ").join(spans)))
-    yield from _rest(len(changes))
+    yield from _more_line(len(changes))
 
 
 def _unplaced(title: str, style: str, pods: Sequence[Unplaced]) -> Iterator[RenderableType]:
     counts, reasons = Counter(each.workload for each in pods), {each.workload: each.reason for each in pods}
     yield Text(f"\n{title}", style)
-    for workload, count in counts.most_common(MOST_ROWS):
+    for workload, count in counts.most_common(MAX_ROWS):
         yield _indented(_text(f"{workload} ({_count(count, 'pod')})"))
         yield _indented(_text(secrets.mask(reasons[workload])), 4)
-    yield from _rest(len(counts))
+    yield from _more_line(len(counts))
 
 
-def _rest(workloads: int) -> Iterator[RenderableType]:
-    if workloads > MOST_ROWS:
-        yield _indented(Text(f"and {workloads - MOST_ROWS:,} more, which --json lists", "dim"))
+def _more_line(workloads: int) -> Iterator[RenderableType]:
+    if workloads > MAX_ROWS:
+        yield _indented(Text(f"and {workloads - MAX_ROWS:,} more, which --json lists", "dim"))
 
 
 def _indented(text: Text, depth: int = 2) -> Padding:

@@ -23,7 +23,7 @@ class _StandardError:
 
 
 def logger(*, as_json: bool) -> "FilteringBoundLogger":
-    import structlog  # A quarter of `status`'s time to import, so it waits until there is something to log.
+    import structlog  # It is slow to import, and most commands log nothing.
 
     def masked(_: object, __: str, event: MutableMapping[str, Any]) -> Any:
         return secrets.mask_all(dict(event))
@@ -59,6 +59,8 @@ def verbose(*, as_json: bool) -> Iterator[None]:
 
 
 class Steps(contextlib.ExitStack):
+    """The progress callback: shows each step as a spinner or a log line."""
+
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json, self._began, self._step = as_json, time.monotonic(), ""
@@ -72,8 +74,6 @@ class Steps(contextlib.ExitStack):
             self.enter_context(_spinner(step))
         else:
             logger(as_json=self._as_json).info(step, elapsed=round(time.monotonic() - self._began, 1))
-
-    finish_step = contextlib.ExitStack.close
 
 
 @contextlib.contextmanager

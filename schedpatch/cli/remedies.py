@@ -13,7 +13,7 @@ from schedpatch.model.remedies import Command, command
 
 NOT_ON_A_NODE = ("render", "validate")
 Word = tuple[str, str | None]
-"""An option and its value, a switch and None, or nothing and an argument."""
+"""(option, value), (switch, None), or ("", positional argument)."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,15 @@ class Invocation:
         return cls(context.info_name or "", tuple(words), known)
 
     def __str__(self) -> str:
-        return f"{_sudo()}{command(self.command, *_flat(self.words))}"
+        return f"{_sudo()}{command(self.command, *_as_arguments(self.words))}"
 
-    def only(self, *names: str) -> list[str]:
-        return _flat(word for word in self.words if word[0].removeprefix("--") in names)
+    def arguments_for(self, *names: str) -> list[str]:
+        return _as_arguments(word for word in self.words if word[0].removeprefix("--") in names)
 
-    def changed(self, option: str) -> "Invocation | None":
-        """By `Finding.retry`, if this command has such an option."""
+    def with_option(self, option: str) -> "Invocation | None":
+        """Return the command with a `Finding.retry` option applied, or None if that does not apply."""
         name, equals, value = option.removeprefix("no ").partition("=")
-        words = [word for word in self.words if not _gives_way(word, name, value)]
+        words = [word for word in self.words if not _is_replaced_by(word, name, value)]
         words += [] if option.startswith("no ") else [(name, value if equals else None)]
         return replace(self, words=tuple(words)) if name in self.known and words != list(self.words) else None
 
@@ -56,61 +56,59 @@ class Invocation:
         """Return it with `meant` in place of `typed`, wherever that is a value or a name within one."""
         typed, meant = typed.lstrip("-").lower(), meant.lstrip("-")
 
-        def mended(value: str) -> str:
-            wrong = (part for part in _parts(value.lstrip("-")) if part.lower() == typed)
+        def fix(value: str) -> str:
+            wrong = (part for part in _name_parts(value.lstrip("-")) if part.lower() == typed)
             return next((value.replace(part, meant, 1) for part in wrong), value)
 
-        words = tuple((name, value and mended(value)) for name, value in self.words)
+        words = tuple((name, value and fix(value)) for name, value in self.words)
         return replace(self, words=words) if words != self.words else None
 
 
 CURRENT: contextvars.ContextVar[Invocation | None] = contextvars.ContextVar("invocation", default=None)
 
 
-def completed(finding: Finding, *, offers_force: bool = False) -> Finding:
+def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Finding:
     """Return the finding with its commands ready to paste, and with the user's own command corrected."""
-    if (given := CURRENT.get()) is None:
+    if (invocation := CURRENT.get()) is None:
         return finding
-    # On a live node, --kube-version speaks of an upgrade that is still to come.
-    node = given.only("root", "offline", "distro", *(["kube-version"] if given.only("offline") else []))
+    # On a live node, --kube-version is that of a planned upgrade, so it is not passed on.
+    version = ["kube-version"] if invocation.arguments_for("offline") else []
+    node = invocation.arguments_for("root", "offline", "distro", *version)
 
     def for_this_node(advised: Command) -> Command:
         words = advised.words
         return Command((*words, *node) if words[0] not in NOT_ON_A_NODE or "--from-node" in words else words)
 
     remedy = finding.with_commands(for_this_node, _sudo()).remedy
-    again = given.changed(finding.retry) if finding.retry else None
+    retry = invocation.with_option(finding.retry) if finding.retry else None
     if finding.correction and (not finding.where or finding.where.startswith("--")):
-        again = given.corrected(*finding.correction)
+        retry = invocation.corrected(*finding.correction)
     if finding.needs_root:
-        remedy += f"\nThat is: sudo {given}"
-    elif again:
-        remedy += f"\nThat is: {again}"
-    if (
-        offers_force
-        and finding.forceable
-        and finding.severity == "error"
-        and (forced := given.changed("--force"))
-    ):
+        remedy += f"\nThat is: sudo {invocation}"
+    elif retry:
+        remedy += f"\nThat is: {retry}"
+    is_forceable = finding.forceable and finding.severity == "error"
+    if offers_force and is_forceable and (forced := invocation.with_option("--force")):
         remedy += f"\nOr go ahead with --force: {forced}"
     return replace(finding, remedy=remedy.strip())
 
 
-def _gives_way(word: Word, name: str, value: str) -> bool:
-    """Of several files, only the one that `value` gives a name to."""
-    given = word[1] or ""
+def _is_replaced_by(word: Word, name: str, value: str) -> bool:
+    """Return whether the new option replaces this word. A --file replaces only the file that it names."""
+    invocation = word[1] or ""
     return word[0] == name and (
-        name != "--file" or value.partition("=")[2] in (given, os.path.normpath(Path(given).absolute()))
+        name != "--file"
+        or value.partition("=")[2] in (invocation, os.path.normpath(Path(invocation).absolute()))
     )
 
 
-def _parts(value: str) -> Iterator[str]:
-    """The whole, a name before `=`, and that name's patch and field."""
+def _name_parts(value: str) -> Iterator[str]:
+    """Yield the parts of a value that may be misspelt: all of it, the name before `=`, a patch, a field."""
     name = value.partition("=")[0]
     yield from (value, name, *name.split(".", 1), *name.rsplit(".", 1))
 
 
-def _flat(words: Iterable[Word]) -> list[str]:
+def _as_arguments(words: Iterable[Word]) -> list[str]:
     return [part for name, value in words for part in (name or None, value) if part is not None]
 
 

@@ -6,14 +6,14 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, OnNode, Root, command
+from schedpatch.cli.options import Json, NodeFlags, Root, command
 from schedpatch.config import documents
 
 
 @command()
 def render(
     patches: Patches,
-    node: OnNode,
+    node: NodeFlags,
     format: Annotated[str, typer.Option(metavar="F", help=f"One of {', '.join(api.formats())}.")] = "config",
     from_node: Annotated[
         bool, typer.Option("--from-node", help="Start from this node's base and recorded patches.")
@@ -31,7 +31,7 @@ def render(
     """
     result = api.render(patches, format=format, from_node=from_node, **vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         output.findings(result.findings)
         output.write(result.text.removesuffix("\n"))  # Not masked: this is the file itself.
@@ -47,7 +47,7 @@ def presets(as_json: Json = False, root: Root = None) -> None:
     """
     result = api.presets(root=root or "/")
     if as_json:
-        output.result(result)
+        output.print_json(result)
         return
     output.findings(result.findings)
     for preset in result.presets:

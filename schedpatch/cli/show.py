@@ -6,12 +6,12 @@ import typer
 
 from schedpatch import api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, OnNode, command
+from schedpatch.cli.options import Json, NodeFlags, command
 
 
 @command()
 def show(
-    node: OnNode,
+    node: NodeFlags,
     patch: Annotated[str | None, typer.Argument(metavar="[PATCH]", help="From `status`.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -24,7 +24,7 @@ def show(
     """
     result = api.show(patch, **vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         output.findings(result.findings)
         output.say(result.text.replace("\r\n", "\n").removesuffix("\n"))
@@ -32,7 +32,7 @@ def show(
 
 @command()
 def diff(
-    node: OnNode,
+    node: NodeFlags,
     before: Annotated[
         int | None, typer.Argument(metavar="[REV]", help="From `history`; 0 is before the first.")
     ] = None,
@@ -49,7 +49,7 @@ def diff(
     """
     result = api.diff(before, after, **vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
         return
     verbs = {"create": "added", "change": "changed", "delete": "removed"}
     summary = ", ".join(f"{verbs[each.action]} {each.name}" for each in result.patches)

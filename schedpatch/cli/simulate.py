@@ -9,26 +9,23 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, OnNode, command
+from schedpatch.cli.options import Json, NodeFlags, command, option
 from schedpatch.host import trace
 
 
 @command()
 def simulate(
     patches: Patches,
-    node: OnNode,
+    node: NodeFlags,
     snapshot: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Use this output of `kubectl get -o json` or `yaml`, and no node."),
+        str | None, option("FILE", "Use this output of `kubectl get -o json` or `yaml`, and no node.")
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="BINARY", help="The kube-scheduler to run, off a node and on k3s.")
+        str | None, option("BINARY", "The kube-scheduler to run, off a node and on k3s.")
     ] = None,
     workload: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="FILE", help="Keep today's pods, and add these Deployments, StatefulSets, Jobs or Pods."
-        ),
+        option("FILE", "Keep today's pods, and add these Deployments, StatefulSets, Jobs or Pods."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -55,7 +52,7 @@ def simulate(
             **vars(node),
         )
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         output.findings(result.findings)
         picture.show(result)

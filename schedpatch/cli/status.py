@@ -8,13 +8,13 @@ import typer
 
 from schedpatch import StatusResult, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, OnNode, command, option
+from schedpatch.cli.options import Json, NodeFlags, command, option
 
 OFFLINE = "Offline: only files were read, and nothing about the running scheduler was verified."
 
 
 @command()
-def detect(node: OnNode, as_json: Json = False) -> None:
+def detect(node: NodeFlags, as_json: Json = False) -> None:
     """Show the distro, the version and the paths, and the evidence for them.
 
     \b
@@ -23,15 +23,15 @@ def detect(node: OnNode, as_json: Json = False) -> None:
     """
     result = api.detect(**vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         facts = (each for each in vars(result).items() if each[0] not in ("flags", "findings"))
-        _fields({name.removeprefix("kube_"): value for name, value in facts})
+        _print_fields({name.removeprefix("kube_"): value for name, value in facts})
 
 
 @command()
 def status(
-    node: OnNode,
+    node: NodeFlags,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Show every control-plane node, and the SchedulerPatches.")
     ] = False,
@@ -48,22 +48,20 @@ def status(
     """
     result = api.status(cluster=cluster, kubeconfig=kubeconfig, context=context, **vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
-        fields = (_of_node(result) if result.distro else {}) | {
-            "leader": result.leader,
-            "in effect": result.in_effect,
-        }
-        _fields({name: value for name, value in fields.items() if value is not None})
-        _show_cluster(result)
+        fields = _node_fields(result) if result.distro else {}
+        fields |= {"leader": result.leader, "in effect": result.in_effect}
+        _print_fields({name: value for name, value in fields.items() if value is not None})
+        _print_cluster(result)
         if node.offline:
             output.say(OFFLINE)
         output.findings(result.findings, as_result=True)
-    output.exit_on(result.findings)
+    output.exit_if_errors(result.findings)
 
 
 @command()
-def doctor(node: OnNode, as_json: Json = False) -> None:
+def doctor(node: NodeFlags, as_json: Json = False) -> None:
     """Explain a broken or silently ineffective scheduler, patched by schedpatch or not. Exits 1 on a fault.
 
     \b
@@ -72,7 +70,7 @@ def doctor(node: OnNode, as_json: Json = False) -> None:
     """
     result = api.doctor(**vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         output.findings(result.findings, as_result=True)
         if result.ok and result.complete:
@@ -81,11 +79,11 @@ def doctor(node: OnNode, as_json: Json = False) -> None:
             output.say("Not everything could be checked. The rest shows nothing wrong.", colour="yellow")
         if node.offline:
             output.say(OFFLINE)
-    output.exit_on(result.findings)
+    output.exit_if_errors(result.findings)
 
 
 @command()
-def history(node: OnNode, as_json: Json = False) -> None:
+def history(node: NodeFlags, as_json: Json = False) -> None:
     """List this node's revisions, oldest first.
 
     \b
@@ -94,7 +92,7 @@ def history(node: OnNode, as_json: Json = False) -> None:
     """
     result = api.history(**vars(node))
     if as_json:
-        output.result(result)
+        output.print_json(result)
         return
     output.findings(result.findings)
     if not result.revisions:
@@ -105,11 +103,11 @@ def history(node: OnNode, as_json: Json = False) -> None:
     output.table(rows, [column.upper() for column in ("revision", *columns[1:])])
 
 
-def _of_node(result: StatusResult) -> dict[str, Any]:
+def _node_fields(result: StatusResult) -> dict[str, Any]:
     patches = [f"{p.name} ({'agent' if p.owner == 'agent' else p.origin})" for p in result.patches]
     return {
         "node": f"{result.distro} {result.kube_version or ''}",
-        "patches": patches or output.no_patches(result.installed, result.adopted),
+        "patches": patches or output.no_patches_label(result.installed, result.adopted),
         "revision": result.revision and f"{result.revision}, {result.revision_time}",
         "files": {True: "in sync", False: "drifted", None: None}[result.in_sync],
         "scheduler": {True: f"healthy, pid {result.pid}", False: "unhealthy", None: None}[result.healthy],
@@ -117,7 +115,7 @@ def _of_node(result: StatusResult) -> dict[str, Any]:
     }
 
 
-def _show_cluster(result: StatusResult) -> None:
+def _print_cluster(result: StatusResult) -> None:
     tables = (
         (result.nodes, ("NODE", "LEADER", "READY", "STATE", "PATCHES", "CONFIG")),
         (result.resources, ("SCHEDULERPATCH", "ACCEPTED", "READY", "DEGRADED")),
@@ -134,7 +132,7 @@ def _cell(value: Any, blank: str) -> str:
     return (", ".join(value) if isinstance(value, list) else str(value or "")) or blank
 
 
-def _fields(fields: dict[str, Any]) -> None:
+def _print_fields(fields: dict[str, Any]) -> None:
     output.table(
         ("" if index else name, _cell(item, "-"))
         for name, value in fields.items()

@@ -15,9 +15,7 @@ def validate(
         str, typer.Argument(metavar="FILE", help="A config, a Policy or a patch; - is standard input.")
     ],
     kube_version: Annotated[str, option("V", "The Kubernetes version, such as 1.34.")],
-    image: Annotated[
-        str | None, typer.Option(metavar="REF", help="The scheduler's image, if not the stock one.")
-    ] = None,
+    image: Annotated[str | None, option("REF", "The scheduler's image, if not the stock one.")] = None,
     as_json: Json = False,
 ) -> None:
     """Would that scheduler start with this file as it stands? Exits 1 if not.
@@ -30,11 +28,11 @@ def validate(
     """
     result = api.validate(file, kube_version=kube_version, image=image)
     if as_json:
-        output.result(result)
+        output.print_json(result)
     else:
         output.findings(result.findings, as_result=True)
         verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
         how = " as a patch" if any(each.code == "as-patch" for each in result.findings) else ""
         minor = result.kube_version.rpartition(".")[0]
         output.say(f"kube-scheduler {minor} {verdict} with {file}{how}.", colour=colour)
-    output.exit_on(result.findings)
+    output.exit_if_errors(result.findings)

@@ -1,4 +1,4 @@
-"""What checks, proofs and errors have to say."""
+"""Findings, and the other results of checks and proofs."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -45,7 +45,7 @@ class Finding:
         return replace(self, severity="warning") if self.severity == "error" else self
 
     def with_commands(self, change: Callable[[Command], Command], prefix: str = "") -> "Finding":
-        """Return it with each command in its remedy changed, and written after `prefix`."""
+        """Return a copy in which each command in the remedy is passed through `change` and prefixed."""
         if not (changed := {str(each): change(each) for each in self.commands}):
             return self
         longest_first = "|".join(map(re.escape, sorted(changed, key=len, reverse=True)))

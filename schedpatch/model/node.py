@@ -83,6 +83,10 @@ class Node:
     def wired(self) -> bool:
         return (self.flags.get("config") or self.flags.get("policy-config-file")) in self.config_files
 
+    @property
+    def version_text(self) -> str | None:
+        return str(self.version) if self.version else None
+
     def known_version(self) -> KubeVersion:
         if self.version is None:
             message = f"cannot tell which Kubernetes version this {self.distro} node runs"

@@ -65,6 +65,10 @@ class BaseFiles:
     policy: str | None = None
     is_unwired: bool = False
 
+    @property
+    def main_path(self) -> str:
+        return self.config or self.policy or ""
+
 
 @dataclass(frozen=True)
 class Adoption:

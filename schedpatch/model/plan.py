@@ -37,7 +37,7 @@ class Edit:
         return self.kind == "config"
 
     @property
-    def retires_config(self) -> bool:
+    def deletes_config(self) -> bool:
         return self.is_config and self.after is None
 
     @property
@@ -45,8 +45,8 @@ class Edit:
         return "create" if self.before is None else "delete" if self.after is None else "change"
 
     @property
-    def forms(self) -> set[str | None]:
-        """Digests of all that the edit may leave in the file. None is no file."""
+    def possible_digests(self) -> set[str | None]:
+        """The digests of every content that the edit may leave in the file. None means no file."""
         contents = (self.before, self.after, self.bridge or self.after)
         return {None if each is None else digest(each) for each in contents} | set(self.interim)
 
@@ -72,7 +72,7 @@ class Displaced:
 
 @dataclass(frozen=True)
 class Original:
-    """A file before schedpatch, good for as long as the patched file keeps this digest."""
+    """A file's content before schedpatch. It is valid while the patched file has `patched_digest`."""
 
     content: bytes
     patched_digest: str
@@ -107,11 +107,8 @@ class State:
         return self.needs.addresses if self.needs else {}
 
     def has_same_patches(self, other: State) -> bool:
-        return (self.patches, self.installed, self.adoption) == (
-            other.patches,
-            other.installed,
-            other.adoption,
-        )
+        is_same_base = self.installed == other.installed and self.adoption == other.adoption
+        return is_same_base and self.patches == other.patches
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class Command:
         return shlex.join(("schedpatch", *self.words))
 
     def filled(self, patches: Sequence[str], version: str | None) -> "Command":
-        """Return it with what is known in place of `PATCHES` and `VERSION`."""
+        """Return a copy with `PATCHES` and `VERSION` replaced by the user's values, where known."""
         known = {
             PATCHES: patches if patches or "--from-node" in self.words else [PATCHES],
             VERSION: [version or VERSION],
@@ -35,7 +35,7 @@ ROLLBACK, STATUS, UNINSTALL = command("rollback"), command("status"), command("u
 
 
 class Remedy(str):
-    """A remedy's text and its data, on their way into a `Finding`. Make one with `advise`."""
+    """A remedy's text together with its data, which `Finding` copies. Make one with `advise`."""
 
     commands: tuple[Command, ...] = ()
     correction: tuple[str, str] | None = None

@@ -18,7 +18,7 @@ class Target:
     kubeconfig: str | None
     """None where the platform supplies it."""
     flags: Mapping[str, str] = field(default_factory=dict)
-    """Its own flags without dashes, less any that schedpatch set."""
+    """The scheduler's flags, without dashes, except those that schedpatch set."""
     image: str | None = None
     api: str | None = None
     """The apiVersion to keep, because the same patches are in force in it."""
@@ -50,7 +50,7 @@ class LaunchRequirements:
     cluster_dns: bool = False
     image: Image | None = None
     addresses: dict[str, str] = field(default_factory=dict)
-    """The Services' names that are written as cluster IPs, which the agent follows."""
+    """The cluster IP that is written for each Service name. The agent updates it when it changes."""
     mounts: dict[str, str] = field(default_factory=dict)
     """The files and folders that patches mount. `files` leaves out what is under them."""
 

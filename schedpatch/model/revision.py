@@ -25,7 +25,7 @@ class Supervision:
     """The files of a standby, where there can be one: its manifest and its config."""
     max_pods: int | None = None
     is_scheduler: bool = False
-    """The service is the scheduler itself, and not a server that has one inside it."""
+    """Whether the service is the scheduler itself, and not a server that has one inside it."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,12 @@ class Revision:
     verified: bool = False
     failure: str = ""
     instance: str = ""
-    """The scheduler process that ran beforehand."""
+    """The identity of the scheduler process that ran before the change."""
     checkpoint: Checkpoint | None = None
     proofs: tuple[str, ...] = ()
 
     @property
-    def moment(self) -> datetime:
+    def created_at(self) -> datetime:
         return datetime.fromisoformat(self.time.replace("Z", "+00:00"))
 
     @property

@@ -1,1 +1,1 @@
-"""The pipeline that every change goes through, and the commands that only look."""
+"""What each command does. Changes go through `change`; the other commands only read."""

@@ -1,4 +1,4 @@
-"""`adopt`: the base becomes ordinary patches."""
+"""`adopt`: turn the scheduler's own config (the base) into ordinary patches."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,38 +17,37 @@ from schedpatch.wiring.protocol import Wiring, on_host
 def request(session: Session) -> Request:
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         requests.require_state(wiring, state)
-        found, remarks = base.read(session, wiring, replace(state, adoption=None))
-        unchanged, rivals = DesiredState.unchanged(state), tuple(patchers.at_work(session, wiring))
-        if state.adoption and not base.has_changed(state.adoption, found):
-            return replace(
-                unchanged, findings=(Finding("note", "adopted", "the base is adopted already"), *rivals)
-            )
-        if missing := errors_in(remarks):
+        node_base, base_findings = base.read(session, wiring, replace(state, adoption=None))
+        unchanged, other_patchers = DesiredState.unchanged(state), tuple(patchers.find(session, wiring))
+        if state.adoption and not base.has_changed(state.adoption, node_base):
+            note = Finding("note", "adopted", "the base is adopted already")
+            return replace(unchanged, findings=(note, *other_patchers))
+        if missing := errors_in(base_findings):
             raise Refused(*(replace(each, forceable=False) for each in missing))
-        if not (found.config or found.policy):
-            none = Finding("note", "no-base", "the scheduler has no config or Policy of its own to adopt")
-            return replace(unchanged, findings=(none, *rivals))
+        if not (node_base.config or node_base.policy):
+            note = Finding("note", "no-base", "the scheduler has no config or Policy of its own to adopt")
+            return replace(unchanged, findings=(note, *other_patchers))
 
-        # A base that has changed is taken in afresh, in place of what was made of it before.
+        # A base that has changed is adopted again, which replaces the patches made from it before.
         earlier = [
             each for each in state.patches if state.adoption and each.origin.startswith(adoption.ORIGIN)
         ]
         others = [each for each in state.patches if each not in earlier]
-        record = Adoption(base.files_of(found), base.digest_of(found))
+        record = Adoption(base.files_of(node_base), base.digest_of(node_base))
         record, patches, left_out = adoption.split(
-            base.target(wiring, found), found, others, record, partial(on_host, wiring)
+            base.target(wiring, node_base), node_base, others, record, partial(on_host, wiring)
         )
         settings = {each.name: each.settings for each in earlier}
         patches = [replace(each, settings=settings.get(each.name, {})) for each in patches]
-        everything = tuple(sorted((*others, *patches), key=lambda patch: patch.name))
-        findings = (*left_out, *(_surprises(earlier, patches) if state.adoption else ()), *rivals)
-        return replace(unchanged, patches=everything, installed=True, adoption=record, findings=findings)
+        conflicts = _conflicts_with_manual_changes(earlier, patches) if state.adoption else ()
+        merged, findings = requests.by_name((*others, *patches)), (*left_out, *conflicts, *other_patchers)
+        return replace(unchanged, patches=merged, installed=True, adoption=record, findings=findings)
 
     return Request("adopt", rules.APPLY, desired_state)
 
 
-def _surprises(earlier: Sequence[Patch], patches: Sequence[Patch]) -> Iterator[Finding]:
-    """Where the base and what was done by hand since the last adoption pull different ways."""
+def _conflicts_with_manual_changes(earlier: Sequence[Patch], patches: Sequence[Patch]) -> Iterator[Finding]:
+    """Report where adopting again brings back a removed patch, or is overridden by a --set."""
     for patch in patches:
         if all(each.name != patch.name for each in earlier):
             message = f"adds the patch {patch.name}, which is new in the base or was removed since"

@@ -29,16 +29,14 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
                 _check(where, names, value, hints[names])
             del hints[names]
         if unknown := min(keywords.keys() - hints.keys(), default=None):
-            raise refusal(
-                "bad-option", f"takes no {unknown}", where=where, remedy=choose_from(unknown, hints)
-            )
-        given = {name: _reusable(value) for name, value in keywords.items() if value is not None}
+            remedy = choose_from(unknown, hints)
+            raise refusal("bad-option", f"takes no {unknown}", where=where, remedy=remedy)
+        given = {name: _as_tuple(value) for name, value in keywords.items() if value is not None}
         try:
             bound = signature.bind(*args, **given).arguments | given
         except TypeError as error:
-            raise refusal(
-                "bad-option", str(error), where=where, remedy=f"It takes {', '.join(hints)}."
-            ) from None
+            remedy = f"It takes {', '.join(hints)}."
+            raise refusal("bad-option", str(error), where=where, remedy=remedy) from None
         for name in bound.keys() & hints.keys():
             _check(where, name, bound[name], hints[name])
         return function(*args, **given)
@@ -47,34 +45,31 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _check(where: str, name: str, value: object, hint: object) -> None:
-    if not _fits(value, hint):
-        remedy = f"Give {inspect.formatannotation(hint)}." + (
-            " Text cannot hold a NUL." if "\\x00" in repr(value) else ""
-        )
-        raise refusal(
-            "bad-value", f"{name} cannot be this {type(value).__name__}", where=where, remedy=remedy
-        )
+    if not _matches_type(value, hint):
+        remedy = f"Give {inspect.formatannotation(hint)}."
+        remedy += " Text cannot hold a NUL." if "\\x00" in repr(value) else ""
+        message = f"{name} cannot be this {type(value).__name__}"
+        raise refusal("bad-value", message, where=where, remedy=remedy)
 
 
-def _reusable(value: Any) -> Any:
+def _as_tuple(value: Any) -> Any:
     """Turn any collection into a tuple, since a generator could be read only once."""
-    return (
-        tuple(value)
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        else value
-    )
+    is_collection = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    return tuple(value) if is_collection else value
 
 
-def _fits(value: Any, hint: Any) -> bool:
+def _matches_type(value: Any, hint: Any) -> bool:
     kind, parts = get_origin(hint) or hint, get_args(hint)
     if kind in (Union, UnionType):
-        return any(_fits(value, each) for each in parts)
+        return any(_matches_type(value, each) for each in parts)
     if kind is Iterable:
-        return isinstance(value, tuple) and all(_fits(each, parts[0]) for each in value)
+        return isinstance(value, tuple) and all(_matches_type(each, parts[0]) for each in value)
     if kind is Mapping:
-        return isinstance(value, Mapping) and all(all(map(_fits, pair, parts)) for pair in value.items())
+        return isinstance(value, Mapping) and all(
+            all(map(_matches_type, pair, parts)) for pair in value.items()
+        )
     if kind is os.PathLike:
-        return isinstance(value, os.PathLike) and _fits(os.fspath(value), str)
+        return isinstance(value, os.PathLike) and _matches_type(os.fspath(value), str)
     if kind is str:
         return isinstance(value, str) and "\0" not in value
     if kind in (int, float):

@@ -1,4 +1,4 @@
-"""`diff`: the patches and the config between two revisions."""
+"""`diff`: compare the patches and the config of two revisions."""
 
 import posixpath
 from dataclasses import dataclass
@@ -28,30 +28,28 @@ class DiffResult:
     findings: list[Finding]
 
 
-def between(session: Session, before: int | None = None, after: int | None = None) -> DiffResult:
-    """From `before` to `after` or to now. With neither, the last change. 0 is the node before schedpatch."""
+def diff_revisions(session: Session, before: int | None = None, after: int | None = None) -> DiffResult:
+    """Compare `before` (0 is no patches) with `after` or the latest. With neither, show the last change."""
     store = session.store
     kept = list(store.kept())
     if not kept:
-        raise refusal(
-            "no-such-revision", "nothing has been applied here", remedy=advise("See `{}`.", command("show"))
-        )
+        remedy = advise("See `{}`.", command("show"))
+        raise refusal("no-such-revision", "nothing has been applied here", remedy=remedy)
     if before is None and after is None:
-        pairs = (_compared(session, old, new) for new, old in pairwise([*kept, None]))
-        return next(
-            (each for each in pairs if each.patches or each.edits), _compared(session, kept[0], kept[0])
-        )
+        diffs = (_compare(session, old, new) for new, old in pairwise([*kept, None]))
+        last_change = next((each for each in diffs if each.patches or each.edits), None)
+        return last_change or DiffResult(kept[0].number, kept[0].number, [], [], [])
     numbers = (before or 0, kept[0].number if after is None else after)
-    return _compared(session, *(history.numbered(store, each) if each else None for each in numbers))
+    return _compare(session, *(history.kept_revision(store, each) if each else None for each in numbers))
 
 
-def _compared(session: Session, old: Revision | None, new: Revision | None) -> DiffResult:
+def _compare(session: Session, old: Revision | None, new: Revision | None) -> DiffResult:
     texts = [
         {p.name: text_of(p).encode(errors="replace") for p in each.state.patches} if each else {}
         for each in (old, new)
     ]
     patches = [PatchChange(each.path, each.action, diff_of(each)) for each in _edits(*texts)]
-    configs = _edits(_configs(session, old), _configs(session, new))
+    configs = _edits(_config_files(session, old), _config_files(session, new))
     edits = [FileChange(each.path, each.action, diff_of(each)) for each in configs]
     return DiffResult(old.number if old else 0, new.number if new else 0, patches, edits, [])
 
@@ -61,17 +59,15 @@ def _edits(old: dict[str, bytes], new: dict[str, bytes]) -> list[Edit]:
     return [each for each in edits if each.before != each.after]
 
 
-def _configs(session: Session, revision: Revision | None) -> dict[str, bytes]:
-    """A revision holds only the files that it changed. The rest are as their next change found them."""
+def _config_files(session: Session, revision: Revision | None) -> dict[str, bytes]:
+    """Return the config files as of a revision. One that it did not change is in a later one's backup."""
     if not (revision and revision.state.needs):
         return {}
     flags = revision.state.needs.flags
     folder = posixpath.dirname(flags.get("config") or flags.get("policy-config-file") or "")
     contents = {path: session.host.read(path) for path in (f"{folder}/{name}" for name in CONFIG_FILES)}
     for each in session.store.kept():
-        if each.number >= revision.number:
-            edits = (edit for edit in each.edits if edit.is_config and edit.path in contents)
-            contents |= {
-                edit.path: edit.after if each.number == revision.number else edit.before for edit in edits
-            }
+        for edit in each.edits if each.number >= revision.number else ():
+            if edit.is_config and edit.path in contents:
+                contents[edit.path] = edit.after if each.number == revision.number else edit.before
     return {path: content for path, content in contents.items() if content is not None}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from schedpatch.host import Host
-from schedpatch.model import Finding, Outcome, Revision, advise, refusal
+from schedpatch.model import Finding, Outcome, Refused, Revision, advise, refusal
 from schedpatch.model.remedies import HISTORY, UNINSTALL
 from schedpatch.store.format import Damaged
 from schedpatch.store.revisions import Store
@@ -29,7 +29,7 @@ class HistoryResult:
     findings: list[Finding]
 
 
-def read(host: Host) -> HistoryResult:
+def list_revisions(host: Host) -> HistoryResult:
     store, records = Store(host, skip_damaged=True), []
     for each in store.newest_first():
         patches, files = [patch.name for patch in each.state.patches], [edit.path for edit in each.edits]
@@ -40,45 +40,35 @@ def read(host: Host) -> HistoryResult:
     return HistoryResult(records[::-1], warnings)
 
 
-def chosen(store: Store, number: int | None) -> Revision | None:
-    return previous(store) if number is None else numbered(store, number)
-
-
-def numbered(store: Store, number: int) -> Revision:
+def kept_revision(store: Store, number: int) -> Revision:
+    """Return the revision with this number, or refuse if there is none or it never took effect."""
     if number not in store.numbers():
         kept = ", ".join(str(each.number) for each in reversed(list(store.kept())))
-        remedy = f"Those that took effect are {kept}. " if kept else ""
-        raise refusal(
-            "no-such-revision",
-            f"there is no revision {number}",
-            remedy=advise("{}See `{}`.", remedy, HISTORY),
-        )
+        choices = f"Those that took effect are {kept}. " if kept else ""
+        raise _no_such_revision(f"there is no revision {number}", advise("{}See `{}`.", choices, HISTORY))
     revision = store.read(number)
     if revision.outcome != "kept":
         message = f"revision {number} never took effect: {revision.failure or revision.outcome}"
-        raise refusal(
-            "no-such-revision", message, remedy=advise("Choose one that `{}` shows as kept.", HISTORY)
-        )
+        raise _no_such_revision(message, advise("Choose one that `{}` shows as kept.", HISTORY))
     return revision
 
 
-def previous(store: Store) -> Revision | None:
-    """The last kept revision with other patches than now, which passes over repairs. None is no patches."""
+def previous_revision(store: Store) -> Revision | None:
+    """Return the last kept revision whose patches differ from today's, or None if there never was one."""
     current = next(store.kept(), None)
     if current is None:
-        raise refusal(
-            "no-such-revision", "nothing has been applied here", remedy="There is nothing to roll back."
-        )
+        raise _no_such_revision("nothing has been applied here", "There is nothing to roll back.")
     for number in (each for each in store.numbers() if each < current.number):
         try:
             revision = store.read(number)
         except Damaged:
+            message = f"revision {number}, which may be the previous one, is damaged"
             remedy = advise("Name one from `{}`, or use `{}`.", HISTORY, UNINSTALL)
-            raise refusal(
-                "no-such-revision",
-                f"revision {number}, which may be the previous one, is damaged",
-                remedy=remedy,
-            ) from None
+            raise _no_such_revision(message, remedy) from None
         if revision.outcome == "kept" and not revision.state.has_same_patches(current.state):
             return revision
-    return None  # Pruning spares the previous one, so there never was any.
+    return None  # Pruning never deletes the previous revision.
+
+
+def _no_such_revision(message: str, remedy: str) -> Refused:
+    return refusal("no-such-revision", message, remedy=remedy)

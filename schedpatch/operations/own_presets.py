@@ -15,14 +15,14 @@ from schedpatch.model import Finding, Refused, refusal
 
 FOLDER = "/etc/schedpatch/presets"
 SUBFOLDER = "presets"
-_FILE: schema.Struct = {"summary": schema.TEXT, "notes": [schema.TEXT], "extender": schema.EXTENDER}
+_FILE_SCHEMA: schema.Struct = {"summary": schema.TEXT, "notes": [schema.TEXT], "extender": schema.EXTENDER}
 
 
 @dataclass
 class OwnPresets:
     usable: dict[str, Preset] = field(default_factory=dict)
     broken: dict[str, Refused] = field(default_factory=dict)
-    """A mistake in one stops only those who ask for it."""
+    """The error in each invalid preset. It is raised only when that preset is used."""
     warnings: list[Finding] = field(default_factory=list)
 
 
@@ -32,18 +32,16 @@ class PresetsResult:
     findings: list[Finding]
 
 
-def with_built_in(root: Path) -> PresetsResult:
+def list_presets(root: Path) -> PresetsResult:
     own = read(root)
     broken = (each.as_warning() for error in own.broken.values() for each in error.findings)
     return PresetsResult(catalog(own.usable.values()), [*own.warnings, *broken])
 
 
 def folders(root: Path, patch_dir: Path | None) -> list[Path]:
-    """The later one wins."""
-    return [
-        Host(root.absolute(), live=False).path(FOLDER),
-        *([patch_dir.absolute() / SUBFOLDER] if patch_dir else []),
-    ]
+    """Return the folders to read presets from. A preset in a later one overrides an earlier one."""
+    on_node = Host(root.absolute(), live=False).path(FOLDER)
+    return [on_node, patch_dir.absolute() / SUBFOLDER] if patch_dir else [on_node]
 
 
 def read(root: Path, patch_dir: Path | None = None) -> OwnPresets:
@@ -60,19 +58,19 @@ def read(root: Path, patch_dir: Path | None = None) -> OwnPresets:
             if file.suffix.lower() in ENDINGS and not file.name.startswith("."):
                 name = file.stem.lower()
                 try:
-                    own.usable[name] = _preset(name, file)
+                    own.usable[name] = _read_preset(name, file)
                     own.broken.pop(name, None)
                 except Refused as refused:
                     own.broken[name] = refused
     return own
 
 
-def _preset(name: str, file: Path) -> Preset:
+def _read_preset(name: str, file: Path) -> Preset:
     source = Host(Path("/"), live=False).source(str(file))
     document = next(parse(source, Place(str(file), 1, patch=name)), None) if source else None
     data, report = document.value if document else None, Report()
     if isinstance(data, Map):
-        SchemaReader(report).conform(data, _FILE)
+        SchemaReader(report).conform(data, _FILE_SCHEMA)
     report.raise_errors()
     if not (isinstance(data, Map) and data.get("extender")):
         remedy = "Put the extender's settings under the key extender, as `schedpatch presets` prints them."

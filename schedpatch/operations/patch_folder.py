@@ -27,20 +27,20 @@ VOLUME_LINK = "..data"
 
 
 def read(options: Patches, root: Path) -> PatchInput:
-    """Read the options and the folder, once. `root` is that of the node whose own presets count."""
+    """Read the patches from the options and the folder. Own presets come from the node at `root`."""
     folder, values = folder_of(options), list(values_of(options))
     if options.prune and not (folder or options.config or values):
         message = "would remove every patch, since none is given"
         raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
-    found = entries(folder)
-    if is_retired(found):
+    paths = entries(folder)
+    if is_retired(paths):
         message = f"has a file called {RETIRE_FILE}, so no patch is given"
         return PatchInput(findings=[Finding("note", "retired", message, str(folder))], prune=options.prune)
-    given = parse([*values, *values_in(found)], own_presets.read(root, folder), config_patches(options))
-    given.findings += _unread(found, is_all=not given.patches, prune=options.prune)
+    given = parse([*values, *values_in(paths)], own_presets.read(root, folder), config_patches(options))
+    given.findings += _ignored_entries(paths, is_empty=not given.patches, prune=options.prune)
     given.prune = options.prune
-    # Here a file's name is its patch's, whichever checkout it is in.
-    in_folder = {each.name for each in given.patches if Path(each.origin) in found}
+    # A file in the folder replaces the recorded patch of its name, even one from another checkout.
+    in_folder = {each.name for each in given.patches if Path(each.origin) in paths}
     given.named_after_file = [name for name in given.named_after_file if name not in in_folder]
     return given
 
@@ -49,28 +49,28 @@ def folder_of(options: Patches) -> Path | None:
     return None if options.patch_dir is None else Path(options.patch_dir)
 
 
-def _unread(found: list[Path], *, is_all: bool, prune: bool) -> list[Finding]:
-    """What looks as if it was meant to be read. To --prune, it would look like patches that were deleted."""
-    names = {entry.name: entry for entry in found}
-    meant = [
+def _ignored_entries(paths: list[Path], *, is_empty: bool, prune: bool) -> list[Finding]:
+    """Warn of entries that look meant to be read. Refuse with --prune, which would remove their patches."""
+    names = {entry.name: entry for entry in paths}
+    suspects = [
         (entry, f"Did you mean to call it {OPTIONS_FILE}?")
         for name, entry in names.items()
         if OPTIONS_FILE not in names and entry.suffix.lower() not in ENDINGS
         if entry.suffix == ".conf" or closest(name, [OPTIONS_FILE])
     ]
-    meant += [
+    suspects += [
         (entry, "Give --patch-dir the folder that holds the patches themselves.")
         for name, entry in names.items()
-        if is_all and entry.is_dir() and name != own_presets.SUBFOLDER
+        if is_empty and entry.is_dir() and name != own_presets.SUBFOLDER
     ]
-    unread = [Finding("error", "not-read", "is not read", str(entry), remedy) for entry, remedy in meant]
+    unread = [Finding("error", "not-read", "is not read", str(entry), remedy) for entry, remedy in suspects]
     if unread and prune:
         raise Refused(*unread)
     return [each.as_warning() for each in unread]
 
 
 def entries(folder: Path | None) -> list[Path]:
-    """A folder that cannot be read is an error, never an empty input."""
+    """List the folder's visible entries. Refuse if it cannot be read, so that it never counts as empty."""
     if folder is None:
         return []
     # The kubelet adds and removes a volume's visible links only after it has swapped the content.
@@ -83,26 +83,26 @@ def entries(folder: Path | None) -> list[Path]:
 
 
 def volume_version(folder: Path | None) -> Path | None:
-    """The folder that holds a mounted ConfigMap's present content."""
+    """Return the folder with a mounted ConfigMap's current content, or None for an ordinary folder."""
     try:
         return folder / (folder / VOLUME_LINK).readlink() if folder else None
     except OSError:
         return None
 
 
-def is_retired(found: list[Path]) -> bool:
-    return any(entry.name == RETIRE_FILE for entry in found)
+def is_retired(paths: list[Path]) -> bool:
+    return any(entry.name == RETIRE_FILE for entry in paths)
 
 
-def values_in(found: list[Path]) -> Iterator[OptionValue]:
-    for entry in found:
+def values_in(paths: list[Path]) -> Iterator[OptionValue]:
+    for entry in paths:
         if entry.name == OPTIONS_FILE:
-            yield from _lines(entry)
+            yield from _read_options_file(entry)
         elif entry.suffix.lower() in ENDINGS:
             yield OptionValue("file", str(entry))
 
 
-def _lines(file: Path) -> Iterator[OptionValue]:
+def _read_options_file(file: Path) -> Iterator[OptionValue]:
     """Read one option a line, as on the command line but never quoted: `--extender csi`."""
     known = {flag_of(option): option for option in OPTIONS if option != "file"}
     for number, line in enumerate(read_source(str(file)).text.splitlines(), 1):

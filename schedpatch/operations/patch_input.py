@@ -13,7 +13,7 @@ from schedpatch.model import Finding, Patch, advise, refusal
 class PatchInput:
     patches: list[Patch] = field(default_factory=list)
     named_after_file: list[str] = field(default_factory=list)
-    """The patches that the user did not name, and that so may clash with a recorded one by accident."""
+    """The patches that are named after their file, and so may clash with a recorded one by accident."""
     findings: list[Finding] = field(default_factory=list)
     settings: list[Setting] = field(default_factory=list)
     """The --set values for patches that are not among these, and may be recorded on the node."""
@@ -31,9 +31,8 @@ def patches_named(known: Sequence[Patch], names: Iterable[str], where: str = "")
         meant = closest(unknown[0], by_name)
         listed = f"The recorded patches are: {', '.join(by_name)}." if by_name else "None is recorded here."
         remedy = advise("{} {}", did_you_mean(unknown[0], meant), listed) if meant else listed
-        raise refusal(
-            "no-such-patch", f"there is no patch called {', '.join(unknown)}", where=where, remedy=remedy
-        )
+        message = f"there is no patch called {', '.join(unknown)}"
+        raise refusal("no-such-patch", message, where=where, remedy=remedy)
     return [by_name[name] for name in chosen]
 
 

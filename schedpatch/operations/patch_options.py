@@ -38,11 +38,11 @@ class OptionValue(NamedTuple):
     """The file and line, if it was read from one."""
 
 
-def _patch(make: Callable[[str], Patch]) -> Parse:
+def _adding(make: Callable[[str], Patch]) -> Parse:
     return lambda value, given, own: given.patches.append(make(value))
 
 
-def _extender(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_extender(value: str, given: PatchInput, own: OwnPresets) -> None:
     if broken := own.broken.get(value.partition("=")[0].strip().lower()):
         raise broken
     patch, findings = patches.from_extender(value, own.usable.values())
@@ -50,27 +50,27 @@ def _extender(value: str, given: PatchInput, own: OwnPresets) -> None:
     given.findings += own.warnings + findings
 
 
-def _file(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_file(value: str, given: PatchInput, own: OwnPresets) -> None:
     name, equals, path = value.partition("=")
     if not equals or "/" in name or os.path.lexists(value):
-        name, path = "stdin" if value == STDIN else _stem(value), value
+        name, path = "stdin" if value == STDIN else _patch_name_for(value), value
         given.named_after_file.append(name)
     given.patches.append(patches.from_file(name, read_source(path)))
 
 
-def _scoring(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_scoring(value: str, given: PatchInput, own: OwnPresets) -> None:
     given.patches.append(patch := patches.from_scoring(value))
     given.findings += patches.scoring_notes(patch)
 
 
-def _binary(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_binary(value: str, given: PatchInput, own: OwnPresets) -> None:
     if not any(each.image and not each.binary for each in given.patches):
         remedy = "Give it once, together with --image."
         raise refusal("bad-option", "names the scheduler in another image", where="--binary", remedy=remedy)
     given.patches = [patches.with_binary(each, value) if each.image else each for each in given.patches]
 
 
-def _set(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_set(value: str, given: PatchInput, own: OwnPresets) -> None:
     given.settings.append(extender_settings.parse_setting(value))
 
 
@@ -81,25 +81,26 @@ class Patches:
 
     # They are read in this order, so one that changes another's patch comes after it.
     extender: Annotated[Many, Option(
-        "NAME[=URL]", "Add a preset extender, or your own at URL.", _extender)] = ()
+        "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
-        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _file)] = ()
+        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.",
+        _parse_file)] = ()
     scoring: Annotated[Many, Option(
-        "STRATEGY", "pack, most-allocated or least-allocated.", _scoring)] = ()
+        "STRATEGY", "pack, most-allocated or least-allocated.", _parse_scoring)] = ()
     spread: Annotated[Many, Option(
-        "KEY[:MAXSKEW]", "Spread pods over this topology key by default.", _patch(patches.from_spread))] = ()
+        "KEY[:MAXSKEW]", "Spread pods over this topology key by default.", _adding(patches.from_spread))] = ()
     image: Annotated[Many, Option(
-        "REF", "Run another scheduler build.", _patch(patches.from_image))] = ()
+        "REF", "Run another scheduler build.", _adding(patches.from_image))] = ()
     scheduler_arg: Annotated[Many, Option(
-        "FLAG=VALUE", "Give the scheduler an extra flag.", _patch(patches.from_scheduler_arg))] = ()
+        "FLAG=VALUE", "Give the scheduler an extra flag.", _adding(patches.from_scheduler_arg))] = ()
     binary: Annotated[Many, Option(
-        "PATH", "Where that image keeps its scheduler.", _binary)] = ()
+        "PATH", "Where that image keeps its scheduler.", _parse_binary)] = ()
     mount: Annotated[Files, Option(
-        "PATH[:IN_POD]", "Let the scheduler read a node's file or folder.", _patch(patches.from_mount))] = ()
+        "PATH[:IN_POD]", "Let the scheduler read a node's file or folder.", _adding(patches.from_mount))] = ()
     set: Annotated[Many, Option(
-        "NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.", _set)] = ()
+        "NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.", _parse_set)] = ()
     config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
-    """Like `file`, for a caller that has none: text or data, by the patch's name."""
+    """Configs given as text or data instead of in files, by patch name."""
     patch_dir: File | None = None
     prune: bool = False
 # fmt: on
@@ -128,7 +129,7 @@ def each_of(one_or_several: Files) -> list[str]:
     return [os.fspath(each) for each in several]
 
 
-def as_words(options: Patches) -> list[str]:
+def as_arguments(options: Patches) -> list[str]:
     """Return the same patches as they would be given on the command line."""
     words = [word for each in values_of(options) for word in (flag_of(each.option), each.value)]
     return [*words, "--patch-dir", os.fspath(options.patch_dir)] if options.patch_dir else words
@@ -142,9 +143,8 @@ def parse(values: Iterable[OptionValue], own: OwnPresets, configs: Iterable[Patc
         try:
             OPTIONS[option].parse(value, given, own)
         except Refused as refused:
-            errors += (
-                replace(f, where=": ".join(filter(None, (position, f.where)))) for f in refused.findings
-            )
+            for error in refused.findings:
+                errors.append(replace(error, where=": ".join(filter(None, (position, error.where)))))
     given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
     for name, count in Counter(patch.name for patch in given.patches).items():
         if count > 1:
@@ -153,9 +153,9 @@ def parse(values: Iterable[OptionValue], own: OwnPresets, configs: Iterable[Patc
     if errors:
         raise Refused(*errors)
     names = {patch.name for patch in given.patches}
-    here = [each for each in given.settings if not names.isdisjoint((each.patch, each.patch.lower()))]
-    given.patches = with_settings(given.patches, here)
-    given.settings = [each for each in given.settings if each not in here]
+    applicable = [each for each in given.settings if not names.isdisjoint((each.patch, each.patch.lower()))]
+    given.patches = with_settings(given.patches, applicable)
+    given.settings = [each for each in given.settings if each not in applicable]
     return given
 
 
@@ -169,14 +169,14 @@ def config_patches(options: Patches) -> Iterator[Patch]:
         yield patches.from_file(name, Source(f"config {name}", text))
 
 
-def _stem(path: str) -> str:
-    """A usable name for any file: `My Config (1).yaml` is `My-Config-1`."""
+def _patch_name_for(path: str) -> str:
+    """Make a patch name from a file's name: `My Config (1).yaml` gives `My-Config-1`."""
     words = re.findall(r"[A-Za-z0-9._-]+", Path(path).stem)
     return "-".join(words).strip("._-") or "file"
 
 
 def read_source(path: str) -> Source:
-    """A file of the user's own, which is here and not under --root."""
+    """Read standard input or a file that the user named. The path is not under --root."""
     if path == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
             remedy = "Pipe a file in, or name it."

@@ -11,7 +11,7 @@ from functools import partial
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, advise, errors_in
 from schedpatch.model.remedies import STATUS
-from schedpatch.operations.change import base, fitting, undo
+from schedpatch.operations.change import base, node_checks, undo
 from schedpatch.operations.change.carry_out import carry_out
 from schedpatch.operations.change.planning import plan_for, render
 from schedpatch.operations.change.run import CheckedPlan, Run
@@ -22,22 +22,22 @@ from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring, on_host
 
 FLAG_CODES = ("dead-gate", "unknown-flag", "gate-unchecked")
-PATIENCE_SECONDS = 10
-"""For a look by the agent, or a change that is still at its checks, to let go of the lock."""
+LOCK_WAIT_SECONDS = 10
+"""How long to wait for the agent, or a change that has not written yet, to release the node's lock."""
 
 
-def prepare(session: Session) -> list[Finding]:
-    """Edits files and has systemd read them again. It restarts nothing, and asks no API server."""
+def run_prestart(session: Session) -> list[Finding]:
+    """Update the files and have systemd reload them, without restarting anything or using the API server."""
     session = replace(session, starting=True, lenient=True)
     try:
-        with lock.held(session.host, patience=0 if session.store.pending() else PATIENCE_SECONDS):
+        with lock.held(session.host, patience=0 if session.store.pending() else LOCK_WAIT_SECONDS):
             pending = session.store.pending()
             if pending and pending.uninstalls:
                 return [undo.unfinished(session, pending)]
-            # systemd takes up a reloaded ExecStart even for the start that is under way.
+            # systemd uses a reloaded ExecStart even for the start that is under way.
             return undo.recover(session, session.store) + _rerender(session)
     except NotYet:
-        return []  # This start is a running change's own restart.
+        return []  # A change holds the lock, and this start is its restart.
 
 
 def _rerender(session: Session) -> list[Finding]:
@@ -47,11 +47,13 @@ def _rerender(session: Session) -> list[Finding]:
     wiring = session.detect(state)
     if not wiring.node.wired:
         return []  # Somebody may have unwired it to get the server up.
-    rendering, found, findings = _best_rendering(session, wiring, state)
+    rendering, node_base, findings = _best_rendering(session, wiring, state)
     if rendering is None:
         return findings
-    findings += errors_in(fitting.base_flags(session, wiring, rendering.needs))  # Not schedpatch's to remove.
-    plan = _before_start(plan_for(wiring, state, DesiredState.unchanged(state), rendering, found), state)
+    findings += errors_in(node_checks.check_base_flags(session, wiring, rendering.needs))
+    plan = _without_manifest_edits(
+        plan_for(wiring, state, DesiredState.unchanged(state), rendering, node_base), state
+    )
     if not plan.edits:
         return findings
     run = Run(session, replace(repair(), command="prestart"), session.store)
@@ -61,8 +63,8 @@ def _rerender(session: Session) -> list[Finding]:
     return [*findings, *warnings, done]
 
 
-def _before_start(plan: Plan, state: State) -> Plan:
-    """A server that has a manifest is about to write it afresh."""
+def _without_manifest_edits(plan: Plan, state: State) -> Plan:
+    """Drop the edits to the manifest, which the starting server is about to overwrite."""
     manifests = {edit.path for edit in plan.edits if edit.kind == "manifest"}
     originals = {path: each for path, each in plan.goal.originals.items() if path not in manifests}
     originals |= {path: each for path, each in state.originals.items() if path in manifests}
@@ -73,65 +75,55 @@ def _before_start(plan: Plan, state: State) -> Plan:
 def _best_rendering(
     session: Session, wiring: Wiring, state: State
 ) -> tuple[Rendering | None, Base, list[Finding]]:
-    """Everything; failing that the present config, if it would start; failing that, as much as would."""
-    found, startable = Base(), partial(_startable, session, wiring, state)
+    """Render all patches. If that fails, keep a config that still works (None), or render those that do."""
+    node_base, try_render = Base(), partial(_render_strictly, session, wiring, state)
     try:
-        found, problems = base.read(session, wiring, state)
+        node_base, problems = base.read(session, wiring, state)
         if not errors_in(problems):
-            return startable(found, state.patches), found, problems
+            return try_render(node_base, state.patches), node_base, problems
     except Refused as refused:
         problems = list(refused.findings)
     if not (errors_in(faults.in_files(wiring)) or any(each.code in FLAG_CODES for each in problems)):
         message = "the config stays as it is, since this version accepts it"
-        return None, found, [*problems, Finding("note", "config-kept", message)]
+        return None, node_base, [*problems, Finding("note", "config-kept", message)]
 
-    rendering, left_out = _salvage(startable, found, state.patches)
+    rendering, left_out = _render_what_works(try_render, node_base, state.patches)
     message = f"left out so that the server can start: {', '.join(left_out) or 'the base'}"
-    return (
-        rendering,
-        found,
-        [*problems, Finding("warning", "left-out", message, remedy=advise("Run `{}`.", STATUS))],
-    )
+    warning = Finding("warning", "left-out", message, remedy=advise("Run `{}`.", STATUS))
+    return rendering, node_base, [*problems, warning]
 
 
-def _startable(
-    session: Session, wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]
+def _render_strictly(
+    session: Session, wiring: Wiring, state: State, node_base: Base, patches: Sequence[Patch]
 ) -> Rendering:
-    """Nothing here could roll a crash back, so a gate that cannot be checked is left out too."""
-    rendering = render(session, wiring, state, found, patches)
-    ours = {
-        *(patch.origin for patch in patches),
-        *(value for patch in patches for value in patch.flags.values()),
-    }
-    faulty = [
-        each
-        for each in rendering.findings
-        if each.code in (*FLAG_CODES, "file-missing") and each.where in ours
-    ]
+    """Render, and refuse any doubtful flag or missing file, since a crash here cannot be rolled back."""
+    rendering = render(session, wiring, state, node_base, patches)
+    ours = {value for patch in patches for value in (patch.origin, *patch.flags.values())}
+    codes = (*FLAG_CODES, "file-missing")
+    errors = [each for each in rendering.findings if each.code in codes and each.where in ours]
+    message = "is named in an extender's tlsConfig, and is gone"
     for extender in rendering.extenders:
         for path in filter(None, map((extender.get("tlsConfig") or {}).get, TLS_FILES)):
             if not wiring.host.is_file(on_host(wiring, path)):
-                faulty.append(
-                    Finding("error", "file-missing", "is named in an extender's tlsConfig, and is gone", path)
-                )
-    if faulty:
-        raise Refused(*faulty)
+                errors.append(Finding("error", "file-missing", message, path))
+    if errors:
+        raise Refused(*errors)
     return rendering
 
 
-def _salvage(
-    startable: Callable[[Base, Sequence[Patch]], Rendering], base: Base, patches: Sequence[Patch]
+def _render_what_works(
+    try_render: Callable[[Base, Sequence[Patch]], Rendering], base: Base, patches: Sequence[Patch]
 ) -> tuple[Rendering, list[str]]:
     kept: list[Patch] = []
     left_out = []
     try:
-        rendering = startable(base, kept)
+        rendering = try_render(base, kept)
     except Refused:
         base, left_out = Base(), ["the base"]
-        rendering = startable(base, kept)
+        rendering = try_render(base, kept)
     for patch in patches:
         try:
-            rendering = startable(base, [*kept, patch])
+            rendering = try_render(base, [*kept, patch])
             kept.append(patch)
         except Refused:
             left_out.append(patch.name)

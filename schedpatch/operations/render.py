@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from schedpatch.config import documents
 from schedpatch.config.adoption import mounts_for
@@ -10,19 +11,9 @@ from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import choose_from, references
 from schedpatch.config.tables.access import rbac_objects
-from schedpatch.model import (
-    CONFIG_FILE,
-    NO_BASE,
-    POLICY_FILE,
-    Finding,
-    KubeVersion,
-    Patch,
-    Refused,
-    Rendering,
-    Target,
-    errors_in,
-    refusal,
-)
+from schedpatch.model import Finding, Patch, Refused, Rendering, Target, errors_in, refusal
+from schedpatch.model.node import CONFIG_FILE, POLICY_FILE
+from schedpatch.model.patch import NO_BASE
 from schedpatch.operations import requests
 from schedpatch.operations.change import base
 from schedpatch.operations.change.planning import target_for
@@ -36,72 +27,67 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 @dataclass(frozen=True)
 class RenderResult:
-    """A config, or a distro's form of it, and what there is to say about it."""
+    """A rendered config, or a distro's own format, and the findings about it."""
 
     text: str = field(metadata={"masked": False})
-    """The file itself."""
     findings: list[Finding]
 
 
 def for_stock_node(
-    distros: Sequence[Distro], given: PatchInput, kube_version: str | None, distro_name: str | None, form: str
+    distros: Sequence[Distro], given: PatchInput, kube_version: str | None, distro_name: str | None, name: str
 ) -> RenderResult:
-    if given.prune or not kube_version:
-        where, message = (
-            ("--prune", "needs a node") if kube_version else ("--kube-version", "is needed without a node")
-        )
-        remedy = "Give --kube-version, such as 1.34, for a stock node, or --from-node for this one."
-        raise refusal("bad-option", message, where=where, remedy=remedy)
+    remedy = "Give --kube-version, such as 1.34, for a stock node, or --from-node for this one."
+    if not kube_version:
+        raise refusal("bad-option", "is needed without a node", where="--kube-version", remedy=remedy)
+    if given.prune:
+        raise refusal("bad-option", "needs a node", where="--prune", remedy=remedy)
     patches, version = given.standalone(), parse_version(kube_version)
-    owner, write = _format(distros, form, distro_name)
-    distro = distro_named(distros, distro_name) if distro_name else owner or distros[0]
-    target = distro.target(version) if distro.target else replace(_stock(distros, version), kubeconfig=None)
-    return _rendered(write, target, patches, given.findings)
+    format_distro, write = _find_format(distros, name, distro_name)
+    distro = distro_named(distros, distro_name) if distro_name else format_distro or distros[0]
+    stock = next(each.target for each in (distro, *distros) if each.target)(version)
+    target = stock if distro.target else replace(stock, kubeconfig=None)
+    return _render(write, target, patches, given.findings)
 
 
-def for_this_node(session: Session, given: PatchInput, form: str) -> RenderResult:
+def for_this_node(session: Session, given: PatchInput, format_name: str) -> RenderResult:
     """Render what `apply` would leave here, with the base and with the mounts that the base needs."""
     state = session.store.state()
     wiring = session.detect(state)
-    _, write = _format(session.distros, form, wiring.node.distro)
+    _, write = _find_format(session.distros, format_name, wiring.node.distro)
     desired = requests.apply(given).desired_state(wiring, state) or DesiredState.unchanged(state)
-    found, remarks = base.read(session, wiring, state)
-    if errors_in(remarks):
-        raise Refused(*(replace(each, forceable=False) for each in remarks))
+    found, base_findings = base.read(session, wiring, state)
+    if errors_in(base_findings):
+        raise Refused(*(replace(each, forceable=False) for each in base_findings))
     target, patches = target_for(wiring, state, found, desired.patches), list(desired.patches)
     for source in filter(None, (found.config, found.policy)):
         if mounts := mounts_for(references.read_leniently(source), partial(on_host, wiring)):
             patches.append(Patch(source.name, source.name, mounts=mounts))
     target = replace(target, base=replace(found, is_unwired=True))
-    return _rendered(write, target, patches, [*given.findings, *remarks])
+    return _render(write, target, patches, [*given.findings, *base_findings])
 
 
-def _format(
-    distros: Sequence[Distro], form: str, distro_name: str | None
+def _find_format(
+    distros: Sequence[Distro], format_name: str, distro_name: str | None
 ) -> tuple[Distro | None, formats.Format]:
-    form = form.lower()
-    owner = next((distro for distro in distros if form in distro.formats), None)
-    if owner is None and form not in COMMON_FORMATS:
-        raise refusal(
-            "bad-format", f"there is no format called {form}", remedy=choose_from(form, format_names(distros))
-        )
-    if owner and distro_name and owner is not (distro := distro_named(distros, distro_name)):
+    format_name = format_name.lower()
+    format_distro = next((distro for distro in distros if format_name in distro.formats), None)
+    if format_distro is None and format_name not in COMMON_FORMATS:
+        remedy = choose_from(format_name, format_names(distros))
+        raise refusal("bad-format", f"there is no format called {format_name}", remedy=remedy)
+    if format_distro and distro_name and format_distro is not (distro := distro_named(distros, distro_name)):
+        message = f"the {format_name} format is not for {distro_name}"
         remedy = f"Use one of: {', '.join((*COMMON_FORMATS, *distro.formats))}."
-        raise refusal(
-            "bad-format", f"the {form} format is not for {distro_name}", remedy=remedy, retry="no --distro"
-        )
-    return owner, (owner.formats if owner else COMMON_FORMATS)[form]
+        raise refusal("bad-format", message, remedy=remedy, retry="no --distro")
+    return format_distro, (format_distro.formats if format_distro else COMMON_FORMATS)[format_name]
 
 
-def _rendered(
+def _render(
     write: formats.Format, target: Target, patches: Sequence[Patch], notes: list[Finding]
 ) -> RenderResult:
     text, rendering = write(target, patches)
     image = rendering.needs.image.ref if rendering.needs.image else target.image
-    lacking = (
-        each for patch in patches for each in check_flags(patch.flags, target.version, image, patch.origin)
-    )
-    warnings = (replace(each.as_warning(), forceable=False) for each in lacking)
+    errors = (check_flags(patch.flags, target.version, image, patch.origin) for patch in patches)
+    warnings = (replace(each.as_warning(), forceable=False) for each in chain(*errors))
     return RenderResult(text, [*notes, *rendering.findings, *warnings])
 
 
@@ -109,21 +95,17 @@ def format_names(distros: Sequence[Distro]) -> list[str]:
     return [*COMMON_FORMATS, *(name for distro in distros for name in distro.formats)]
 
 
-def _stock(distros: Sequence[Distro], version: KubeVersion) -> Target:
-    return next(distro.target(version) for distro in distros if distro.target)
-
-
 def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     rendering = compose(target, target.base, patches)
     needs, files = rendering.needs, rendering.files
     flags = formats.flags_of(rendering)
-    also = [
+    extras = [
         *(f"the flag --{name}={value}" for name, value in flags.items() if name not in PATH_FLAGS),
         *(f"a mount for {path}" for path in (*needs.files, *needs.mounts)),
         *([f"the image {needs.image.ref}"] if needs.image else []),
         *(["dnsPolicy ClusterFirstWithHostNet"] if needs.cluster_dns else []),
     ]
-    notes = [f"besides this file, the scheduler needs {', '.join(also)}"] if also else []
+    notes = [f"besides this file, the scheduler needs {', '.join(extras)}"] if extras else []
     if len(files) > 1:
         notes.append(
             "the second document is the Policy, which must be saved as "

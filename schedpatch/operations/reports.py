@@ -18,20 +18,20 @@ MESSAGE_LENGTH = 500
 
 
 def failed_inputs(store: Store) -> list[Revision]:
-    """Newest first. The agent's failures stand until it takes up another input, and likewise `apply`'s."""
+    """Return the rolled-back revisions, newest first, whose command or input has not succeeded since."""
     failed: list[Revision] = []
-    moved_on: set[str] = set()
+    superseded: set[str] = set()
     for revision in store.newest_first():
-        marks = {revision.command, revision.input} if revision.input else set()
+        keys = {revision.command, revision.input} if revision.input else set()
         if revision.outcome == "kept":
-            moved_on |= marks
-        elif revision.outcome == "rolled-back" and marks and not marks & moved_on:
+            superseded |= keys
+        elif revision.outcome == "rolled-back" and keys and not keys & superseded:
             failed.append(revision)
     return failed
 
 
 def withdraw_failures(session: Session, request: Request) -> None:
-    """Giving a failed input up changes no file, but must be on record to end a halt."""
+    """Record that a failed input is no longer wanted, which ends the halt of its rollout."""
     store = session.store
     if not any(failed.command == request.command for failed in failed_inputs(store)):
         return
@@ -46,13 +46,13 @@ def withdraw_failures(session: Session, request: Request) -> None:
 
 
 def of(session: Session, node: Node, message: str = "", *, asked: str = "", drifted: bool = False) -> Report:
-    """The agent adds the input that it is `asked` for, and whether it found drift that it left."""
+    """Build this node's report. The agent passes the digest it is `asked` for, and any unrepaired drift."""
     store = Store(session.host, skip_damaged=True)
     state, failures = store.state(), failed_inputs(store)
     failed = next((each for each in failures if each.input == asked), failures[0] if failures else None)
     if failed and (failed.input == asked or not message):
         message = failed.failure
-    unproven, doubt = unverified_reason(session, store)
+    unverified_input, reason = unverified_reason(session, store)
     return Report(
         condition=_condition(session, store, drifted),
         patches=tuple(patch.name for patch in state.patches),
@@ -63,24 +63,24 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
         agent_input=unless_empty(state.agent_input),
         failed_input=failed.input if failed else "",
         halted=failed is not None and failed.command == "agent" and asked in ("", failed.input),
-        message=secrets.mask(message or doubt)[:MESSAGE_LENGTH],
-        unproven_input=unproven,
+        message=secrets.mask(message or reason)[:MESSAGE_LENGTH],
+        unproven_input=unverified_input,
     )
 
 
 def unverified_reason(session: Session, store: Store) -> tuple[str, str]:
-    """The input of the last change and what cannot be shown of it even now, or two empty strings.
+    """Return the last change's input and why it still cannot be verified, or two empty strings.
 
-    What no later look could show, such as a canary on a node that does not lead, keeps nobody waiting.
+    A proof that can never be had later, such as a canary on a node that does not lead, is no reason.
     """
     last = next((each for each in store.kept() if each.restart), None)
     if not (last and last.input and last.state.installed and session.supervises) or last.verified:
         return "", ""
     try:
-        doubt = health.doubt(session.detect(store.state()))
+        reason = health.doubt(session.detect(store.state()))
     except Refused as refused:
-        doubt = str(refused)
-    return (last.input, doubt) if doubt else ("", "")
+        reason = str(refused)
+    return (last.input, reason) if reason else ("", "")
 
 
 def _condition(session: Session, store: Store, drifted: bool) -> Condition:
@@ -99,19 +99,20 @@ def _condition(session: Session, store: Store, drifted: bool) -> Condition:
 
 
 def unless_empty(agent_input: str | None) -> str:
-    """To other nodes, an input without patches is the same as never having had one."""
+    """Return the input's digest, or "" if it has no patches: to other nodes that is the same as none."""
     return "" if agent_input in (None, NO_INPUT) else str(agent_input)
 
 
 def announce(session: Session, api: Api, node: Node, error: SchedpatchError | None) -> None:
+    """Publish this node's report and an Event with the outcome of a change, if the API server answers."""
     with contextlib.suppress(ApiError, Refused):
-        outcome = of(session, node, str(error or ""))
-        api.publish(session.name_of(node), outcome)
+        report = of(session, node, str(error or ""))
+        api.publish(session.name_of(node), report)
         if error:
             reason = "SchedulerStranded" if isinstance(error, Stranded) else "SchedulerChangeFailed"
-            message = outcome.message
-        elif outcome.condition == "unpatched":
+            message = report.message
+        elif report.condition == "unpatched":
             reason, message = "SchedulerUnpatched", "schedpatch's wiring was removed"
         else:
-            reason, message = "SchedulerPatched", f"patches: {', '.join(outcome.patches) or 'none'}"
+            reason, message = "SchedulerPatched", f"patches: {', '.join(report.patches) or 'none'}"
         api.emit(session.name_of(node), reason, message, warning=error is not None)

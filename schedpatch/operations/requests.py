@@ -7,22 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from schedpatch.cluster.rollout import RolloutGate
 from schedpatch.config.documents import closest
-from schedpatch.model import (
-    Adoption,
-    Finding,
-    Node,
-    Patch,
-    Refused,
-    Revision,
-    State,
-    advise,
-    command,
-    digest,
-    errors_in,
-    is_resource,
-    refusal,
-)
-from schedpatch.model.remedies import UNINSTALL
+from schedpatch.model import Adoption, Finding, Node, Patch, Refused, Revision, State, errors_in, refusal
+from schedpatch.model.patch import is_resource
+from schedpatch.model.plan import digest
+from schedpatch.model.remedies import UNINSTALL, advise, command
 from schedpatch.operations.change import rules
 from schedpatch.operations.change.rules import ChangeRules, Queueing
 from schedpatch.operations.patch_input import PatchInput, patches_named, with_settings
@@ -58,21 +46,21 @@ class Request:
     command: str
     rules: ChangeRules
     desired_state: Callable[[Wiring, State], DesiredState | None]
-    """None leaves the node as it is."""
+    """Returns None to leave the node as it is."""
     input: str = ""
     """Digest of the patches that are asked for, if any are."""
     notes: tuple[Finding, ...] = ()
-    """What came up in reading them."""
+    """The findings from reading the patches."""
     gate: RolloutGate = field(default_factory=RolloutGate)
 
 
 def digest_of(patches: Iterable[Patch]) -> str:
-    """The same on every node that is given the same patches."""
+    """Return a digest that is the same on every node with the same patches."""
 
     def content(patch: Patch) -> tuple[object, ...]:
-        later = (sorted(patch.settings.items()), patch.binary, sorted(patch.mounts.items()))
-        first = (patch.name, patch.text, sorted(patch.flags.items()), patch.image or "")
-        return (*first, *later) if any(later) else first  # As the first release has it, for what it knew.
+        added_fields = (sorted(patch.settings.items()), patch.binary, sorted(patch.mounts.items()))
+        fields = (patch.name, patch.text, sorted(patch.flags.items()), patch.image or "")
+        return (*fields, *added_fields) if any(added_fields) else fields  # Keeps 0.1.0's digests.
 
     return digest(json.dumps(sorted(map(content, patches), key=lambda each: str(each[0]))).encode())[:16]
 
@@ -83,47 +71,48 @@ def require_state(wiring: Wiring, state: State) -> None:
 
 
 def apply(given: PatchInput) -> Request:
-    """Add to what is recorded."""
+    """Return the request to add patches to the recorded ones."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState | None:
         recorded = {patch.name: patch for patch in state.patches}
         new = {
-            patch.name: _in_place_of(recorded.get(patch.name), patch, given, wiring.node)
+            patch.name: _replace_recorded(recorded.get(patch.name), patch, given, wiring.node)
             for patch in given.patches
         }
         if not new:
             require_state(wiring, state)
         kept = {name: patch for name, patch in recorded.items() if not (given.prune and patch.owner == "cli")}
         pruned = [name for name in recorded if name not in kept | new]
-        _require_targets(given, pruned, [*kept, *new], wiring, state)
-        merged = _in_order(_changed_by_hand((kept | new).values(), given))
-        # With no patches, an unpatched scheduler is taken over only to mend its own configuration.
+        _check_set_targets(given, pruned, [*kept, *new], wiring, state)
+        merged = by_name(_apply_settings((kept | new).values(), given))
+        # With no patches, an unpatched scheduler is taken over only to fix its own configuration.
         if not (merged or state.installed or errors_in(faults.in_files(wiring))):
             return None
         installed = bool(merged or not pruned or faults.in_base(wiring))
-        said = Finding("warning", "pruned", f"removes {', '.join(pruned)}, which it was not given", "--prune")
-        return replace(_by_hand(state, merged, installed=installed), findings=(said,) if pruned else ())
+        warning = Finding(
+            "warning", "pruned", f"removes {', '.join(pruned)}, which it was not given", "--prune"
+        )
+        return replace(
+            _manual_change(state, merged, installed=installed), findings=(warning,) if pruned else ()
+        )
 
     settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
     asked = [*given.patches, *settings]
-    return Request(
-        "apply", rules.APPLY, desired_state, digest_of(asked) if asked else "", tuple(given.findings)
-    )
+    input_digest = digest_of(asked) if asked else ""
+    return Request("apply", rules.APPLY, desired_state, input_digest, tuple(given.findings))
 
 
-def _require_targets(
+def _check_set_targets(
     given: PatchInput, pruned: Collection[str], known: Collection[str], wiring: Wiring, state: State
 ) -> None:
     for name in (each.patch for each in given.settings):
         if name in pruned:
             message = f"{name} is not among the patches given, so --prune would remove it"
             raise refusal("no-such-patch", message, where="--set", remedy="Give that patch too.")
-        _point_to_the_base(name, known, wiring, state, "--set")
+        _suggest_adopt(name, known, wiring, state, "--set")
 
 
-def _point_to_the_base(
-    name: str, known: Collection[str], wiring: Wiring, state: State, where: str = ""
-) -> None:
+def _suggest_adopt(name: str, known: Collection[str], wiring: Wiring, state: State, where: str = "") -> None:
     has_base = not state.adoption and not wiring.node.base_flags.keys().isdisjoint(PATH_FLAGS)
     if has_base and not closest(name, known):
         message = f"there is no patch called {name}, and the node's own config is not made of patches"
@@ -131,43 +120,38 @@ def _point_to_the_base(
         raise refusal("no-such-patch", message, where=where, remedy=remedy)
 
 
-def _in_place_of(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
+def _replace_recorded(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
     if earlier and _is_same_file(earlier, patch):
         return replace(earlier, owner=patch.owner, settings=patch.settings)
-    if (
-        earlier
-        and patch.name in given.named_after_file
-        and _source_of(earlier) != _source_of(patch)
-        and not given.prune
-    ):
+    may_clash = patch.name in given.named_after_file and not given.prune
+    if earlier and may_clash and _source_of(earlier) != _source_of(patch):
         message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
         named = f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}"
         remedy = f"Give this one another name, as in -f {shlex.quote(f'other-{named}')}, or replace that one."
         raise refusal("name-taken", message, where=patch.origin, remedy=remedy, retry=f"--file={named}")
-    return _dated(patch, node)
+    return _with_image_minor(patch, node)
 
 
-def _changed_by_hand(patches: Iterable[Patch], given: PatchInput) -> Iterator[Patch]:
-    """With the settings for recorded patches. One of the agent's becomes the command line's."""
+def _apply_settings(patches: Iterable[Patch], given: PatchInput) -> Iterator[Patch]:
+    """Apply --set to recorded patches. A changed patch of the agent's then belongs to the command line."""
     before = list(patches)
     for old, new in zip(before, with_settings(before, given.settings), strict=True):
         if old != new and is_resource(old.name):
+            message = f"{old.name} belongs to a SchedulerPatch"
             remedy = f"Change the resource: kubectl edit {old.name}"
-            raise refusal(
-                "not-allowed", f"{old.name} belongs to a SchedulerPatch", where="--set", remedy=remedy
-            )
+            raise refusal("not-allowed", message, where="--set", remedy=remedy)
         yield old if old == new else replace(new, owner="cli")
 
 
 def uninstall(names: Sequence[str]) -> Request:
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         if not names:  # Only this goes back to a base that was adopted, or that would not start.
-            return _by_hand(replace(state, adoption=None), (), installed=False)
+            return _manual_change(replace(state, adoption=None), (), installed=False)
         for name in names:
-            _point_to_the_base(name, [patch.name for patch in state.patches], wiring, state)
-        chosen = patches_named(state.patches, names)
-        kept = tuple(patch for patch in state.patches if patch not in chosen)
-        return _by_hand(state, kept, installed=bool(kept or faults.in_base(wiring)))
+            _suggest_adopt(name, [patch.name for patch in state.patches], wiring, state)
+        selected = patches_named(state.patches, names)
+        kept = tuple(patch for patch in state.patches if patch not in selected)
+        return _manual_change(state, kept, installed=bool(kept or faults.in_base(wiring)))
 
     return Request("uninstall", rules.UNDO if names else rules.UNINSTALL, desired_state)
 
@@ -175,11 +159,10 @@ def uninstall(names: Sequence[str]) -> Request:
 def restart() -> Request:
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         if not wiring.host.live:
-            raise refusal(
-                "offline", "an offline run restarts nothing", remedy="Run it on the node, without --offline."
-            )
+            remedy = "Run it on the node, without --offline."
+            raise refusal("offline", "an offline run restarts nothing", remedy=remedy)
         require_state(wiring, state)
-        # These files are not schedpatch's, so no rollback could mend them.
+        # These files are not schedpatch's, so no rollback could fix them.
         if not state.installed and (broken := errors_in(faults.in_files(wiring))):
             raise Refused(*broken)
         return DesiredState.unchanged(state)
@@ -188,50 +171,52 @@ def restart() -> Request:
 
 
 def rollback(find_revision: Callable[[], Revision | None]) -> Request:
-    """No revision means the node as it was before the first."""
+    """Return the request to restore a revision's patches. No revision means no patches."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
-        then = revision.state if (revision := find_revision()) else State()
-        return _by_hand(replace(state, adoption=then.adoption), then.patches, installed=then.installed)
+        target = revision.state if (revision := find_revision()) else State()
+        return _manual_change(
+            replace(state, adoption=target.adoption), target.patches, installed=target.installed
+        )
 
     return Request("rollback", rules.UNDO, desired_state)
 
 
 def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
-    """Make the agent's own patches exactly these. A name that the command line owns stays as it is.
+    """Return the request to make the agent's patches exactly these.
 
-    Those of SchedulerPatches stay too, unless the agent is `retiring`.
+    Patches from the command line stay. So do those from SchedulerPatches, unless the agent is `retiring`.
     """
-    wanted = digest_of(patches)
+    input_digest = digest_of(patches)
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         agents = (patch for patch in state.patches if patch.owner == "agent")
         earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
-        theirs = {patch.name: patch for patch in state.patches if patch.name not in earlier}
-        dated = (_dated(patch, wiring.node, earlier.get(patch.name)) for patch in patches)
-        ours = {patch.name: replace(patch, owner="agent") for patch in dated}
-        merged = _in_order((ours | theirs).values())
+        others = {patch.name: patch for patch in state.patches if patch.name not in earlier}
+        pinned = (_with_image_minor(patch, wiring.node, earlier.get(patch.name)) for patch in patches)
+        ours = {patch.name: replace(patch, owner="agent") for patch in pinned}
+        merged = by_name((ours | others).values())
         installed = bool(merged or state.adoption or (state.installed and not earlier))
-        held = (ours.keys() & theirs.keys()) | set(filter(is_resource, () if retiring else state.held))
-        return DesiredState(merged, installed, wanted, tuple(sorted(held)), state.adoption)
+        held = (ours.keys() & others.keys()) | set(filter(is_resource, () if retiring else state.held))
+        return DesiredState(merged, installed, input_digest, tuple(sorted(held)), state.adoption)
 
-    chosen = replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
-    return Request("agent", chosen, desired_state, wanted)
+    kind = replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
+    return Request("agent", kind, desired_state, input_digest)
 
 
 def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: bool = False) -> Request:
-    """Make the patches that came from SchedulerPatches exactly these."""
+    """Return the request to make the patches from SchedulerPatches exactly these."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         others = [patch for patch in state.patches if not is_resource(patch.name)]
-        merged = _in_order((*others, *patches))
+        merged = by_name((*others, *patches))
         installed = bool(merged or state.adoption or (state.installed and not state.patches))
         still_held = sorted({*held, *(name for name in state.held if not is_resource(name))})
         return DesiredState(merged, installed, state.agent_input, tuple(still_held), state.adoption)
 
     # They come from the API server, so a node that cannot reach it has no reason to go alone.
-    chosen = replace(rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(needs_cluster=True))
-    return Request("resources", chosen, desired_state, f"resources-{digest_of(patches)}")
+    kind = replace(rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(needs_cluster=True))
+    return Request("resources", kind, desired_state, f"resources-{digest_of(patches)}")
 
 
 def repair() -> Request:
@@ -239,21 +224,22 @@ def repair() -> Request:
 
 
 def _is_same_file(one: Patch, other: Patch) -> bool:
-    """In another checkout, whose line ends may differ too."""
+    """Return whether both are one file in two checkouts, whose line endings may differ."""
     are_files = one.origin.startswith("/") and other.origin.startswith("/")
     return are_files and one.origin != other.origin and one.text.splitlines() == other.text.splitlines()
 
 
 def _source_of(patch: Patch) -> str:
-    """What tells one unnamed file from another. Standard input has only its content."""
+    """Return what identifies an unnamed patch: its path, or its text if it came from standard input."""
     return patch.origin if patch.origin.startswith("/") else patch.text
 
 
-def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> DesiredState:
+def _manual_change(state: State, patches: tuple[Patch, ...], *, installed: bool) -> DesiredState:
+    """Return the state after a command-line change, with the agent's patches that it affects held."""
     before, after = (
         {each.name: each for each in some if each.owner == "agent"} for some in (state.patches, patches)
     )
-    # The agent would put a resource that has gone back to an earlier form right at once.
+    # Hold a rolled-back SchedulerPatch too, or the agent would apply its current spec again at once.
     changed = {name for name in after if is_resource(name) and before.get(name, after[name]) != after[name]}
     untouched = {name for name in state.held if name in after and before.get(name) == after[name]}
     held = ({*state.held, *before} - after.keys()) | changed | untouched
@@ -261,12 +247,12 @@ def _by_hand(state: State, patches: tuple[Patch, ...], *, installed: bool) -> De
     return DesiredState(patches, installed, state.agent_input, tuple(sorted(held)), state.adoption)
 
 
-def _dated(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:
-    """An image is for the Kubernetes minor that it was first given on."""
+def _with_image_minor(patch: Patch, node: Node, earlier: Patch | None = None) -> Patch:
+    """Record the Kubernetes minor version for which the patch's image was first given."""
     if earlier and earlier.image and earlier.image == patch.image:
         return replace(patch, image_minor=earlier.image_minor)
     return replace(patch, image_minor=node.known_version().minor) if patch.image else patch
 
 
-def _in_order(patches: Iterable[Patch]) -> tuple[Patch, ...]:
+def by_name(patches: Iterable[Patch]) -> tuple[Patch, ...]:
     return tuple(sorted(patches, key=lambda patch: patch.name))

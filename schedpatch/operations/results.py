@@ -8,7 +8,7 @@ from schedpatch.cluster.members import Member
 from schedpatch.cluster.resources import Resource
 from schedpatch.config.documents import decode_leniently
 from schedpatch.host import secrets
-from schedpatch.model import Edit, Finding, Node, Owner, errors_in
+from schedpatch.model import Edit, Finding, Owner, errors_in
 from schedpatch.operations.change.run import Change
 from schedpatch.operations.diagnose.control_plane import ControlPlane
 from schedpatch.operations.diagnose.status import Status
@@ -22,11 +22,11 @@ class FileChange:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _ChangeFields:
     distro: str
     kube_version: str | None
     patches: list[str]
-    """The names of those that the node has afterwards."""
+    """The names of the patches that the node has afterwards."""
     restarts: str | None
     """What the change restarts, in words."""
     edits: list[FileChange]
@@ -34,7 +34,7 @@ class _Outcome:
     changed: bool
     verified: bool
     proofs: list[str]
-    """Those that succeeded, of rehearsal, standby, health, access, configz, canary and stability."""
+    """The proofs that succeeded: rehearsal, standby, health, access, configz, canary and stability."""
     installed: bool
     """Whether the scheduler runs schedpatch's config afterwards. With no patches, that is the base."""
     adopted: bool
@@ -43,14 +43,14 @@ class _Outcome:
 
 
 @dataclass(frozen=True)
-class PlanResult(_Outcome):
+class PlanResult(_ChangeFields):
     """What `apply` would do."""
 
     would_change: bool
 
 
 @dataclass(frozen=True)
-class ChangeResult(_Outcome):
+class ChangeResult(_ChangeFields):
     """What `apply`, `rollback` or `uninstall` did, and how far that was proven."""
 
     unverified: list[str]
@@ -90,7 +90,7 @@ class ResourceReport:
 
 @dataclass(frozen=True)
 class StatusResult:
-    """None means not known, or that the question does not arise."""
+    """The state of a node or a control plane. A field is None if it is unknown or does not apply."""
 
     ok: bool
     findings: list[Finding]
@@ -113,17 +113,13 @@ class StatusResult:
 
 
 def of_plan(change: Change) -> PlanResult:
-    return PlanResult(
-        **_outcome(change, tells_persistence=change.needed),
-        changed=False,
-        verified=False,
-        would_change=change.needed,
-    )
+    fields = _change_fields(change, with_persistence=change.needed)
+    return PlanResult(**fields, changed=False, verified=False, would_change=change.needed)
 
 
 def of_change(change: Change) -> ChangeResult:
     return ChangeResult(
-        **_outcome(change, tells_persistence=change.needed and not change.state.installed),
+        **_change_fields(change, with_persistence=change.needed and not change.state.installed),
         changed=change.needed or any(each.code == "recovered" for each in change.findings),
         verified=change.verified,
         unverified=change.gaps,
@@ -132,64 +128,63 @@ def of_change(change: Change) -> ChangeResult:
     )
 
 
-def of_status(now: Status | ControlPlane) -> StatusResult:
+def of_status(status: Status | ControlPlane) -> StatusResult:
     result = StatusResult(
-        not errors_in(now.findings), now.findings, leader=now.leader, in_effect=now.in_effect
+        not errors_in(status.findings), status.findings, leader=status.leader, in_effect=status.in_effect
     )
-    if cluster := now.cluster if isinstance(now, Status) else now:
-        nodes, resources = list(map(_report, cluster.members)), list(map(_resource, cluster.resources))
+    if cluster := status.cluster if isinstance(status, Status) else status:
+        nodes, resources = (
+            list(map(_node_report, cluster.members)),
+            list(map(_resource_report, cluster.resources)),
+        )
         result = replace(result, nodes=nodes, resources=resources)
-    if not isinstance(now, Status):
+    if not isinstance(status, Status):
         return result
     return replace(
         result,
-        distro=now.wiring.node.distro,
-        kube_version=version_of(now.wiring.node),
-        revision=now.revision.number if now.revision else None,
-        revision_time=now.revision.time if now.revision else None,
-        installed=now.state.installed,
-        adopted=now.state.adoption is not None,
-        patches=[RecordedPatch(each.name, each.owner, each.origin) for each in now.state.patches],
-        held=list(now.state.held),
-        in_sync=now.in_sync,
-        healthy=now.healthy,
-        pid=now.pid,
-        loaded=now.loaded,
+        distro=status.wiring.node.distro,
+        kube_version=status.wiring.node.version_text,
+        revision=status.revision.number if status.revision else None,
+        revision_time=status.revision.time if status.revision else None,
+        installed=status.state.installed,
+        adopted=status.state.adoption is not None,
+        patches=[RecordedPatch(each.name, each.owner, each.origin) for each in status.state.patches],
+        held=list(status.state.held),
+        in_sync=status.in_sync,
+        healthy=status.healthy,
+        pid=status.pid,
+        loaded=status.loaded,
     )
-
-
-def version_of(node: Node) -> str | None:
-    return str(node.version) if node.version else None
 
 
 def diff_of(edit: Edit) -> str:
     old, new = (edit.path if content is not None else "/dev/null" for content in (edit.before, edit.after))
-    lines = difflib.unified_diff(_lines(edit.before), _lines(edit.after), old, new, lineterm="")
+    lines = difflib.unified_diff(_masked_lines(edit.before), _masked_lines(edit.after), old, new, lineterm="")
     return "\n".join(lines) or f"--- {edit.path}\n+++ {edit.path}\n(only masked values or line ends change)"
 
 
-def _lines(content: bytes | None) -> list[str]:
+def _masked_lines(content: bytes | None) -> list[str]:
     # Masked whole, since a secret's name may be on a line that the diff leaves out.
     return secrets.mask(decode_leniently(content or b"")).splitlines()
 
 
-def _outcome(change: Change, *, tells_persistence: bool) -> dict[str, Any]:
+def _change_fields(change: Change, *, with_persistence: bool) -> dict[str, Any]:
     goal = change.plan.goal
     return {
         "distro": change.node.distro,
-        "kube_version": version_of(change.node),
+        "kube_version": change.node.version_text,
         "patches": [patch.name for patch in goal.patches],
         "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
         "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
         "proofs": change.proofs,
         "installed": goal.installed,
         "adopted": goal.adoption is not None,
-        "persistence": change.node.persistence_note if tells_persistence and goal.installed else None,
+        "persistence": change.node.persistence_note if with_persistence and goal.installed else None,
         "findings": list(dict.fromkeys(change.findings)),
     }
 
 
-def _report(member: Member) -> NodeReport:
+def _node_report(member: Member) -> NodeReport:
     name, leader, ready, report = member.name, member.leader, member.ready, member.report
     if report is None:
         return NodeReport(name, leader, ready, "unreported", [], "", "")
@@ -197,10 +192,10 @@ def _report(member: Member) -> NodeReport:
     return NodeReport(name, leader, ready, state, list(report.patches), report.config_digest, report.message)
 
 
-def _resource(resource: Resource) -> ResourceReport:
+def _resource_report(resource: Resource) -> ResourceReport:
     accepted, ready, degraded = map(resource.condition, ("Accepted", "Ready", "Degraded"))
-    truth = {"True": True, "False": False}.get
-    message = degraded.message or ready.message
+    as_bool = {"True": True, "False": False}
+    is_accepted, is_ready, is_degraded = (as_bool.get(each.status) for each in (accepted, ready, degraded))
     return ResourceReport(
-        resource.name, truth(accepted.status), truth(ready.status), truth(degraded.status), message
+        resource.name, is_accepted, is_ready, is_degraded, degraded.message or ready.message
     )

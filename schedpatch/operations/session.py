@@ -40,7 +40,7 @@ class Session:
     canary: bool = True
     standby: bool = True
     lenient: bool = False
-    """For going back, which a broken file that is not schedpatch's must not prevent."""
+    """Whether to tolerate broken files that are not schedpatch's, which must not prevent an undo."""
     began: float = field(default_factory=time.time)
 
     @property
@@ -57,9 +57,9 @@ class Session:
         return Store(self.host)
 
     def detect(self, state: State) -> Wiring:
-        """The node's wiring as its files stand now."""
+        """Detect the node from its current files, and return its wiring."""
         with trace.timed("detect") as outcome:
-            detection = self._detection(state.distro)
+            detection = self._choose_distro(state.distro)
             outcome["distro"] = detection.distro
         if isinstance(detection.wire, Finding):
             raise Refused(detection.wire)
@@ -70,7 +70,7 @@ class Session:
         return detection.wire(hints)
 
     def api(self, node: Node) -> closing[Api]:
-        """Raises `ApiError`, as its calls do."""
+        """Connect to the API server as the node's admin. Raises `ApiError` if that is not possible."""
         if not self.supervises:
             raise ApiError("an offline run does not ask the API server")
         if not self.uses_cluster:
@@ -80,7 +80,7 @@ class Session:
     def name_of(self, node: Node) -> str:
         return self.node_name or node.name
 
-    def _detection(self, recorded: str | None) -> Detection:
+    def _choose_distro(self, recorded: str | None) -> Detection:
         distros = [distro_named(self.distros, self.distro)] if self.distro else self.distros
         detections: list[Detection] = []
         failures = {}
@@ -110,14 +110,10 @@ class Session:
             )
             raise refusal("no-distro", message, remedy=remedy)
         if len(detections) > 1 and not detections[0].weak_evidence:
-            signs = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
-            message = f"this node has signs of {signs}"
-            raise refusal(
-                "ambiguous",
-                message,
-                remedy=f"Say which one with --distro, such as {detections[0].distro}.",
-                retry=f"--distro={detections[0].distro}",
-            )
+            evidence = " and ".join(f"{each.distro} ({each.evidence[0]})" for each in detections)
+            message, example = f"this node has signs of {evidence}", detections[0].distro
+            remedy = f"Say which one with --distro, such as {example}."
+            raise refusal("ambiguous", message, remedy=remedy, retry=f"--distro={example}")
         return detections[-1]
 
 

@@ -39,7 +39,7 @@ class ShowResult:
     findings: list[Finding]
 
 
-def in_force(session: Session) -> ShowResult:
+def show_config(session: Session) -> ShowResult:
     state = session.store.state()
     wiring = session.detect(state)
     requests.require_state(wiring, state)
@@ -47,80 +47,74 @@ def in_force(session: Session) -> ShowResult:
     assert plan.rendering
     texts, settings = [], []
     for name in reversed(plan.rendering.files):
-        text, found = _marked(plan.rendering, name)
+        text, found = _annotate(plan.rendering, name)
         texts.append(f"# {wiring.node.config_dir}/{name}\n{text}" if state.installed else text)
         settings += found
-    launch = [each for patch in state.patches for each in _launch(patch)]
+    launch = [each for patch in state.patches for each in _launch_settings(patch)]
     comments = "".join(f"# {each.path} {each.value}, from patch {each.origin}\n" for each in launch)
-    findings = [
-        Finding("note", "unpatched", "this node is not patched; this is what its flags and base come to")
-    ]
-    if state.installed:
-        findings = [replace(each.as_warning(), forceable=False) for each in drift(plan)]
+    findings = [replace(each.as_warning(), forceable=False) for each in drift(plan) if state.installed]
+    if not state.installed:
+        message = "this node is not patched; this is what its flags and base come to"
+        findings.append(Finding("note", "unpatched", message))
     return ShowResult("---\n".join(texts) + comments, settings + launch, findings)
 
 
-def one_patch(session: Session, name: str) -> ShowResult:
+def show_patch(session: Session, name: str) -> ShowResult:
     [patch] = patches_named(session.store.state().patches, [name])
-    return ShowResult(
-        text_of(patch), _launch(patch), [Finding("note", "origin", f"{patch.name} is from {patch.origin}")]
-    )
+    note = Finding("note", "origin", f"{patch.name} is from {patch.origin}")
+    return ShowResult(text_of(patch), _launch_settings(patch), [note])
 
 
 def text_of(patch: Patch) -> str:
-    """Its own text, and as comments, the options that go with it."""
+    """Return the patch's text, followed by its options as comments."""
     options = [f"--set {patch.name}.{field}={value}" for field, value in patch.settings.items()]
-    options += (f"{each.path} {each.value}" for each in _launch(patch))
+    options += (f"{each.path} {each.value}" for each in _launch_settings(patch))
     lines = (line for option in options for line in option.splitlines())
     return (patch.text.removesuffix("\n") + "\n").lstrip("\n") + "".join(f"# {line}\n" for line in lines)
 
 
-def _launch(patch: Patch) -> list[Setting]:
+def _launch_settings(patch: Patch) -> list[Setting]:
     values = [
         *(("--scheduler-arg", f"{name}={value}") for name, value in patch.flags.items()),
-        *(
-            (option, value)
-            for option, value in (("--image", patch.image), ("--binary", patch.binary))
-            if value
-        ),
+        ("--image", patch.image),
+        ("--binary", patch.binary),
         *(("--mount", f"{source}:{path}") for path, source in patch.mounts.items()),
     ]
-    return [Setting(None, option, value, "patch", patch.name) for option, value in values]
+    return [Setting(None, option, value, "patch", patch.name) for option, value in values if value]
 
 
-def _marked(rendering: Rendering, name: str) -> tuple[str, list[Setting]]:
-    """As YAML, with a comment on each line that holds a value."""
+def _annotate(rendering: Rendering, name: str) -> tuple[str, list[Setting]]:
+    """Return a file as YAML with each value's source in a comment, and the same as a list of settings."""
     plain = documents.load(Source(name, rendering.files[name]))
     text = documents.dump(secrets.mask_all(plain))
     lines, settings = text.splitlines(), []
-    marks: dict[int, str] = {}
+    comments: dict[int, str] = {}
     for written, value, place in _leaves(next(parse(Source(name, text))).value, rendering.trees[name]):
-        source, origin = _source(written, place)
+        source, origin = _origin_of(written, place)
         settings.append(Setting(name, written.path, documents.plain(value), source, origin))
         by_option = f", {place.source}" if place.source.startswith("--set ") else ""
-        marks[written.line] = f"{source} {origin}{by_option}".strip()
-    column = max((len(lines[number - 1]) for number in marks if len(lines[number - 1]) <= 64), default=0)
-    for number, mark in marks.items():
-        lines[number - 1] = f"{lines[number - 1]:{column}}  # {mark}"
+        comments[written.line] = f"{source} {origin}{by_option}".strip()
+    column = max((len(lines[number - 1]) for number in comments if len(lines[number - 1]) <= 64), default=0)
+    for number, comment in comments.items():
+        lines[number - 1] = f"{lines[number - 1]:{column}}  # {comment}"
     return "".join(f"{line}\n" for line in lines), settings
 
 
 def _leaves(written: Map, tree: Map) -> Iterator[tuple[Place, Any, Place]]:
-    """Each value, with where it is in the text and where it came from."""
+    """Yield each value's position in the text, the value, and the place that it came from."""
     for key, value in written.items():
-        own = key.replace("Https", "HTTPS") if key not in tree else key
-        if value and isinstance(value, Map) and isinstance(tree[own], Map):
-            yield from _leaves(value, tree[own])
-        elif (
-            value and isinstance(value, list) and all(isinstance(each, Map) for each in (*value, *tree[own]))
-        ):
-            for item, source in zip(value, tree[own], strict=True):
+        tree_key = key if key in tree else key.replace("Https", "HTTPS")
+        original = tree.get(tree_key)
+        if value and isinstance(value, Map) and isinstance(original, Map):
+            yield from _leaves(value, original)
+        elif value and isinstance(value, list) and all(isinstance(x, Map) for x in (*value, *tree[tree_key])):
+            for item, source in zip(value, tree[tree_key], strict=True):
                 yield from _leaves(item, source)
         else:
-            yield written.at(key), value, tree.at(own)
+            yield written.at(key), value, tree.at(tree_key)
 
 
-def _source(written: Place, place: Place) -> tuple[Kind, str]:
+def _origin_of(written: Place, place: Place) -> tuple[Kind, str]:
     if written.path in (*TYPE_META, "algorithmSource.policy.file.path"):
         return "schedpatch", ""
     if place.patch:

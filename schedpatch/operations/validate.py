@@ -1,7 +1,8 @@
-"""Judging a file of the user's own, with no node at hand."""
+"""`validate`: check a config file without a node."""
 
 import os
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,25 +24,27 @@ class ValidationResult:
     findings: list[Finding]
 
 
-def validate(file: str, version: KubeVersion, image: str | None) -> ValidationResult:
+def validate_file(file: str, version: KubeVersion, image: str | None) -> ValidationResult:
     source = read_source(file)
     if is_patch(source):
         message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
-        findings = [Finding("note", "as-patch", message, source.name), *_as_patch(source, version, image)]
+        findings = [Finding("note", "as-patch", message, source.name), *_check_patch(source, version, image)]
     else:
-        findings = _as_it_stands(source, Path(file).parent, version, image)
+        findings = _check_whole_config(source, Path(file).parent, version, image)
     return ValidationResult(not errors_in(findings), str(version), findings)
 
 
-def _as_it_stands(source: Source, folder: Path, version: KubeVersion, image: str | None) -> list[Finding]:
+def _check_whole_config(
+    source: Source, folder: Path, version: KubeVersion, image: str | None
+) -> list[Finding]:
     kubeconfig = references.kubeconfig_in(source)
-    is_elsewhere = kubeconfig is not None and not os.path.isdir(folder / posixpath.dirname(kubeconfig))  # noqa: PTH112
+    is_remote = kubeconfig is not None and not os.path.isdir(folder / posixpath.dirname(kubeconfig))  # noqa: PTH112
 
     def read_named(path: str) -> Source | None:
         try:
             return read_source(str(folder / path))
         except Refused:
-            if not (is_elsewhere and path.startswith("/")):
+            if not (is_remote and path.startswith("/")):
                 return None
         message = "was not checked: the config is for a node, and this machine is not that node"
         raise Refused(Finding("warning", "not-checked", message, path, "See that it is there on the node."))
@@ -49,10 +52,8 @@ def _as_it_stands(source: Source, folder: Path, version: KubeVersion, image: str
     return rules.validate(source, version, image=image, read=read_named)
 
 
-def _as_patch(source: Source, version: KubeVersion, image: str | None) -> list[Finding]:
+def _check_patch(source: Source, version: KubeVersion, image: str | None) -> Sequence[Finding]:
     try:
-        return list(
-            compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)]).findings
-        )
+        return compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)]).findings
     except Refused as refused:
-        return list(refused.findings)
+        return refused.findings

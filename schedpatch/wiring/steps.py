@@ -36,7 +36,7 @@ Step = Write | Action
 
 def in_order(edits: Sequence[Edit]) -> list[Edit]:
     """Order edits so that a config is written before what names it. Removals of a config are left out."""
-    return sorted((edit for edit in edits if not edit.retires_config), key=lambda edit: not edit.is_config)
+    return sorted((edit for edit in edits if not edit.deletes_config), key=lambda edit: not edit.is_config)
 
 
 def writes(edits: Sequence[Edit]) -> list[Step]:

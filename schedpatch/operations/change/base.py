@@ -1,24 +1,13 @@
-"""Reading the base: what configured the scheduler before schedpatch. It is read afresh for every plan."""
+"""Reading the base: the scheduler's config before schedpatch. It is read again for every plan."""
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import load, references
-from schedpatch.model import (
-    Adoption,
-    Base,
-    BaseFiles,
-    Finding,
-    Refused,
-    Source,
-    State,
-    Target,
-    advise,
-    command,
-    digest,
-)
-from schedpatch.model.remedies import APPLY
+from schedpatch.model import Adoption, Base, BaseFiles, Finding, Refused, Source, State, Target, digest
+from schedpatch.model.remedies import APPLY, advise, command
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
@@ -28,31 +17,31 @@ _UNWIRED = "was wired in by hand, and an upgrade or an installer has taken it ou
 
 
 def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Finding]]:
-    """What there is of it, and a finding for each part that is missing or that an upgrade has unwired."""
+    """Return the base, and a finding for each part that is missing or that an upgrade has unwired."""
     if state.adoption:
-        return state.adoption.as_base(), _changes_since(state.adoption, wiring)
-    found, missing = _as_wired(session, wiring)
+        return state.adoption.as_base(), _warn_if_changed(state.adoption, wiring)
+    found, missing = _read_from_flags(session, wiring)
     earlier = unwired(wiring, state)
     if earlier is None:
-        # Taken from a server's settings while schedpatch's stayed: that may be meant, so it is only said.
-        is_gone = found == Base() and not missing and state.base and (state.base.config or state.base.policy)
-        return found, [lost(state.base)] if state.base and is_gone else missing
-    config, policy = (wiring.host.source(path) if path else None for path in (earlier.config, earlier.policy))
-    if found != Base() or missing or not (config or policy):
-        return found, [*missing, lost(earlier)]
+        # If only the base was removed from a server's settings, that may be deliberate, so just warn.
+        is_gone = found == Base() and not missing and state.base and state.base.main_path
+        return found, [lost_warning(state.base)] if state.base and is_gone else missing
+    on_disk = _read_files(wiring, earlier)
+    if found != Base() or missing or on_disk == Base():
+        return found, [*missing, lost_warning(earlier)]
     message = f"{_UNWIRED} the config that schedpatch writes includes its settings"
     remedy = advise("To drop them, move the file away and run `{}`.", APPLY)
-    kept = Finding("warning", "base-kept", message, earlier.config or earlier.policy or "", remedy)
-    return Base(config, policy, is_unwired=True), [kept]
+    kept = Finding("warning", "base-kept", message, earlier.main_path, remedy)
+    return replace(on_disk, is_unwired=True), [kept]
 
 
 def digest_of(base: Base) -> str:
-    """Of what its files say, without their comments. A ConfigMap cannot be read at every look."""
+    """Return a digest of the base's files. A ConfigMap is left out, as it cannot always be read."""
     files = (each for each in (base.config, base.policy) if each and each.name.startswith("/"))
-    return digest("".join(map(_content, files)).encode(errors="replace"))
+    return digest("".join(map(_without_comments, files)).encode(errors="replace"))
 
 
-def _content(source: Source) -> str:
+def _without_comments(source: Source) -> str:
     try:
         return repr(load(source))
     except Refused:
@@ -60,24 +49,21 @@ def _content(source: Source) -> str:
 
 
 def has_changed(adoption: Adoption, found: Base) -> bool:
-    """Not if it has gone, as it does in an upgrade."""
+    """Return whether the base differs from the adopted one. One that an upgrade removed does not count."""
     return bool(found.config or found.policy) and digest_of(found) != adoption.digest
 
 
-def _changes_since(adoption: Adoption, wiring: Wiring) -> list[Finding]:
-    paths = (adoption.files.config, adoption.files.policy)
+def _warn_if_changed(adoption: Adoption, wiring: Wiring) -> list[Finding]:
     with contextlib.suppress(Refused):
-        config, policy = (wiring.host.source(path) if path else None for path in paths)
-        found = Base(config, policy)
-        if has_changed(adoption, found):
+        if has_changed(adoption, _read_files(wiring, adoption.files)):
             message = "has changed since it was adopted, and is no longer read"
             remedy = advise("To put it in place of the adopted patches, run `{}`.", command("adopt"))
-            return [Finding("warning", "base-changed", message, paths[0] or paths[1] or "", remedy)]
+            return [Finding("warning", "base-changed", message, adoption.files.main_path, remedy)]
     return []
 
 
 def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
-    """The recorded base, if it left the wiring together with schedpatch, as it does in an upgrade."""
+    """Return the recorded base if it was removed along with schedpatch's wiring, as in an upgrade."""
     node, earlier = wiring.node, state.base
     if earlier is None:
         displaced = (state.displaced.flags.get(name) for name in PATH_FLAGS)
@@ -89,12 +75,12 @@ def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
         if (path := node.base_flags.get(name))
         for each in (path, on_host(wiring, path))
     }
-    main = earlier.config or earlier.policy
+    main = earlier.main_path
     return earlier if main and main not in named and (earlier.is_unwired or not node.wired) else None
 
 
-def lost(files: BaseFiles) -> Finding:
-    path = files.config or files.policy or ""
+def lost_warning(files: BaseFiles) -> Finding:
+    path = files.main_path
     remedy = advise("To have them again: {}", command("apply", "-f", path))
     return Finding("warning", "base-lost", f"{_UNWIRED} its settings are no longer in force", path, remedy)
 
@@ -108,20 +94,27 @@ def files_of(base: Base) -> BaseFiles:
     return BaseFiles(config, policy, base.is_unwired)
 
 
-def _as_wired(session: Session, wiring: Wiring) -> tuple[Base, list[Finding]]:
+def _read_files(wiring: Wiring, files: BaseFiles) -> Base:
+    config, policy = (wiring.host.source(path) if path else None for path in (files.config, files.policy))
+    return Base(config, policy)
+
+
+def _read_from_flags(session: Session, wiring: Wiring) -> tuple[Base, list[Finding]]:
     node = wiring.node
-    config = _file(wiring, node.base_flags.get("config"))
-    location = references.policy_location(node.known_version(), node.base_flags, _source(config))
+    config = _read_file(wiring, node.base_flags.get("config"))
+    location = references.policy_location(node.known_version(), node.base_flags, _if_read(config))
     if location and location.configmap:
-        policy: Source | Finding | None = _configmap(session, wiring, location.namespace, location.configmap)
+        policy: Source | Finding | None = _read_configmap(
+            session, wiring, location.namespace, location.configmap
+        )
     else:
-        policy = _file(wiring, location.path if location else None)
+        policy = _read_file(wiring, location.path if location else None)
     missing = [part for part in (config, policy) if isinstance(part, Finding)]
-    return Base(_source(config), _source(policy)), missing
+    return Base(_if_read(config), _if_read(policy)), missing
 
 
 def paths(wiring: Wiring) -> Iterator[str]:
-    """Its files on the node. The config's comes first, before reading it can fail."""
+    """Yield the paths of the base's files. The config's comes first, even if reading it then fails."""
     node, config = wiring.node, None
     if path := node.base_flags.get("config"):
         yield on_host(wiring, path)
@@ -140,14 +133,14 @@ def target(wiring: Wiring, base: Base) -> Target:
     return Target(node.known_version(), node.config_dir, kubeconfig, flags, node.base_image)
 
 
-def _file(wiring: Wiring, path: str | None) -> Source | Finding | None:
+def _read_file(wiring: Wiring, path: str | None) -> Source | Finding | None:
     if not path or path in wiring.node.config_files:
         return None
     path, problem = on_host(wiring, path), "is the scheduler's base configuration, and is not a file"
     return wiring.host.source(path) or _missing(problem, path, "Put it back.")
 
 
-def _configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> Source | Finding:
+def _read_configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> Source | Finding:
     where = f"ConfigMap {namespace}/{name}"
     try:
         with session.api(wiring.node) as api:
@@ -162,7 +155,7 @@ def _configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> S
     return _missing(f"holds the scheduler's Policy, and cannot be read: {problem}", where, remedy)
 
 
-def _source(part: Source | Finding | None) -> Source | None:
+def _if_read(part: Source | Finding | None) -> Source | None:
     return part if isinstance(part, Source) else None
 
 

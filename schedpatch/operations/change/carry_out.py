@@ -57,13 +57,13 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
             _remove_unused_files(run, checked)
             revision = journal.commit(failure, run.restarted and run.verified and not failure, run.proofs)
             if failure:
-                raise Stranded(undo.left_down(supervisor, failure))
+                raise Stranded(undo.down_after_uninstall(supervisor, failure))
             return revision
 
 
 @trace.timed("phase", name="canary before")
 def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Baseline:
-    """See whether a canary is bound now. Only then is one that is not bound later the change's fault."""
+    """Test whether a canary is bound before the change. Only then can a later failure be blamed on it."""
     if not run.session.canary:
         return canary.Baseline(skipped="--no-canary was given")
     if isinstance(lease, NoLease):  # Every node's canary has the same name.
@@ -136,13 +136,13 @@ def _standby_mode(run: Run, checked: CheckedPlan, handover: Handover) -> Standby
 
 @trace.timed("phase", name="clean up")
 def _remove_unused_files(run: Run, checked: CheckedPlan) -> None:
-    """Do it while the journal is open, so that a crash leaves the rest to the next command."""
+    """Delete unused configs while the journal is open, so that the next command finishes after a crash."""
     edits = checked.plan.edits
     folders = (*checked.state.created_dirs, *checked.plan.goal.created_dirs, checked.node.config_dir)
-    referrer: cleanup.Referrer = partial(cleanup.referrer_on, run.session, checked.node)
+    referrer: cleanup.Referrer = partial(cleanup.find_referrer, run.session, checked.node)
     if run.session.supervises and (server := checked.wiring.regenerator()):
         referrer = {edit.path: f"the starting {server}" for edit in edits}.get
-    run.add(*cleanup.clear(run.session.host, edits, folders, referrer))
+    run.add(*cleanup.remove_unused(run.session.host, edits, folders, referrer))
 
 
 @contextlib.contextmanager
@@ -153,9 +153,8 @@ def _undo_on_failure(run: Run, checked: CheckedPlan, journal: Journal) -> Iterat
     except (ChangeFailed, Refused) as error:
         outcome: Outcome = "interrupted" if isinstance(error, Interrupted) else "rolled-back"
         if outcome == "interrupted":
-            run.add(
-                Finding("note", "interrupted", "the change was interrupted, and the patches are not at fault")
-            )
+            message = "the change was interrupted, and the patches are not at fault"
+            run.add(Finding("note", "interrupted", message))
         problem = undo.undo(run.session, run.store, revision, outcome, str(error))
         raise _error_after_undo(checked, error, problem) from error
     except Stranded:
@@ -176,5 +175,5 @@ def _error_after_undo(checked: CheckedPlan, error: Exception, problem: str | Non
         return Stranded(failed, Finding("error", "not-recovered", message, remedy=remedy))
     if checked.health:
         back += f", and the scheduler is {'as unhealthy as before' if problem else 'healthy'}"
-    advice = f"{'Run' if isinstance(error, Interrupted) else 'Mend that, then run'} the command again."
+    advice = f"{'Run' if isinstance(error, Interrupted) else 'Fix that, then run'} the command again."
     return RolledBack(replace(failed, remedy=advice), Finding("note", "rolled-back", f"rolled back: {back}"))

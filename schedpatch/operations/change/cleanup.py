@@ -13,14 +13,16 @@ from schedpatch.model.remedies import UNINSTALL
 from schedpatch.operations.session import Session
 
 Referrer = Callable[[str], str | None]
-"""What names this path, if anything does. Raises `Refused` if that cannot be told."""
+"""Returns what still refers to a path, if anything. Raises `Refused` if it cannot find out."""
 
 
-def clear(host: Host, edits: Sequence[Edit], folders: Iterable[str], referrer: Referrer) -> list[Finding]:
-    """Remove retired configs, what a crashed write left, and those of `folders` that are now empty."""
+def remove_unused(
+    host: Host, edits: Sequence[Edit], folders: Iterable[str], referrer: Referrer
+) -> list[Finding]:
+    """Remove unused configs, temporary files of a crashed write, and those `folders` that are empty."""
     # A config may name a Policy, and so goes first.
-    retired = sorted(edit.path for edit in edits if edit.retires_config)
-    findings = [kept for path in retired if (kept := _remove(host, path, referrer))]
+    retired = sorted(edit.path for edit in edits if edit.deletes_config)
+    findings = [kept for path in retired if (kept := _remove_config(host, path, referrer))]
     discard_half_written(host, (edit.path for edit in edits))
     for folder in sorted(set(folders), reverse=True):
         with contextlib.suppress(OSError):
@@ -34,14 +36,14 @@ def discard_half_written(host: Host, paths: Iterable[str]) -> None:
             atomic.staging_path(host.path(path)).unlink()
 
 
-def _remove(host: Host, path: str, referrer: Referrer) -> Finding | None:
+def _remove_config(host: Host, path: str, referrer: Referrer) -> Finding | None:
     try:
         if name := referrer(path):
-            return _still_named(path, name)
+            return _in_use_warning(path, name)
         atomic.remove(host.path(path))
     except Refused as error:
         message = f"is kept, since it may still be in use ({error})"
-        return Finding("warning", "config-kept", message, path, "Mend that, then run the command again.")
+        return Finding("warning", "config-kept", message, path, "Fix that, then run the command again.")
     except OSError as error:
         message = f"is no longer used, but cannot be removed: {error.strerror}"
         return Finding("warning", "config-kept", message, path, "Remove it by hand.")
@@ -49,15 +51,15 @@ def _remove(host: Host, path: str, referrer: Referrer) -> Finding | None:
 
 
 def keep_configs_in_use(session: Session, node: Node, plan: Plan) -> Plan:
-    """If all that is left to do is delete a config that something names, there is nothing to do."""
-    if plan.restart or not all(edit.retires_config for edit in plan.edits):
+    """Drop deletions of configs that are still referred to, from a plan that does nothing else."""
+    if plan.restart or not all(edit.deletes_config for edit in plan.edits):
         return plan
-    names = {edit: referrer_on(session, node, edit.path) for edit in plan.edits}
-    kept = [_still_named(edit.path, name) for edit, name in names.items() if name]
+    names = {edit: find_referrer(session, node, edit.path) for edit in plan.edits}
+    kept = [_in_use_warning(edit.path, name) for edit, name in names.items() if name]
     return replace(plan, edits=tuple(e for e in plan.edits if not names[e]), findings=(*plan.findings, *kept))
 
 
-def _still_named(path: str, referrer: str) -> Finding:
+def _in_use_warning(path: str, referrer: str) -> Finding:
     remedy = advise("Take it out there, then run `{}` again.", UNINSTALL)
     return Finding("warning", "config-kept", f"is kept, because {referrer} still names it", path, remedy)
 
@@ -66,16 +68,13 @@ def mentions(content: bytes | None, path: str) -> bool:
     return path in decode_leniently(content or b"")
 
 
-def referrer_among(host: Host, wiring: Sequence[str], others: Sequence[str], path: str) -> str | None:
-    """The wiring's neighbours count too, since the kubelet loads every file in its folder."""
+def find_referring_file(host: Host, wiring: Sequence[str], others: Sequence[str], path: str) -> str | None:
+    """Return a file that mentions `path`. Files beside the wiring count, as the kubelet loads them all."""
     folders = sorted({posixpath.dirname(file) for file in wiring})
     for file in (*(entry for folder in folders for entry in host.entries(folder)), *others):
+        is_skipped = file == path or posixpath.basename(file).startswith(".")
         try:
-            if (
-                file != path
-                and not posixpath.basename(file).startswith(".")
-                and mentions(host.read(file), path)
-            ):
+            if not is_skipped and mentions(host.read(file), path):
                 return file
         except Refused:
             if file in wiring:
@@ -83,8 +82,10 @@ def referrer_among(host: Host, wiring: Sequence[str], others: Sequence[str], pat
     return None
 
 
-def referrer_on(session: Session, node: Node, path: str) -> str | None:
-    file = referrer_among(session.host, node.wiring_files, (*node.settings_files, *node.config_files), path)
+def find_referrer(session: Session, node: Node, path: str) -> str | None:
+    file = find_referring_file(
+        session.host, node.wiring_files, (*node.settings_files, *node.config_files), path
+    )
     if file or not node.settings_configmap:
         return file
     with contextlib.suppress(ApiError), session.api(node) as api:

@@ -49,7 +49,7 @@ def _remove_leftover_standby(session: Session, wiring: Wiring) -> list[Finding]:
 
 
 def _send_canary(session: Session, wiring: Wiring) -> Result:
-    """Prove a scheduler that was not restarted. Every node's canary has one name, hence the Lease."""
+    """Test a scheduler that was not restarted. It takes the Lease, as all canaries share one name."""
     connect = partial(session.api, wiring.node)
     try:
         with connect() as api, rollout_lease.hold(api, session.name_of(wiring.node)):

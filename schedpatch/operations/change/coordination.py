@@ -39,23 +39,23 @@ Lease = RolloutLease | NoLease
 def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[Lease]:
     """Wait until this node may restart, and report the outcome before the Lease is released."""
     session, node, queueing = run.session, checked.node, run.request.rules.queueing
-    held: Lease = NoLease("--no-cluster was given")
+    lease: Lease = NoLease("--no-cluster was given")
     with ExitStack() as stack:
         try:
             api = stack.enter_context(session.api(node)) if session.has_cluster else None
             if api and checked.plan.restart:
                 wanted = _rollout_request(session, checked.wiring, run.request)
-                held = _wait(session, partial(leasing.take, api), wanted, queueing, stack, run.add)
+                lease = _acquire(session, partial(leasing.take, api), wanted, queueing, stack, run.add)
         except ApiError as error:
             if queueing.needs_cluster or (run.request.gate.blocker and not session.force):
                 raise _unreachable(error) from error
-            api, held = None, NoLease(str(error))
+            api, lease = None, NoLease(str(error))
             run.add(Finding("warning", "uncoordinated", f"not coordinated with other nodes: {error}"))
         if api and checked.plan.restart:
             with contextlib.suppress(ApiError):
                 api.publish(session.name_of(node), replace(reports.of(session, node), condition="changing"))
         try:
-            yield held
+            yield lease
         except SchedpatchError as error:
             if api:
                 reports.announce(session, api, node, error)
@@ -65,7 +65,7 @@ def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[Lease]:
 
 
 def recheck(session: Session, wiring: Wiring, request: Request) -> None:
-    """Raise if the request was blocked before and still is. That costs far less than a change's checks."""
+    """Raise if whatever blocked the request last time still does. This is cheaper than a change's checks."""
     if not request.gate.blocker:
         return
     try:
@@ -77,7 +77,7 @@ def recheck(session: Session, wiring: Wiring, request: Request) -> None:
 
 @contextlib.contextmanager
 def recovery_lease(session: Session, queueing: Queueing) -> Iterator[list[Finding]]:
-    """Hold the Lease for undoing a dead command's change. Only another node's restart can delay that."""
+    """Hold the Lease while a crashed command's change is undone. It waits only for another node's restart."""
     api, wiring, lease = None, None, None
     warnings: list[Finding] = []
     with contextlib.suppress(Refused):
@@ -89,7 +89,7 @@ def recovery_lease(session: Session, queueing: Queueing) -> Iterator[list[Findin
             try:
                 api = stack.enter_context(session.api(wiring.node))
                 hold = partial(leasing.hold, api, wanted.node, wanted.lease_seconds)
-                lease = _wait(session, lambda _: hold(), wanted, queueing, stack, warnings.append)
+                lease = _acquire(session, lambda _: hold(), wanted, queueing, stack, warnings.append)
             except ApiError as error:
                 if wanted.gate.blocker and not session.force:
                     raise _unreachable(error) from error
@@ -117,7 +117,7 @@ def _rollout_request(session: Session, wiring: Wiring, request: Request) -> Roll
 
 
 @trace.timed("phase", name="rollout lease")
-def _wait(
+def _acquire(
     session: Session,
     take: Callable[[RolloutRequest], AbstractContextManager[RolloutLease]],
     wanted: RolloutRequest,
@@ -125,7 +125,7 @@ def _wait(
     stack: ExitStack,
     warn: Callable[[Finding], None],
 ) -> Lease:
-    """Take the Lease onto `stack`. An undo by hand overrides what blocks it, with a warning."""
+    """Wait for the Lease and enter it on `stack`. A manual undo overrides a blocker, with a warning."""
     deadline = time.monotonic() + queueing.wait_seconds
     while True:
         try:
@@ -145,6 +145,6 @@ def _wait(
 
 
 def _unreachable(error: ApiError) -> NotYet:
-    """Once told to wait, a node never goes alone: the API server may be away for that very restart."""
+    """Return the error for a blocked node that lost the API server, perhaps to another node's restart."""
     message, remedy = f"cannot ask for the rollout Lease: {error}", "Try again once the API server is back."
     return NotYet(Finding("error", "api-unreachable", message, remedy=remedy))

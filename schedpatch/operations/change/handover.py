@@ -22,13 +22,13 @@ from schedpatch.wiring.protocol import Launch, NoStandby, Restart, Standby, Supe
 from schedpatch.wiring.staticpod.standby import left_files
 from schedpatch.wiring.steps import Action, Step, Write
 
-CAMPAIGNING = "attempting to acquire leader lease"
+WAITING_FOR_LEASE = "attempting to acquire leader lease"
 """What a scheduler logs once its caches are full."""
 EXIT_SECONDS = 5
 POD_END_SECONDS = 20
 """A kubelet clears a pod away within seconds, unless the node is very busy."""
 SECOND_TRY_SECONDS = 5
-"""A scheduler that has only just started may leave the lease free for this long."""
+"""How long a scheduler that has just started may leave the lease free."""
 SLOW_FILL_SECONDS = 1
 """Caches that fill faster than this are as good as full when the port opens."""
 NEARLY_FULL = 0.9
@@ -48,7 +48,7 @@ class Handover(contextlib.ExitStack):
         """For how long to watch the new scheduler: less if the standby has lasted that long on its config."""
 
     def start(self, edits: Sequence[Edit]) -> None:
-        """Have one ready to lead. Raises `NoStandby` if there can be none, `ChangeFailed` if it fails."""
+        """Start a standby and wait until it can lead. Raises `NoStandby` if none is possible."""
         self.standby, deadline = None, self.writer.deadline
         if not self._session.standby:
             raise NoStandby("--no-standby was given")
@@ -64,24 +64,24 @@ class Handover(contextlib.ExitStack):
         self._wait_for_caches(standby, lease, monitor)
 
     def find_leftover(self) -> bool:
-        """Take on the standby of the change that is being undone, if it is running."""
+        """Use the standby of the change that is being undone, and return whether it is running."""
         self.standby = self.supervisor.left_standby()
         return bool(self.standby and self.standby.instance())
 
     def reuse_leftover(self, edits: Sequence[Edit]) -> bool:
-        """Take on one that was left running, if it can share a lease with the scheduler after `edits`."""
+        """Use a standby that was left running, if it can share a lease with the scheduler after `edits`."""
         with contextlib.suppress(NoStandby):
-            if (left := self.supervisor.left_standby()) and left.instance():
+            if (leftover := self.supervisor.left_standby()) and leftover.instance():
                 new = self.supervisor.standby(edits).launch
-                if not election_of(left.launch).conflict_with(election_of(new)):
-                    self.standby = left
+                if not election_of(leftover.launch).conflict_with(election_of(new)):
+                    self.standby = leftover
         return self.standby is not None
 
     def before_restart(self) -> Callable[[], None]:
-        """Returns what to do the moment that the scheduler which runs now has exited."""
+        """Prepare for the restart, and return the function to call once the old scheduler has exited."""
         if not self.standby:
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
-        return self._lease_release(self.supervisor.instance(), self.supervisor.launch())
+        return self._lease_releaser(self.supervisor.instance(), self.supervisor.launch())
 
     def release(self, restart: Restart) -> None:
         """Stop the standby just before the new scheduler tries for the lease. A retry costs 2 to 4 s."""
@@ -99,8 +99,10 @@ class Handover(contextlib.ExitStack):
         def is_about_to_try() -> bool:
             return new.is_listening() and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
 
-        # Looking for a crash is slow, so that is done only once the process has gone.
-        deadline.until(lambda: is_about_to_try() or not new.alive() or self._is_campaigning(), eager=True)
+        # Checking for a crash is slow, so that is done only once the process has gone.
+        deadline.until(
+            lambda: is_about_to_try() or not new.alive() or self._is_waiting_for_lease(), eager=True
+        )
         if not (new.is_listening() or monitor.until(new.is_listening)):
             raise ChangeFailed(f"the new scheduler did not open its port within {deadline.timeout:g} s")
         if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
@@ -109,9 +111,9 @@ class Handover(contextlib.ExitStack):
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
-        left, self.standby = self.supervisor.left_standby(), None
-        wait_for_end = left.end() if left else None
-        self.writer.run(self._removal_steps(left))
+        leftover, self.standby = self.supervisor.left_standby(), None
+        wait_for_end = leftover.end() if leftover else None
+        self.writer.run(self._removal_steps(leftover))
         # The kubelet may start it once more, and the runtime then makes its config's folder.
         if wait_for_end:
             wait_for_end(Deadline(POD_END_SECONDS))
@@ -142,24 +144,24 @@ class Handover(contextlib.ExitStack):
     def _wait_for_caches(self, standby: Standby, lease: SchedulerLease, monitor: RestartMonitor) -> None:
         process = monitor.wait_for_instance()
 
-        def is_campaigning() -> bool:
+        def is_waiting_for_lease() -> bool:
             # It may log to a file instead, and its metrics may be closed to us. Either is enough.
-            if _campaigns(log := standby.log()) or lease.is_held_by(process) is not None:
+            if _logs_waiting_for_lease(log := standby.log()) or lease.is_held_by(process) is not None:
                 return True
             _require_access(lease.api, access.forbidden_in(log))
             return False
 
-        if not monitor.until(is_campaigning):
+        if not monitor.until(is_waiting_for_lease):
             raise ChangeFailed(f"its caches were not full within {monitor.deadline.timeout:g} s")
         if time.monotonic() - monitor.healthy_at > SLOW_FILL_SECONDS:
             # The new scheduler will read as much, which shows how far along it is at any speed.
             self._cache_bytes = process.bytes_read()
 
-    def _is_campaigning(self) -> bool:
-        return self._cache_bytes > 0 and _campaigns(self.supervisor.log())
+    def _is_waiting_for_lease(self) -> bool:
+        return self._cache_bytes > 0 and _logs_waiting_for_lease(self.supervisor.log())
 
-    def _lease_release(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
-        """A scheduler sometimes exits without releasing its lease, which would cost 15 s."""
+    def _lease_releaser(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
+        """Return a function that frees the lease if the process exits without doing so, which saves 15 s."""
         with contextlib.suppress(ApiError):
             if process and launch:
                 lease = self._lease(launch)
@@ -168,12 +170,12 @@ class Handover(contextlib.ExitStack):
         return lambda: None
 
     def _removal_steps(self, standby: Standby | None) -> Sequence[Step]:
-        """The manifest goes first, or the kubelet would start it again."""
+        """Return the steps that remove a standby: its manifest first, or the kubelet would restart it."""
         files = standby_removal(self.writer.host, self.supervisor.supervision)
         if standby is None:
             return files
         process = standby.instance()
-        free_lease = self._lease_release(process, standby.launch)
+        free_lease = self._lease_releaser(process, standby.launch)
 
         def end(_: Deadline) -> None:
             if process:
@@ -185,8 +187,8 @@ class Handover(contextlib.ExitStack):
 
 
 def standby_removal(host: Host, supervision: Supervision) -> list[Write]:
-    left = left_files(host, supervision.standby).items()
-    return [Write(Edit(path, "manifest", content, None), None) for path, content in left]
+    leftover = left_files(host, supervision.standby).items()
+    return [Write(Edit(path, "manifest", content, None), None) for path, content in leftover]
 
 
 def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
@@ -196,12 +198,12 @@ def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
     return [Finding("error", "standby-left", message, path, remedy) for path in manifests]
 
 
-def _require_access(api: Api, refused: list[Rule]) -> None:
-    """Its caches would never fill. But a refusal may pass, as when the API server has only just started."""
+def _require_access(api: Api, forbidden: list[Rule]) -> None:
+    """Fail if the standby still lacks access that its log shows as forbidden, as it could never lead."""
     with contextlib.suppress(ApiError):
-        if refused and (lacking := access.as_findings(access.missing(api, refused))):
-            raise ChangeFailed("; ".join(finding.message for finding in lacking))
+        if forbidden and (missing := access.as_findings(access.missing(api, forbidden))):
+            raise ChangeFailed("; ".join(finding.message for finding in missing))
 
 
-def _campaigns(log: Sequence[str]) -> bool:
-    return any(CAMPAIGNING in line.lower() for line in log)
+def _logs_waiting_for_lease(log: Sequence[str]) -> bool:
+    return any(WAITING_FOR_LEASE in line.lower() for line in log)

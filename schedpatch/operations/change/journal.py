@@ -39,23 +39,23 @@ class Writer:
     def check_untouched(self) -> None:
         """Raise `Interrupted` if something else has changed a file that was written."""
         for path, content in self._written.items():
-            self._expect(path, content)
+            self._require_content(path, content)
 
     def _write(self, edit: Edit, content: bytes | None) -> None:
-        """Only over what the edit was planned against."""
+        """Write or remove the file, unless something else has changed it since the plan was made."""
         current, path = self._written.get(edit.path, edit.before), self.host.path(edit.path)
-        # Whoever else wrote just that, as a tool that restores the file would, wants the same.
+        # It is no conflict if another tool has already written the same content.
         if content == edit.after == self.host.read(edit.path):
             current = content
-        unchanged = partial(self._expect, edit.path, current)
-        unchanged()
+        check_unchanged = partial(self._require_content, edit.path, current)
+        check_unchanged()
         try:
             if content is None:
                 atomic.remove(path)
             elif content != current:
                 atomic.make_folders(path.parent, 0o755)
                 mode, owner = self._permissions(edit, content, is_new=current is None)
-                atomic.write(path, content, mode=mode, owner=owner, last_check=unchanged)
+                atomic.write(path, content, mode=mode, owner=owner, last_check=check_unchanged)
                 link = self.host.path(posixpath.dirname(edit.path)) / posixpath.basename(edit.path)
                 if link != path:
                     os.utime(link, follow_symlinks=False)  # The kubelet watches the link, not its target.
@@ -64,13 +64,13 @@ class Writer:
         self._written[edit.path] = content
 
     def _permissions(self, edit: Edit, content: bytes, *, is_new: bool) -> tuple[int | None, int | None]:
-        """The mode and the owner. None keeps the file's own, or for a new one, keeps it private."""
+        """Return the mode and the owner. None keeps an existing file's, and makes a new file private."""
         if edit.is_config:
             # The scheduler's user is unknown if its image sets it, so only secrets narrow the mode.
             return (0o600, self.user) if secrets.found_in(content) else (0o644, None)
         return 0o644 if is_new and edit.kind == "unit" else None, None
 
-    def _expect(self, path: str, content: bytes | None) -> None:
+    def _require_content(self, path: str, content: bytes | None) -> None:
         if self.host.read(path) != content:
             raise Interrupted(f"something else changed {path} in the meantime")
 
@@ -115,7 +115,7 @@ class Journal(Writer):
             problem = f"cannot record it in {FOLDER}: {error.strerror}"
             if not self.revision.uninstalls:
                 raise ChangeFailed(problem) from error
-            remedy = advise("Mend that, then run `{}` again.", UNINSTALL)
+            remedy = advise("Fix that, then run `{}` again.", UNINSTALL)
             message = f"schedpatch's wiring is removed, but it {problem}"
             raise Stranded(Finding("error", "not-recorded", message, remedy=remedy)) from error
 

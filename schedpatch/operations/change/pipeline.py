@@ -32,7 +32,7 @@ def execute(
 ) -> Change:
     """Make the change. `on_findings` is told what the checks found, before anything is written."""
     run = _start(session, request, dry_run=False)
-    with lock.held(session.host, may_use_fallback=request.rules.goes_back):
+    with lock.held(session.host, may_use_fallback=request.rules.is_undo):
         try:
             run.store.move_from_fallback_dir()
             run.add(*recover(run.session, run.store, request.rules.queueing))
@@ -48,7 +48,7 @@ def execute(
 
 
 def recover(session: Session, store: Store, queueing: Queueing) -> list[Finding]:
-    """Close the journal of a command that died. It may restart the scheduler, so it takes the Lease."""
+    """Undo or finish the change of a command that died, under the Lease since that may need a restart."""
     if not store.pending():
         return []
     with coordination.recovery_lease(session, queueing) as warnings:
@@ -57,5 +57,5 @@ def recover(session: Session, store: Store, queueing: Queueing) -> list[Finding]
 
 def _start(session: Session, request: Request, *, dry_run: bool) -> Run:
     rules = request.rules
-    store = Store(session.host, skip_damaged=rules.skips_damaged_state, may_use_fallback=rules.goes_back)
-    return Run(replace(session, lenient=rules.goes_back), request, store, dry_run)
+    store = Store(session.host, skip_damaged=rules.skips_damaged_state, may_use_fallback=rules.is_undo)
+    return Run(replace(session, lenient=rules.is_undo), request, store, dry_run)

@@ -1,4 +1,4 @@
-"""From a node and a desired state to a plan. Reads files; writes nothing."""
+"""Planning the file edits that take a node to a desired state. Nothing here writes."""
 
 import contextlib
 import posixpath
@@ -9,25 +9,10 @@ from schedpatch.config import documents
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import references
 from schedpatch.host import Host
-from schedpatch.model import (
-    CONFIG_FILE,
-    Base,
-    Edit,
-    Finding,
-    Node,
-    Original,
-    Patch,
-    Plan,
-    Refused,
-    Rendering,
-    Source,
-    State,
-    Target,
-    advise,
-    command,
-    digest,
-)
-from schedpatch.operations.change import base, fitting, services
+from schedpatch.model import CONFIG_FILE, Base, Finding, Node, Patch, Refused, Rendering, Source, Target
+from schedpatch.model.plan import Edit, Original, Plan, State, digest
+from schedpatch.model.remedies import advise, command
+from schedpatch.operations.change import base, node_checks, services
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.wiring.bridge import bridged
@@ -36,22 +21,21 @@ from schedpatch.wiring.protocol import Wiring
 
 def make_plan(session: Session, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     if not desired.installed:
-        return _removal(wiring, state, desired)
-    found, remarks = base.read(session, wiring, replace(state, adoption=desired.adoption))
+        return _uninstall_plan(wiring, state, desired)
+    found, base_findings = base.read(session, wiring, replace(state, adoption=desired.adoption))
     try:
         rendering = render(session, wiring, state, found, desired.patches)
     except Refused as refused:
-        raise Refused(*remarks, *refused.findings) from None
+        raise Refused(*base_findings, *refused.findings) from None
     plan = plan_for(wiring, state, desired, rendering, found)
-    return replace(
-        plan, findings=(*remarks, *plan.findings, *fitting.base_flags(session, wiring, rendering.needs))
-    )
+    flag_findings = node_checks.check_base_flags(session, wiring, rendering.needs)
+    return replace(plan, findings=(*base_findings, *plan.findings, *flag_findings))
 
 
 def render(
     session: Session, wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]
 ) -> Rendering:
-    """Raises `Refused` if there can be no config. An error among its findings is one of this node's."""
+    """Render the config for this node. Problems with the node are findings; bad patches raise `Refused`."""
     node, target, cluster_dns = wiring.node, target_for(wiring, state, found, patches), None
     is_same_base = not found.is_unwired or state.base == base.files_of(found)
     if state.needs and tuple(patches) == state.patches and is_same_base:
@@ -61,19 +45,15 @@ def render(
     addresses = services.addresses(session, node, rendering, new)
     if addresses != rendering.needs.addresses:
         rendering = compose(replace(target, addresses=addresses), found, patches)
-    rendering = services.with_dns(session, node, fitting.with_files(wiring, rendering), new, cluster_dns)
-    return replace(
-        rendering,
-        findings=(
-            *rendering.findings,
-            *fitting.has_credentials(node, target, rendering.needs),
-            *fitting.patches_flags(node, state, patches, rendering.needs),
-        ),
-    )
+    rendering = node_checks.with_mounted_files(wiring, rendering)
+    rendering = services.with_dns(session, node, rendering, new, cluster_dns)
+    findings = [*rendering.findings, *node_checks.check_kubeconfig(node, target, rendering.needs)]
+    findings += node_checks.check_patch_flags(node, state, patches, rendering.needs)
+    return replace(rendering, findings=tuple(findings))
 
 
 def target_for(wiring: Wiring, state: State, found: Base, patches: Sequence[Patch]) -> Target:
-    """What was chosen for the recorded patches stands, or a newer schedpatch would restart the scheduler."""
+    """Return the target. Unchanged patches keep their apiVersion, so a newer schedpatch restarts nothing."""
     target = replace(base.target(wiring, found), addresses=state.addresses)
     is_same_version = state.version and state.version.minor == target.version.minor
     if state.needs and tuple(patches) == state.patches and is_same_version:
@@ -94,10 +74,10 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
     # A file that differs only in spelling, such as a copy made by hand, is already loaded.
     config_changed = any(not _same_data(edit.before, edit.after) for edit in writes)
     rewiring = wiring.rewire(rendering.needs, config_changed=config_changed)
-    wires = rewiring.edits
+    wiring_edits = rewiring.edits
     if config_changed and node.wired and state.needs:
-        wires = bridged(wiring, wires, state.needs, rendering.needs)
-    edits = (*writes, *wires, *_retirements(wiring.host, node, keep=set(rendering.files)))
+        wiring_edits = bridged(wiring, wiring_edits, state.needs, rendering.needs)
+    edits = (*writes, *wiring_edits, *_config_deletions(wiring.host, node, keep=set(rendering.files)))
     created = {*state.created_dirs, *_missing_folders(wiring.host, edits)}
     goal = State(
         patches=desired.patches,
@@ -106,7 +86,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         method=node.method,
         version=node.version,
         displaced=rewiring.displaced,
-        originals=_originals(wiring, state, rewiring.edits),
+        originals=_updated_originals(wiring, state, rewiring.edits),
         created_dirs=tuple(sorted(created, reverse=True)),
         agent_input=desired.agent_input,
         held=desired.held,
@@ -115,22 +95,19 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
     )
     findings = [*rendering.findings, *rewiring.findings]
     if config_changed and node.wired and state.needs is None and any(edit.before for edit in writes):
-        message = (
-            "is in use, but no patches are recorded for it, so whatever it holds beyond these would be lost"
-        )
-        remedy = advise(
-            "The file itself will do as a patch: {}", command("apply", "-f", f"earlier={writes[-1].path}")
-        )
-        findings.append(Finding("error", "state-lost", message, writes[-1].path, remedy, forceable=True))
+        path = writes[-1].path
+        message = "is in use, but no patches are recorded for it, so its other settings would be lost"
+        remedy = advise("The file itself will do as a patch: {}", command("apply", "-f", f"earlier={path}"))
+        findings.append(Finding("error", "state-lost", message, path, remedy, forceable=True))
     return Plan(edits, config_changed or rewiring.restart, goal, rendering, tuple(findings))
 
 
-def _removal(wiring: Wiring, state: State, desired: DesiredState) -> Plan:
+def _uninstall_plan(wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     rewiring = wiring.rewire(None, config_changed=False)
-    edits = [replace(edit, after=_original(state, edit) or edit.after) for edit in rewiring.edits]
-    edits += _retirements(wiring.host, wiring.node, keep=set())
+    edits = [replace(edit, after=_saved_original(state, edit) or edit.after) for edit in rewiring.edits]
+    edits += _config_deletions(wiring.host, wiring.node, keep=set())
     goal = State(distro=wiring.node.distro, agent_input=desired.agent_input, held=desired.held)
-    lost = [base.lost(files)] if (files := base.unwired(wiring, state)) else []
+    lost = [base.lost_warning(files)] if (files := base.unwired(wiring, state)) else []
     return Plan(tuple(edits), rewiring.restart, goal, None, (*rewiring.findings, *lost))
 
 
@@ -140,23 +117,23 @@ def _config_writes(host: Host, node: Node, rendering: Rendering) -> list[Edit]:
     return [edit for edit in edits if edit.before != edit.after]
 
 
-def _retirements(host: Host, node: Node, keep: set[str]) -> list[Edit]:
-    surplus = {path: host.read(path) for path in node.config_files if posixpath.basename(path) not in keep}
-    return [Edit(path, "config", content, None) for path, content in surplus.items() if content is not None]
+def _config_deletions(host: Host, node: Node, keep: set[str]) -> list[Edit]:
+    unused = {path: host.read(path) for path in node.config_files if posixpath.basename(path) not in keep}
+    return [Edit(path, "config", content, None) for path, content in unused.items() if content is not None]
 
 
-def _original(state: State, edit: Edit) -> bytes | None:
-    """The file as it was before schedpatch, if nobody else has touched it since."""
+def _saved_original(state: State, edit: Edit) -> bytes | None:
+    """Return the file as it was before schedpatch, if nobody else has changed it since."""
     original = state.originals.get(edit.path)
     return original.content if original and original.patched_digest == digest(edit.before or b"") else None
 
 
-def _originals(wiring: Wiring, state: State, edits: tuple[Edit, ...]) -> dict[str, Original]:
+def _updated_originals(wiring: Wiring, state: State, edits: tuple[Edit, ...]) -> dict[str, Original]:
     originals = dict(state.originals)
     removal = wiring.rewire(None, config_changed=False).edits if edits else ()
     unwired = {edit.path: edit.after for edit in removal}
     for edit in edits:
-        content = _original(state, edit) or unwired.get(edit.path, edit.before)
+        content = _saved_original(state, edit) or unwired.get(edit.path, edit.before)
         originals.pop(edit.path, None)
         if content and edit.after and content != edit.after:
             originals[edit.path] = Original(content, digest(edit.after))

@@ -1,4 +1,4 @@
-"""From a request to a checked plan. Nothing here writes."""
+"""Turning a request into a checked plan. Nothing here writes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,14 +22,14 @@ def prepare(run: Run) -> CheckedPlan:
     run.add(*run.request.notes)
     state = run.store.state()
     wiring = _detect(run, state)
-    now = health.of(wiring) if run.session.supervises else None
+    current = health.of(wiring) if run.session.supervises else None
     plan, needed = _plan_edits(run, wiring, state)
-    if now and not plan.restart:
-        if now.problem and run.request.rules.needs_health and not run.dry_run:
-            now = _wait_until_healthy(run, wiring, plan)
-        if _scheduler_is_out_of_date(run, wiring, state, plan, now):
+    if current and not plan.restart:
+        if current.problem and run.request.rules.needs_health and not run.dry_run:
+            current = _wait_until_healthy(run, wiring, plan)
+        if _scheduler_is_out_of_date(run, wiring, state, plan, current):
             plan, needed = replace(plan, restart=True), True
-    checked = CheckedPlan(wiring, state, plan, now, needed)
+    checked = CheckedPlan(wiring, state, plan, current, needed)
     _run_checks(run, checked)
     return checked
 
@@ -44,7 +44,7 @@ def _detect(run: Run, state: State) -> Wiring:
     with contextlib.suppress(Interrupted):
         if Deadline(queueing.wait_seconds, session.stop).until(lambda: not wiring.regenerator()):
             return session.detect(state)
-    message = f"{server} is starting, and is about to write the scheduler's manifest afresh"
+    message = f"{server} is starting, and is about to write the scheduler's manifest again"
     remedy = "Run this again once it has started."
     busy = Finding("error", "regenerating", message, remedy=remedy, forceable=True)
     if not (session.force or queueing.overrides_blockers):
@@ -71,26 +71,31 @@ def _wait_until_healthy(run: Run, wiring: Wiring, plan: Plan) -> health.Health:
     deadline = Deadline(scheduler.seconds_to_start(wiring), run.session.stop)
     with contextlib.suppress(Interrupted):
         deadline.until(lambda: not health.of(wiring).problem)
-    if problem := (now := health.of(wiring)).problem:
-        message = f"the scheduler is unhealthy, and there is nothing here that would mend it: {problem}"
+    if problem := (current := health.of(wiring)).problem:
+        message = f"the scheduler is unhealthy, and there is nothing here that would fix it: {problem}"
         unhealthy = Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR))
         raise Refused(*errors_in(plan.findings), unhealthy)
-    return now
+    return current
 
 
 @trace.timed("phase", name="compare with running")
-def _scheduler_is_out_of_date(run: Run, wiring: Wiring, state: State, plan: Plan, now: health.Health) -> bool:
+def _scheduler_is_out_of_date(
+    run: Run, wiring: Wiring, state: State, plan: Plan, current: health.Health
+) -> bool:
     """Return whether the process needs a restart to load files that are already right."""
     if not plan.rendering or (run.dry_run and run.session.version):
         return False
-    if now.instance is None or now.problem:
-        run.add(Gap(f"the scheduler is unhealthy: {now.problem}"))
+    if current.instance is None or current.problem:
+        run.add(Gap(f"the scheduler is unhealthy: {current.problem}"))
         return False
-    loaded = health.loaded(wiring, now.instance, plan.rendering)
+    loaded = health.loaded(wiring, current.instance, plan.rendering)
     # 0.1.0 ignored changed TLS files, and upgrading its agent must not restart the scheduler for them.
     since = 0 if run.request.rules.always_proves or state.base is not None else run.session.began
-    if behind := [*loaded.differences, *map(str, extender_health.stale_tls(wiring, now.instance, since))]:
-        run.add(Finding("note", "not-loaded", f"the running scheduler is behind its files: {behind[0]}"))
+    if differences := [
+        *loaded.differences,
+        *map(str, extender_health.stale_tls(wiring, current.instance, since)),
+    ]:
+        run.add(Finding("note", "not-loaded", f"the running scheduler is behind its files: {differences[0]}"))
         return True
     run.add(Proven("health"), Gap(loaded.gap) if loaded.gap else Proven("configz"))
     return False
@@ -113,9 +118,9 @@ def _run_checks(run: Run, checked: CheckedPlan) -> None:
     )
     for results in before.check(proposal):
         for each in results:
-            run.add(
-                each.as_warning() if isinstance(each, Finding) and not _blocks(each, run, checked) else each
-            )
+            if isinstance(each, Finding) and not _blocks(each, run, checked):
+                each = each.as_warning()
+            run.add(each)
         if errors := errors_in(run.findings):
             raise Refused(*errors)
 

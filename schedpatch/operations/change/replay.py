@@ -1,4 +1,4 @@
-"""Taking the files from wherever a change got to, to one end of its journal."""
+"""Replaying a journal: backwards to undo a change, or forwards to finish an uninstall."""
 
 import contextlib
 import posixpath
@@ -25,32 +25,32 @@ from schedpatch.wiring.staticpod.supervisor import PodSupervisor
 
 class Replay:
     def __init__(self, session: Session, store: Store, revision: Revision, *, forwards: bool) -> None:
-        self._session = replace(session, method=None)  # This command's choice is not the journal's.
+        self._session = replace(session, method=None)  # The journal has its own.
         self._host, self._forwards, self.restarted = session.host, forwards, False
         self._goal = revision.state if forwards else store.state()
-        self._detected_with = replace(revision.state, method=self._goal.method or revision.state.method)
+        self._detection_state = replace(revision.state, method=self._goal.method or revision.state.method)
         self._checkpoint = revision.checkpoint or checkpoint_of(wiring := self._detect())
         if revision.checkpoint is None:  # An earlier release wrote it.
-            edits = (
-                wiring.supervisor.with_restart_edits(revision.edits) if revision.restart else revision.edits
-            )
+            edits: Sequence[Edit] = revision.edits
+            if revision.restart:
+                edits = wiring.supervisor.with_restart_edits(edits)
             revision = replace(revision, edits=tuple(edits), checkpoint=self._checkpoint)
         self._revision = revision
         self.journal = Journal(self._host, Deadline(0), self._checkpoint.user, store, revision)
 
     def run(self) -> str | None:
-        """Returns what is wrong with the scheduler afterwards, if there is one to ask."""
+        """Write the files, restart if needed, and return the scheduler's problem afterwards, if any."""
         wanted = self._revision.edits if self._forwards else steps.reverse(self._revision.edits)
         edits: list[Edit] = []
         for edit in wanted:
             try:
-                edits += self._remainder(edit)
+                edits += self._remaining_edits(edit)
             except Refused:  # The scheduler is best left with the config that it is known to start with.
-                configs = [each for one in wanted if one.is_config for each in self._remainder(one)]
+                configs = [each for one in wanted if one.is_config for each in self._remaining_edits(one)]
                 self.journal.run(steps.writes(configs))
                 raise
         if self._session.supervises:
-            problem = self._supervised(edits)
+            problem = self._write_and_restart(edits)
         else:
             self.journal.run(steps.without_restart(self._host.system, edits))
             self.journal.run(standby_removal(self._host, self._checkpoint.supervision))
@@ -59,14 +59,16 @@ class Replay:
         return problem
 
     def supervisor(self) -> Supervisor:
-        host, facts = self._host, self._checkpoint.supervision
-        if facts.by == "kubelet":
-            return PodSupervisor(host, facts, Pod.parse(host.read(facts.target), facts.target))
-        return supervisor_of(host, facts)
+        host, supervision = self._host, self._checkpoint.supervision
+        if supervision.by == "kubelet":
+            return PodSupervisor(
+                host, supervision, Pod.parse(host.read(supervision.target), supervision.target)
+            )
+        return supervisor_of(host, supervision)
 
-    def _remainder(self, edit: Edit) -> Iterator[Edit]:
+    def _remaining_edits(self, edit: Edit) -> Iterator[Edit]:
         now = self._host.read(edit.path)
-        if edit.is_config or (None if now is None else digest(now)) in edit.forms:
+        if edit.is_config or (None if now is None else digest(now)) in edit.possible_digests:
             yield replace(edit, before=now, bridge=None if now == edit.after else edit.bridge)
             return
         # Somebody has edited it since: only our part changes. If they took our wiring out, as an
@@ -77,16 +79,14 @@ class Replay:
             rewiring = wiring.rewire(self._goal.needs if wired else None, config_changed=True)
             yield from (each for each in rewiring.edits if each.path == edit.path)
 
-    def _supervised(self, edits: Sequence[Edit]) -> str | None:
+    def _write_and_restart(self, edits: Sequence[Edit]) -> str | None:
         with Handover(self._session, self.journal, self.supervisor(), self._admin_kubeconfigs()) as handover:
             if self._needs_restart(edits):
                 problem = self._restart(edits, handover)
             else:
                 self.journal.run(steps.without_restart(self._host.system, edits))
                 problem = health.check(self.supervisor(), self._endpoint()).problem
-            if not (
-                problem and handover.find_leftover()
-            ):  # Otherwise it is the only scheduler that there is.
+            if not (problem and handover.find_leftover()):  # Keep a standby that is the only scheduler.
                 handover.discard()
         return problem
 
@@ -95,7 +95,7 @@ class Replay:
         changed = {edit.path for edit in steps.in_order(edits) if edit.before != edit.after}
         if not revision.restart or supervisor.why_cannot_restart():
             return False
-        if not changed and undo_timer.has_acted(self._host, revision.number):
+        if not changed and undo_timer.has_fired(self._host, revision.number):
             return False
         running = supervisor.instance()
         if running is None or supervisor.supervision.target in changed:
@@ -104,7 +104,7 @@ class Replay:
 
     def _restart(self, edits: Sequence[Edit], handover: Handover) -> str | None:
         supervisor, self.restarted = handover.supervisor, True
-        # It ignores signals, since this is the way out.
+        # Signals are ignored, so that an undo always finishes.
         deadline = self.journal.deadline = Deadline(self._session.timeout or supervisor.traits.timeout)
 
         def prove(started: Restart, settle_seconds: float) -> Sequence[Result]:
@@ -126,7 +126,7 @@ class Replay:
         return None if untouched and not (now.problem or self._forwards) else str(error)
 
     def _detect(self) -> Wiring:
-        return self._session.detect(self._detected_with)
+        return self._session.detect(self._detection_state)
 
     def _admin_kubeconfigs(self) -> Sequence[str]:
         with contextlib.suppress(Refused):
@@ -134,17 +134,17 @@ class Replay:
         return ()
 
     def _endpoint(self) -> str:
-        """An uninstall, or somebody's edit, may have moved it from where the journal says."""
+        """Return the health endpoint, which an uninstall or an edit may have moved."""
         with contextlib.suppress(Refused):
             return health.endpoint(self._detect().node)[0]
         return self._checkpoint.endpoint
 
     def _clean_up(self, edits: Sequence[Edit]) -> None:
         configs = [edit.path for edit in edits if edit.is_config]
-        referrer = partial(cleanup.referrer_among, self._host, self._checkpoint.referrers, configs)
+        referrer = partial(cleanup.find_referring_file, self._host, self._checkpoint.referrers, configs)
         if self._forwards:  # The distro's own settings may have come to name a config that has been in use.
             with contextlib.suppress(Refused):
-                referrer = partial(cleanup.referrer_on, self._session, self._detect().node)
+                referrer = partial(cleanup.find_referrer, self._session, self._detect().node)
         created = (*self._revision.state.created_dirs, *self.journal.store.state().created_dirs)
         cleanup.discard_half_written(self._host, self._checkpoint.supervision.standby)
-        cleanup.clear(self._host, edits, (*created, *map(posixpath.dirname, configs)), referrer)
+        cleanup.remove_unused(self._host, edits, (*created, *map(posixpath.dirname, configs)), referrer)

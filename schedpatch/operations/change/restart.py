@@ -10,9 +10,9 @@ from schedpatch.operations.change.handover import Handover
 from schedpatch.wiring.protocol import NoStandby, Restart
 
 StandbyMode = Literal["required", "must-not-crash", "optional", "none"]
-"""How much of a failing standby fails the change: any failure, only a crash, or nothing."""
+"""Which failures of the standby fail the change: any, only a crash, or none. "none" starts no standby."""
 Prove = Callable[[Restart, float], Sequence[Result]]
-"""Is given the restart, and for how many seconds the new scheduler must stay up."""
+"""Proves the new scheduler, given the restart and the seconds for which it must stay up."""
 
 
 def restart(
@@ -44,7 +44,7 @@ def restart(
 
 
 def _start_standby(handover: Handover, edits: Sequence[Edit], mode: StandbyMode) -> Result:
-    """A config that cannot start fails here, before the real scheduler is touched."""
+    """Start the standby, so that a bad config fails before the real scheduler is touched."""
     try:
         handover.start(edits)
     except NoStandby as reason:

@@ -11,7 +11,7 @@ class Queueing:
     """How a change waits for the other control-plane nodes."""
 
     wait_seconds: float = 0
-    """The agent does not wait with the node's lock held. It comes back later."""
+    """How long to wait for the Lease. The agent uses 0 and retries, to keep the node's lock free."""
     overrides_blockers: bool = False
     leader_last: bool = False
     needs_cluster: bool = False
@@ -30,8 +30,8 @@ class ChangeRules:
     needs_health: bool = False
     """Whether finding nothing to do is an error while the scheduler is unhealthy."""
     always_restarts: bool = False
-    goes_back: bool = False
-    """Whether it works without a writable state folder, the kubelet's settings or the manifest's layout."""
+    is_undo: bool = False
+    """Whether to tolerate an unwritable state folder, bad kubelet settings and an odd manifest layout."""
     skips_damaged_state: bool = False
 
     def is_stopped_by(self, code: Code) -> bool:
@@ -47,9 +47,9 @@ _BROKEN_WIRING = frozenset[Code]({"volume-missing", "volume-type", "dead-gate", 
 UNDO = ChangeRules(
     Queueing(wait_seconds=LEASE_SECONDS + 5, overrides_blockers=True),  # Outlasts a dead holder's Lease.
     stopped_by=_CANNOT_START | _BROKEN_WIRING,
-    goes_back=True,
+    is_undo=True,
 )
 UNINSTALL = replace(UNDO, stopped_by=_CANNOT_START, skips_damaged_state=True)
-"""The last way out, which only warns of faults in the node's own wiring."""
+"""A full uninstall is the last resort, so faults in the node's own wiring are only warnings."""
 RETIRE = replace(UNDO, queueing=Queueing(), stopped_by=_CANNOT_START)
-"""The agent's undo, which keeps to the rollout's rules."""
+"""The agent's removal of its patches, which waits for the rollout like its other changes."""

@@ -14,30 +14,30 @@ HEADLESS = ("", "None")
 
 
 def addresses(session: Session, node: Node, rendering: Rendering, new: Collection[str]) -> dict[str, str]:
-    """The cluster IP to write for each host. Only in `new` patches is a name replaced for the first time."""
+    """Return the cluster IP to write for each Service name. Only `new` patches add names to the list."""
     recorded = rendering.needs.addresses
     named = {
         host
         for patch, host in rendering.hosts
         if patch in new and (is_resource(patch) or not node.offers_cluster_dns)
-        if urls.service_in(host) and not _is_a_host(session, node, host)
+        if urls.service_in(host) and not _is_node_hostname(session, node, host)
     }
     try:
         found = _cluster_ips(session, node, sorted({*recorded, *named}))
     except ApiError as error:
-        if certain := sorted(filter(urls.is_service_domain, named - recorded.keys())):
+        if services_only := sorted(filter(urls.is_service_domain, named - recorded.keys())):
             message = f"names a Service, whose cluster IP cannot be looked up: {error}"
             remedy = "Run this where the API server can be asked, or give the address itself."
-            raise refusal("dns-unsupported", message, where=certain[0], remedy=remedy) from error
+            raise refusal("dns-unsupported", message, where=services_only[0], remedy=remedy) from error
         return recorded
     usable = recorded | {host: address for host, address in found.items() if address not in (None, *HEADLESS)}
-    lacking = [
-        _lacks_an_address(host, exists=found[host] is not None)
+    errors = [
+        _no_address_error(host, exists=found[host] is not None)
         for host in sorted(named - usable.keys())
         if urls.is_service_domain(host) or found[host] is not None
     ]
-    if lacking:
-        raise Refused(*lacking)
+    if errors:
+        raise Refused(*errors)
     return {host: str(address) for host, address in usable.items()}
 
 
@@ -48,7 +48,7 @@ def _cluster_ips(session: Session, node: Node, hosts: Iterable[str]) -> dict[str
         return {host: api.service_address(*service) for host, service in services.items()}
 
 
-def _lacks_an_address(host: str, *, exists: bool) -> Finding:
+def _no_address_error(host: str, *, exists: bool) -> Finding:
     service = "/".join(reversed(urls.service_in(host) or ()))
     if exists:
         message, remedy = f"the Service {service} has no cluster IP", "Give it one, or name another."
@@ -58,31 +58,34 @@ def _lacks_an_address(host: str, *, exists: bool) -> Finding:
 
 
 def with_dns(
-    session: Session, node: Node, rendering: Rendering, new: Collection[str], decided: bool | None
+    session: Session, node: Node, rendering: Rendering, new: Collection[str], earlier_answer: bool | None
 ) -> Rendering:
-    """`decided` is an earlier answer for the same extenders, which a lookup that fails must not undo."""
+    """Decide whether the scheduler needs cluster DNS. An `earlier_answer` stands, as lookups can fail."""
     by_name = [each for each in rendering.hosts if each.host not in rendering.needs.addresses]
-    if not node.offers_cluster_dns:  # Then what is in force has done without.
+    if not node.offers_cluster_dns:  # Then the recorded patches already work without it.
         by_name = [each for each in by_name if each.patch in new or not each.patch]
     # A SchedulerPatch has no say in the scheduler's pod.
     hosts = dict.fromkeys(host for patch, host in by_name if not is_resource(patch))
-    verdicts = {} if decided is not None else {host: _is_service(session, node, host) for host in hosts}
+    is_service = (
+        {} if earlier_answer is not None else {host: _is_service(session, node, host) for host in hosts}
+    )
     likely = [
-        host for host, known in verdicts.items() if known is None and urls.names_a_service(f"http://{host}")
+        host for host, known in is_service.items() if known is None and urls.names_a_service(f"http://{host}")
     ]
     # Cluster DNS answers for hosts too, so where it can be had, it is the safe choice.
-    cluster_dns = bool(decided or any(verdicts.values()) or (likely and node.offers_cluster_dns))
+    cluster_dns = bool(earlier_answer or any(is_service.values()) or (likely and node.offers_cluster_dns))
     message = f"is not known as a host, and a Service's name would not resolve for {node.distro}'s scheduler"
-    remedy = "If it is a Service, write it as NAME.NAMESPACE.svc."
-    doubts = (
-        [] if cluster_dns else [Finding("warning", "host-unknown", message, host, remedy) for host in likely]
-    )
+    warnings = []
+    for host in () if cluster_dns else likely:
+        remedy = f"If it is a Service, write it as {host}{'' if '.' in host else '.NAMESPACE'}.svc."
+        warnings.append(Finding("warning", "host-unknown", message, host, remedy))
     needs = replace(rendering.needs, cluster_dns=cluster_dns)
-    return replace(rendering, needs=needs, findings=(*rendering.findings, *doubts))
+    return replace(rendering, needs=needs, findings=(*rendering.findings, *warnings))
 
 
 def _is_service(session: Session, node: Node, host: str) -> bool | None:
-    if (service := urls.service_in(host)) is None or _is_a_host(session, node, host):
+    """Return whether the host name is a Service's, or None if that cannot be found out."""
+    if (service := urls.service_in(host)) is None or _is_node_hostname(session, node, host):
         return False
     if urls.is_service_domain(host):
         return True
@@ -95,8 +98,8 @@ def _is_service(session: Session, node: Node, host: str) -> bool | None:
     return None
 
 
-def _is_a_host(session: Session, node: Node, host: str) -> bool:
-    """A short name that the node itself knows."""
+def _is_node_hostname(session: Session, node: Node, host: str) -> bool:
+    """Return whether this is the node's own name, or a name in its /etc/hosts."""
     if urls.is_service_domain(host):
         return False
     lines = session.host.text("/etc/hosts").lower().splitlines()

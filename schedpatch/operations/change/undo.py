@@ -23,7 +23,7 @@ def recover(session: Session, store: Store) -> list[Finding]:
         return []
     ending = "undone"
     if revision.uninstalls:
-        _finish(session, store, revision)
+        _finish_uninstall(session, store, revision)
         ending = "finished"
     elif problem := undo(session, store, revision, "interrupted", "its command died before finishing"):
         ending = f"undone, but {problem}"
@@ -40,60 +40,54 @@ def unfinished(session: Session, pending: Revision) -> Finding:
 
 
 def undo(session: Session, store: Store, revision: Revision, outcome: Outcome, failure: str) -> str | None:
-    """Returns what is wrong with the scheduler afterwards. Raises `Stranded` if the files are not back."""
-    session = _unstoppable(session)
-    session.progress("Rolling back")
+    """Undo a change, and return what is then wrong with the scheduler. Raises `Stranded` if it cannot."""
     try:
-        replay = Replay(session, store, revision, forwards=False)
+        replay = _replay(session, store, revision, forwards=False)
         problem = replay.run()
     except (ChangeFailed, Refused) as error:
-        raise Stranded(
-            Finding("error", "change-failed", failure), _stuck(store.folder_of(revision.number), error)
-        ) from error
+        failed = Finding("error", "change-failed", failure)
+        raise Stranded(failed, _undo_failed(store.folder_of(revision.number), error)) from error
     with contextlib.suppress(OSError):  # On a full disk it stays pending, and the next command closes it.
         replay.journal.close(outcome, failure)
     return problem
 
 
-def _finish(session: Session, store: Store, revision: Revision) -> None:
-    session = _unstoppable(session)
-    session.progress("Finishing an earlier uninstall")
+def _finish_uninstall(session: Session, store: Store, revision: Revision) -> None:
     try:
-        replay = Replay(session, store, revision, forwards=True)
+        replay = _replay(session, store, revision, forwards=True)
         problem = replay.run()
     except (ChangeFailed, Refused) as error:
-        raise Stranded(_stuck(store.folder_of(revision.number), error)) from error
+        raise Stranded(_undo_failed(store.folder_of(revision.number), error)) from error
     failure = problem if replay.restarted and problem else ""
     replay.journal.commit(failure)
     if failure:
-        raise Stranded(left_down(replay.supervisor(), failure))
+        raise Stranded(down_after_uninstall(replay.supervisor(), failure))
 
 
-def _unstoppable(session: Session) -> Session:
-    """A caller's `progress` may be the very thing that failed."""
-
+def _replay(session: Session, store: Store, revision: Revision, *, forwards: bool) -> Replay:
     def progress(step: str) -> None:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # The caller's callback may be what failed the change.
             session.progress(step)
 
-    return replace(session, progress=progress, lenient=True)
+    progress("Finishing an earlier uninstall" if forwards else "Rolling back")
+    return Replay(replace(session, progress=progress, lenient=True), store, revision, forwards=forwards)
 
 
 def fallback_dir_warnings(store: Store) -> list[Finding]:
     message = f"cannot be written, so the latest revision is in {FALLBACK_DIR}, which a reboot empties"
     remedy = advise(
-        "Mend that, and run `{}` before the next reboot, or the earlier patches count again.", APPLY
+        "Fix that, and run `{}` before the next reboot, or the earlier patches count again.", APPLY
     )
     return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.in_fallback_dir() else []
 
 
-def left_down(supervisor: Supervisor, failure: str) -> Finding:
+def down_after_uninstall(supervisor: Supervisor, failure: str) -> Finding:
     remedy = advise("Look at `{}`. `{}` brings the patches back.", supervisor.traits.log_command, ROLLBACK)
     return Finding("error", "not-recovered", f"schedpatch's wiring is removed, but {failure}", remedy=remedy)
 
 
-def _stuck(folder: str, error: Exception) -> Finding:
+def _undo_failed(folder: str, error: Exception) -> Finding:
     by_hand = f"`sh {folder}/{undo_script.NAME}`. The previous files are under {folder}/backup"
-    remedy = advise("Mend that, then run `{}`, or without schedpatch, {}.", APPLY, by_hand)
+    remedy = advise("Fix that, then run `{}`, or without schedpatch, {}.", APPLY, by_hand)
     message = f"the previous files could not be put back: {error}"
     return Finding("error", "undo-failed", message, remedy=remedy)

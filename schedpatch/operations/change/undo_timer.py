@@ -53,5 +53,5 @@ def _arm(host: Host, folder: str, number: int) -> str | None:
     return None if result.ok else result.complaint
 
 
-def has_acted(host: Host, number: int) -> bool:
+def has_fired(host: Host, number: int) -> bool:
     return host.exists(f"{Store(host).folder_of(number)}/{undo_script.DONE_MARK}")

@@ -1,1 +1,1 @@
-"""The commands that only look."""
+"""The commands that inspect a node or a cluster: `detect`, `status` and `doctor`."""

@@ -1,4 +1,4 @@
-"""How the whole control plane stands, by what its nodes and its SchedulerPatches report."""
+"""The status of the whole control plane, from the reports of its nodes and its SchedulerPatches."""
 
 import contextlib
 import os
@@ -37,10 +37,10 @@ def from_kubeconfig(kubeconfig: str | os.PathLike[str] | None, context: str | No
 
 
 def examine(view: "View", members: list[Member], wanted: str | None = None) -> ControlPlane:
-    """`wanted` is the digest of the patches that every node should have. By default, those that most have."""
+    """Check that every node has the patches with the digest `wanted`; by default, the most common one."""
     patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
     wanted = wanted or (mode(patched) if patched else None)
-    findings = [fault for member in members for fault in _member_faults(member, wanted)]
+    findings = [fault for member in members for fault in _node_findings(member, wanted)]
     if not members:
         findings.append(Finding("warning", "no-control-plane", "no node is labelled as a control-plane node"))
     try:
@@ -49,12 +49,12 @@ def examine(view: "View", members: list[Member], wanted: str | None = None) -> C
         resources = []
         findings.append(Finding("warning", "resources-unlisted", f"cannot list SchedulerPatches: {error}"))
     leader = next((member for member in members if member.leader), None)
-    in_effect = not shortfall(leader, wanted) if leader and wanted else None
-    findings += _resource_faults(resources)
+    in_effect = not why_behind(leader, wanted) if leader and wanted else None
+    findings += _resource_findings(resources)
     return ControlPlane(members, resources, findings, leader.name if leader else None, in_effect)
 
 
-def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
+def _node_findings(member: Member, wanted: str | None) -> Iterator[Finding]:
     report = member.report
     if report and report.refused:
         message = f"its agent refuses the patches that it is given: {report.message}"
@@ -65,30 +65,29 @@ def _member_faults(member: Member, wanted: str | None) -> Iterator[Finding]:
     if report and report.unproven_input:
         message = f"its last change is not proven, which keeps the rollout waiting: {report.message}"
         yield Finding("error", "peer-unproven", message, member.name, advise("Run `{}` there.", DOCTOR))
-    if wanted and (gap := shortfall(member, wanted)):
+    if wanted and (reason := why_behind(member, wanted)):
         code: Code = "not-in-effect" if member.leader else "node-behind"
-        stakes = (
-            "it leads, so the patches are not in effect"
-            if member.leader
-            else "they would lapse if it came to lead"
-        )
-        yield Finding("error", code, f"{gap}; {stakes}", member.name, "Apply them there, or run the agent.")
+        if member.leader:
+            message = f"{reason}; it leads, so the patches are not in effect"
+        else:
+            message = f"{reason}; they would lapse if it came to lead"
+        yield Finding("error", code, message, member.name, "Apply them there, or run the agent.")
 
 
-def _resource_faults(resources: Sequence[Resource]) -> Iterator[Finding]:
+def _resource_findings(resources: Sequence[Resource]) -> Iterator[Finding]:
     for each in resources:
         where, remedy = f"SchedulerPatch {each.name}", f"See `kubectl describe schedulerpatch {each.name}`."
         degraded, ready = each.condition("Degraded"), each.condition("Ready")
         if degraded.status == "True":
-            yield Finding(
-                "error", "resource-degraded", degraded.message.replace(f"{where}: ", ""), where, remedy
-            )
+            message = degraded.message.replace(f"{where}: ", "")
+            yield Finding("error", "resource-degraded", message, where, remedy)
         elif ready.status != "True":
             message = ready.message or "no agent has reported on it yet"
             yield Finding("warning", "resource-pending", message, where, remedy)
 
 
-def shortfall(member: Member, wanted: str) -> str | None:
+def why_behind(member: Member, wanted: str) -> str | None:
+    """Return why the node's scheduler does not run the `wanted` patches, or None if it does."""
     report = member.report
     if report is None or report.condition == "unpatched":
         return "its scheduler is not patched"

@@ -24,11 +24,11 @@ class DetectResult:
     findings: list[Finding] = field(default_factory=list)
 
 
-def detect(session: Session) -> DetectResult:
+def detect_node(session: Session) -> DetectResult:
     node = session.detect(Store(session.host, skip_damaged=True).state()).node
     return DetectResult(
         node.distro,
-        str(node.version) if node.version else None,
+        node.version_text,
         node.image,
         node.method,
         wiring=[path for path in node.wiring_files if session.host.exists(path)],

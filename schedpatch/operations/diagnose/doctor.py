@@ -1,4 +1,4 @@
-"""Why a scheduler is broken, or quietly not doing what its files say, whoever configured it."""
+"""`doctor`: find out why a scheduler is broken or is not using its config, whoever configured it."""
 
 import contextlib
 import re
@@ -19,11 +19,10 @@ from schedpatch.wiring import logs
 from schedpatch.wiring.protocol import Wiring, on_host
 from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
-# Faults that `apply` mends by itself, by converting the base.
+# Faults that `apply` fixes by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
 UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified")
-# `apply` sees to these before it plans anything.
-OF_THE_STATE = ("unfinished", "state-lost", "standby-left")
+FIXED_BEFORE_PLANNING = ("unfinished", "state-lost", "standby-left")
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,14 @@ def examine(session: Session) -> DoctorResult:
             raise
         return DoctorResult(False, None, False, list(refused.findings))
 
-    findings += map(_with_command, faults.in_files(wiring))
+    findings += map(_suggest_apply, faults.in_files(wiring))
     try:
-        findings += _live(session, wiring) if session.host.live else _logged(wiring)
+        findings += _check_running(session, wiring) if session.host.live else _check_log(wiring)
     except Refused as refused:
         message = f"the running scheduler was not checked: {refused}"
         findings.append(Finding("warning", "not-checked", message))
-    findings += (
-        patchers.at_work(session, wiring)
-        if wiring.node.base_flags.keys() & {*PATH_FLAGS, *POLICY_FLAGS}
-        else ()
-    )
+    if wiring.node.base_flags.keys() & {*PATH_FLAGS, *POLICY_FLAGS}:
+        findings += patchers.find(session, wiring)
     findings = _with_working_remedies(session, wiring, findings)
     unique = {(each.code, each.where, each.message): replace(each, forceable=False) for each in findings}
     findings = [each for each in unique.values() if each.severity != "note" or each.code in UNCHECKED]
@@ -64,7 +60,7 @@ def examine(session: Session) -> DoctorResult:
     return DoctorResult(not errors_in(findings), wiring.node.distro, is_complete, findings)
 
 
-def _with_command(finding: Finding) -> Finding:
+def _suggest_apply(finding: Finding) -> Finding:
     if finding.severity == "error" and finding.code in CONVERTIBLE:
         remedy = advise("{} Or have a config written that suits this node: {}", finding.remedy, APPLY)
         return replace(finding, remedy=remedy)
@@ -72,35 +68,35 @@ def _with_command(finding: Finding) -> Finding:
 
 
 def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Finding]) -> list[Finding]:
-    """A bare `apply` is advised only if it would not be refused."""
+    """Replace the advice to run `apply` wherever `apply` would be refused."""
     if not any(APPLY in each.commands for each in findings):
         return findings
     try:
         state = session.store.state()
         desired = replace(DesiredState.unchanged(state), installed=True)
-        obstacles = errors_in(make_plan(session, wiring, state, desired).findings)
+        errors = errors_in(make_plan(session, wiring, state, desired).findings)
     except Refused as refused:
-        obstacles = errors_in(refused.findings)
-    if not obstacles:
+        errors = errors_in(refused.findings)
+    if not errors:
         return findings
-    first = obstacles[0]
-    remedy = f"schedpatch cannot mend this until another fault is gone ({first}). {first.remedy}"
+    first = errors[0]
+    remedy = f"schedpatch cannot fix this until another fault is gone ({first}). {first.remedy}"
     return [
         replace(each, remedy=remedy, commands=first.commands)
-        if APPLY in each.commands and each.code not in OF_THE_STATE
+        if APPLY in each.commands and each.code not in FIXED_BEFORE_PLANNING
         else each
         for each in findings
     ]
 
 
-def _live(session: Session, wiring: Wiring) -> list[Finding]:
+def _check_running(session: Session, wiring: Wiring) -> list[Finding]:
     host, node, supervisor = session.host, wiring.node, wiring.supervisor
     findings = list(filter(None, [supervisor.why_cannot_restart()]))
     now = health.of(wiring)
     if now.instance is None or now.problem:
         message = f"the scheduler is unhealthy: {now.problem}"
         remedy = f"Look at `{supervisor.traits.log_command}`."
-        return [*findings, Finding("error", "unhealthy", message, remedy=remedy), *_crash(wiring)]
+        return [*findings, Finding("error", "unhealthy", message, remedy=remedy), *_crash_findings(wiring)]
 
     if not supervisor.runs_as_written(now.instance):
         message = "the running scheduler has other flags than this file gives it"
@@ -117,29 +113,26 @@ def _live(session: Session, wiring: Wiring) -> list[Finding]:
     return findings
 
 
-def _logged(wiring: Wiring) -> list[Finding]:
-    """Offline, the last log is all there is to say how the scheduler fared."""
+def _check_log(wiring: Wiring) -> list[Finding]:
+    """Look for faults in the scheduler's last log, which is all that an offline run has."""
     refused = access.as_findings(access.forbidden_in(wiring.supervisor.log()))
     findings = [replace(each, message=f"its last log says that {each.message}") for each in refused]
-    return findings + (_crash(wiring) if logs.ends_fatally(wiring.supervisor.log()) else [])
+    return findings + (_crash_findings(wiring) if logs.ends_fatally(wiring.supervisor.log()) else [])
 
 
-def _crash(wiring: Wiring) -> list[Finding]:
+def _crash_findings(wiring: Wiring) -> list[Finding]:
     error = logs.last_error(wiring.supervisor.log())
     if not error:
         return []
-    return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=_remedy(wiring, error))]
+    return [
+        Finding("error", "crashed", f"its last run ended with: {error}", remedy=_crash_remedy(wiring, error))
+    ]
 
 
-def _remedy(wiring: Wiring, error: str) -> str:
-    """Return the remedy for the error that a scheduler exited with."""
+def _crash_remedy(wiring: Wiring, error: str) -> str:
     node, flag = wiring.node, error.partition("unknown flag: --")[2].partition(" ")[0]
-    validate = command(
-        "validate",
-        on_host(wiring, node.flags.get("config", "")),
-        "--kube-version",
-        str(node.version or VERSION),
-    )
+    config = on_host(wiring, node.flags.get("config", ""))
+    validate = command("validate", config, "--kube-version", node.version_text or VERSION)
     remove_flag = "Remove that flag."
     if flag and flag not in node.base_flags:
         remove_flag = advise("Remove the patch that sets it: {}", command("uninstall", f"arg.{flag}"))

@@ -1,4 +1,4 @@
-"""Other programs that edit the scheduler's wiring, as some vendors' installers go on doing."""
+"""Finding other programs that edit the scheduler's wiring, as some vendors' installers keep doing."""
 
 import contextlib
 import posixpath
@@ -14,17 +14,27 @@ from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
-THEN = advise("It may put an old manifest back as it stops, so then run `{}`.", APPLY)
-_READERS = ("kubelet", "kube-scheduler", "go-runner", "k3s", "rke2", "less", "more", "tail", "watch")
+THEN_APPLY = advise("It may put an old manifest back as it stops, so then run `{}`.", APPLY)
+_HARMLESS_PROGRAMS = (
+    "kubelet",
+    "kube-scheduler",
+    "go-runner",
+    "k3s",
+    "rke2",
+    "less",
+    "more",
+    "tail",
+    "watch",
+)
 
 
-def at_work(session: Session, wiring: Wiring) -> Iterator[Finding]:
+def find(session: Session, wiring: Wiring) -> Iterator[Finding]:
     if session.supervises:
         yield from _pods(session, wiring) or _processes(wiring)
 
 
 def _pods(session: Session, wiring: Wiring) -> list[Finding]:
-    """Those that can write the wiring, through a mount that is not simply the whole of `/` or `/etc`."""
+    """Warn of pods that can write the wiring, through any mount other than all of `/` or `/etc`."""
     file = wiring.node.wiring_files[0]
     folder = posixpath.dirname(file)
     paths = {file, folder, posixpath.dirname(folder)} - {"/", "/etc"}
@@ -34,20 +44,22 @@ def _pods(session: Session, wiring: Wiring) -> list[Finding]:
     except ApiError:
         return []
     found = []
-    for pod in (each for each in pods if _writes(each["spec"], paths)):
+    for pod in (each for each in pods if _can_write(each["spec"], paths)):
         namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         owner = next(iter(pod["metadata"].get("ownerReferences", ())), {"kind": "Pod", "name": name})
         if owner["kind"] != "Node":
             message = f"the pod {namespace}/{name} can write to {folder}, and may undo schedpatch's wiring"
             stop = f"kubectl --namespace {namespace} delete {owner['kind'].lower()} {owner['name']}"
             remedy = advise(
-                "If it patches the scheduler, turn that off in its installer, or run `{}`. {}", stop, THEN
+                "If it patches the scheduler, turn that off in its installer, or run `{}`. {}",
+                stop,
+                THEN_APPLY,
             )
             found.append(Finding("warning", "other-patcher", message, remedy=remedy))
     return found
 
 
-def _writes(spec: dict[str, Any], paths: set[str]) -> bool:
+def _can_write(spec: dict[str, Any], paths: set[str]) -> bool:
     volumes = {
         each["name"]
         for each in spec.get("volumes", ())
@@ -64,11 +76,7 @@ def _processes(wiring: Wiring) -> Iterator[Finding]:
     scheduler = running.identity if (running := wiring.supervisor.instance()) else None
     for each in wiring.host.system.processes_naming(files):
         program = posixpath.basename(each.argv[0])
-        if not (program.startswith(_READERS) or each.identity == scheduler):
+        if not (program.startswith(_HARMLESS_PROGRAMS) or each.identity == scheduler):
             message = f"process {each.pid} ({shlex.join(each.argv)[:200]}) names the scheduler's files"
-            yield Finding(
-                "warning",
-                "other-patcher",
-                message,
-                remedy=advise("If it patches the scheduler, stop it. {}", THEN),
-            )
+            remedy = advise("If it patches the scheduler, stop it. {}", THEN_APPLY)
+            yield Finding("warning", "other-patcher", message, remedy=remedy)

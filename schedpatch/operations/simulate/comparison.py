@@ -1,4 +1,4 @@
-"""From two placements to what differs between them."""
+"""Comparing where pods were placed before and after the patches."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,15 +11,15 @@ from schedpatch.simulator.scenario import Scenario, is_part_of_its_node, workloa
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 KEPT_SPREAD = 0.75
-"""A workload that keeps more of its hosts or zones than this may only have lost a tie."""
+"""A workload that keeps more than this share of its hosts or zones is not reported: ties are random."""
 
 
 class Comparison:
     def __init__(self, scenario: Scenario) -> None:
-        staying = scenario.objects["pods"]
+        fixed_pods = scenario.objects["pods"]
         self._nodes = {node["metadata"]["name"]: node for node in scenario.objects["nodes"]}
-        self._staying = {key_of(pod): pod["spec"]["nodeName"] for pod in staying}
-        pods = {key_of(pod): pod for pod in (*staying, *scenario.pods)}
+        self._fixed_pods = {key_of(pod): pod["spec"]["nodeName"] for pod in fixed_pods}
+        pods = {key_of(pod): pod for pod in (*fixed_pods, *scenario.pods)}
         self._workloads = {key: workload_of(pod) for key, pod in pods.items() if not is_part_of_its_node(pod)}
         self._requests = {
             key: (resources.requested(pod, "cpu"), resources.requested(pod, "memory"))
@@ -28,7 +28,7 @@ class Comparison:
 
     def outcome(self, placement: Placement) -> Outcome:
         pods, cpu, memory = Counter[str](), Counter[str](), Counter[str]()
-        for pod, node in (self._staying | placement.nodes).items():
+        for pod, node in (self._fixed_pods | placement.nodes).items():
             pods[node] += pod in self._workloads
             cpu[node] += self._requests[pod][0]
             memory[node] += self._requests[pod][1]
@@ -48,12 +48,12 @@ class Comparison:
         return Outcome(len(placement.nodes), len(unplaced), len(+pods), nodes, unplaced)
 
     def lost_spread(self, before: Placement, after: Placement) -> list[LostSpread]:
-        """The worst first. Pods that are placed on only one side are not counted."""
+        """Return the workloads that are less spread out, worst first. Only pods placed both times count."""
         members = defaultdict(list)
         for pod in before.nodes.keys() & after.nodes.keys():
             members[self._workload(pod)].append(pod)
         found = []
-        for over, domains in self._domains():
+        for over, domains in self._topology_domains():
             for workload, pods in members.items():
                 was, now = (
                     len({domains.get(side.nodes[pod]) for pod in pods} - {None}) for side in (before, after)
@@ -65,19 +65,19 @@ class Comparison:
     def _workload(self, pod: str) -> str:
         return self._workloads.get(pod, f"Pod {pod}")
 
-    def _domains(self) -> Iterator[tuple[str, dict[str, str]]]:
+    def _topology_domains(self) -> Iterator[tuple[str, dict[str, str]]]:
         yield "hosts", {name: name for name in self._nodes}
         labels = ((name, node["metadata"].get("labels", {})) for name, node in self._nodes.items())
         yield "zones", {name: has[key] for name, has in labels for key in reversed(ZONE_LABELS) if key in has}
 
 
 def lost(before: Outcome, after: Outcome) -> list[Unplaced]:
-    """Replicas are alike, so a workload has lost only as many as it has more unplaced."""
-    surplus = Counter(each.workload for each in after.unplaced_pods)
-    surplus.subtract(each.workload for each in before.unplaced_pods)
+    """Return the pods that no longer fit: per workload, as many as its unplaced replicas have grown by."""
+    extra = Counter(each.workload for each in after.unplaced_pods)
+    extra.subtract(each.workload for each in before.unplaced_pods)
     already, found = {each.pod for each in before.unplaced_pods}, []
     for each in after.unplaced_pods:
-        if each.pod not in already and surplus[each.workload] > 0:
-            surplus[each.workload] -= 1
+        if each.pod not in already and extra[each.workload] > 0:
+            extra[each.workload] -= 1
             found.append(each)
     return found

@@ -1,4 +1,6 @@
-"""A snapshot of the cluster that this node belongs to. It takes only reads."""
+"""Taking a snapshot of the cluster that this node belongs to."""
+
+import contextlib
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError
@@ -10,18 +12,15 @@ from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
 
 FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges")
-"""The scheduler may not read these."""
+"""Resources that only --workload needs. The scheduler has no permission to read them."""
 _V1_SINCE = {"csidrivers": 18, "runtimeclasses": 20, "csistoragecapacities": 24}
 
 
 def snapshot(session: Session, wiring: Wiring, *, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
-    """As the admin, or failing that as the scheduler."""
+    """Read the cluster's objects with the admin's credentials or, failing that, the scheduler's."""
     version = wiring.node.known_version()
-    try:
-        with session.api(wiring.node) as api:
-            return _read(api, version, for_new_pods)
-    except ApiError:
-        pass
+    with contextlib.suppress(ApiError), session.api(wiring.node) as api:
+        return _read(api, version, for_new_pods)
     try:
         with access.as_scheduler(wiring) as api:
             return _read(api, version, for_new_pods)

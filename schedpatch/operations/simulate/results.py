@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from schedpatch.model import Finding
 
 Progress = Callable[[str, int, int | None], None]
-"""Is told the step, how much of it is done, and its total if that is known."""
+"""Called with the step's name, how much of it is done, and its total if that is known."""
 
 
 @dataclass(frozen=True)

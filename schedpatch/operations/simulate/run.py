@@ -1,7 +1,6 @@
 """A simulation from start to end. It changes nothing, on the node or in the cluster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from schedpatch.host import trace
 from schedpatch.model import Finding, refusal
@@ -15,23 +14,32 @@ from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import Placement, SimulationUnavailable
 from schedpatch.simulator.scenario import Scenario
 from schedpatch.simulator.snapshot import files
-from schedpatch.simulator.snapshot.objects import Objects, malformed
+from schedpatch.simulator.snapshot.objects import malformed
 from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
 
 LEFT_OUT = ("extenders", "preemption")
 
 
-@dataclass(frozen=True)
-class Inputs:
-    snapshot: str | None
-    scheduler: str | None
-    workloads: Sequence[str]
-
-
-def simulate(session: Session, given: PatchInput, inputs: Inputs, progress: Progress) -> SimulationResult:
+def simulate(
+    session: Session,
+    given: PatchInput,
+    snapshot: str | None,
+    scheduler: str | None,
+    workload_files: Sequence[str],
+    progress: Progress,
+) -> SimulationResult:
     progress("Reading", 0, None)
-    added = [files.read(path, IN_A_WORKLOAD) for path in inputs.workloads]
-    sides, cluster, findings = _gather(session, given, inputs)
+    added = [files.read(path, IN_A_WORKLOAD) for path in workload_files]
+    findings: list[Finding] = []
+    if snapshot is not None:
+        setups, cluster = schedulers.stock(session, given, scheduler), files.read(snapshot, IN_A_CLUSTER)
+    elif session.has_cluster:
+        wiring = session.detect(session.store.state())
+        setups = schedulers.of_node(session, wiring, given, scheduler)
+        cluster, findings = live.snapshot(session, wiring, for_new_pods=bool(added))
+    else:
+        remedy = "Give --snapshot FILE and --scheduler BINARY."
+        raise refusal("no-cluster", "an offline run cannot read the cluster", remedy=remedy)
     if not cluster["nodes"]:
         remedy = "Take a snapshot with `kubectl get nodes,pods,replicasets -A -o json`."
         raise refusal("no-nodes", "has no nodes", where=cluster.source, remedy=remedy)
@@ -40,48 +48,30 @@ def simulate(session: Session, given: PatchInput, inputs: Inputs, progress: Prog
         keys, notes = workloads.add(workload, cluster)
         new.update(keys)
         findings += notes
-    profiles = schedulers.profiles_of(sides.before) | schedulers.profiles_of(sides.after)
+    profiles = schedulers.profiles_of(setups.before) | schedulers.profiles_of(setups.after)
     scene = scenario.of(cluster, profiles, new if added else None)
     if not scene.pods:
-        findings.append(
-            Finding("note", "nothing-placed", "there is no pod to place", remedy="Add some with --workload.")
-        )
+        remedy = "Add some with --workload."
+        findings.append(Finding("note", "nothing-placed", "there is no pod to place", remedy=remedy))
 
     try:
-        first = _place(session, sides.before, scene, "before", progress)
+        first = _place(session, setups.before, scene, "before", progress)
         # Placing twice under one config would only show how the ties fell.
-        second = first if sides.are_alike else _place(session, sides.after, scene, "after", progress)
+        second = first if setups.are_equal else _place(session, setups.after, scene, "after", progress)
     except feeding.Unreadable as error:
         sources = " or ".join(each.source for each in (cluster, *added))
         raise malformed(f"holds an object that the scheduler cannot read: {error}", sources) from error
     compared = comparison.Comparison(scene)
     before, after = compared.outcome(first), compared.outcome(second)
     return SimulationResult(
-        str(sides.after.version),
+        str(setups.after.version),
         before,
         after,
         comparison.lost(before, after),
         compared.lost_spread(first, second),
         list(LEFT_OUT),
-        list(dict.fromkeys([*given.findings, *sides.findings, *findings, *scene.findings])),
+        list(dict.fromkeys([*given.findings, *setups.findings, *findings, *scene.findings])),
     )
-
-
-def _gather(
-    session: Session, given: PatchInput, inputs: Inputs
-) -> tuple[schedulers.Sides, Objects, list[Finding]]:
-    if inputs.snapshot is not None:
-        return (
-            schedulers.stock(session, given, inputs.scheduler),
-            files.read(inputs.snapshot, IN_A_CLUSTER),
-            [],
-        )
-    if not session.has_cluster:
-        remedy = "Give --snapshot FILE and --scheduler BINARY."
-        raise refusal("no-cluster", "an offline run cannot read the cluster", remedy=remedy)
-    wiring = session.detect(session.store.state())
-    sides = schedulers.of_node(session, wiring, given, inputs.scheduler)
-    return sides, *live.snapshot(session, wiring, for_new_pods=bool(inputs.workloads))
 
 
 def _place(

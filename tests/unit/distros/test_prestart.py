@@ -76,7 +76,7 @@ def test_a_server_that_was_unwired_by_hand_stays_so(node):
 
 
 def test_it_stands_back_while_a_change_holds_the_lock(node, monkeypatch):
-    monkeypatch.setattr("schedpatch.operations.prestart.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("schedpatch.operations.prestart.LOCK_WAIT_SECONDS", 0)
     node.run("apply", "--extender", "csi")
     install(node, "k3s", "1.29.4")
     with lock.held(Host(node.root, live=False)):

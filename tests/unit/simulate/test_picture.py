@@ -69,7 +69,7 @@ def test_another_replica_being_the_one_that_does_not_fit_is_no_loss():
 
 
 def test_json_keeps_a_node_whatever_its_name(capsys):
-    output.result(result(outcome({"top-secret": 1}), outcome({"top-secret": 1})))
+    output.print_json(result(outcome({"top-secret": 1}), outcome({"top-secret": 1})))
     side = json.loads(capsys.readouterr().out)["after"]
     assert (side["placed"], side["unplaced"], side["nodesUsed"]) == (1, 0, 1)
     assert side["nodes"]["top-secret"]["cpuRequested"] == 1000

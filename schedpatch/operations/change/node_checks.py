@@ -1,4 +1,4 @@
-"""Fitting a rendering to one node: the files that its flags name, and the flags themselves."""
+"""Checking a rendered config against one node: the files that it needs, and the scheduler's flags."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,77 +6,63 @@ from dataclasses import replace
 from schedpatch.config.checks.launch import check_flags
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
-from schedpatch.model import (
-    Finding,
-    LaunchRequirements,
-    Node,
-    Patch,
-    Rendering,
-    State,
-    Target,
-    advise,
-    command,
-)
+from schedpatch.model import Finding, LaunchRequirements, Node, Patch, Rendering, State, Target
+from schedpatch.model.remedies import advise, command
 from schedpatch.operations.session import Session
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 
 
-def with_files(wiring: Wiring, rendering: Rendering) -> Rendering:
-    """A file that a flag names is mounted, unless the scheduler sees one there already."""
+def with_mounted_files(wiring: Wiring, rendering: Rendering) -> Rendering:
+    """Add mounts for the files that flags name and the scheduler cannot see, and report missing files."""
     node, needs = wiring.node, rendering.needs
     named = flags.files_in(needs.applied_to(node.base_flags))
-    files, found = [path for path in needs.files if path not in named], []
+    files, findings = [path for path in needs.files if path not in named], []
     for source in needs.mounts.values():
         if not wiring.host.exists(source):
-            found.append(
-                Finding(
-                    "error",
-                    "file-missing",
-                    "is to be mounted, and is not on this node",
-                    source,
-                    "Put it there.",
-                )
-            )
+            message = "is to be mounted, and is not on this node"
+            findings.append(Finding("error", "file-missing", message, source, "Put it there."))
     for path in files:
         if not wiring.host.is_file(path):
             message = "is named in an extender's tlsConfig, and is not a file on this node"
-            found.append(Finding("error", "file-missing", message, path, "Put it there."))
+            findings.append(Finding("error", "file-missing", message, path, "Put it there."))
     for path, name in named.items():
-        seen = needs.mounted_from(path) or (None if path in node.added_mounts else wiring.host_path(path))
-        if wiring.host.is_file(seen or path):
-            files += [] if seen else [path]
-            if not (seen or wiring.host_path(path)) and name not in needs.flags:
+        source_path = needs.mounted_from(path)
+        if not source_path and path not in node.added_mounts:
+            source_path = wiring.host_path(path)
+        if wiring.host.is_file(source_path or path):
+            files += [] if source_path else [path]
+            if not (source_path or wiring.host_path(path)) and name not in needs.flags:
                 message = f"--{name} names {path}, {faults.UNMOUNTED}; schedpatch mounts it"
-                found.append(Finding("warning", "not-mounted", message, node.wiring_files[0]))
-        elif seen or is_stock(_image(node, needs)):  # Another image may hold the file itself.
-            found.append(faults.missing_file(name, seen or path))
+                findings.append(Finding("warning", "not-mounted", message, node.wiring_files[0]))
+        elif source_path or is_stock(_image(node, needs)):  # Another image may hold the file itself.
+            findings.append(faults.missing_file(name, source_path or path))
     needs = replace(needs, files=tuple(sorted(set(files))))
-    return replace(rendering, needs=needs, findings=(*rendering.findings, *found))
+    return replace(rendering, needs=needs, findings=(*rendering.findings, *findings))
 
 
-def has_credentials(node: Node, target: Target, needs: LaunchRequirements) -> Iterator[Finding]:
+def check_kubeconfig(node: Node, target: Target, needs: LaunchRequirements) -> Iterator[Finding]:
     if not (target.kubeconfig or needs.applied_to(node.base_flags).get("master")):
         message = "gives the scheduler no kubeconfig, and neither does its config"
         remedy = "Add --kubeconfig to its flags there, with the path of the scheduler's own."
         yield Finding("error", "no-kubeconfig", message, node.wiring_files[0], remedy, forceable=True)
 
 
-def patches_flags(
+def check_patch_flags(
     node: Node, state: State, patches: Sequence[Patch], needs: LaunchRequirements
 ) -> Iterator[Finding]:
-    """What is recorded as wired in on this very version has been judged, or forced."""
+    """Check the patches' flags, except those already in use on this Kubernetes version."""
     version = node.known_version()
     is_same_version = state.version is not None and state.version.minor == version.minor
     wired = state.needs.flags if state.needs and is_same_version else {}
     for patch in patches:
         new = {name: value for name, value in patch.flags.items() if wired.get(name) != needs.flags.get(name)}
         for finding in check_flags(new, version, _image(node, needs), patch.origin):
-            way_out = advise("Run `{}`, and give it again without that.", command("uninstall", patch.name))
-            yield replace(finding, remedy=way_out) if patch in state.patches else finding
+            remedy = advise("Run `{}`, and give it again without that.", command("uninstall", patch.name))
+            yield replace(finding, remedy=remedy) if patch in state.patches else finding
 
 
-def base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements) -> list[Finding]:
+def check_base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements) -> list[Finding]:
     node = wiring.node
     kept = {name: value for name, value in node.base_flags.items() if name not in needs.flags}
     # Gates add up, so a patch replaces only those that it sets differently.
@@ -85,9 +71,8 @@ def base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements) -> l
     kept[flags.GATES] = ",".join(
         f"{name}={value}" for name, value in theirs if ours.get(name, value) == value
     )
-    return faults.in_flags(
-        wiring, kept, _image(node, needs), may_ask=session.supervises and not session.version
-    )
+    may_ask = session.supervises and not session.version
+    return faults.in_flags(wiring, kept, _image(node, needs), may_ask=may_ask)
 
 
 def _image(node: Node, needs: LaunchRequirements) -> str | None:
