@@ -61,7 +61,7 @@ def prestart(node: NodeFlags) -> None:
 
 @command(logs_json=True)
 def await_retirement() -> None:
-    """In a pod: wait until no node has patches of the agent's left."""
+    """Wait until no node has any of the agent's patches left. It runs in a pod."""
     from schedpatch.agent import awaiting
 
     awaiting.retirement(progress.logger(as_json=True))
@@ -69,7 +69,7 @@ def await_retirement() -> None:
 
 @command(logs_json=True)
 def await_input(patch_dir: Annotated[Path, typer.Option(metavar="DIR")]) -> None:
-    """In a pod: wait until every agent has taken up the patches in this folder."""
+    """Wait until every agent has applied the patches in this folder. It runs in a pod."""
     from schedpatch.agent import awaiting
 
     awaiting.uptake(progress.logger(as_json=True), patch_dir)

@@ -76,9 +76,7 @@ def command(
             as_json = values.get("as_json", False)
             log = progress.verbose(as_json=as_json or logs_json) if verbose else contextlib.nullcontext()
             with log, output.handle_errors(as_json, changes=changes):
-                function(
-                    **{each.name: _build_argument(each, options, values) for each, options in groups.items()}
-                )
+                function(**{each.name: _argument(each, options, values) for each, options in groups.items()})
 
         parameters = [
             _parameter("typer_context", typer.Context, None),
@@ -101,14 +99,13 @@ def _options_for(parameter: Parameter) -> list[Parameter]:
     options = []
     for name, each in api.PATCH_OPTIONS.items():
         names = ("--file", "-f") if name == "file" else ()
-        typed = option(
-            each.metavar, each.help, *names, autocompletion=_preset_names if name == "extender" else None
-        )
+        complete = _preset_names if name == "extender" else None
+        typed = option(each.metavar, each.help, *names, autocompletion=complete)
         options.append(_parameter(name, Annotated[list[str] | None, typed], None))
     return [*options, _parameter("patch_dir", _PatchDir, None), _parameter("prune", _Prune, False)]
 
 
-def _build_argument(parameter: Parameter, options: list[Parameter], values: dict[str, Any]) -> Any:
+def _argument(parameter: Parameter, options: list[Parameter], values: dict[str, Any]) -> Any:
     given = {each.name: values[each.name] for each in options}
     if parameter.annotation is Patches:
         # Accept a list so as to refuse a second folder, which would otherwise silently replace the first.

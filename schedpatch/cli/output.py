@@ -64,9 +64,8 @@ def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     for finding in (each for each in found if each not in _printed):
         _printed.add(finding)
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
-        text = "\n".join(
-            filter(None, [str(finding), with_full_commands(finding, offers_force=not as_result).remedy])
-        )
+        remedy = with_full_commands(finding, offers_force=not as_result).remedy
+        text = f"{finding}\n{remedy}" if remedy else str(finding)
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 
 

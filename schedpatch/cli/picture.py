@@ -115,11 +115,8 @@ def _histogram(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
     def band(load: NodeLoad, resource: int) -> str:
         return BANDS[min(int(_shares(load)[resource] * len(BANDS)), len(BANDS) - 1)] if load.pods else "empty"
 
-    counts = [
-        Counter(band(load, each) for load in side.nodes.values())
-        for side in (before, after)
-        for each in (0, 1)
-    ]
+    sides = (before.nodes.values(), after.nodes.values())
+    counts = [Counter(band(load, resource) for load in loads) for loads in sides for resource in (0, 1)]
     tallest, cells = max(max(each.values()) for each in counts), (canvas.width - 42) // 4
     table = _empty_table("How full", 8, "")
     for name in ("empty", *BANDS):

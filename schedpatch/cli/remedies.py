@@ -95,11 +95,9 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
 
 def _is_replaced_by(word: Word, name: str, value: str) -> bool:
     """Return whether the new option replaces this word. A --file replaces only the file that it names."""
-    invocation = word[1] or ""
-    return word[0] == name and (
-        name != "--file"
-        or value.partition("=")[2] in (invocation, os.path.normpath(Path(invocation).absolute()))
-    )
+    path = word[1] or ""
+    is_same_file = value.partition("=")[2] in (path, os.path.normpath(Path(path).absolute()))
+    return word[0] == name and (name != "--file" or is_same_file)
 
 
 def _name_parts(value: str) -> Iterator[str]:

@@ -31,7 +31,7 @@ def simulate(
 ) -> None:
     """Show where pods would go, before and after the patches. Changes nothing.
 
-    A real scheduler places the cluster's pods afresh, in memory. Exits 1 if some no longer fit.
+    A real scheduler places the cluster's pods again, in memory. Exits 1 if some no longer fit.
 
     \b
     Examples:
@@ -42,14 +42,9 @@ def simulate(
     """
     from schedpatch.cli import picture  # It is slow to import, and no other command needs it.
 
-    with _progress_bar() as progress:
+    with _progress_bar() as bar:
         result = api.simulate(
-            patches,
-            snapshot=snapshot,
-            scheduler=scheduler,
-            workload=workload,
-            on_progress=progress,
-            **vars(node),
+            patches, snapshot=snapshot, scheduler=scheduler, workload=workload, on_progress=bar, **vars(node)
         )
     if as_json:
         output.print_json(result)
@@ -68,12 +63,8 @@ def _progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     if not sys.stderr.isatty() or trace.LOGGER.handlers:
         yield lambda step, done, total: None
         return
-    columns = (
-        "{task.description}",
-        BarColumn(),
-        TaskProgressColumn("{task.completed:,}/{task.total:,}"),
-        TimeElapsedColumn(),
-    )
+    count = TaskProgressColumn("{task.completed:,}/{task.total:,}")
+    columns = ("{task.description}", BarColumn(), count, TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         steps: dict[str, TaskID] = {}
 

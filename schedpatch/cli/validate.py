@@ -18,7 +18,7 @@ def validate(
     image: Annotated[str | None, option("REF", "The scheduler's image, if not the stock one.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Would that scheduler start with this file as it stands? Exits 1 if not.
+    """Check whether that version's scheduler would start with this file. Exits 1 if not.
 
     A whole config is not converted. A partial one, or one in a ConfigMap, is judged as `apply -f` takes it.
 

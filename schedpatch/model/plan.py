@@ -46,7 +46,7 @@ class Edit:
 
     @property
     def possible_digests(self) -> set[str | None]:
-        """The digests of every content that the edit may leave in the file. None means no file."""
+        """Return the digests of every content that the edit may leave in the file. None means no file."""
         contents = (self.before, self.after, self.bridge or self.after)
         return {None if each is None else digest(each) for each in contents} | set(self.interim)
 

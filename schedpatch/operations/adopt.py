@@ -29,18 +29,16 @@ def request(session: Session) -> Request:
             return replace(unchanged, findings=(note, *other_patchers))
 
         # A base that has changed is adopted again, which replaces the patches made from it before.
-        earlier = [
-            each for each in state.patches if state.adoption and each.origin.startswith(adoption.ORIGIN)
-        ]
+        is_adopted = state.adoption is not None
+        earlier = [each for each in state.patches if is_adopted and each.origin.startswith(adoption.ORIGIN)]
         others = [each for each in state.patches if each not in earlier]
         record = Adoption(base.files_of(node_base), base.digest_of(node_base))
-        record, patches, left_out = adoption.split(
-            base.target(wiring, node_base), node_base, others, record, partial(on_host, wiring)
-        )
+        target = base.target(wiring, node_base)
+        record, patches, notes = adoption.split(target, node_base, others, record, partial(on_host, wiring))
         settings = {each.name: each.settings for each in earlier}
         patches = [replace(each, settings=settings.get(each.name, {})) for each in patches]
         conflicts = _conflicts_with_manual_changes(earlier, patches) if state.adoption else ()
-        merged, findings = requests.by_name((*others, *patches)), (*left_out, *conflicts, *other_patchers)
+        merged, findings = requests.by_name((*others, *patches)), (*notes, *conflicts, *other_patchers)
         return replace(unchanged, patches=merged, installed=True, adoption=record, findings=findings)
 
     return Request("adopt", rules.APPLY, desired_state)

@@ -45,7 +45,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _check(where: str, name: str, value: object, hint: object) -> None:
-    if not _matches_type(value, hint):
+    if not _is_a(value, hint):
         remedy = f"Give {inspect.formatannotation(hint)}."
         remedy += " Text cannot hold a NUL." if "\\x00" in repr(value) else ""
         message = f"{name} cannot be this {type(value).__name__}"
@@ -58,18 +58,16 @@ def _as_tuple(value: Any) -> Any:
     return tuple(value) if is_collection else value
 
 
-def _matches_type(value: Any, hint: Any) -> bool:
+def _is_a(value: Any, hint: Any) -> bool:
     kind, parts = get_origin(hint) or hint, get_args(hint)
     if kind in (Union, UnionType):
-        return any(_matches_type(value, each) for each in parts)
+        return any(_is_a(value, each) for each in parts)
     if kind is Iterable:
-        return isinstance(value, tuple) and all(_matches_type(each, parts[0]) for each in value)
+        return isinstance(value, tuple) and all(_is_a(each, parts[0]) for each in value)
     if kind is Mapping:
-        return isinstance(value, Mapping) and all(
-            all(map(_matches_type, pair, parts)) for pair in value.items()
-        )
+        return isinstance(value, Mapping) and all(all(map(_is_a, pair, parts)) for pair in value.items())
     if kind is os.PathLike:
-        return isinstance(value, os.PathLike) and _matches_type(os.fspath(value), str)
+        return isinstance(value, os.PathLike) and _is_a(os.fspath(value), str)
     if kind is str:
         return isinstance(value, str) and "\0" not in value
     if kind in (int, float):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from schedpatch.model import CONFIG_FILES, Edit, Finding, Revision, advise, command, refusal
+from schedpatch.model import CONFIG_FILES, Edit, Finding, Revision, State, advise, command, refusal
 from schedpatch.operations import history
 from schedpatch.operations.results import FileChange, diff_of
 from schedpatch.operations.session import Session
@@ -44,10 +44,8 @@ def diff_revisions(session: Session, before: int | None = None, after: int | Non
 
 
 def _compare(session: Session, old: Revision | None, new: Revision | None) -> DiffResult:
-    texts = [
-        {p.name: text_of(p).encode(errors="replace") for p in each.state.patches} if each else {}
-        for each in (old, new)
-    ]
+    states = (each.state if each else State() for each in (old, new))
+    texts = [{p.name: text_of(p).encode(errors="replace") for p in state.patches} for state in states]
     patches = [PatchChange(each.path, each.action, diff_of(each)) for each in _edits(*texts)]
     configs = _edits(_config_files(session, old), _config_files(session, new))
     edits = [FileChange(each.path, each.action, diff_of(each)) for each in configs]

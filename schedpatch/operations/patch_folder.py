@@ -3,23 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from schedpatch.config.documents import ENDINGS, choose_from, closest
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Refused, refusal
-from schedpatch.operations import own_presets
+from schedpatch.operations import own_presets, patch_options
 from schedpatch.operations.patch_input import PatchInput
-from schedpatch.operations.patch_options import (
-    OPTIONS,
-    OptionValue,
-    Patches,
-    config_patches,
-    flag_of,
-    parse,
-    read_source,
-    values_of,
-)
+from schedpatch.operations.patch_options import OPTIONS, OptionValue, Patches, flag_of, read_source
 
 OPTIONS_FILE = "patches.conf"
 RETIRE_FILE = "retire"
@@ -28,7 +20,7 @@ VOLUME_LINK = "..data"
 
 def read(options: Patches, root: Path) -> PatchInput:
     """Read the patches from the options and the folder. Own presets come from the node at `root`."""
-    folder, values = folder_of(options), list(values_of(options))
+    folder, values = folder_of(options), list(patch_options.values_of(options))
     if options.prune and not (folder or options.config or values):
         message = "would remove every patch, since none is given"
         raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
@@ -36,7 +28,8 @@ def read(options: Patches, root: Path) -> PatchInput:
     if is_retired(paths):
         message = f"has a file called {RETIRE_FILE}, so no patch is given"
         return PatchInput(findings=[Finding("note", "retired", message, str(folder))], prune=options.prune)
-    given = parse([*values, *values_in(paths)], own_presets.read(root, folder), config_patches(options))
+    configs = patch_options.config_patches(options)
+    given = patch_options.parse([*values, *values_in(paths)], own_presets.read(root, folder), configs)
     given.findings += _ignored_entries(paths, is_empty=not given.patches, prune=options.prune)
     given.prune = options.prune
     # A file in the folder replaces the recorded patch of its name, even one from another checkout.
@@ -51,19 +44,15 @@ def folder_of(options: Patches) -> Path | None:
 
 def _ignored_entries(paths: list[Path], *, is_empty: bool, prune: bool) -> list[Finding]:
     """Warn of entries that look meant to be read. Refuse with --prune, which would remove their patches."""
-    names = {entry.name: entry for entry in paths}
-    suspects = [
-        (entry, f"Did you mean to call it {OPTIONS_FILE}?")
-        for name, entry in names.items()
-        if OPTIONS_FILE not in names and entry.suffix.lower() not in ENDINGS
-        if entry.suffix == ".conf" or closest(name, [OPTIONS_FILE])
-    ]
-    suspects += [
-        (entry, "Give --patch-dir the folder that holds the patches themselves.")
-        for name, entry in names.items()
-        if is_empty and entry.is_dir() and name != own_presets.SUBFOLDER
-    ]
-    unread = [Finding("error", "not-read", "is not read", str(entry), remedy) for entry, remedy in suspects]
+    has_options_file, unread = any(entry.name == OPTIONS_FILE for entry in paths), []
+    for entry in paths:
+        ignored = Finding("error", "not-read", "is not read", str(entry))
+        is_similar = entry.suffix == ".conf" or closest(entry.name, [OPTIONS_FILE])
+        if is_similar and not has_options_file and entry.suffix.lower() not in ENDINGS:
+            unread.append(replace(ignored, remedy=f"Did you mean to call it {OPTIONS_FILE}?"))
+        elif is_empty and entry.is_dir() and entry.name != own_presets.SUBFOLDER:
+            remedy = "Give --patch-dir the folder that holds the patches themselves."
+            unread.append(replace(ignored, remedy=remedy))
     if unread and prune:
         raise Refused(*unread)
     return [each.as_warning() for each in unread]

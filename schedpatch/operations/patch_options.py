@@ -50,7 +50,7 @@ def _parse_extender(value: str, given: PatchInput, own: OwnPresets) -> None:
     given.findings += own.warnings + findings
 
 
-def _parse_file(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _add_file(value: str, given: PatchInput, own: OwnPresets) -> None:
     name, equals, path = value.partition("=")
     if not equals or "/" in name or os.path.lexists(value):
         name, path = "stdin" if value == STDIN else _patch_name_for(value), value
@@ -83,8 +83,7 @@ class Patches:
     extender: Annotated[Many, Option(
         "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
-        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.",
-        _parse_file)] = ()
+        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _add_file)] = ()
     scoring: Annotated[Many, Option(
         "STRATEGY", "pack, most-allocated or least-allocated.", _parse_scoring)] = ()
     spread: Annotated[Many, Option(

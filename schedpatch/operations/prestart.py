@@ -51,9 +51,8 @@ def _rerender(session: Session) -> list[Finding]:
     if rendering is None:
         return findings
     findings += errors_in(node_checks.check_base_flags(session, wiring, rendering.needs))
-    plan = _without_manifest_edits(
-        plan_for(wiring, state, DesiredState.unchanged(state), rendering, node_base), state
-    )
+    plan = plan_for(wiring, state, DesiredState.unchanged(state), rendering, node_base)
+    plan = _without_manifest_edits(plan, state)
     if not plan.edits:
         return findings
     run = Run(session, replace(repair(), command="prestart"), session.store)

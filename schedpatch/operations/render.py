@@ -107,10 +107,8 @@ def _config(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     ]
     notes = [f"besides this file, the scheduler needs {', '.join(extras)}"] if extras else []
     if len(files) > 1:
-        notes.append(
-            "the second document is the Policy, which must be saved as "
-            f"{target.config_dir}/{POLICY_FILE}; --format policy prints it alone"
-        )
+        note = f"the second document is the Policy, which must be saved as {target.config_dir}/{POLICY_FILE}"
+        notes.append(f"{note}; --format policy prints it alone")
     text = "---\n".join(files[name] for name in (CONFIG_FILE, POLICY_FILE) if name in files)
     findings = (*rendering.findings, *(Finding("note", "also-needed", note) for note in notes))
     return text, replace(rendering, findings=findings)

@@ -89,12 +89,9 @@ def apply(given: PatchInput) -> Request:
         if not (merged or state.installed or errors_in(faults.in_files(wiring))):
             return None
         installed = bool(merged or not pruned or faults.in_base(wiring))
-        warning = Finding(
-            "warning", "pruned", f"removes {', '.join(pruned)}, which it was not given", "--prune"
-        )
-        return replace(
-            _manual_change(state, merged, installed=installed), findings=(warning,) if pruned else ()
-        )
+        message = f"removes {', '.join(pruned)}, which it was not given"
+        warnings = (Finding("warning", "pruned", message, "--prune"),) if pruned else ()
+        return replace(_manual_change(state, merged, installed=installed), findings=warnings)
 
     settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
     asked = [*given.patches, *settings]
@@ -123,8 +120,9 @@ def _suggest_adopt(name: str, known: Collection[str], wiring: Wiring, state: Sta
 def _replace_recorded(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
     if earlier and _is_same_file(earlier, patch):
         return replace(earlier, owner=patch.owner, settings=patch.settings)
-    may_clash = patch.name in given.named_after_file and not given.prune
-    if earlier and may_clash and _source_of(earlier) != _source_of(patch):
+    # An unnamed patch is identified by its path or, from standard input, by its text.
+    sources = {p.origin if p.origin.startswith("/") else p.text for p in (earlier or patch, patch)}
+    if earlier and patch.name in given.named_after_file and not given.prune and len(sources) > 1:
         message = f"a patch called {patch.name} is already recorded, from {earlier.origin}"
         named = f"{patch.name}={patch.origin if patch.origin.startswith('/') else '-'}"
         remedy = f"Give this one another name, as in -f {shlex.quote(f'other-{named}')}, or replace that one."
@@ -174,10 +172,8 @@ def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     """Return the request to restore a revision's patches. No revision means no patches."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
-        target = revision.state if (revision := find_revision()) else State()
-        return _manual_change(
-            replace(state, adoption=target.adoption), target.patches, installed=target.installed
-        )
+        old = revision.state if (revision := find_revision()) else State()
+        return _manual_change(replace(state, adoption=old.adoption), old.patches, installed=old.installed)
 
     return Request("rollback", rules.UNDO, desired_state)
 
@@ -229,16 +225,10 @@ def _is_same_file(one: Patch, other: Patch) -> bool:
     return are_files and one.origin != other.origin and one.text.splitlines() == other.text.splitlines()
 
 
-def _source_of(patch: Patch) -> str:
-    """Return what identifies an unnamed patch: its path, or its text if it came from standard input."""
-    return patch.origin if patch.origin.startswith("/") else patch.text
-
-
 def _manual_change(state: State, patches: tuple[Patch, ...], *, installed: bool) -> DesiredState:
     """Return the state after a command-line change, with the agent's patches that it affects held."""
-    before, after = (
-        {each.name: each for each in some if each.owner == "agent"} for some in (state.patches, patches)
-    )
+    before = {patch.name: patch for patch in state.patches if patch.owner == "agent"}
+    after = {patch.name: patch for patch in patches if patch.owner == "agent"}
     # Hold a rolled-back SchedulerPatch too, or the agent would apply its current spec again at once.
     changed = {name for name in after if is_resource(name) and before.get(name, after[name]) != after[name]}
     untouched = {name for name in state.held if name in after and before.get(name) == after[name]}

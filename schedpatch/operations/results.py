@@ -129,15 +129,11 @@ def of_change(change: Change) -> ChangeResult:
 
 
 def of_status(status: Status | ControlPlane) -> StatusResult:
-    result = StatusResult(
-        not errors_in(status.findings), status.findings, leader=status.leader, in_effect=status.in_effect
-    )
+    is_ok = not errors_in(status.findings)
+    result = StatusResult(is_ok, status.findings, leader=status.leader, in_effect=status.in_effect)
     if cluster := status.cluster if isinstance(status, Status) else status:
-        nodes, resources = (
-            list(map(_node_report, cluster.members)),
-            list(map(_resource_report, cluster.resources)),
-        )
-        result = replace(result, nodes=nodes, resources=resources)
+        nodes = [_node_report(each) for each in cluster.members]
+        result = replace(result, nodes=nodes, resources=list(map(_resource_report, cluster.resources)))
     if not isinstance(status, Status):
         return result
     return replace(
@@ -196,6 +192,5 @@ def _resource_report(resource: Resource) -> ResourceReport:
     accepted, ready, degraded = map(resource.condition, ("Accepted", "Ready", "Degraded"))
     as_bool = {"True": True, "False": False}
     is_accepted, is_ready, is_degraded = (as_bool.get(each.status) for each in (accepted, ready, degraded))
-    return ResourceReport(
-        resource.name, is_accepted, is_ready, is_degraded, degraded.message or ready.message
-    )
+    message = degraded.message or ready.message
+    return ResourceReport(resource.name, is_accepted, is_ready, is_degraded, message)

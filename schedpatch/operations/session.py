@@ -64,10 +64,8 @@ class Session:
         if isinstance(detection.wire, Finding):
             raise Refused(detection.wire)
         recorded = state if state.distro == detection.distro else State()
-        hints = Hints(
-            self.version, self.method or recorded.method, recorded.displaced, self.starting, self.lenient
-        )
-        return detection.wire(hints)
+        method = self.method or recorded.method
+        return detection.wire(Hints(self.version, method, recorded.displaced, self.starting, self.lenient))
 
     def api(self, node: Node) -> closing[Api]:
         """Connect to the API server as the node's admin. Raises `ApiError` if that is not possible."""

@@ -37,8 +37,13 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
 
 def digest_of(base: Base) -> str:
     """Return a digest of the base's files. A ConfigMap is left out, as it cannot always be read."""
-    files = (each for each in (base.config, base.policy) if each and each.name.startswith("/"))
-    return digest("".join(map(_without_comments, files)).encode(errors="replace"))
+    return digest(
+        "".join(_without_comments(each) for each in _on_disk(base) if each).encode(errors="replace")
+    )
+
+
+def _on_disk(base: Base) -> list[Source | None]:
+    return [each if each and each.name.startswith("/") else None for each in (base.config, base.policy)]
 
 
 def _without_comments(source: Source) -> str:
@@ -69,12 +74,8 @@ def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
         displaced = (state.displaced.flags.get(name) for name in PATH_FLAGS)
         config, policy = (str(swap.theirs) if swap and swap.theirs else None for swap in displaced)
         earlier = BaseFiles(config, policy)
-    named = {
-        each
-        for name in PATH_FLAGS
-        if (path := node.base_flags.get(name))
-        for each in (path, on_host(wiring, path))
-    }
+    in_flags = [path for name in PATH_FLAGS if (path := node.base_flags.get(name))]
+    named = {*in_flags, *(on_host(wiring, path) for path in in_flags)}
     main = earlier.main_path
     return earlier if main and main not in named and (earlier.is_unwired or not node.wired) else None
 
@@ -88,9 +89,7 @@ def lost_warning(files: BaseFiles) -> Finding:
 def files_of(base: Base) -> BaseFiles:
     if base.adoption:
         return base.adoption.files
-    config, policy = (
-        each.name if each and each.name.startswith("/") else None for each in (base.config, base.policy)
-    )
+    config, policy = (each.name if each else None for each in _on_disk(base))
     return BaseFiles(config, policy, base.is_unwired)
 
 
@@ -137,7 +136,8 @@ def _read_file(wiring: Wiring, path: str | None) -> Source | Finding | None:
     if not path or path in wiring.node.config_files:
         return None
     path, problem = on_host(wiring, path), "is the scheduler's base configuration, and is not a file"
-    return wiring.host.source(path) or _missing(problem, path, "Put it back.")
+    missing = Finding("error", "base-missing", problem, path, "Put it back.", forceable=True)
+    return wiring.host.source(path) or missing
 
 
 def _read_configmap(session: Session, wiring: Wiring, namespace: str, name: str) -> Source | Finding:
@@ -152,12 +152,9 @@ def _read_configmap(session: Session, wiring: Wiring, namespace: str, name: str)
         problem = str(error)
     from_file = command("apply", "-f", POLICY_KEY, "--force")
     remedy = advise("Make it reachable, or save its {} and run: {}", POLICY_KEY, from_file)
-    return _missing(f"holds the scheduler's Policy, and cannot be read: {problem}", where, remedy)
+    message = f"holds the scheduler's Policy, and cannot be read: {problem}"
+    return Finding("error", "base-missing", message, where, remedy, forceable=True)
 
 
 def _if_read(part: Source | Finding | None) -> Source | None:
     return part if isinstance(part, Source) else None
-
-
-def _missing(message: str, where: str, remedy: str) -> Finding:
-    return Finding("error", "base-missing", message, where, remedy, forceable=True)

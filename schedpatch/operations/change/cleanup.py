@@ -83,9 +83,8 @@ def find_referring_file(host: Host, wiring: Sequence[str], others: Sequence[str]
 
 
 def find_referrer(session: Session, node: Node, path: str) -> str | None:
-    file = find_referring_file(
-        session.host, node.wiring_files, (*node.settings_files, *node.config_files), path
-    )
+    others = (*node.settings_files, *node.config_files)
+    file = find_referring_file(session.host, node.wiring_files, others, path)
     if file or not node.settings_configmap:
         return file
     with contextlib.suppress(ApiError), session.api(node) as api:

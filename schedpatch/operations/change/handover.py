@@ -97,12 +97,11 @@ class Handover(contextlib.ExitStack):
         new = monitor.wait_for_instance()
 
         def is_about_to_try() -> bool:
-            return new.is_listening() and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
+            has_full_caches = new.is_listening() and new.bytes_read() >= NEARLY_FULL * self._cache_bytes
+            return has_full_caches or (self._cache_bytes > 0 and _waits_for_lease(self.supervisor.log()))
 
         # Checking for a crash is slow, so that is done only once the process has gone.
-        deadline.until(
-            lambda: is_about_to_try() or not new.alive() or self._is_waiting_for_lease(), eager=True
-        )
+        deadline.until(lambda: not new.alive() or is_about_to_try(), eager=True)
         if not (new.is_listening() or monitor.until(new.is_listening)):
             raise ChangeFailed(f"the new scheduler did not open its port within {deadline.timeout:g} s")
         if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
@@ -146,7 +145,7 @@ class Handover(contextlib.ExitStack):
 
         def is_waiting_for_lease() -> bool:
             # It may log to a file instead, and its metrics may be closed to us. Either is enough.
-            if _logs_waiting_for_lease(log := standby.log()) or lease.is_held_by(process) is not None:
+            if _waits_for_lease(log := standby.log()) or lease.is_held_by(process) is not None:
                 return True
             _require_access(lease.api, access.forbidden_in(log))
             return False
@@ -156,9 +155,6 @@ class Handover(contextlib.ExitStack):
         if time.monotonic() - monitor.healthy_at > SLOW_FILL_SECONDS:
             # The new scheduler will read as much, which shows how far along it is at any speed.
             self._cache_bytes = process.bytes_read()
-
-    def _is_waiting_for_lease(self) -> bool:
-        return self._cache_bytes > 0 and _logs_waiting_for_lease(self.supervisor.log())
 
     def _lease_releaser(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
         """Return a function that frees the lease if the process exits without doing so, which saves 15 s."""
@@ -205,5 +201,5 @@ def _require_access(api: Api, forbidden: list[Rule]) -> None:
             raise ChangeFailed("; ".join(finding.message for finding in missing))
 
 
-def _logs_waiting_for_lease(log: Sequence[str]) -> bool:
+def _waits_for_lease(log: Sequence[str]) -> bool:
     return any(WAITING_FOR_LEASE in line.lower() for line in log)

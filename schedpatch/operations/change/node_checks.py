@@ -68,9 +68,7 @@ def check_base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements
     # Gates add up, so a patch replaces only those that it sets differently.
     ours = flags.gates_in(needs.flags.get(flags.GATES) or "")
     theirs = flags.gates_in(node.base_flags.get(flags.GATES, "")).items()
-    kept[flags.GATES] = ",".join(
-        f"{name}={value}" for name, value in theirs if ours.get(name, value) == value
-    )
+    kept[flags.GATES] = ",".join(f"{gate}={on}" for gate, on in theirs if ours.get(gate, on) == on)
     may_ask = session.supervises and not session.version
     return faults.in_flags(wiring, kept, _image(node, needs), may_ask=may_ask)
 

@@ -57,15 +57,11 @@ def target_for(wiring: Wiring, state: State, found: Base, patches: Sequence[Patc
     target = replace(base.target(wiring, found), addresses=state.addresses)
     is_same_version = state.version and state.version.minor == target.version.minor
     if state.needs and tuple(patches) == state.patches and is_same_version:
-        return replace(target, api=_api_in_force(wiring.host, wiring.node))
+        with contextlib.suppress(Refused):
+            if config := wiring.host.source(f"{wiring.node.config_dir}/{CONFIG_FILE}"):
+                api_version = str(references.read_leniently(config).get("apiVersion", ""))
+                return replace(target, api=api_version.rpartition("/")[2])
     return target
-
-
-def _api_in_force(host: Host, node: Node) -> str | None:
-    with contextlib.suppress(Refused):
-        if config := host.source(f"{node.config_dir}/{CONFIG_FILE}"):
-            return str(references.read_leniently(config).get("apiVersion", "")).rpartition("/")[2]
-    return None
 
 
 def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Rendering, found: Base) -> Plan:

@@ -118,15 +118,14 @@ def _run_checks(run: Run, checked: CheckedPlan) -> None:
     )
     for results in before.check(proposal):
         for each in results:
-            if isinstance(each, Finding) and not _blocks(each, run, checked):
+            if isinstance(each, Finding) and not _stops_change(each, run, checked):
                 each = each.as_warning()
             run.add(each)
         if errors := errors_in(run.findings):
             raise Refused(*errors)
 
 
-def _blocks(finding: Finding, run: Run, checked: CheckedPlan) -> bool:
-    """Return whether this error stops this kind of change."""
+def _stops_change(finding: Finding, run: Run, checked: CheckedPlan) -> bool:
     rules = run.request.rules
     if finding.code == "base-missing" and finding.where.startswith("/") and rules.replaces_lost_base:
         is_down = checked.health is None or checked.health.problem

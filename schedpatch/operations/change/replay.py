@@ -60,11 +60,10 @@ class Replay:
 
     def supervisor(self) -> Supervisor:
         host, supervision = self._host, self._checkpoint.supervision
-        if supervision.by == "kubelet":
-            return PodSupervisor(
-                host, supervision, Pod.parse(host.read(supervision.target), supervision.target)
-            )
-        return supervisor_of(host, supervision)
+        if supervision.by != "kubelet":
+            return supervisor_of(host, supervision)
+        manifest = supervision.target
+        return PodSupervisor(host, supervision, Pod.parse(host.read(manifest), manifest))
 
     def _remaining_edits(self, edit: Edit) -> Iterator[Edit]:
         now = self._host.read(edit.path)

@@ -1,6 +1,6 @@
 """One request on its way through the pipeline, and what came of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap, Node, Plan, Result, Revision, State
 from schedpatch.operations.requests import Request
@@ -10,7 +10,7 @@ from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
 
 
-@dataclass(frozen=True)
+@dataclass
 class CheckedPlan:
     """A plan that has passed its checks, and the node as it was when the plan was made."""
 
@@ -27,24 +27,10 @@ class CheckedPlan:
         return self.wiring.node
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change(CheckedPlan):
-    findings: list[Finding]
-    gaps: list[str]
-    proofs: list[str]
-    verified: bool
-    restarted: bool
-    revision: Revision | None
+@dataclass(kw_only=True)
+class RunResults:
+    """What the checks and proofs have found so far."""
 
-
-@dataclass
-class Run:
-    """A request, and all that has been found out so far. Its result or its error carries the findings."""
-
-    session: Session
-    request: Request
-    store: Store
-    dry_run: bool = False
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     proofs: list[str] = field(default_factory=list)
@@ -63,13 +49,21 @@ class Run:
     def verified(self) -> bool:
         return "health" in self.proofs and not self.gaps and not SCHEDULING_PROOFS.isdisjoint(self.proofs)
 
+
+@dataclass(kw_only=True)
+class Change(CheckedPlan, RunResults):
+    """A finished run. It has no revision if nothing was changed."""
+
+    revision: Revision | None
+
+
+@dataclass
+class Run(RunResults):
+    session: Session
+    request: Request
+    store: Store
+    dry_run: bool = False
+
     def outcome(self, checked: CheckedPlan, revision: Revision | None = None) -> Change:
-        return Change(
-            **vars(checked),
-            findings=self.findings,
-            gaps=self.gaps,
-            proofs=self.proofs,
-            verified=self.verified,
-            restarted=self.restarted,
-            revision=revision,
-        )
+        results = {each.name: getattr(self, each.name) for each in fields(RunResults)}
+        return Change(**vars(checked), **results, revision=revision)

@@ -66,12 +66,9 @@ def with_dns(
         by_name = [each for each in by_name if each.patch in new or not each.patch]
     # A SchedulerPatch has no say in the scheduler's pod.
     hosts = dict.fromkeys(host for patch, host in by_name if not is_resource(patch))
-    is_service = (
-        {} if earlier_answer is not None else {host: _is_service(session, node, host) for host in hosts}
-    )
-    likely = [
-        host for host, known in is_service.items() if known is None and urls.names_a_service(f"http://{host}")
-    ]
+    is_service = {host: _is_service(session, node, host) for host in hosts if earlier_answer is None}
+    unknown = [host for host, answer in is_service.items() if answer is None]
+    likely = [host for host in unknown if urls.names_a_service(f"http://{host}")]
     # Cluster DNS answers for hosts too, so where it can be had, it is the safe choice.
     cluster_dns = bool(earlier_answer or any(is_service.values()) or (likely and node.offers_cluster_dns))
     message = f"is not known as a host, and a Service's name would not resolve for {node.distro}'s scheduler"

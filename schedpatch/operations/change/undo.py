@@ -75,9 +75,7 @@ def _replay(session: Session, store: Store, revision: Revision, *, forwards: boo
 
 def fallback_dir_warnings(store: Store) -> list[Finding]:
     message = f"cannot be written, so the latest revision is in {FALLBACK_DIR}, which a reboot empties"
-    remedy = advise(
-        "Fix that, and run `{}` before the next reboot, or the earlier patches count again.", APPLY
-    )
+    remedy = advise("Fix that, and run `{}` before the next reboot, or the earlier patches return.", APPLY)
     return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.in_fallback_dir() else []
 
 

@@ -81,12 +81,8 @@ def _with_working_remedies(session: Session, wiring: Wiring, findings: list[Find
         return findings
     first = errors[0]
     remedy = f"schedpatch cannot fix this until another fault is gone ({first}). {first.remedy}"
-    return [
-        replace(each, remedy=remedy, commands=first.commands)
-        if APPLY in each.commands and each.code not in FIXED_BEFORE_PLANNING
-        else each
-        for each in findings
-    ]
+    blocked = [each for each in findings if APPLY in each.commands and each.code not in FIXED_BEFORE_PLANNING]
+    return [replace(f, remedy=remedy, commands=first.commands) if f in blocked else f for f in findings]
 
 
 def _check_running(session: Session, wiring: Wiring) -> list[Finding]:
@@ -121,12 +117,10 @@ def _check_log(wiring: Wiring) -> list[Finding]:
 
 
 def _crash_findings(wiring: Wiring) -> list[Finding]:
-    error = logs.last_error(wiring.supervisor.log())
-    if not error:
+    if not (error := logs.last_error(wiring.supervisor.log())):
         return []
-    return [
-        Finding("error", "crashed", f"its last run ended with: {error}", remedy=_crash_remedy(wiring, error))
-    ]
+    remedy = _crash_remedy(wiring, error)
+    return [Finding("error", "crashed", f"its last run ended with: {error}", remedy=remedy)]
 
 
 def _crash_remedy(wiring: Wiring, error: str) -> str:

@@ -50,21 +50,15 @@ def _pods(session: Session, wiring: Wiring) -> list[Finding]:
         if owner["kind"] != "Node":
             message = f"the pod {namespace}/{name} can write to {folder}, and may undo schedpatch's wiring"
             stop = f"kubectl --namespace {namespace} delete {owner['kind'].lower()} {owner['name']}"
-            remedy = advise(
-                "If it patches the scheduler, turn that off in its installer, or run `{}`. {}",
-                stop,
-                THEN_APPLY,
-            )
+            advice = f"If it patches the scheduler, turn that off in its installer, or run `{stop}`."
+            remedy = advise("{} {}", advice, THEN_APPLY)
             found.append(Finding("warning", "other-patcher", message, remedy=remedy))
     return found
 
 
 def _can_write(spec: dict[str, Any], paths: set[str]) -> bool:
-    volumes = {
-        each["name"]
-        for each in spec.get("volumes", ())
-        if str(dig(each, "hostPath", "path")).rstrip("/") in paths
-    }
+    host_paths = {each["name"]: str(dig(each, "hostPath", "path")) for each in spec.get("volumes", ())}
+    volumes = {name for name, path in host_paths.items() if path.rstrip("/") in paths}
     mounts = (mount for each in spec["containers"] for mount in each.get("volumeMounts", ()))
     return any(each["name"] in volumes and not each.get("readOnly") for each in mounts)
 

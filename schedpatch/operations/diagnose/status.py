@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.members import ApiError, Member
@@ -26,7 +25,7 @@ RUN_APPLY = advise("Run `{}`.", APPLY)
 NOT_A_NODE = ("not-root", "not-live", "no-distro")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Status:
     """What is known of one node. A field is None if it is unknown or does not apply."""
 
@@ -42,8 +41,8 @@ class Status:
     in_effect: bool | None = None
     cluster: ControlPlane | None = None
 
-    def with_findings(self, *findings: Finding, **fields: Any) -> "Status":
-        return replace(self, findings=[*self.findings, *findings], **fields)
+    def add(self, *findings: Finding) -> None:
+        self.findings += findings
 
 
 def get_status(
@@ -55,12 +54,12 @@ def get_status(
 ) -> Status | ControlPlane:
     """Return the node's status. With `cluster`, use only the API server if off a node or told a context."""
     if kubeconfig or context:
-        if names_a_node or not cluster:
-            message = "--kubeconfig and --context go with --cluster, and with no option about a node"
+        message = "--kubeconfig and --context go with --cluster, and with no option about a node"
+        if names_a_node:
             remedy = "Leave out --root, --offline, --distro and --kube-version."
-            if not names_a_node:
-                raise refusal("bad-option", message, remedy="Add --cluster.", retry="--cluster")
             raise refusal("bad-option", message, remedy=remedy)
+        if not cluster:
+            raise refusal("bad-option", message, remedy="Add --cluster.", retry="--cluster")
         return control_plane.from_kubeconfig(kubeconfig, context)
     try:
         return (of_cluster if cluster else of_node)(open_session())
@@ -80,11 +79,11 @@ def of_node(session: Session) -> Status:
     state = revision.state if revision else State()
     status = Status(session.detect(state), state, revision, list(_stored_state_findings(session, state)))
     if not lock.is_held(session.host):
-        status = status.with_findings(
-            *handover.left_behind(session.host, status.wiring.supervisor.supervision)
-        )
-    status, rendering = _check_files(session, status)
-    return _check_process(session, status, rendering) if session.supervises else status
+        status.add(*handover.left_behind(session.host, status.wiring.supervisor.supervision))
+    rendering = _check_files(session, status)
+    if session.supervises:
+        _check_process(session, status, rendering)
+    return status
 
 
 def of_cluster(session: Session) -> Status:
@@ -92,21 +91,20 @@ def of_cluster(session: Session) -> Status:
         message = "--cluster asks the API server, which --offline rules out"
         raise refusal("offline", message, remedy="Drop one of them.", retry="no --cluster")
     status = of_node(session)
-    status = replace(status, findings=[each for each in status.findings if each.code != "not-in-effect"])
+    status.findings = [each for each in status.findings if each.code != "not-in-effect"]
     wanted = digest_of(status.state.patches) if status.state.installed else None
     try:
         with session.api(status.wiring.node) as api:
-            cluster = control_plane.examine(api, _members(session, api, status), wanted)
+            status.cluster = cluster = control_plane.examine(api, _members(session, api, status), wanted)
     except ApiError as error:
-        return status.with_findings(
-            Finding("error", "api-unreachable", f"cannot list the control plane: {error}")
-        )
-    status = status.with_findings(*cluster.findings, cluster=cluster)
-    if cluster.in_effect is None:
+        status.add(Finding("error", "api-unreachable", f"cannot list the control plane: {error}"))
         return status
-    stale = cluster.leader == session.name_of(status.wiring.node) and status.loaded is False
-    failing = any(each.code.startswith("extender-") for each in errors_in(status.findings))
-    return replace(status, leader=cluster.leader, in_effect=cluster.in_effect and not (stale or failing))
+    status.add(*cluster.findings)
+    if cluster.in_effect is not None:
+        stale = cluster.leader == session.name_of(status.wiring.node) and status.loaded is False
+        failing = any(each.code.startswith("extender-") for each in errors_in(status.findings))
+        status.leader, status.in_effect = cluster.leader, cluster.in_effect and not (stale or failing)
+    return status
 
 
 def _stored_state_findings(session: Session, state: State) -> Iterator[Finding]:
@@ -125,17 +123,21 @@ def _stored_state_findings(session: Session, state: State) -> Iterator[Finding]:
         yield Finding("error", "input-failed", message, remedy="Change the input.")
 
 
-def _check_files(session: Session, status: Status) -> tuple[Status, Rendering | None]:
+def _check_files(session: Session, status: Status) -> Rendering | None:
+    """Compare the files with the recorded patches, and return what those render to."""
     node, state = status.wiring.node, status.state
     if not state.installed:
-        return status.with_findings(STATE_LOST) if node.wired else status, None
+        status.findings += [STATE_LOST] if node.wired else []
+        return None
     try:
         plan = make_plan(session, status.wiring, state, DesiredState.unchanged(state))
     except Refused as refused:
-        kept = Finding("note", "config-kept", "the running config stays as it is")
-        return status.with_findings(*refused.findings, kept, in_sync=False if node.version else None), None
-    found = drift(plan)
-    return status.with_findings(*found, in_sync=not errors_in(found)), plan.rendering
+        status.add(*refused.findings, Finding("note", "config-kept", "the running config stays as it is"))
+        status.in_sync = False if node.version else None
+        return None
+    status.add(*(found := drift(plan)))
+    status.in_sync = not errors_in(found)
+    return plan.rendering
 
 
 def drift(plan: Plan) -> list[Finding]:
@@ -148,53 +150,50 @@ def drift(plan: Plan) -> list[Finding]:
     return found
 
 
-def _check_process(session: Session, status: Status, rendering: Rendering | None) -> Status:
-    now = health.of(status.wiring)
-    status = replace(status, healthy=not now.problem, pid=now.instance.pid if now.instance else None)
+def _check_process(session: Session, status: Status, rendering: Rendering | None) -> None:
+    wiring, now = status.wiring, health.of(status.wiring)
+    status.healthy, status.pid = not now.problem, now.instance.pid if now.instance else None
     if now.instance is None or now.problem:
         message = f"the scheduler is unhealthy: {now.problem}"
-        return status.with_findings(
-            Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR))
-        )
+        status.add(Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR)))
+        return
     if rendering:
-        status = _check_loaded(status, health.loaded(status.wiring, now.instance, rendering))
-    status = _check_access(session, status, rendering)
+        _check_loaded(status, health.loaded(wiring, now.instance, rendering))
+    _check_access(status, rendering)
     if status.state.installed and status.leader:
-        status = _check_leader(session, status)
-    connect = partial(session.api, status.wiring.node)
-    by_extender = extender_health.check(status.wiring, now.instance, connect, events=True)
+        is_leader = status.leader == election.this_host()
+        status.in_effect = status.loaded if is_leader else _leader_has_patches(session, status)
+    by_extender = extender_health.check(wiring, now.instance, partial(session.api, wiring.node), events=True)
     faults = list(filter(None, by_extender.values()))
-    stale = extender_health.stale_tls(status.wiring, now.instance)
+    stale = extender_health.stale_tls(wiring, now.instance)
     faults += (each for each in stale if each not in faults)
-    in_sync = status.in_sync and not stale
-    return status.with_findings(*faults, in_effect=status.in_effect and not faults, in_sync=in_sync)
+    status.add(*faults)
+    status.in_effect, status.in_sync = status.in_effect and not faults, status.in_sync and not stale
 
 
-def _check_loaded(status: Status, loaded: health.Loaded) -> Status:
+def _check_loaded(status: Status, loaded: health.Loaded) -> None:
+    status.loaded = False if loaded.differences else loaded.read or None
     if loaded.differences:
         message = f"the running scheduler does not have the patches: {'; '.join(loaded.differences[:3])}"
-        return status.with_findings(Finding("error", "not-loaded", message, remedy=RUN_APPLY), loaded=False)
-    gaps = [Finding("note", "unverified", f"not verified: {loaded.gap}")] if loaded.gap else []
-    return status.with_findings(*gaps, loaded=loaded.read or None)
+        status.add(Finding("error", "not-loaded", message, remedy=RUN_APPLY))
+    elif loaded.gap:
+        status.add(Finding("note", "unverified", f"not verified: {loaded.gap}"))
 
 
-def _check_access(session: Session, status: Status, rendering: Rendering | None) -> Status:
+def _check_access(status: Status, rendering: Rendering | None) -> None:
     wiring = status.wiring
     rules = [*(rendering.rules if rendering else ()), *access.forbidden_in(wiring.supervisor.log())]
     try:
         with access.as_scheduler(wiring) as api:
             found = access.findings(api, wiring.node.version, rules)
-            leader = election.of(wiring).leader(api)
+            status.leader = election.of(wiring).leader(api)
+        status.add(*(replace(each, forceable=False) for each in found))
     except ApiError as error:
-        message = f"the scheduler cannot reach the API server: {error}"
-        return status.with_findings(Finding("error", "api-unreachable", message))
-    return status.with_findings(*(replace(each, forceable=False) for each in found), leader=leader)
+        status.add(Finding("error", "api-unreachable", f"the scheduler cannot reach the API server: {error}"))
 
 
-def _check_leader(session: Session, status: Status) -> Status:
-    """Check that the leading scheduler has the patches, since only it places pods."""
-    if status.leader == election.this_host():
-        return replace(status, in_effect=status.loaded)
+def _leader_has_patches(session: Session, status: Status) -> bool | None:
+    """Check the report of the node that leads, since only its scheduler places pods."""
     try:
         with session.api(status.wiring.node) as api:
             leader = next((each for each in api.members(status.leader) if each.leader), None)
@@ -203,12 +202,13 @@ def _check_leader(session: Session, status: Status) -> Status:
         leader, problem = None, str(error)
     if leader is None:
         message = f"{status.leader} leads, and whether it has the patches is not known: {problem}"
-        return status.with_findings(Finding("warning", "leader-unknown", message))
-    if not (reason := control_plane.why_behind(leader, digest_of(status.state.patches))):
-        return replace(status, in_effect=True)
-    message = f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {reason}"
-    remedy = "Apply them on every control-plane node."
-    return status.with_findings(Finding("error", "not-in-effect", message, remedy=remedy), in_effect=False)
+        status.add(Finding("warning", "leader-unknown", message))
+        return None
+    if reason := control_plane.why_behind(leader, digest_of(status.state.patches)):
+        message = f"the patches are not in effect: {leader.name} holds the scheduler's lease, and {reason}"
+        remedy = "Apply them on every control-plane node."
+        status.add(Finding("error", "not-in-effect", message, remedy=remedy))
+    return not reason
 
 
 def _members(session: Session, api: Api, status: Status) -> list[Member]:

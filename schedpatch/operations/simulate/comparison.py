@@ -1,7 +1,6 @@
 """Comparing where pods were placed before and after the patches."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, Unplaced
 from schedpatch.simulator import resources
@@ -53,7 +52,7 @@ class Comparison:
         for pod in before.nodes.keys() & after.nodes.keys():
             members[self._workload(pod)].append(pod)
         found = []
-        for over, domains in self._topology_domains():
+        for over, domains in self._topology_domains().items():
             for workload, pods in members.items():
                 was, now = (
                     len({domains.get(side.nodes[pod]) for pod in pods} - {None}) for side in (before, after)
@@ -65,10 +64,11 @@ class Comparison:
     def _workload(self, pod: str) -> str:
         return self._workloads.get(pod, f"Pod {pod}")
 
-    def _topology_domains(self) -> Iterator[tuple[str, dict[str, str]]]:
-        yield "hosts", {name: name for name in self._nodes}
-        labels = ((name, node["metadata"].get("labels", {})) for name, node in self._nodes.items())
-        yield "zones", {name: has[key] for name, has in labels for key in reversed(ZONE_LABELS) if key in has}
+    def _topology_domains(self) -> dict[str, dict[str, str]]:
+        """Return each node's host and each node's zone."""
+        labels = {name: node["metadata"].get("labels", {}) for name, node in self._nodes.items()}
+        zones = {name: own[key] for name, own in labels.items() for key in ZONE_LABELS[::-1] if key in own}
+        return {"hosts": {name: name for name in labels}, "zones": zones}
 
 
 def lost(before: Outcome, after: Outcome) -> list[Unplaced]:

@@ -79,24 +79,19 @@ def _place(
 ) -> Placement:
     profiles = schedulers.profiles_of(setup)
     served = [pod for pod in scene.pods if pod["spec"]["schedulerName"] in profiles]
-    unserved = {
-        key_of(pod): f"no profile is called {name}"
-        for pod in scene.pods
-        if (name := pod["spec"]["schedulerName"]) not in profiles
-    }
+    unserved = [pod for pod in scene.pods if pod["spec"]["schedulerName"] not in profiles]
+    reasons = {key_of(pod): f"no profile is called {pod['spec']['schedulerName']}" for pod in unserved}
+
+    def on_placed(done: int) -> None:
+        progress(f"Placing pods, {side}", done, len(served))
+
     try:
         with trace.timed("place", side=side, pods=len(served)):
-            placement = feeding.place_in_order(
-                setup,
-                scene.objects,
-                served,
-                lambda done: progress(f"Placing pods, {side}", done, len(served)),
-                session.stop,
-            )
+            placement = feeding.place_in_order(setup, scene.objects, served, on_placed, session.stop)
     except feeding.Unreadable:
         raise
     except SimulationUnavailable as error:
         config = "the patched config" if side == "after" else "the config as it is"
         remedy = "On a node, the plan command checks a config against its scheduler."
         raise refusal("not-simulated", f"{config} could not be simulated: {error}", remedy=remedy) from error
-    return Placement(placement.nodes, placement.reasons | unserved)
+    return Placement(placement.nodes, placement.reasons | reasons)

@@ -99,9 +99,8 @@ def _find_scheduler(given: str) -> str:
     with sandbox.Sandbox() as box:
         result = box.run(path, ["--help"], HELP_SECONDS)
     if result.status is None:
-        raise refused(
-            result.errors, f"{GIVE_SCHEDULER} It must be built for this machine, and executable by all."
-        )
+        remedy = f"{GIVE_SCHEDULER} It must be built for this machine, and executable by all."
+        raise refused(result.errors, remedy)
     if "kubernetes scheduler" not in result.output.lower():
         raise refused("is not a kube-scheduler")
     return path
