@@ -7,7 +7,7 @@ from datetime import datetime
 
 import psutil
 
-from schedpatch.agent.loop import GLANCE_SECONDS, RESCAN_SECONDS
+from schedpatch.agent.loop import POLL_SECONDS, RESCAN_SECONDS
 from tests.lab.errors import wait_until
 
 CONFIG = "/etc/kubernetes/schedpatch/config.yaml"
@@ -108,8 +108,8 @@ class Agent(contextlib.AbstractContextManager):
     def idle_cpu_percent(self, pass_seconds):
         """A window that holds one glance, plus the share of the rescan, which is one whole pass."""
         before = self.cpu_seconds()
-        time.sleep(GLANCE_SECONDS)
-        return 100 * ((self.cpu_seconds() - before) / GLANCE_SECONDS + pass_seconds / RESCAN_SECONDS)
+        time.sleep(POLL_SECONDS)
+        return 100 * ((self.cpu_seconds() - before) / POLL_SECONDS + pass_seconds / RESCAN_SECONDS)
 
     def _wait_until_idle(self):
         def idle():

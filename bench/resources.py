@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from bench.agent import Agent
-from schedpatch.agent.loop import GLANCE_SECONDS
+from schedpatch.agent.loop import POLL_SECONDS
 from tests.support import resources
 from tests.support.agents import LiveAgent
 
@@ -58,7 +58,7 @@ def idle_cost(node, runs):
     return {
         f"idle memory with {MANY} resources (MiB)": memory,
         f"idle CPU with {MANY} resources (%)": [idle],
-        f"objects written in {runs} passes and {GLANCE_SECONDS} s": [writes],
+        f"objects written in {runs} passes and {POLL_SECONDS} s": [writes],
     }
 
 

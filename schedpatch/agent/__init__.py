@@ -1,1 +1,1 @@
-"""The agent: it watches a node, and keeps it as asked."""
+"""The agent: it watches a node, and reconciles it with the patches that it is given."""

@@ -1,10 +1,10 @@
-"""When the agent leaves drift alone, because repairing it would be a fight."""
+"""Slow the agent down when another tool keeps reverting its changes, or a repair keeps failing."""
 
 from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic
 
-from schedpatch.model import Finding, Node, NotYet, Plan, Refused, Revision, State, advise, refusal
+from schedpatch.model import Plan, Refused, Revision, State, advise, refusal
 from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
@@ -12,37 +12,16 @@ from schedpatch.operations.change.run import Change
 from schedpatch.operations.session import Session
 
 FREE_TRIES = 3
-FIRST_REST_SECONDS = 60
-"""Doubled by each further try within the window."""
+FIRST_DELAY_SECONDS = 60
+"""The delay after the free tries. Each further try within the window doubles it."""
 WINDOW_SECONDS = 1800
-SOONEST_RETRY_SECONDS = 2.0
-LATEST_RETRY_SECONDS = 60.0
+MIN_RETRY_SECONDS = 2.0
+MAX_RETRY_SECONDS = 60.0
 
 
 def retry_delay(lasted: float) -> float:
-    """The longer the same trouble has lasted, the less often it is looked at."""
-    return min(max(lasted / 4, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)
-
-
-def wait_for_regenerators(session: Session, node: Node | None) -> None:
-    if node and node.regenerators:
-        for busy in session.host.system.processes(*node.regenerators):
-            raise NotYet(Finding("error", "regenerating", f"waiting for {busy.argv[0]} to finish"))
-
-
-@dataclass
-class Backoff:
-    _tries: list[float] = field(default_factory=list, init=False)
-
-    def note_try(self) -> None:
-        self._tries.append(monotonic())
-
-    @property
-    def is_resting(self) -> bool:
-        now = monotonic()
-        self._tries = [when for when in self._tries if now - when < WINDOW_SECONDS]
-        excess = len(self._tries) - FREE_TRIES
-        return excess >= 0 and now < self._tries[-1] + FIRST_REST_SECONDS * 2**excess
+    """Return how long to wait before retrying a problem that has lasted this many seconds."""
+    return min(max(lasted / 4, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
 
 
 def backing_off(what: str) -> Refused:
@@ -51,42 +30,53 @@ def backing_off(what: str) -> Refused:
 
 
 @dataclass
-class RepairBackoff(Backoff):
+class Backoff:
     session: Session
+    _tries: list[float] = field(default_factory=list, init=False)
     _recovering: int | None = field(default=None, init=False)
 
-    def check(self) -> None:
-        """Raises if the repair that is due should not be made now."""
-        failures, resting = self._failed_repairs(), self.is_resting
-        if not (failures or resting):
+    def record_try(self) -> None:
+        self._tries.append(monotonic())
+
+    @property
+    def is_backing_off(self) -> bool:
+        now = monotonic()
+        self._tries = [when for when in self._tries if now - when < WINDOW_SECONDS]
+        excess = len(self._tries) - FREE_TRIES
+        return excess >= 0 and now < self._tries[-1] + FIRST_DELAY_SECONDS * 2**excess
+
+    def check_repair(self) -> None:
+        """Raise if the next repair has failed before, or has been repeated too often."""
+        failures, is_backing_off = self._failed_repairs(), self.is_backing_off
+        if not (failures or is_backing_off):
             return
         change = pipeline.preview(self.session, requests.repair())
         plan = change.plan
         for failed in failures:
             if plan.edits and set(plan.edits) <= set(failed.edits):
-                message = f"this very repair has failed: {failed.failure}"
-                raise refusal("repair-failed", message, remedy=advise("Mend that, then run `{}`.", APPLY))
-        if resting and _repeats_itself(change.state, plan):
+                message = f"the same repair has already failed: {failed.failure}"
+                raise refusal("repair-failed", message, remedy=advise("Fix that, then run `{}`.", APPLY))
+        if is_backing_off and _is_repeat(change.state, plan):
             raise backing_off(plan.edits[-1].path if plan.edits else "the scheduler's config")
 
-    def note_recovery(self) -> None:
-        """Raises if recoveries have been failing. The first try at one is never put off."""
+    def record_recovery(self) -> None:
+        """Record a recovery, and raise if it keeps failing. A first try is never delayed."""
         pending = self.session.store.pending()
         number = pending.number if pending else None
-        if number == self._recovering and self.is_resting:
+        if number == self._recovering and self.is_backing_off:
             raise backing_off("the files while they are being put back")
         self._recovering = number
-        self.note_try()
+        self.record_try()
 
-    def note_repair(self, change: Change) -> None:
-        if _repeats_itself(change.state, change.plan):
-            self.note_try()
+    def record_repair(self, change: Change) -> None:
+        if _is_repeat(change.state, change.plan):
+            self.record_try()
 
     def _failed_repairs(self) -> list[Revision]:
         since_kept = takewhile(lambda each: each.outcome != "kept", self.session.store.newest_first())
         return [each for each in since_kept if each.command == "repair" and each.outcome == "rolled-back"]
 
 
-def _repeats_itself(state: State, plan: Plan) -> bool:
-    """Following a new base or a new version is not repeating oneself."""
+def _is_repeat(state: State, plan: Plan) -> bool:
+    """Return whether the plan redoes the recorded state, rather than follow a new base or version."""
     return bool(plan.edits or plan.restart) and plan.goal.needs == state.needs

@@ -1,30 +1,37 @@
-"""The agent's log, which says a thing when it becomes true and not at every retry."""
+"""The agent's log. A finding is logged when it first appears, not at every retry."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from structlog.typing import FilteringBoundLogger
 
 from schedpatch.model import Finding
 
 
-class AgentLog:
-    def __init__(self, logger: FilteringBoundLogger, patches: Sequence[str] = ()) -> None:
-        """`patches` is the agent's patch options, for the commands that remedies advise."""
-        self._logger, self._patches = logger, patches
-        self._last_pass: set[Finding] = set()
-        self._this_pass: set[Finding] = set()
+class Deduplicator:
+    """Tells what is new in this reconcile from what the previous one already had."""
+
+    def __init__(self) -> None:
+        self._last_pass: set[Hashable] = set()
+        self._this_pass: set[Hashable] = set()
 
     def next_pass(self) -> None:
         self._last_pass, self._this_pass = self._this_pass, set()
 
-    def info(self, event: str, **fields: object) -> None:
-        self._logger.info(event, **fields)
+    def is_new(self, key: Hashable) -> bool:
+        is_new = key not in self._last_pass | self._this_pass
+        self._this_pass.add(key)
+        return is_new
+
+
+class AgentLog(Deduplicator):
+    def __init__(self, logger: FilteringBoundLogger, patch_options: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._logger, self._patch_options = logger, patch_options
+        self.info = logger.info
 
     def findings(self, findings: Iterable[Finding], *, routine: bool = False) -> None:
-        """`routine` ones pass by themselves, so they are no errors."""
-        for finding in findings:
-            if finding not in self._last_pass | self._this_pass:
-                level = "info" if routine or finding.severity == "note" else finding.severity
-                remedy = {"remedy": finding.filled(self._patches).remedy} if finding.remedy else {}
-                getattr(self._logger, level)(str(finding), code=finding.code, **remedy)
-            self._this_pass.add(finding)
+        """Log the new findings. `routine` ones clear by themselves, so they are logged as info."""
+        for finding in filter(self.is_new, findings):
+            level = "info" if routine or finding.severity == "note" else finding.severity
+            remedy = {"remedy": finding.filled(self._patch_options).remedy} if finding.remedy else {}
+            getattr(self._logger, level)(str(finding), code=finding.code, **remedy)

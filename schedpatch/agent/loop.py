@@ -1,11 +1,11 @@
-"""The watch loop: woken by files and by the cluster, with a slow look of its own in case news is missed."""
+"""The agent's main loop. Watches on files and the cluster wake it, and it polls for what they miss."""
 
 import math
 import threading
 import time
 
 from schedpatch.agent.cluster_watch import ClusterWatch
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.reconciler import Reconciler
@@ -13,71 +13,70 @@ from schedpatch.agent.watched import Fingerprint, WatchedFiles
 from schedpatch.host.watch import watching
 from schedpatch.operations.session import Session
 
-GLANCE_SECONDS = 120
-"""Compare the files' timestamps, probe the extenders, and read what SchedulerPatches refer to."""
-UNWATCHED_GLANCE_SECONDS = 5
+POLL_SECONDS = 120
+"""How often to compare file timestamps, probe extenders, and read what SchedulerPatches refer to."""
+UNWATCHED_POLL_SECONDS = 5
 """The same, on a node that has no inotify watches left."""
 RESCAN_SECONDS = 3600
-"""Check everything, changed or not."""
-QUIET_SECONDS = 0.1
-"""A file that is still being written is left until it has been still for this long."""
-SETTLING_ROUNDS = 20
+"""How often to reconcile even if nothing has changed."""
+DEBOUNCE_SECONDS = 0.1
+"""How long files must stay unchanged before they are read."""
+MAX_DEBOUNCE_ROUNDS = 20
 
 
 class Loop:
-    def __init__(self, session: Session, input: Input, monitor: Monitor, log: AgentLog) -> None:
+    def __init__(self, session: Session, input: AgentInput, monitor: Monitor, log: AgentLog) -> None:
         self.session, self.input, self.monitor, self.log = session, input, monitor, log
         self._wake = threading.Event()
-        self._watched = WatchedFiles(session, input)
+        self.files = WatchedFiles(session, input)
         self._cluster = ClusterWatch(session, self._wake.set, log)
         self._reconciler = Reconciler(session, input, monitor, log)
 
     def run(self) -> None:
-        """Until `session.stop` is set. Stopping leaves the node as it is."""
-        watched = self._watched
+        """Reconcile until `session.stop` is set. Stopping leaves the node as it is."""
         threading.Thread(target=self._wake_on_stop, daemon=True).start()
         while not self.session.stop.is_set():
-            watched.refresh()
-            if watched.wiring and self.session.has_cluster:
-                self._cluster.follow(watched.wiring.node, watched.addresses, resources=self.input.resources)
+            self.files.refresh()
+            if (wiring := self.files.wiring) and self.session.has_cluster:
+                self._cluster.start(wiring.node, self.files.addresses, resources=self.input.resources)
             # Taken first, so that what happens during the pass is not missed.
-            seen, self._cluster.has_news = watched.fingerprint(), False
-            self.monitor.beat = time.monotonic()
+            seen, self._cluster.has_changes = self.files.fingerprint(), False
+            self.monitor.heartbeat = time.monotonic()
             delay = self._reconciler.reconcile()
             if delay != 0:
-                self._rest(watched, seen, until=time.monotonic() + min(delay or math.inf, RESCAN_SECONDS))
+                self._wait_for_change(seen, until=time.monotonic() + min(delay or math.inf, RESCAN_SECONDS))
 
-    def _rest(self, watched: WatchedFiles, seen: Fingerprint, until: float) -> None:
-        points, next_glance = watched.watch_points(), 0.0
-        with watching(points, lambda _: self._wake.set()) as unwatched:
+    def _wait_for_change(self, seen: Fingerprint, until: float) -> None:
+        folders, next_poll = self.files.folders_to_watch(), 0.0
+        with watching(folders, lambda _: self._wake.set()) as unwatched:
             while (now := time.monotonic()) < until:
                 self._wake.clear()
-                self.monitor.beat = now
+                self.monitor.heartbeat = now
                 if self.session.stop.is_set():
                     return
-                if watched.fingerprint() != seen or watched.watch_points() != points:
-                    self._let_settle(watched, seen)
+                if self.files.fingerprint() != seen or self.files.folders_to_watch() != folders:
+                    self._debounce(seen)
                     return
-                if self._cluster.has_news:
+                if self._cluster.has_changes:
                     return
-                if now >= next_glance:
-                    next_glance = now + (UNWATCHED_GLANCE_SECONDS if unwatched else GLANCE_SECONDS)
-                    if self._glance_finds_news():
+                if now >= next_poll:
+                    next_poll = now + (UNWATCHED_POLL_SECONDS if unwatched else POLL_SECONDS)
+                    if self._poll_finds_change():
                         return
-                self._wake.wait(min(until, next_glance) - time.monotonic())
+                self._wake.wait(min(until, next_poll) - time.monotonic())
 
-    def _glance_finds_news(self) -> bool:
-        wiring, faults = self._watched.wiring, self._watched.check_extenders()
-        self.monitor.show_extenders(faults)
-        return wiring is not None and self._reconciler.resources.has_news(wiring, faults)
+    def _poll_finds_change(self) -> bool:
+        wiring, faults = self.files.wiring, self.files.check_extenders()
+        self.monitor.set_extender_metrics(faults)
+        return wiring is not None and self._reconciler.resources.has_changes(wiring, faults)
 
-    def _let_settle(self, watched: WatchedFiles, seen: Fingerprint) -> None:
-        latest = watched.fingerprint()
+    def _debounce(self, seen: Fingerprint) -> None:
+        latest = self.files.fingerprint()
         if changed := [str(path) for path in {*latest, *seen} if latest.get(path) != seen.get(path)]:
             self.log.info("change noticed", paths=sorted(changed))
-        for _ in range(SETTLING_ROUNDS):
-            time.sleep(QUIET_SECONDS)
-            earlier, latest = latest, watched.fingerprint()
+        for _ in range(MAX_DEBOUNCE_ROUNDS):
+            time.sleep(DEBOUNCE_SECONDS)
+            earlier, latest = latest, self.files.fingerprint()
             if latest == earlier:
                 return
 

@@ -1,4 +1,4 @@
-"""Starting the agent."""
+"""The agent's entry point."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from structlog.typing import FilteringBoundLogger
 
 import distros
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.loop import Loop
 from schedpatch.agent.monitoring import Monitor
@@ -26,7 +26,7 @@ def serve(
     """Run until `options["stop"]` is set. The options are those of `open_session`."""
     log = AgentLog(logger, as_arguments(patches))
     session = open_session(distros.ALL, progress=log.info, **options)
-    source = Input(patches, configmap=configmap, resources=resources, root=Path(options["root"] or "/"))
+    source = AgentInput(patches, configmap=configmap, resources=resources, root=Path(options["root"] or "/"))
     monitor = Monitor()
     if listen:
         monitor.serve(listen)

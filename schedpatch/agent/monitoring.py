@@ -23,7 +23,7 @@ class Monitor:
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         self.problem: str | None = "starting"
-        self.beat = time.monotonic()
+        self.heartbeat = time.monotonic()
         gauge = partial(prometheus.Gauge, namespace="schedpatch", registry=self.registry)
         counter = partial(prometheus.Counter, namespace="schedpatch", registry=self.registry)
         gauge("in_sync", "1 if the node is as it was asked to be.").set_function(lambda: self.problem is None)
@@ -33,11 +33,11 @@ class Monitor:
         self.rollbacks = counter("rollbacks", "Changes that failed.")
         self.repairs = counter("repairs", "Times that drift was repaired.")
 
-    def show_last_change(self, kept: Iterable[Revision]) -> None:
+    def set_last_change_metric(self, kept: Iterable[Revision]) -> None:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
             self._last_change.set(change.created_at.timestamp())
 
-    def show_extenders(self, faults: Mapping[str, Finding | None]) -> None:
+    def set_extender_metrics(self, faults: Mapping[str, Finding | None]) -> None:
         self._reachable.clear()
         self._working.clear()
         for url, fault in faults.items():
@@ -47,7 +47,7 @@ class Monitor:
     def answer(self, path: str) -> tuple[int, bytes]:
         if path == "/metrics":
             return 200, prometheus.generate_latest(self.registry)
-        stuck = "the watch loop is stuck" if time.monotonic() - self.beat > STUCK_SECONDS else None
+        stuck = "the watch loop is stuck" if time.monotonic() - self.heartbeat > STUCK_SECONDS else None
         problems = {"/healthz": stuck, "/readyz": self.problem}
         if path not in problems:
             return 404, b"not found\n"
@@ -78,12 +78,12 @@ class Monitor:
             allow_reuse_address = daemon_threads = True
 
             def handle_error(self, request: object, client_address: object) -> None:
-                pass  # A client that hangs up is no news, and a traceback is not JSON.
+                pass  # A client that hangs up is harmless, and a traceback would break the JSON log.
 
         try:
             server = Server((host.strip("[]"), int(port)), Handler)
         except (OSError, ValueError, OverflowError) as error:
             message = f"cannot listen on {address}: {error}"
             raise refusal("bad-listen", message, remedy="Give --listen a free HOST:PORT.") from error
-        # It is never shut down, so it need not wake up to ask whether to.
+        # The server is never shut down, so it hardly needs to poll for that.
         threading.Thread(target=server.serve_forever, args=(3600,), daemon=True).start()

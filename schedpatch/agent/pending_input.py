@@ -1,4 +1,4 @@
-"""One input on its way in: whether it is still to be applied, and whether it may be tried now."""
+"""The input last read from the folder: whether it is applied, and whether it has failed before."""
 
 import contextlib
 from collections.abc import Sequence
@@ -26,20 +26,20 @@ class PendingInput:
         return is_recorded and not (has_held and self._is_newly_installed(wiring))
 
     def held(self) -> list[str]:
-        """The patches that are asked for, and that the node has not got as asked."""
+        """Return the names of the input's patches that the node lacks, or has in another form."""
         recorded = {digest_of([each]) for each in self.session.store.state().patches}
         return [each.name for each in self.patches if digest_of([each]) not in recorded]
 
     def _is_newly_installed(self, wiring: Wiring) -> bool:
-        """What was removed by hand stays out through the agent's restarts, but not through a new install."""
-        unasked = ("repair", "prestart", "resources", "restart")
-        asked_for = (each for each in self.session.store.kept() if each.command not in unasked)
-        last = next(asked_for, None)
+        """Return whether the ConfigMap is newer than the last manual change, which it then overrides."""
+        ignored = ("repair", "prestart", "resources", "restart")
+        manual = (each for each in self.session.store.kept() if each.command not in ignored)
+        last = next(manual, None)
         if not (self.configmap and last):
             return False
         namespace, _, name = self.configmap.partition("/")
         with contextlib.suppress(ApiError), self.session.api(wiring.node) as api:
-            return (created := api.created(name, namespace)) is not None and created > last.created_at
+            return (created := api.creation_time(name, namespace)) is not None and created > last.created_at
         return False
 
     def require_not_failed(self) -> None:

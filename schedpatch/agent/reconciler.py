@@ -1,4 +1,4 @@
-"""One pass of the agent: finish what a dead run left, take up its inputs, repair drift, and report."""
+"""One reconcile: recover an interrupted change, apply the inputs, repair drift, and report."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -6,23 +6,14 @@ from dataclasses import replace
 from time import monotonic
 
 from schedpatch.agent import events
-from schedpatch.agent.backoff import RepairBackoff, backing_off, retry_delay, wait_for_regenerators
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.backoff import Backoff, backing_off, retry_delay
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.pending_input import PendingInput
-from schedpatch.agent.resources.source import ResourceSource
+from schedpatch.agent.resources.controller import ResourceController
 from schedpatch.cluster.members import ApiError
-from schedpatch.model import (
-    Finding,
-    NotYet,
-    Refused,
-    RolledBack,
-    SchedpatchError,
-    Stranded,
-    errors_in,
-    refusal,
-)
+from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change import coordination, handover, pipeline
 from schedpatch.operations.change.rules import REPAIR
@@ -33,44 +24,43 @@ from schedpatch.wiring.protocol import Wiring
 
 
 class Reconciler:
-    def __init__(self, session: Session, source: Input, monitor: Monitor, log: AgentLog) -> None:
+    def __init__(self, session: Session, source: AgentInput, monitor: Monitor, log: AgentLog) -> None:
         self._session, self._input, self._monitor, self._log = session, source, monitor, log
-        self._backoff = RepairBackoff(session)
+        self._backoff = Backoff(session)
         self._pending: PendingInput | None = None
-        self._events = events.Events()
-        self.resources = ResourceSource(session, log, self._backoff, self._apply_input)
+        self._events = events.EventRecorder()
+        self.resources = ResourceController(session, log, self._backoff, self._apply_input)
         self._wiring: Wiring | None = None
-        """As last seen."""
-        self._troubles: set[str] = set()
-        self._troubled_since = 0.0
-        # Of the current pass:
+        self._retry_codes: set[str] = set()
+        self._retrying_since = 0.0
+        # Reset by each reconcile:
         self._problems: list[SchedpatchError] = []
         self._changed = self._drifted = self._refused = False
 
     def reconcile(self) -> float | None:
-        """Returns how soon to look again even if no file changes; None if there is no call to."""
+        """Reconcile once. Return the seconds until a requeue, or None to wait for a change."""
         for each in (self._log, self._events, self.resources):
             each.next_pass()
         self._problems, self._changed, self._drifted, self._refused = [], False, True, False
-        with self._noting_problems(self._announce_drift):
+        with self._collecting_errors(self._record_drift_event):
             wiring = self._detect()
             self._recover()
-            # A bad input is no reason to let the patches in force lapse.
-            with self._noting_problems(self._announce_input):
-                self._take_up_input(wiring)
+            # A bad input must not keep the patches in force from being repaired.
+            with self._collecting_errors(self._record_input_event):
+                self._reconcile_input(wiring)
             if self._may_change and self._session.has_cluster:
-                self.resources.take_up(wiring, leaving=self._input.retired or not self._input.resources)
+                self.resources.reconcile(wiring, leaving=self._input.retired or not self._input.resources)
             if self._may_change:
                 self._repair(wiring)
             self._drifted = False
             self._require_proof()
-        self._show_standing()
+        self._update_monitor()
         reported = self._report()
         return 0 if self._changed else self._retry_delay(reported)
 
     @property
     def _may_change(self) -> bool:
-        """One change a pass, since each leaves what was detected out of date."""
+        """Allow one change for each reconcile, since a change outdates the detected wiring."""
         return not (self._changed or self._session.stop.is_set())
 
     def _detect(self) -> Wiring:
@@ -78,24 +68,26 @@ class Reconciler:
             self._wiring = self._session.detect(self._session.store.state())
             return self._wiring
         finally:  # A manifest may be missing just because it is being replaced.
-            wait_for_regenerators(self._session, self._wiring.node if self._wiring else None)
+            if self._wiring and (regenerators := self._wiring.node.regenerators):
+                for busy in self._session.host.system.processes(*regenerators):
+                    raise NotYet(Finding("error", "regenerating", f"waiting for {busy.argv[0]} to finish"))
 
     def _recover(self) -> None:
-        """Ahead of everything else, which would be judged against files that are half changed."""
+        """Finish any interrupted change first, so that nothing else reads half-changed files."""
         session = self._session
         if session.store.in_fallback_dir():
             with lock.held(session.host):
                 session.store.move_from_fallback_dir()
         if session.store.pending():
             with lock.held(session.host):
-                self._backoff.note_recovery()
+                self._backoff.record_recovery()
                 self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
                     raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")
             self._changed = True
 
-    def _take_up_input(self, wiring: Wiring) -> None:
+    def _reconcile_input(self, wiring: Wiring) -> None:
         given = self._input.read()
         request = requests.agent_input(given.patches, retiring=self._input.retired)
         if self._pending is None or self._pending.request.input != request.input:
@@ -110,14 +102,14 @@ class Reconciler:
 
     def _apply_input(self, wiring: Wiring, request: requests.Request) -> None:
         """Carry out a request from the folder or the SchedulerPatches, unless it still has to wait."""
-        if self._backoff.is_resting:
+        if self._backoff.is_backing_off:
             raise backing_off("the files while they are being changed")
         coordination.recheck(self._session, wiring, request)
         try:
             self._run(request)
         except (RolledBack, Stranded) as error:
             if error.has("interrupted") or self._session.store.pending():  # It will be tried again.
-                self._backoff.note_try()
+                self._backoff.record_try()
             raise
 
     def _repair(self, wiring: Wiring) -> None:
@@ -126,23 +118,23 @@ class Reconciler:
                 raise Refused(requests.STATE_LOST)
             if not handover.left_behind(wiring.host, wiring.supervisor.supervision):
                 return
-        self._backoff.check()
+        self._backoff.check_repair()
         try:
             change = self._run(requests.repair())
         except (RolledBack, Stranded):
-            self._backoff.note_try()
+            self._backoff.record_try()
             raise
-        self._backoff.note_repair(change)
+        self._backoff.record_repair(change)
         if change.plan.edits or change.plan.restart:
             self._monitor.repairs.inc()
             what = ", ".join(edit.path for edit in change.plan.edits) or "the running scheduler"
             message = f"repaired what was not as the recorded patches need it: {what}"
-            self._events.note(events.DRIFTED, message, what)
+            self._events.record(events.DRIFTED, message, what)
 
     def _require_proof(self) -> None:
-        """As a problem it is looked at again, and the other nodes are told when it is over."""
-        if doubt := reports.unverified_reason(self._session, self._session.store)[1]:
-            raise NotYet(Finding("error", "unproven", f"the last change is not proven: {doubt}"))
+        """Raise if the last change is unproven, so that it is checked again and the peers are told."""
+        if reason := reports.unverified_reason(self._session, self._session.store)[1]:
+            raise NotYet(Finding("error", "unproven", f"the last change is not proven: {reason}"))
 
     def _run(self, request: requests.Request) -> Change:
         try:
@@ -166,30 +158,31 @@ class Reconciler:
         return change
 
     @contextlib.contextmanager
-    def _noting_problems(self, announce: Callable[[SchedpatchError], None]) -> Iterator[None]:
+    def _collecting_errors(self, record_event: Callable[[SchedpatchError], None]) -> Iterator[None]:
         try:
             yield
         except SchedpatchError as error:
             self._problems.append(error)
             self._log.findings(error.findings, routine=isinstance(error, NotYet))
-            announce(error)
+            record_event(error)
 
-    def _announce_input(self, error: SchedpatchError) -> None:
+    def _record_input_event(self, error: SchedpatchError) -> None:
         if reason := events.reason_for_input(error):
             self._refused = reason == events.REFUSED
-            self._events.note(reason, str(error), (self._asked, *_codes(error)))
+            self._events.record(reason, str(error), (self._input_digest, *events.codes_of(error)))
 
-    def _announce_drift(self, error: SchedpatchError) -> None:
+    def _record_drift_event(self, error: SchedpatchError) -> None:
         if events.is_refusal(error):
-            self._events.note(events.DRIFTED, f"cannot keep the node as recorded: {error}", _codes(error))
+            message = f"cannot keep the node as recorded: {error}"
+            self._events.record(events.DRIFTED, message, events.codes_of(error))
 
     @property
-    def _asked(self) -> str:
+    def _input_digest(self) -> str:
         return self._pending.request.input if self._pending else ""
 
-    def _show_standing(self) -> None:
+    def _update_monitor(self) -> None:
         with contextlib.suppress(Refused):
-            self._monitor.show_last_change(self._session.store.kept())
+            self._monitor.set_last_change_metric(self._session.store.kept())
         if self._problems:
             self._monitor.problem = str(self._problems[0])
         elif self._changed:  # The next pass, which follows at once, finds out whether that was all.
@@ -202,19 +195,21 @@ class Reconciler:
             self._log.info("in sync")
 
     def _report(self) -> bool:
-        """False if it must be tried again."""
+        """Publish the node's report and Events. Return False if that must be retried."""
         session, wiring = self._session, self._wiring
         if not (wiring and session.has_cluster):
             return True
-        if lock.is_held(session.host):  # The command that is changing the node speaks for it.
+        if lock.is_held(session.host):  # The command that is changing the node reports for it.
             return False
         message, name = "; ".join(map(str, self._problems)), session.name_of(wiring.node)
         try:
-            report = reports.of(session, wiring.node, message, asked=self._asked, drifted=self._drifted)
+            report = reports.of(
+                session, wiring.node, message, asked=self._input_digest, drifted=self._drifted
+            )
             report = replace(report, refused=self._refused)
             if not self._changed:
-                in_doubt = report.unproven_input or (self._drifted and not wiring.node.wired)
-                self.resources.report(wiring, self._problems[-1] if in_doubt and self._problems else None)
+                is_unproven = report.unproven_input or (self._drifted and not wiring.node.wired)
+                self.resources.report(wiring, self._problems[-1] if is_unproven and self._problems else None)
             with session.api(wiring.node) as api:
                 if api.reports().get(name) != report.encode():
                     api.publish(name, report)
@@ -225,17 +220,13 @@ class Reconciler:
         return True
 
     def _retry_delay(self, reported: bool) -> float | None:
-        troubles = {code for problem in self._problems for code in _codes(problem)} | self.resources.troubles
+        retry_codes = self.resources.retry_codes.union(*map(events.codes_of, self._problems))
         if not reported:
-            troubles.add("unreported")
+            retry_codes.add("unreported")
         now = monotonic()
-        if troubles != self._troubles:
-            self._troubles, self._troubled_since = troubles, now
-        delays = [retry_delay(now - self._troubled_since)] if troubles else []
+        if retry_codes != self._retry_codes:
+            self._retry_codes, self._retrying_since = retry_codes, now
+        delays = [retry_delay(now - self._retrying_since)] if retry_codes else []
         if self.resources.due is not None:
             delays.append(max(0, self.resources.due - now))
         return min(delays, default=None)
-
-
-def _codes(error: SchedpatchError) -> tuple[str, ...]:
-    return tuple(finding.code for finding in errors_in(error.findings) or error.findings)

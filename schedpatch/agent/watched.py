@@ -1,4 +1,4 @@
-"""What the agent keeps an eye on between passes."""
+"""The files and extenders that the agent watches between reconciles."""
 
 import contextlib
 import posixpath
@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.model import Finding, Refused
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import RECORD, REVISIONS
-from schedpatch.verify import extender_health, in_force
+from schedpatch.verify import extender_health, extenders, in_force
 from schedpatch.wiring.protocol import Wiring, on_host
 
 Fingerprint = dict[Path, tuple[int, ...]]
@@ -20,17 +20,17 @@ Fingerprint = dict[Path, tuple[int, ...]]
 @dataclass
 class WatchedFiles:
     session: Session
-    input: Input
+    input: AgentInput
     _files: set[Path] = field(default_factory=set)
     _folders: set[Path] = field(default_factory=set)
-    """Those in which a new file matters too."""
+    """Folders in which a new file matters too."""
     _records: set[Path] = field(default_factory=set)
-    """The newest revision's, which alone is worth a watch."""
+    """The newest revision's record. Older ones are not watched."""
     wiring: Wiring | None = None
     addresses: dict[str, str] = field(default_factory=dict)
 
     def refresh(self) -> None:
-        """Paths are only ever added: while a manifest is missing, those last seen are the ones to watch."""
+        """Add the paths that matter now. None is dropped, so a missing manifest stays watched."""
         host = self.session.host
         self._files.update(self.input.files())
         self._folders.update(self.input.folders())
@@ -42,12 +42,12 @@ class WatchedFiles:
             node, self.addresses = wiring.node, state.addresses
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
             self._files.update(map(host.path, state.needs.files if state.needs else ()))
-            self._files.update(host.path(on_host(wiring, path)) for path in in_force.tls_files(wiring))
+            for tls in map(extenders.tls_files, in_force.extenders(wiring)):
+                self._files.update(host.path(on_host(wiring, path)) for path in tls.values())
             if kept := base.unwired(wiring, state):
                 self._files.update(map(host.path, filter(None, (kept.config, kept.policy))))
-            with contextlib.suppress(Refused):  # A base that does not parse is watched all the more.
-                for path in base.paths(wiring):
-                    self._files.add(host.path(path))
+            with contextlib.suppress(Refused):  # Keep the paths found before a file failed to parse.
+                self._files.update(map(host.path, base.paths(wiring)))
             self._folders.update(host.path(posixpath.dirname(path)) for path in node.wiring_files)
 
     def fingerprint(self) -> Fingerprint:
@@ -58,8 +58,8 @@ class WatchedFiles:
                 marks[path] = (found.st_ino, found.st_size, found.st_ctime_ns)
         return marks
 
-    def watch_points(self) -> set[Path]:
-        """The folders in which any change shows. A missing one is awaited from its nearest ancestor."""
+    def folders_to_watch(self) -> set[Path]:
+        """Return the folders to watch with inotify. For a missing one, that is its nearest ancestor."""
         wanted = {*self._folders, *(file.parent for file in self._files | self._records)}
         with contextlib.suppress(OSError, RuntimeError):  # A symlink loop.
             wanted.update(path.resolve().parent for path in self._paths() if path.is_symlink())
@@ -67,12 +67,12 @@ class WatchedFiles:
         return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
 
     def check_extenders(self) -> dict[str, Finding | None]:
-        """What is wrong with each of the scheduler's extenders, by URL."""
+        """Return the fault of each of the scheduler's extenders, by URL."""
         if not ((wiring := self.wiring) and self.session.supervises):
             return {}
         try:
             connect = partial(self.session.api, wiring.node)
-            # Reading every namespace's events is more than the agent is allowed.
+            # The agent may not list the events of every namespace.
             return extender_health.check(wiring, wiring.supervisor.instance(), connect, events=False)
         except Refused:
             return {}

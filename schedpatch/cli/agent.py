@@ -62,14 +62,14 @@ def prestart(node: NodeFlags) -> None:
 @command(logs_json=True)
 def await_retirement() -> None:
     """Wait until no node has any of the agent's patches left. It runs in a pod."""
-    from schedpatch.agent import awaiting
+    from schedpatch.agent import helm_wait
 
-    awaiting.retirement(progress.logger(as_json=True))
+    helm_wait.until_removed(progress.logger(as_json=True))
 
 
 @command(logs_json=True)
 def await_input(patch_dir: Annotated[Path, typer.Option(metavar="DIR")]) -> None:
     """Wait until every agent has applied the patches in this folder. It runs in a pod."""
-    from schedpatch.agent import awaiting
+    from schedpatch.agent import helm_wait
 
-    awaiting.uptake(progress.logger(as_json=True), patch_dir)
+    helm_wait.until_applied(progress.logger(as_json=True), patch_dir)

@@ -1,1 +1,1 @@
-"""The Kubernetes API and the rollout Lease. `api` is costly to import, so only `connect` does."""
+"""The Kubernetes API and the rollout Lease. `api` is slow to import, so only `connect` imports it."""

@@ -5,8 +5,9 @@ deadline, and Kubernetes deletes both. The names are fixed, so that RBAC can be 
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from schedpatch.cluster.connect import Api
@@ -17,7 +18,7 @@ LIFETIME_SECONDS = 60
 _LABELS = {"app.kubernetes.io/name": NAME}
 
 # It meets the `restricted` Pod Security Standard. The image cannot exist, and is never asked for.
-_SPEC = {
+_POD_SPEC = {
     "restartPolicy": "Never",
     "activeDeadlineSeconds": 1,
     "terminationGracePeriodSeconds": 0,
@@ -34,57 +35,54 @@ _SPEC = {
         }
     ],
 }
-_OWNER = {
+_JOB_SPEC = {
     "parallelism": 0,
     "activeDeadlineSeconds": LIFETIME_SECONDS,
     "ttlSecondsAfterFinished": 0,
-    "template": {"spec": _SPEC},
+    "template": {"spec": _POD_SPEC},
 }
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Decision:
     node: str | None = None
     reason: str = ""
-    """The scheduler's, if it could not place the pod."""
+    """Why the scheduler could not place the pod."""
 
 
-@dataclass(frozen=True)
-class Canary:
-    api: Api
-    uid: str
-
-    def verdict(self) -> Verdict | None:
-        """None while the scheduler has yet to decide. Raises `ApiError`."""
-        pod = self.api.get("Pod", NAME)
-        if pod is None or pod["metadata"]["uid"] != self.uid:
-            raise ApiError("something else deleted it")
-        if node := pod["spec"].get("nodeName"):
-            return Verdict(node)
-        conditions = pod["status"].get("conditions") or ()
-        return next(
-            (Verdict(None, each.get("message", "")) for each in conditions if each["type"] == "PodScheduled"),
-            None,
-        )
+Poll = Callable[[], Decision | None]
+"""Returns the scheduler's decision, or None while it has made none. Raises `ApiError`."""
 
 
 @contextlib.contextmanager
-def created(api: Api, profile: str, spread: Sequence[dict[str, Any]] = ()) -> Iterator[Canary]:
-    """Raises `ApiError` if the cluster will not have it."""
+def created(api: Api, profile: str, spread: Sequence[dict[str, Any]]) -> Iterator[Poll]:
+    """Create the canary, and delete it afterwards. Raises `ApiError` if the cluster rejects it."""
     constraints = [each | {"labelSelector": {"matchLabels": _LABELS}} for each in spread]
-    spec = _SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
+    spec = _POD_SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
     remove_leftover(api)
     with contextlib.ExitStack() as stack:
-        job = stack.enter_context(_temporary(api, "Job", _manifest(_OWNER)))
+        job = stack.enter_context(_temporary(api, "Job", _manifest(_JOB_SPEC)))
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": job["metadata"]["uid"]}
         pod = stack.enter_context(_temporary(api, "Pod", _manifest(spec, ownerReferences=[owner])))
         if pod["spec"].get("nodeName"):
             raise ApiError("admission gave it a node, so no scheduler saw it")
-        yield Canary(api, pod["metadata"]["uid"])
+        yield partial(_decision, api, pod["metadata"]["uid"])
+
+
+def _decision(api: Api, uid: str) -> Decision | None:
+    pod = api.get("Pod", NAME)
+    if pod is None or pod["metadata"]["uid"] != uid:
+        raise ApiError("something else deleted it")
+    if node := pod["spec"].get("nodeName"):
+        return Decision(node)
+    for condition in pod["status"].get("conditions") or ():
+        if condition["type"] == "PodScheduled":
+            return Decision(None, condition.get("message", ""))
+    return None
 
 
 def remove_leftover(api: Api) -> None:
-    """Delete whatever has the canary's name. Only the holder of the rollout Lease may."""
+    """Delete any Pod and Job with the canary's name. The caller must hold the rollout Lease."""
     api.delete("Pod", NAME)
     api.delete("Job", NAME)
 

@@ -1,4 +1,4 @@
-"""Credentials for the API server. The client is slow to import, so that waits until one is needed."""
+"""Find credentials for the API server, and connect. The slow client library is imported on first use."""
 
 import base64
 import os
@@ -20,12 +20,13 @@ else:
     Api = Any
 
 Connect = Callable[[], AbstractContextManager[Api]]
-"""Raises `ApiError`, as the client's calls do."""
+"""Opens a client. Raises `ApiError`, as the client's calls do."""
+_NO_CREDENTIALS = "no admin kubeconfig or service account was found"
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 def from_node(host: Host, admin_kubeconfigs: Iterable[str]) -> Api:
-    """As the pod's service account if there is one, or else as the node's admin; by the node's route."""
+    """Connect to the node's API server as the pod's service account, or else as the node's admin."""
     admin, account = first_usable(host, admin_kubeconfigs), _service_account()
     if admin and account:
         return client(replace(admin, certificate=None, token=account.token) if admin.ca else account)
@@ -36,35 +37,36 @@ def from_pod() -> Api:
     return client(_service_account())
 
 
-def client(who: Credentials | None, absence: str = "no admin kubeconfig or service account was found") -> Api:
-    if who is None:
-        raise ApiError(absence)
+def client(credentials: Credentials | None, problem: str = _NO_CREDENTIALS) -> Api:
+    if credentials is None:
+        raise ApiError(problem)
     from schedpatch.cluster import api
 
-    return api.Api(who)
+    return api.Api(credentials)
 
 
 def first_usable(host: Host, kubeconfigs: Iterable[str]) -> Credentials | None:
-    return next(filter(None, (_read(host, path) for path in kubeconfigs)), None)
+    return next(filter(None, (_read_kubeconfig(host, path) for path in kubeconfigs)), None)
 
 
 def of_cluster(host: Host, kubeconfigs: Iterable[str], known: str) -> tuple[str, ...]:
-    """Those that trust the same CA as the `known` one, since a person's may be for any cluster."""
+    """Return the kubeconfigs that trust the same CA as `known`. A user's may be for another cluster."""
 
     def authority(path: str) -> bytes | None:
-        return who.ca.strip() if host.is_file(path) and (who := _read(host, path)) and who.ca else None
+        found = _read_kubeconfig(host, path) if host.is_file(path) else None
+        return found.ca.strip() if found and found.ca else None
 
     wanted = authority(known)
     return tuple(path for path in kubeconfigs if wanted and authority(path) == wanted)
 
 
-def _read(host: Host, path: str) -> Credentials | None:
+def _read_kubeconfig(host: Host, path: str) -> Credentials | None:
     from lightkube import ConfigError, KubeConfig
 
     def pem(inline: str | None, file: str | None) -> bytes | None:
         if inline:
             return base64.b64decode(inline)
-        return host.read(posixpath.join(posixpath.dirname(path), file)) if file else None  # Under its root.
+        return host.read(posixpath.join(posixpath.dirname(path), file)) if file else None  # Under --root.
 
     try:
         configs = KubeConfig.from_dict(host.mapping(path))

@@ -1,9 +1,6 @@
-"""Who a client is, and which API server it talks to."""
+"""The address of an API server, and the credentials for it."""
 
-import ssl
 from dataclasses import dataclass, field
-
-from schedpatch.host import http
 
 
 @dataclass(frozen=True)
@@ -13,6 +10,3 @@ class Credentials:
     certificate: bytes | None = field(repr=False)
     """The client's PEM chain and key."""
     token: str | None = field(repr=False)
-
-    def tls(self) -> ssl.SSLContext:
-        return http.tls_context(self.ca, self.certificate)

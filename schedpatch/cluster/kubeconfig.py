@@ -1,4 +1,4 @@
-"""A user's own kubeconfig, found as kubectl finds it, for looking at a cluster from anywhere."""
+"""Open a user's kubeconfig, found as kubectl finds it, to read a cluster from any machine."""
 
 import os
 from pathlib import Path
@@ -15,14 +15,14 @@ from schedpatch.cluster.view import NAMESPACE, TIMEOUT, View
 from schedpatch.config.documents import choose_from
 from schedpatch.model import refusal
 
-USUAL = "~/.kube/config"
+DEFAULT_PATH = "~/.kube/config"
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 REMEDY = "Give a kubeconfig that kubectl can use, with --kubeconfig or KUBECONFIG."
 
 
 def open_view(path: str | os.PathLike[str] | None, context: str | None) -> View:
-    named = [path] if path else (os.environ.get("KUBECONFIG") or USUAL).split(os.pathsep)
+    named = [path] if path else (os.environ.get("KUBECONFIG") or DEFAULT_PATH).split(os.pathsep)
     where = os.pathsep.join(map(str, named))
     files = [file for each in named if each and os.path.exists(file := Path(each).expanduser())]  # noqa: PTH110
     if not files:
@@ -50,7 +50,7 @@ def open_view(path: str | os.PathLike[str] | None, context: str | None) -> View:
 
 
 def _with_token(user: User, where: str) -> User:
-    """Fetched ahead of the first request, whose failure would be blamed on the API server."""
+    """Fetch the user's token now, so that a failure is not blamed on the API server."""
     try:
         request = next((user_auth(user) or httpx2.Auth()).sync_auth_flow(httpx2.Request("GET", "/")))
     except (lightkube.ConfigError, OSError, ValueError, LookupError, TypeError) as error:
@@ -61,7 +61,7 @@ def _with_token(user: User, where: str) -> User:
 
 
 def _merged(files: list[Path]) -> dict[str, Any]:
-    """The client takes one file. Of two that use the same name, the first wins."""
+    """Merge the files, since lightkube reads only one. Of two entries with a name, the first wins."""
     merged: dict[str, Any] = {section: [] for section in SECTIONS}
     for file in files:
         data = yaml.safe_load(file.read_bytes()) or {}
@@ -69,11 +69,13 @@ def _merged(files: list[Path]) -> dict[str, Any]:
         for section, key in SECTIONS.items():
             for entry in data.get(section) or ():
                 if all(entry["name"] != each["name"] for each in merged[section]):
-                    merged[section].append({"name": entry["name"], key: _adapted(entry[key] or {}, file)})
+                    merged[section].append(
+                        {"name": entry["name"], key: _for_lightkube(entry[key] or {}, file)}
+                    )
     return merged
 
 
-def _adapted(fields: dict[str, Any], file: Path) -> dict[str, Any]:
+def _for_lightkube(fields: dict[str, Any], file: Path) -> dict[str, Any]:
     paths = {key: str(file.absolute().parent / fields[key]) for key in PATH_KEYS if fields.get(key)}
     if plugin := fields.get("exec"):  # The client knows only v1beta1, whose token reads the same.
         fields = fields | {"exec": plugin | {"apiVersion": "client.authentication.k8s.io/v1beta1"}}

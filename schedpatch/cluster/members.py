@@ -25,22 +25,22 @@ class Report:
     config_digest: str = ""
     agent_patches: tuple[str, ...] = ()
     agent_input: str = ""
-    """The input that the node's agent last took up; empty if it has no patches."""
+    """The digest of the input that the node's agent last applied. Empty if it has no patches."""
     failed_input: str = ""
     halted: bool = False
-    """The failed input is what the agents are being asked for."""
+    """Whether the failed input is still the one that the agents are given."""
     message: str = ""
     unproven_input: str = ""
     """The input of a change that was kept, though its scheduler could not be shown to work."""
     refused: bool = False
-    """The agent's input is refused here, and `message` says why."""
+    """Whether this node refuses the agent's input. `message` says why."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
 
     @classmethod
     def decode(cls, text: str) -> "Report | None":
-        """Of a newer version's report, as much as can be read: it may hold a halt."""
+        """Parse a report. Of a newer version's, keep the fields that can be read: it may halt a rollout."""
         if not text:
             return None
         with contextlib.suppress(ValueError):
@@ -61,7 +61,7 @@ class Member:
     report: Report | None
     pod_ready: bool | None = None
     """None where the scheduler is not a pod."""
-    pod_words: tuple[str, ...] = ()
+    pod_command: tuple[str, ...] = ()
 
     @property
     def agent_input(self) -> str:
@@ -69,20 +69,20 @@ class Member:
 
     @property
     def runs_its_config(self) -> bool:
-        """A report from the command line is not renewed, so an upgrade may have overtaken it."""
+        """Whether the pod still uses the reported config. An upgrade can outdate a command's report."""
         if not self.report or self.report.condition != "in-sync":
             return False
         folder = self.report.config_path.rpartition("/")[0]
-        return self.pod_ready is None or any(f"{folder}/" in word for word in self.pod_words)
+        return self.pod_ready is None or any(f"{folder}/" in word for word in self.pod_command)
 
 
 def holder_host(identity: str) -> str:
-    """A scheduler holds its Lease as `<host name>_<uuid>`."""
+    """Return the host in a scheduler's holder identity, which is `<host name>_<uuid>`."""
     return identity.rpartition("_")[0].lower()
 
 
 def node_of(host: str, host_names: Mapping[str, Collection[str]]) -> str | None:
-    """Which node has this host name, given each one's names. Either side may leave out the domain."""
+    """Return the one node that has this host name. Either name may lack the domain."""
     exact = [node for node, names in host_names.items() if host in names]
     short = host.partition(".")[0]
     alike = [node for node, names in host_names.items() if short in (n.partition(".")[0] for n in names)]

@@ -1,4 +1,4 @@
-"""A SchedulerPatch as the API server holds it, and the conditions that its nodes' entries add up to."""
+"""The SchedulerPatch resource, and how its conditions follow from each node's status entry."""
 
 from collections.abc import Sequence
 from datetime import datetime, timezone
@@ -15,15 +15,15 @@ APPLIED, PENDING, WAITING, HELD = "Applied", "Pending", "Waiting", "Held"
 ROLLED_BACK, REFUSED, FAILING = "RolledBack", "Refused", "Failing"
 IN_PLACE = (APPLIED, FAILING)
 FAULTS = (REFUSED, ROLLED_BACK, HELD, FAILING, WAITING)
-"""The states that make it Degraded, the most telling first."""
+"""The states that make a resource Degraded. The first that any node has is reported."""
 
 
-class _Fields(Struct, frozen=True, rename="camel", omit_defaults=True):
+class _ApiObject(Struct, frozen=True, rename="camel", omit_defaults=True):
     pass
 
 
-class Entry(_Fields, frozen=True):
-    """How one node stands. Only that node's agent writes it."""
+class Entry(_ApiObject, frozen=True):
+    """One node's entry in the status. Only that node's agent writes it."""
 
     name: str
     state: str = ""
@@ -33,11 +33,11 @@ class Entry(_Fields, frozen=True):
     revision: int = 0
     observed_generation: int = 0
     digest: str = ""
-    """Of the spec and its CA."""
+    """The digest of the spec, with its CA bundle inlined."""
     rollbacks: int = 0
 
 
-class Condition(_Fields, frozen=True):
+class Condition(_ApiObject, frozen=True):
     type: str
     status: str
     reason: str = ""
@@ -46,7 +46,7 @@ class Condition(_Fields, frozen=True):
     last_transition_time: str = ""
 
 
-class Status(_Fields, frozen=True):
+class Status(_ApiObject, frozen=True):
     observed_generation: int = 0
     conditions: tuple[Condition, ...] = ()
     nodes: tuple[Entry, ...] = ()
@@ -57,7 +57,7 @@ class Status(_Fields, frozen=True):
         return next((each for each in self.conditions if each.type == kind), Condition(kind, "Unknown"))
 
 
-class Metadata(_Fields, frozen=True):
+class Metadata(_ApiObject, frozen=True):
     name: str
     uid: str = ""
     generation: int = 0
@@ -66,7 +66,7 @@ class Metadata(_Fields, frozen=True):
     deletion_timestamp: str | None = None
 
 
-class Resource(_Fields, frozen=True):
+class Resource(_ApiObject, frozen=True):
     metadata: Metadata
     spec: Any = None
     status: Status = Status()
@@ -76,7 +76,7 @@ class Resource(_Fields, frozen=True):
         return self.metadata.name
 
     def condition(self, kind: str) -> Condition:
-        """Unknown, if the spec has changed since."""
+        """Return the condition, or an Unknown one if the spec has changed since it was set."""
         found = self.status.condition(kind)
         return found if found.observed_generation == self.metadata.generation else Condition(kind, "Unknown")
 
@@ -85,7 +85,7 @@ class Resource(_Fields, frozen=True):
 
 
 def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condition, ...]:
-    """Every agent works out the same from the same entries, so none of them needs to be in charge."""
+    """Compute the conditions from the entries. Every agent gets the same, so none has to lead."""
     generation = resource.metadata.generation
     names = [each.name for each in members] or [each.name for each in resource.status.nodes]
     current = (each for each in resource.status.nodes if each.observed_generation == generation)
@@ -95,7 +95,8 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
 
     accepted = Condition("Accepted", "True" if entries else "Unknown", "Valid" if entries else PENDING)
     if fault and fault.state == REFUSED:
-        accepted = Condition("Accepted", "False", _camel(fault.reason), fault.message)
+        reason = fault.reason.title().replace("-", "") or REFUSED
+        accepted = Condition("Accepted", "False", reason, fault.message)
 
     degraded = Condition("Degraded", "False", "NoFault")
     if fault:
@@ -107,44 +108,40 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
     elif behind or len({each.digest for each in entries}) != 1:
         ready = Condition("Ready", "False", PENDING, f"not yet on {', '.join(behind) or 'every node'}")
     else:
-        trouble = f", but {degraded.message}" if fault else ""
-        ready = Condition("Ready", "True", APPLIED, f"on every control-plane node{trouble}")
-    return tuple(_dated(each, resource) for each in (accepted, ready, degraded))
+        caveat = f", but {degraded.message}" if fault else ""
+        ready = Condition("Ready", "True", APPLIED, f"on every control-plane node{caveat}")
+    return tuple(_with_transition_time(each, resource) for each in (accepted, ready, degraded))
 
 
 def with_entry(
     resource: Resource, node: str, entry: Entry | None, members: Sequence[Member], spec: dict[str, Any] | None
 ) -> Status | None:
-    """The status with this node's entry in it, or None if that would be no news. `spec` is what it has."""
+    """Return the status with this node's entry, or None if nothing changes. `spec` is the node's."""
     before, names = resource.status, {each.name for each in members}
-    # A node that is not listed would only write its entry again, so it drops nobody's.
+    # Drop the entries of removed nodes, unless this node is unlisted too: two such would fight.
     kept = (each for each in before.nodes if each.name in names or node not in names)
     others = [each for each in kept if each.name != node]
     nodes = tuple(sorted([*others, *filter(None, [entry])], key=lambda each: each.name))
     status = replace(before, nodes=nodes, observed_generation=resource.metadata.generation)
     status = replace(status, conditions=conditions_of(replace(resource, status=status), members))
     if entry and entry.state in IN_PLACE:
-        alike = {each.name for each in nodes if each.state in IN_PLACE and each.digest == entry.digest}
-        if all(each.name in alike for each in members if each.ready):
+        same_spec = {each.name for each in nodes if each.state in IN_PLACE and each.digest == entry.digest}
+        if all(each.name in same_spec for each in members if each.ready):
             status = replace(status, last_good=spec)
-    is_news = entry != resource.entry(node) or _gist(status) != _gist(before)
-    return status if is_news else None
+    has_changed = entry != resource.entry(node) or _comparable(status) != _comparable(before)
+    return status if has_changed else None
 
 
-def _gist(status: Status) -> object:
-    """Without the wording, over which agents of two versions would never stop correcting each other."""
-    verdicts = [(each.type, each.status, each.reason, each.observed_generation) for each in status.conditions]
-    return verdicts, status.last_good
+def _comparable(status: Status) -> object:
+    """Return the status without messages, which agents of two versions would keep overwriting."""
+    conditions = [
+        (each.type, each.status, each.reason, each.observed_generation) for each in status.conditions
+    ]
+    return conditions, status.last_good
 
 
-def _dated(condition: Condition, resource: Resource) -> Condition:
+def _with_transition_time(condition: Condition, resource: Resource) -> Condition:
     earlier = resource.status.condition(condition.type)
     now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    since = earlier.last_transition_time if earlier.status == condition.status else ""
-    return replace(
-        condition, observed_generation=resource.metadata.generation, last_transition_time=since or now
-    )
-
-
-def _camel(code: str) -> str:
-    return code.title().replace("-", "") or REFUSED
+    since = (earlier.status == condition.status and earlier.last_transition_time) or now
+    return replace(condition, observed_generation=resource.metadata.generation, last_transition_time=since)

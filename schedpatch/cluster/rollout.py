@@ -23,7 +23,7 @@ Progress = Literal["behind", "blocked", "done", "down", "unproven", "unknown", "
 
 
 class Peer(NamedTuple):
-    """A control-plane node, and how far it has got with the patches in question."""
+    """A control-plane node, and its progress with the patches being rolled out."""
 
     name: str
     progress: Progress = "behind"
@@ -39,8 +39,8 @@ class Rules:
 
 
 def decide(me: Peer, others: Sequence[Peer], rules: Rules, stalled: float = 0) -> Refused | None:
-    """Return why this node may not restart now, if so. No peer has progressed for `stalled` seconds."""
-    if not rules.force and (blocker := _trouble_elsewhere(me, others)):
+    """Return why this node may not restart now, or None. `stalled` is seconds since any progress."""
+    if not rules.force and (blocker := _unhealthy_peer(me, others)):
         return blocker
     if not (rules.leader_last and me.leads):
         return None
@@ -54,14 +54,14 @@ def decide(me: Peer, others: Sequence[Peer], rules: Rules, stalled: float = 0) -
     return None
 
 
-def _trouble_elsewhere(me: Peer, others: Sequence[Peer]) -> Refused | None:
+def _unhealthy_peer(me: Peer, others: Sequence[Peer]) -> Refused | None:
     def error(code: Code, message: str, remedy: str) -> Finding:
         return Finding("error", code, message, remedy=remedy, forceable=True)
 
     if failed := next((each for each in others if each.progress == "failed"), None):
         message = f"these patches failed on {failed.name} and were rolled back: {failed.message}"
         return Refused(error("rollout-halted", message, "Correct them."))
-    if me.progress == "down":  # It has nothing left to lose, and two such must not wait for each other.
+    if me.progress == "down":  # A restart cannot hurt it, and two down nodes must not wait for each other.
         return None
     if down := sorted({each.name for each in others if each.progress == "down"}):
         message = f"the control plane is down or still changing on {', '.join(down)}"
@@ -72,17 +72,17 @@ def _trouble_elsewhere(me: Peer, others: Sequence[Peer]) -> Refused | None:
             return NotYet(error("peer-unproven", message, "Run the same version of schedpatch everywhere."))
         if peer.progress == "unproven":
             message = f"these patches are not yet proven on {peer.name}: {peer.message}"
-            remedy = "Mend that. Its agent then checks again, as does the apply command there."
+            remedy = "Fix that. Its agent then checks again, as does the apply command there."
             return NotYet(error("peer-unproven", message, remedy))
     return None
 
 
 @dataclass
 class RolloutGate:
-    """What one change remembers between its tries."""
+    """Calls `decide` for one change, and times how long its peers have made no progress."""
 
     blocker: Refused | None = None
-    """The cluster's last reason to wait."""
+    """The last reason that this change had to wait."""
     _progress: dict[str, Progress] | None = field(default=None, init=False)
     _progress_at: float = field(default=0, init=False)
 
@@ -98,10 +98,9 @@ class RolloutGate:
 def peer_from_report(member: Member, wanted: str, *, restarts_api_server: bool) -> Peer:
     """Read a node's progress with the input whose digest is `wanted`, which is empty for no patches."""
     report = member.report
-    # A node that died in mid-change never reports again, so its pod speaks for it.
-    is_down = (
-        report and report.condition in ("changing", "stranded") and member.ready and not member.pod_ready
-    )
+    # A node that died in mid-change never reports again, so its pod's readiness decides.
+    is_changing = report and report.condition in ("changing", "stranded")
+    is_down = is_changing and member.ready and not member.pod_ready
     progress: Progress = "done" if member.agent_input == wanted else "behind"
     if report and wanted and report.failed_input == wanted:
         progress = "failed"

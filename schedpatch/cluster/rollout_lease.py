@@ -23,7 +23,7 @@ class RolloutRequest:
     gate: RolloutGate = field(default_factory=RolloutGate)
     restarts_api_server: bool = False
     outage_seconds: float = 0
-    """How long this node's API server may be away."""
+    """How long this node's API server may be down during the restart."""
     already_down: bool = False
     leading_host: str | None = None
 
@@ -48,7 +48,7 @@ class RolloutLease:
 @contextlib.contextmanager
 def take(api: Api, request: RolloutRequest) -> Iterator[RolloutLease]:
     """Hold the Lease if the rollout's rules let this node go, or raise why not."""
-    _check_lease_and_peers(api, request)  # So that a node which may not go keeps the Lease from nobody.
+    _check_lease_and_peers(api, request)  # First, so that a node which must wait does not take the Lease.
     with hold(api, request.node, request.lease_seconds) as lease:
         _check_peers(api, request)  # The last holder may have failed meanwhile.
         yield lease
@@ -58,11 +58,8 @@ def recheck(api: Api, request: RolloutRequest) -> None:
     """Raise if a request that was blocked still is, without taking the Lease."""
     # A halt outlasts the report behind it, since the node that failed may get a newer input first.
     earlier = request.gate.blocker
-    if (
-        earlier
-        and earlier.has("rollout-halted")
-        and all(each.agent_input != request.input for each in api.members())
-    ):
+    is_halted = earlier and earlier.has("rollout-halted")
+    if earlier and is_halted and all(each.agent_input != request.input for each in api.members()):
         raise Refused(*earlier.findings)
     _check_lease_and_peers(api, request)
 

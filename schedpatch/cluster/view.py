@@ -1,4 +1,4 @@
-"""Reading how the control plane stands, which takes a client and no node."""
+"""Read-only API calls about the control plane. They work from any machine with a kubeconfig."""
 
 import contextlib
 import ssl
@@ -23,9 +23,9 @@ NAMESPACE = "kube-system"
 REPORTS = "schedpatch-status"
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POD_LABELS = ("component", "k8s-app")
-ANSWER_SECONDS = 10
-TIMEOUT = httpx2.Timeout(ANSWER_SECONDS, connect=3)
-"""A server that is away is given up on soon. One that is only slow is not: the node would go alone."""
+ETCD_LABEL = "node-role.kubernetes.io/etcd"
+TIMEOUT = httpx2.Timeout(10, connect=3)
+"""Short for connecting, but long for a slow answer: a node that gives up restarts uncoordinated."""
 
 SchedulerPatch: Any = create_global_resource(GROUP, VERSION, KIND, PLURAL)
 Crd: Any = create_global_resource(
@@ -36,7 +36,7 @@ CRD_NAME = f"{PLURAL}.{GROUP}"
 
 @contextlib.contextmanager
 def calling(*tolerated: int) -> Iterator[None]:
-    """Turn the client's errors into ours; leave the block quietly on a tolerated status."""
+    """Turn the client's errors into `ApiError`, or leave the block quietly on a tolerated status."""
     try:
         yield
     except lightkube.ApiError as error:
@@ -56,11 +56,11 @@ class View:
         self._client.close()
 
     def resources(self) -> list[Resource]:
-        """Oldest first. A list that fails is never taken for an empty one."""
+        """List the SchedulerPatches, oldest first. The list is empty on a 404 only if there is no CRD."""
         with calling(404):
             listed = [msgspec.convert(each, Resource) for each in self._client.list(SchedulerPatch)]
-            lasting = (each for each in listed if not each.metadata.deletion_timestamp)
-            return sorted(lasting, key=lambda each: (each.metadata.creation_timestamp, each.name))
+            live = (each for each in listed if not each.metadata.deletion_timestamp)
+            return sorted(live, key=lambda each: (each.metadata.creation_timestamp, each.name))
         with calling(404):  # An API server that is starting may not serve them yet.
             self._client.get(Crd, CRD_NAME)
             raise ApiError(f"{CRD_NAME} is installed, but not served")
@@ -70,7 +70,7 @@ class View:
         return (found.data or {}) if (found := self._find(ConfigMap, name, namespace)) else None
 
     def leading_host(self, lease: str = "kube-scheduler", namespace: str = NAMESPACE) -> str | None:
-        """The host whose scheduler holds the Lease."""
+        """Return the host whose scheduler holds the Lease."""
         return holder_host(self.lease_holder(lease, namespace) or "") or None
 
     def lease_holder(self, name: str, namespace: str) -> str | None:
@@ -82,12 +82,12 @@ class View:
         return self.configmap(REPORTS) or {}
 
     def members(self, leading_host: str | None = None) -> list[Member]:
-        """Without `leading_host`, the leader is looked for under the lease's usual name."""
+        """List the control-plane nodes. `leading_host` defaults to the kube-scheduler Lease's holder."""
         reports = self.reports()
         leading_host = leading_host or self.leading_host() or ""
         with calling():
             nodes = {
-                name_of(node): node
+                _name_of(node): node
                 for label in ROLE_LABELS
                 for node in self._client.list(Node, labels={label: exists()})
             }
@@ -95,20 +95,26 @@ class View:
                 pod.spec.nodeName: pod
                 for label in POD_LABELS
                 for pod in self._client.list(Pod, labels={label: "kube-scheduler"})
-                if pod.spec and name_of(pod) == f"kube-scheduler-{pod.spec.nodeName}"
+                if pod.spec and _name_of(pod) == f"kube-scheduler-{pod.spec.nodeName}"
             }
         leader = node_of(leading_host, {name: _host_names(node) for name, node in nodes.items()})
         return [
             Member(
                 name=name,
-                ready=is_ready(node),
+                ready=_is_ready(node),
                 leader=name == leader,
                 report=Report.decode(reports.get(name, "")),
-                pod_ready=is_ready(pods[name]) if name in pods else None,
-                pod_words=_words(pods[name]) if name in pods else (),
+                pod_ready=_is_ready(pods[name]) if name in pods else None,
+                pod_command=_command_line(pods[name]) if name in pods else (),
             )
             for name, node in sorted(nodes.items())
         ]
+
+    def etcd_nodes_down(self) -> list[str]:
+        """List the etcd nodes that are not ready. On k3s they may have no control-plane role."""
+        with calling():
+            nodes = self._client.list(Node, labels={ETCD_LABEL: exists()})
+            return [_name_of(node) for node in nodes if not _is_ready(node)]
 
     def _find(self, kind: type[Namespaced], name: str, namespace: str = NAMESPACE) -> Namespaced | None:
         with calling(404):
@@ -124,21 +130,24 @@ class View:
         return spec.holderIdentity if expires > datetime.now(timezone.utc) else None
 
 
-def name_of(item: Node | Pod) -> str:
+def _name_of(item: Node | Pod) -> str:
     return (item.metadata.name if item.metadata else None) or ""
 
 
-def is_ready(item: Node | Pod) -> bool:
+def _is_ready(item: Node | Pod) -> bool:
     conditions = (item.status.conditions if item.status else None) or ()
     return any(each.type == "Ready" and each.status == "True" for each in conditions)
 
 
 def _host_names(node: Node) -> set[str]:
     addresses = (node.status.addresses if node.status else None) or ()
-    names = (name_of(node), *(each.address for each in addresses if each.type in ("Hostname", "InternalDNS")))
+    names = (
+        _name_of(node),
+        *(each.address for each in addresses if each.type in ("Hostname", "InternalDNS")),
+    )
     return {name.lower() for name in names}
 
 
-def _words(pod: Pod) -> tuple[str, ...]:
+def _command_line(pod: Pod) -> tuple[str, ...]:
     containers = pod.spec.containers if pod.spec else ()
     return tuple(word for each in containers for word in (*(each.command or ()), *(each.args or ())))

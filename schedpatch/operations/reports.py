@@ -77,7 +77,7 @@ def unverified_reason(session: Session, store: Store) -> tuple[str, str]:
     if not (last and last.input and last.state.installed and session.supervises) or last.verified:
         return "", ""
     try:
-        reason = health.doubt(session.detect(store.state()))
+        reason = health.why_not_working(session.detect(store.state()))
     except Refused as refused:
         reason = str(refused)
     return (last.input, reason) if reason else ("", "")

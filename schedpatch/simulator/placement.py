@@ -1,4 +1,4 @@
-"""Having a scheduler binary place pods on a cluster in memory."""
+"""Run a scheduler binary against a cluster in memory, and collect where it places pods."""
 
 import contextlib
 import re
@@ -28,9 +28,9 @@ class SchedulerCrashed(SimulationUnavailable):
 @dataclass(frozen=True)
 class Placement:
     nodes: dict[str, str]
-    """By pod, for those that were placed."""
+    """The node of each pod that was placed."""
     reasons: dict[str, str]
-    """By pod, for the rest."""
+    """Why each other pod was not placed."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,12 @@ class Scheduler:
     stop: threading.Event
 
     def check(self) -> None:
-        """Raises `SimulationUnavailable` if there is no use in waiting for it."""
+        """Raise `SimulationUnavailable` if the run was interrupted or the scheduler has exited."""
         if self.stop.is_set():
             raise SimulationUnavailable("interrupted")
         if self.process.poll() is not None:
-            raise SchedulerCrashed(
-                f"the simulated scheduler exited: {logs.last_error(self.box.output().splitlines())}"
-            )
+            error = logs.last_error(self.box.output().splitlines())
+            raise SchedulerCrashed(f"the simulated scheduler exited: {error}")
 
 
 @contextlib.contextmanager
@@ -56,7 +55,7 @@ def running(
     stop: threading.Event,
     memory_bytes: int = sandbox.MEMORY_BYTES,
 ) -> Iterator[Scheduler]:
-    """Raises `SimulationUnavailable`."""
+    """Serve the cluster, and run a sandboxed scheduler against it. Raises `SimulationUnavailable`."""
     with serving(cluster) as server, sandbox.Sandbox() as box:
         roots = {"SSL_CERT_FILE": box.file(setup.roots), "SSL_CERT_DIR": "/dev/null"} if setup.roots else {}
         arguments = isolation.arguments(setup, box, server)
@@ -71,27 +70,27 @@ def place(
     setup: isolation.SchedulerSetup,
     cluster: Cluster,
     pods: Collection[str],
-    patience: float,
+    timeout: float,
     stop: threading.Event,
 ) -> Placement:
-    """Place the pods, giving up after `patience` seconds of silence. Raises `SimulationUnavailable`."""
+    """Place the pods, giving up after `timeout` seconds with no decision. Raises `SimulationUnavailable`."""
     with running(setup, cluster, stop) as scheduler:
-        waiting, deadline = set(pods), time.monotonic() + patience
+        waiting, deadline = set(pods), time.monotonic() + timeout
         while waiting and time.monotonic() < deadline:
             cluster.news.wait(POLL_SECONDS)
             cluster.news.clear()
             scheduler.check()
-            if decided := {pod for pod in waiting if pod in cluster.bound or _is_turned_down(cluster, pod)}:
-                waiting, deadline = waiting - decided, time.monotonic() + patience
+            if decided := {pod for pod in waiting if pod in cluster.bound or _is_unschedulable(cluster, pod)}:
+                waiting, deadline = waiting - decided, time.monotonic() + timeout
         if not cluster.listed.is_set():
-            raise SimulationUnavailable(f"the simulated scheduler did not start within {patience:g} s")
-    silence = f"the scheduler came to no decision within {patience:g} s"
-    reasons = {pod: cluster.reasons.get(pod, silence) for pod in pods if pod not in cluster.bound}
+            raise SimulationUnavailable(f"the simulated scheduler did not start within {timeout:g} s")
+    undecided = f"the scheduler came to no decision within {timeout:g} s"
+    reasons = {pod: cluster.reasons.get(pod, undecided) for pod in pods if pod not in cluster.bound}
     return Placement({pod: cluster.bound[pod] for pod in pods if pod in cluster.bound}, reasons)
 
 
-def _is_turned_down(cluster: Cluster, pod: str) -> bool:
-    """Before 1.28 a scheduler may try a pod while its cache is still filling. It then tries again."""
+def _is_unschedulable(cluster: Cluster, pod: str) -> bool:
+    """Return whether the pod failed on all nodes. Before 1.28 a first try may see only some."""
     if pod not in cluster.reasons:
         return False
     seen = _NODES_SEEN.search(cluster.reasons[pod])

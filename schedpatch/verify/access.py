@@ -1,4 +1,4 @@
-"""What the API server lets the scheduler do, asked with the scheduler's own credentials."""
+"""Check what the API server lets the scheduler do, using the scheduler's own credentials."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ _FORBIDDEN = re.compile(
 
 
 def as_scheduler(wiring: Wiring, config: Source | None = None, master: str | None = None) -> closing[Api]:
-    """Raises `ApiError`, as its calls do. `config` and `master` are those in force by default."""
+    """Connect with the scheduler's kubeconfig. `config` and `master` default to those in force."""
     config = config or in_force.config(wiring)
     path = (config and references.kubeconfig_in(config)) or wiring.node.flags.get("kubeconfig")
     master = master or wiring.node.flags.get("master")
@@ -29,18 +29,20 @@ def as_scheduler(wiring: Wiring, config: Source | None = None, master: str | Non
 
 
 def with_kubeconfig(host: Host, path: str | None, master: str | None) -> Api:
-    who = connect.first_usable(host, [path] if path else [])
-    if who and master:
-        who = replace(who, server=master.rstrip("/") if "://" in master else f"https://{master}")
-    return connect.client(who, "the scheduler's kubeconfig holds no usable credentials")
+    credentials = connect.first_usable(host, [path] if path else [])
+    if credentials and master:
+        credentials = replace(
+            credentials, server=master.rstrip("/") if "://" in master else f"https://{master}"
+        )
+    return connect.client(credentials, "the scheduler's kubeconfig holds no usable credentials")
 
 
 def findings(api: Api, version: KubeVersion | None, rules: Sequence[Rule]) -> list[Finding]:
-    """For the stock scheduler of `version`, if one is given, and for `rules`."""
+    """Report missing RBAC rules and CRDs, for `rules` and for the stock scheduler of `version`."""
     found = as_findings(missing(api, [*(stock_rules(version) if version else ()), *rules]))
     for rule in rules:
         if rule.crd_version and "/" not in rule.resource and not api.serves(rule):
-            crd = f"{_qualified(rule)} ({rule.crd_version})"
+            crd = f"{_qualified_name(rule)} ({rule.crd_version})"
             message = f"{rule.plugin} needs the CRD {crd}, which is not installed"
             remedy = "Install it from the scheduler-plugins release that the image is from."
             found.append(Finding("error", "crd-missing", message, remedy=remedy, forceable=True))
@@ -60,17 +62,17 @@ def missing(api: Api, rules: Sequence[Rule]) -> list[Rule]:
 
 
 def forbidden_in(log: Iterable[str]) -> list[Rule]:
-    """Access that the log says was refused. It may have been granted since."""
+    """Return the access that the log says was refused. It may have been granted since."""
     refused = dict.fromkeys(match.groups() for line in log if (match := _FORBIDDEN.search(line)))
     return [Rule(group, resource, (verb,)) for verb, resource, group in refused]
 
 
 def as_findings(missing: Iterable[Rule]) -> list[Finding]:
-    """One finding a resource, however many ways it was found to be missing."""
+    """Return one finding for each resource, with all of its missing verbs."""
     merged: dict[str, Rule] = {}
     for rule in missing:
-        first = merged.setdefault(_qualified(rule), rule)
-        merged[_qualified(rule)] = replace(first, verbs=tuple(dict.fromkeys(first.verbs + rule.verbs)))
+        first = merged.setdefault(_qualified_name(rule), rule)
+        merged[_qualified_name(rule)] = replace(first, verbs=tuple(dict.fromkeys(first.verbs + rule.verbs)))
     findings = []
     for name, rule in merged.items():
         user = f", which {rule.plugin} needs" if rule.plugin else ""
@@ -80,7 +82,7 @@ def as_findings(missing: Iterable[Rule]) -> list[Finding]:
     return findings
 
 
-def _qualified(rule: Rule) -> str:
+def _qualified_name(rule: Rule) -> str:
     resource, slash, subresource = rule.resource.partition("/")
     return f"{resource}.{rule.group}".rstrip(".") + slash + subresource
 
@@ -94,6 +96,6 @@ def _grant_command(rule: Rule) -> str:
     verbs = ("get", "list", "watch") if {"list", "watch"} & set(rule.verbs) else ()
     return (
         f"kubectl create clusterrole {name} --verb={','.join(dict.fromkeys(verbs + rule.verbs))} "
-        f"--resource={_qualified(rule)} && "
+        f"--resource={_qualified_name(rule)} && "
         f"kubectl create clusterrolebinding {name} --clusterrole={name} --user=system:kube-scheduler"
     )

@@ -1,11 +1,11 @@
-"""Asking this node's scheduler to bind a real pod."""
+"""Check that this node's scheduler binds a real pod."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from schedpatch.cluster import canary
-from schedpatch.cluster.canary import Verdict
+from schedpatch.cluster.canary import Decision
 from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import dig, mappings_in, references
@@ -15,11 +15,11 @@ from schedpatch.verify import election, in_force
 from schedpatch.wiring.protocol import Wiring
 
 SETTLED_SECONDS = 5
-"""Patience with a scheduler that has been running."""
+"""How long to wait for a scheduler that has not just restarted."""
 RETRY_SECONDS = 0.5
-SILENCE = Verdict(None, "the scheduler came to no decision in time")
+NO_DECISION = Decision(None, "the scheduler came to no decision in time")
 
-Wait = Callable[[Callable[[], Verdict | None], float], Verdict | None]
+Wait = Callable[[canary.Poll, float], Decision | None]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Baseline:
 
     was_bound: bool = False
     skipped: str = ""
-    """Why this change sends no canary, if so."""
+    """Why this change sends no canary. Empty if it sends one."""
 
 
 def is_bound(wiring: Wiring, connect: Connect, wait: Wait) -> bool:
@@ -40,42 +40,42 @@ def is_bound(wiring: Wiring, connect: Connect, wait: Wait) -> bool:
 
 
 def attempt(
-    wiring: Wiring, connect: Connect, wait: Wait, patience: float, tries: int
+    wiring: Wiring, connect: Connect, wait: Wait, timeout: float, tries: int
 ) -> Proven | Finding | str:
-    """The proof; or a note on why there can be none; or this scheduler's reason for not binding the pod."""
+    """Send a canary. Return the proof, a note on why there is none, or why the pod was not bound."""
     try:
         if election.leader(wiring) not in (None, election.this_host()):
-            patience = SETTLED_SECONDS
-        verdict = _send(wiring, connect, wait, patience)
-        # A pod that is turned down waits for the cluster to change, so a passing fault needs a fresh one.
+            timeout = SETTLED_SECONDS
+        decision = _send(wiring, connect, wait, timeout)
+        # An unschedulable pod is retried only when the cluster changes, so each try needs a new pod.
         for _ in range(tries - 1):
-            if not verdict.node and verdict is not SILENCE:
+            if not decision.node and decision is not NO_DECISION:
                 wait(lambda: None, RETRY_SECONDS)
-                verdict = _send(wiring, connect, wait, patience)
+                decision = _send(wiring, connect, wait, timeout)
         leader = election.leader(wiring)
     except ApiError as error:
         return unproven(str(error))
-    if leader == election.this_host() or not (leader or verdict.node):
-        return Proven("canary") if verdict.node else verdict.reason
-    if verdict.node or verdict is SILENCE:  # The leader may not serve this profile yet.
+    if leader == election.this_host() or not (leader or decision.node):
+        return Proven("canary") if decision.node else decision.reason
+    if decision.node or decision is NO_DECISION:  # The leader may not serve this profile yet.
         return unproven(f"{leader or 'another node'} leads, so this scheduler places no pods yet")
     # The restart may have handed the lead to a node that took the same change unproven.
-    return f"{leader}, which leads, says: {verdict.reason}"
+    return f"{leader}, which leads, says: {decision.reason}"
 
 
 def unproven(reason: str) -> Finding:
     return Finding("note", "canary-unproven", f"this scheduler is unproven by a canary pod: {reason}")
 
 
-def _send(wiring: Wiring, connect: Connect, wait: Wait, patience: float) -> Verdict:
+def _send(wiring: Wiring, connect: Connect, wait: Wait, timeout: float) -> Decision:
     profiles = references.profiles_in(config) if (config := in_force.config(wiring)) else {}
-    profile = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
-    with connect() as api, canary.created(api, profile, _hard_spread(profiles.get(profile, {}))) as pod:
-        return wait(pod.verdict, patience) or SILENCE
+    name = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
+    with connect() as api, canary.created(api, name, _hard_constraints(profiles.get(name, {}))) as poll:
+        return wait(poll, timeout) or NO_DECISION
 
 
-def _hard_spread(profile: dict[str, Any]) -> list[dict[str, Any]]:
-    """The scheduler gives these to a Deployment's pod but not to a Job's, so the canary asks for them."""
+def _hard_constraints(profile: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the profile's DoNotSchedule default constraints, which a Job's pod would not be given."""
     return [
         {key: constraint.get(key) for key in ("maxSkew", "topologyKey", "whenUnsatisfiable")}
         for entry in mappings_in(profile.get("pluginConfig"))

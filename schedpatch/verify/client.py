@@ -1,4 +1,4 @@
-"""How the scheduler's own HTTP client sees the network: its files, proxies, resolver and trusted roots."""
+"""Imitate the scheduler's HTTP client: its TLS files, proxies, resolver and trusted roots."""
 
 import base64
 import contextlib
@@ -6,7 +6,7 @@ import ipaddress
 import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -19,7 +19,7 @@ from schedpatch.model import ClusterDns, LaunchRequirements
 from schedpatch.wiring.protocol import Wiring, on_host
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-# Where Go looks, in its order.
+# Where Go looks for trusted roots, in its order.
 ROOTS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 DNS_SECONDS = 1.0
 DNS_DOTS = 5
@@ -28,17 +28,21 @@ DNS_DOTS = 5
 @dataclass(frozen=True)
 class Client:
     read: Callable[[str], bytes | None]
-    """A file that an extender's `tlsConfig` names."""
+    """Reads a file that an extender's `tlsConfig` names."""
     resolve: Callable[[str], str]
-    """A host's address, or its name where the node's resolver would do. May raise `http.Unreachable`."""
+    """Returns a host's address, or its name if the node can resolve that. Raises `http.Unreachable`."""
     proxies: Mapping[str, str] = field(default_factory=dict)
     roots: bytes | None = None
-    """None is this machine's."""
+    """The trusted CA bundle, or None for this machine's."""
 
     def pem(self, tls: Mapping[str, Any], kind: str) -> bytes | None:
         if inline := tls.get(f"{kind}Data"):
             return base64.b64decode(inline)
         return self.read(tls[f"{kind}File"]) if tls.get(f"{kind}File") else None
+
+    def ca_and_certificate(self, tls: Mapping[str, Any]) -> tuple[bytes | None, bytes | None]:
+        ca, chain, key = (self.pem(tls, kind) for kind in ("ca", "cert", "key"))
+        return ca, chain + b"\n" + key if chain and key else None
 
     def proxy_for(self, url: SplitResult) -> str | None:
         proxy, exempt = self.proxies.get(f"{url.scheme.upper()}_PROXY"), self.proxies.get("NO_PROXY", "")
@@ -51,18 +55,18 @@ class Client:
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def self_contained(self, extender: dict[str, Any]) -> dict[str, Any]:
-        """The same extender, for a scheduler that has neither the node's files nor the pod's resolver."""
+        """Return the extender with its TLS files inlined and its host resolved, for a sandboxed scheduler."""
         prefix, tls = extender.get("urlPrefix", ""), extender.get("tlsConfig") or {}
         inline = {f"{kind}Data": self.pem(tls, kind) for kind in ("ca", "cert", "key")}
         tls = {key: value for key, value in tls.items() if not key.endswith("File")}
         tls |= {key: base64.b64encode(pem).decode() for key, pem in inline.items() if pem}
-        with contextlib.suppress(http.Unreachable, ValueError):  # It then fails there too.
+        with contextlib.suppress(http.Unreachable, ValueError):  # The sandboxed scheduler will fail alike.
             if (routed := self.routed(prefix)) != prefix:
                 tls["serverName"], prefix = tls.get("serverName") or urlsplit(prefix).hostname, routed
         return extender | {"urlPrefix": prefix} | ({"tlsConfig": tls} if tls else {})
 
     def routed(self, prefix: str) -> str:
-        """The URL with the address that the scheduler would connect to, unless a proxy is to find it."""
+        """Return the URL with its host resolved as the scheduler would, unless it goes through a proxy."""
         url = urlsplit(prefix)
         if self.proxy_for(url) or (address := self.resolve(url.hostname or "")) == url.hostname:
             return prefix
@@ -76,40 +80,29 @@ def of(
     cluster_dns: bool,
     needs: LaunchRequirements | None = None,
 ) -> Client:
-    """The running scheduler, if there is one, shows what its successor's surroundings will be."""
+    """Build the client from the node's settings and the running scheduler's environment, if there is one."""
     environment = wiring.node.environment or (instance.environment() if instance else {})
     proxies = {
         n: value for n in PROXY_VARIABLES if (value := environment.get(n) or environment.get(n.lower()))
     }
     bundles = (environment.get("SSL_CERT_FILE"), *ROOTS)
     roots = next((found for path in bundles if instance and path and (found := instance.read(path))), None)
-    hosts = (instance and instance.read("/etc/hosts")) or b""
-    resolve = partial(
-        _resolve, hosts.decode(errors="replace"), wiring.node.dns if cluster_dns else None, connect
-    )
+    hosts = ((instance and instance.read("/etc/hosts")) or b"").decode(errors="replace")
+    failures: dict[str, http.Unreachable] = {}  # Cached too, since each may have taken a timeout.
+
+    @cache
+    def resolve(name: str) -> str:
+        if name not in failures:
+            try:
+                return _resolve(hosts, wiring.node.dns if cluster_dns else None, connect, name)
+            except http.Unreachable as error:
+                failures[name] = error
+        raise failures[name]
 
     def read(path: str) -> bytes | None:
         return wiring.host.read((needs and needs.mounted_from(path)) or on_host(wiring, path))
 
-    return Client(read, _remembered(resolve), proxies, roots)
-
-
-def _remembered(resolve: Callable[[str], str]) -> Callable[[str], str]:
-    """Failures too, since each may have taken a timeout."""
-
-    @cache
-    def outcome(name: str) -> str | http.Unreachable:
-        try:
-            return resolve(name)
-        except http.Unreachable as error:
-            return error
-
-    def recall(name: str) -> str:
-        if isinstance(found := outcome(name), str):
-            return found
-        raise found
-
-    return recall
+    return Client(read, resolve, proxies, roots)
 
 
 def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) -> str:
@@ -117,23 +110,20 @@ def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) ->
         address, *names = line.partition("#")[0].split() or [""]
         if name in names and name != "localhost":
             return address
-    if dns is None or name == "localhost" or _is_address(name):
+    if dns is None or name == "localhost":
+        return name
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(name)
         return name
     try:
-        return _ask_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
+        return _query_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
     except http.Unreachable:
         _require_service(connect, name)
         raise
 
 
-def _is_address(name: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return bool(ipaddress.ip_address(name))
-    return False
-
-
 def _require_service(connect: Connect, name: str) -> None:
-    """It tells a missing Service from missing DNS."""
+    """Raise if the name is that of a missing Service, so that DNS is not blamed for it."""
     if not (urls.names_a_service(f"http://{name}") and (service := urls.service_in(name))):
         return
     with contextlib.suppress(ApiError), connect() as api:
@@ -142,7 +132,7 @@ def _require_service(connect: Connect, name: str) -> None:
             raise http.Unreachable(message)
 
 
-def _ask_cluster_dns(settings: ClusterDns, name: str) -> str:
+def _query_cluster_dns(settings: ClusterDns, name: str) -> str:
     import dns.exception  # Few schedulers use cluster DNS, and the library is slow to import.
     import dns.name
     import dns.resolver

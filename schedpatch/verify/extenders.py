@@ -1,4 +1,4 @@
-"""Calling each extender as the scheduler would, with a pod that asks for nothing."""
+"""Probe each extender as the scheduler would call it, with a pod that requests nothing."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from schedpatch.config.documents.scalars import SECOND, parse_duration
+from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import http
 from schedpatch.model import Finding
 from schedpatch.verify.client import Client
@@ -19,20 +20,20 @@ DEFAULT_TIMEOUT_SECONDS = 5
 Extender = dict[str, Any]
 
 _POD = {"metadata": {"name": "schedpatch-probe", "namespace": "default"}, "spec": {"containers": []}}
-# Any other status may be its honest answer to an empty list of nodes.
-_WRONG_PLACE = (401, 403, 404, 405, 502, 503, 504)
+# Any other status may be a working extender's answer to an empty list of nodes.
+_UNREACHED_STATUSES = (401, 403, 404, 405, 502, 503, 504)
 
 
 def problems(client: Client, extenders: Sequence[Extender]) -> list[str | None]:
-    """For each extender, why it does not answer. They are called side by side."""
-    for extender in extenders:  # Ahead of the probes, whose time limit a first API call would use up.
+    """Probe the extenders in parallel, and return each one's problem or None."""
+    for extender in extenders:  # Resolve names first: an API call would use up a probe's time limit.
         with contextlib.suppress(http.Unreachable, ValueError):
             client.routed(extender.get("urlPrefix", ""))
     results: list[str | None] = ["its name did not resolve, or it did not answer, in time"] * len(extenders)
 
     def call(index: int) -> None:
         try:
-            results[index] = _problem(client, extenders[index])
+            results[index] = _probe(client, extenders[index])
         except (http.Unreachable, ValueError) as error:
             results[index] = str(error).rstrip(".")
 
@@ -46,15 +47,15 @@ def problems(client: Client, extenders: Sequence[Extender]) -> list[str | None]:
     return list(results)
 
 
-def _problem(client: Client, extender: Extender) -> str | None:
+def _probe(client: Client, extender: Extender) -> str | None:
     prefix, settings = extender.get("urlPrefix", "").rstrip("/"), extender.get("tlsConfig") or {}
     url = urlsplit(prefix)
-    tls = _tls(client, extender) if url.scheme == "https" else None
+    tls = _tls_context(client, extender) if url.scheme == "https" else None
     route = http.Route(
         client.proxy_for(url), url.netloc.rpartition("@")[2], settings.get("serverName") or url.hostname
     )
 
-    def ask(method: str, verb: str, body: dict[str, Any] | None = None) -> http.Reply:
+    def send(method: str, verb: str, body: dict[str, Any] | None = None) -> http.Reply:
         target = f"{client.routed(prefix)}/{verb}"
         try:
             return http.request(
@@ -67,20 +68,17 @@ def _problem(client: Client, extender: Extender) -> str | None:
             raise http.Unreachable(f"{error}, through the scheduler's proxy at {proxy}") from error
 
     if not (verb := extender.get("filterVerb") or extender.get("prioritizeVerb")):
-        ask("OPTIONS", "")  # Binding and preempting have effects, so such an extender is only knocked on.
+        send("OPTIONS", "")  # Binding and preempting have effects, so only check that it is reachable.
         return None
-    nodes: dict[str, Any] = (
-        {"NodeNames": []} if extender.get("nodeCacheCapable") else {"Nodes": {"items": []}}
-    )
-    reply = ask("POST", verb, {"Pod": _POD, **nodes})
-    if reply.status in _WRONG_PLACE:
+    key, no_nodes = ("NodeNames", ()) if extender.get("nodeCacheCapable") else ("Nodes", {"items": ()})
+    reply = send("POST", verb, {"Pod": _POD, key: no_nodes})
+    if reply.status in _UNREACHED_STATUSES:
         return f"/{verb} answers {reply.status}"
     if reply.status == 200 and reply.body.strip() and not _is_json(reply.body):
         return f"/{verb} answers with something other than JSON"
-    # Some routers answer 404 to any method that they do not expect, so a path that exists is the control.
-    if (bind := extender.get("bindVerb")) and ask("OPTIONS", bind).status == 404 != ask(
-        "OPTIONS", verb
-    ).status:
+    # Some routers answer 404 to any method that they do not expect, so compare with a path that exists.
+    bind = extender.get("bindVerb")
+    if bind and send("OPTIONS", bind).status == 404 and send("OPTIONS", verb).status != 404:
         return f"/{bind} answers 404"
     return None
 
@@ -93,10 +91,9 @@ def _is_json(body: bytes) -> bool:
     return True
 
 
-def _tls(client: Client, extender: Extender) -> ssl.SSLContext:
+def _tls_context(client: Client, extender: Extender) -> ssl.SSLContext:
     settings = extender.get("tlsConfig") or {}
-    ca, chain, key = (client.pem(settings, kind) for kind in ("ca", "cert", "key"))
-    certificate = chain + b"\n" + key if chain and key else None
+    ca, certificate = client.ca_and_certificate(settings)
     # With enableHTTPS and no CA, the scheduler checks nothing.
     if settings.get("insecure") or (extender.get("enableHTTPS") and not ca):
         return http.tls_context(certificate=certificate)
@@ -106,12 +103,16 @@ def _tls(client: Client, extender: Extender) -> ssl.SSLContext:
     return context
 
 
+def tls_files(extender: Extender) -> dict[str, str]:
+    return {key: path for key in TLS_FILES if (path := (extender.get("tlsConfig") or {}).get(key))}
+
+
 def timeout_of(extender: Extender) -> float:
     return (parse_duration(extender.get("httpTimeout", "0")) or 0) / SECOND or DEFAULT_TIMEOUT_SECONDS
 
 
 def blocks_every_pod(extender: Extender) -> bool:
-    """When it does not answer. `ignorable` covers filtering, but not binding."""
+    """Return whether an outage stops all scheduling. `ignorable` covers filtering, but not binding."""
     is_needed = extender.get("bindVerb") or (extender.get("filterVerb") and not extender.get("ignorable"))
     return bool(is_needed and not extender.get("managedResources"))
 
@@ -121,12 +122,11 @@ def as_finding(extender: Extender, problem: str) -> Finding:
     if not blocks_every_pod(extender):
         skipped = extender.get("ignorable") and not extender.get("bindVerb")
         effect = "pods are placed without it" if skipped else "the pods that it handles may wait"
-        return Finding(
-            "warning", "extender-down", f"{message}. Until it does, {effect}", remedy="Install or start it."
-        )
-    role, way_out = "is not ignorable", "set `ignorable: true`"
+        message += f". Until it does, {effect}"
+        return Finding("warning", "extender-down", message, remedy="Install or start it.")
+    role, alternative = "is not ignorable", "set `ignorable: true`"
     if extender.get("bindVerb"):
-        role, way_out = "binds pods", "limit it with `managedResources`"
+        role, alternative = "binds pods", "limit it with `managedResources`"
     message += f". It {role} and has no managedResources, so no pod can be scheduled, not even its own"
-    remedy = f"Start the extender first, or {way_out}."
+    remedy = f"Start the extender first, or {alternative}."
     return Finding("error", "extender-blocks", message, remedy=remedy, forceable=True)

@@ -1,4 +1,4 @@
-"""What the files say would keep the scheduler from starting, as they stand."""
+"""Find the faults in the node's files that would keep the scheduler from starting."""
 
 import posixpath
 
@@ -12,51 +12,52 @@ from schedpatch.model.remedies import APPLY
 from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
 
-# Between them, these read every format.
+# Together, these versions cover every config format.
 _MINORS = (18, 20, 22, 25, 28, NEWEST_MEASURED)
 UNMOUNTED = "which is not mounted into the scheduler's pod"
-REPAIR = advise("Run `{}`, which writes a config that suits this node and leaves that file as it is.", APPLY)
+_APPLY_REMEDY = advise(
+    "Run `{}`, which writes a config that suits this node and leaves that file as it is.", APPLY
+)
 
 
 def in_files(wiring: Wiring) -> list[Finding]:
     node = wiring.node
     lacking = in_flags(wiring, node.flags, node.image, may_ask=wiring.host.live)
-    return wiring.faults() + _when_run_with(wiring, node.flags, node.image) + lacking + _in_flag_files(wiring)
+    return wiring.faults() + _in_config(wiring, node.flags, node.image) + lacking + _in_flag_files(wiring)
 
 
 def in_base(wiring: Wiring) -> list[Finding]:
-    """What would keep the scheduler from starting if schedpatch were taken out."""
+    """Return the faults that the scheduler would have if schedpatch were uninstalled."""
     node = wiring.node
     named = flags.files_in(node.base_flags).items()
     unmounted = [_unmounted_file(node, name, path) for path, name in named if path in node.added_mounts]
-    return errors_in(_when_run_with(wiring, node.base_flags, node.base_image)) + unmounted
+    return errors_in(_in_config(wiring, node.base_flags, node.base_image)) + unmounted
 
 
-def in_flags(wiring: Wiring, given: dict[str, str], image: str | None, *, may_ask: bool) -> list[Finding]:
-    """Flags and gates that this version lacks. A scheduler that is running with them outranks the table."""
+def in_flags(
+    wiring: Wiring, flag_values: dict[str, str], image: str | None, *, may_ask: bool
+) -> list[Finding]:
+    """Report flags and gates that this version lacks, unless a healthy scheduler is running with them."""
     node = wiring.node
     found = [
         finding
-        for word, setting in (_one_by_one(given) if node.version else ())
+        for word, setting in (_split_settings(flag_values) if node.version else ())
         for finding in check_flags(setting, node.known_version(), image, _file_with(wiring, word))
     ]
     now = health.of(wiring) if found and may_ask else None
-    return (
-        []
-        if now and now.instance and not now.problem and wiring.supervisor.runs_as_written(now.instance)
-        else found
-    )
+    is_running = now and now.instance and not now.problem and wiring.supervisor.runs_as_written(now.instance)
+    return [] if is_running else found
 
 
-def _one_by_one(given: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
-    """Each gate and each other flag, by its name."""
-    gates = flags.gates_in(given.get(flags.GATES, "")).items()
-    others = [(name, {name: value}) for name, value in given.items() if name != flags.GATES]
+def _split_settings(flag_values: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
+    """Split the flags into single settings, by name. Each feature gate is one."""
+    gates = flags.gates_in(flag_values.get(flags.GATES, "")).items()
+    others = [(name, {name: value}) for name, value in flag_values.items() if name != flags.GATES]
     return [(name, {flags.GATES: f"{name}={value}"}) for name, value in gates] + others
 
 
 def _file_with(wiring: Wiring, word: str) -> str:
-    """A server has several, and schedpatch may have copied a gate from a later one into the first."""
+    """Return the user's file that has `word`. The first comes last: it may hold schedpatch's copy."""
     files = wiring.node.wiring_files
     theirs = (path for path in files[1:] if "schedpatch" not in posixpath.basename(path))
     return next((path for path in theirs if word.encode() in (wiring.host.read(path) or b"")), files[0])
@@ -70,11 +71,11 @@ def missing_file(flag: str, path: str) -> Finding:
 def _in_flag_files(wiring: Wiring) -> list[Finding]:
     node, findings = wiring.node, []
     for path, name in flags.files_in(node.flags).items():
-        seen = wiring.host_path(path)
-        if seen is None and wiring.host.is_file(path):
+        on_host = wiring.host_path(path)
+        if on_host is None and wiring.host.is_file(path):
             findings.append(_unmounted_file(node, name, path))
-        elif not wiring.host.is_file(seen or path) and (seen or is_stock(node.image)):
-            findings.append(missing_file(name, seen or path))
+        elif not wiring.host.is_file(on_host or path) and (on_host or is_stock(node.image)):
+            findings.append(missing_file(name, on_host or path))
     return findings
 
 
@@ -83,22 +84,22 @@ def _unmounted_file(node: Node, flag: str, path: str) -> Finding:
     return Finding("error", "not-mounted", message, node.wiring_files[0], remedy)
 
 
-def _when_run_with(wiring: Wiring, given: dict[str, str], image: str | None) -> list[Finding]:
+def _in_config(wiring: Wiring, flag_values: dict[str, str], image: str | None) -> list[Finding]:
     if wiring.node.version:
-        return _on_version(wiring, wiring.node.version, given, image)
+        return _in_config_on_version(wiring, wiring.node.version, flag_values, image)
     # Without a version, only what would be wrong on every one.
-    each = (_on_version(wiring, KubeVersion(minor), given, image) for minor in _MINORS)
+    each = (_in_config_on_version(wiring, KubeVersion(minor), flag_values, image) for minor in _MINORS)
     *others, newest = [{(finding.code, finding.where): finding for finding in found} for found in each]
     certain = [finding for key, finding in newest.items() if all(key in found for found in others)]
     message = "the Kubernetes version is not known, so only faults that hold on every version were looked for"
     return [*certain, Finding("warning", "not-checked", message, remedy="Give it with --kube-version.")]
 
 
-def _on_version(
-    wiring: Wiring, version: KubeVersion, given: dict[str, str], image: str | None
+def _in_config_on_version(
+    wiring: Wiring, version: KubeVersion, flag_values: dict[str, str], image: str | None
 ) -> list[Finding]:
     node, findings = wiring.node, []
-    for name in flags.dead_flags(version, given):
+    for name in flags.dead_flags(version, flag_values):
         message = f"Kubernetes {version} has no flag --{name}, so the scheduler exits at once"
         remedy = advise("Run `{}`, which removes it and migrates any Policy.", APPLY)
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
@@ -108,25 +109,30 @@ def _on_version(
         return wiring.host.source(on_host) if on_host else None
 
     for name in ("config", "policy-config-file"):
-        if not (path := given.get(name)) or flags.dead_flags(version, [name]):
+        if not (path := flag_values.get(name)) or flags.dead_flags(version, [name]):
             continue
         try:
-            source = None if (missing := _unreadable(wiring, name, path)) else read(path)
+            source = None if (missing := _check_readable(wiring, name, path)) else read(path)
             findings += missing
             if source:
-                findings += validate(source, version, flags=given, image=image, read=read)
-                findings += _unmounted(wiring, source)
+                findings += validate(source, version, flags=flag_values, image=image, read=read)
+                for named in references.files_named(source):
+                    if wiring.host_path(named) is None:
+                        message = f"names {named}, {UNMOUNTED}"
+                        findings.append(Finding("error", "not-mounted", message, source.name, "Mount it."))
         except Refused as refused:
             findings += refused.findings
     return findings
 
 
-def _unreadable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
+def _check_readable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
     on_host = wiring.host_path(path)
     where = wiring.node.wiring_files[0]
     if on_host is None:
         message = f"--{flag} names {path}, {UNMOUNTED}"
-        remedy = REPAIR if wiring.host.is_file(path) else advise("Put it on the node, and run `{}`.", APPLY)
+        remedy = (
+            _APPLY_REMEDY if wiring.host.is_file(path) else advise("Put it on the node, and run `{}`.", APPLY)
+        )
         return [Finding("error", "not-mounted", message, where, remedy)]
     if wiring.host.is_file(on_host):
         return []
@@ -134,9 +140,3 @@ def _unreadable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
     ours = path in wiring.node.config_files
     remedy = advise("Run `{}`.", APPLY) if ours else "Put it back, or give its replacement to apply with -f."
     return [Finding("error", "config-missing", f"--{flag} names {on_host}, which {problem}", where, remedy)]
-
-
-def _unmounted(wiring: Wiring, config: Source) -> list[Finding]:
-    unseen = (path for path in references.files_named(config) if wiring.host_path(path) is None)
-    messages = (f"names {path}, {UNMOUNTED}" for path in unseen)
-    return [Finding("error", "not-mounted", message, config.name, "Mount it.") for message in messages]

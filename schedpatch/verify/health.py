@@ -1,4 +1,4 @@
-"""Asking a particular scheduler process how it is."""
+"""Ask one scheduler process whether it is healthy, and which config it has loaded."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,23 +24,24 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """Whether a process runs a rendering. With neither differences nor a gap, it is proven to."""
+class ConfigComparison:
+    """How a process's config compares with a rendering. No differences and no gap prove a match."""
 
     differences: tuple[str, ...] = ()
     gap: str | None = None
     read: bool = True
+    """Whether /configz could be read."""
 
 
 def endpoint(node: Node | Launch) -> tuple[str, int]:
-    """The scheduler's own base URL, and its port."""
+    """Return the scheduler's base URL and its port."""
     flags = node.flags
-    plain = flags.get("secure-port") == "0" or (node.version and node.version.minor < SERVES_HTTPS_SINCE)
-    address = flags.get("address" if plain else "bind-address", "")
+    is_http = flags.get("secure-port") == "0" or (node.version and node.version.minor < SERVES_HTTPS_SINCE)
+    address = flags.get("address" if is_http else "bind-address", "")
     address = "127.0.0.1" if address in ("", "0.0.0.0", "::") else http.bracketed(address)
-    given = flags.get("port" if plain else "secure-port", "")
-    port = (int(given) if given.isdecimal() else 0) or (10251 if plain else 10259)
-    return f"{'http' if plain else 'https'}://{address}:{port}", port
+    given = flags.get("port" if is_http else "secure-port", "")
+    port = (int(given) if given.isdecimal() else 0) or (10251 if is_http else 10259)
+    return f"{'http' if is_http else 'https'}://{address}:{port}", port
 
 
 def problem_with(url: str, instance: Instance, path: str = "/healthz") -> str | None:
@@ -60,8 +61,8 @@ def of(wiring: Wiring) -> Health:
     return check(wiring.supervisor, endpoint(wiring.node)[0])
 
 
-def doubt(wiring: Wiring) -> str | None:
-    """Why the scheduler cannot be seen to be at work, if it cannot."""
+def why_not_working(wiring: Wiring) -> str | None:
+    """Return why the scheduler is not healthy, not ready or lacks API access. None if it is working."""
     now, node = of(wiring), wiring.node
     if now.instance is None or now.problem:
         return f"the scheduler is unhealthy: {now.problem}"
@@ -75,38 +76,34 @@ def doubt(wiring: Wiring) -> str | None:
         return f"the scheduler cannot reach the API server: {error}"
 
 
-def loaded(wiring: Wiring, instance: Instance, rendering: Rendering) -> Loaded:
+def compare_config(wiring: Wiring, instance: Instance, rendering: Rendering) -> ConfigComparison:
     node = wiring.node
     if not wiring.supervisor.runs_as_written(instance):
-        return Loaded((f"its flags are not those in {node.wiring_files[0]}",))
+        return ConfigComparison((f"its flags are not those in {node.wiring_files[0]}",))
     try:
-        shown = running_config(wiring.host, node, instance)
+        running = running_config(wiring.host, node, instance)
     except http.Unreachable as error:
-        stale = [
-            f"{path} changed after it started"
-            for path in node.config_files
-            if changed_since_start(wiring.host, path, instance)
-        ]
-        return Loaded(tuple(stale), f"/configz could not be read ({error})", read=False)
+        changed = (path for path in node.config_files if changed_since_start(wiring.host, path, instance))
+        stale = tuple(f"{path} changed after it started" for path in changed)
+        return ConfigComparison(stale, f"/configz could not be read ({error})", read=False)
     version = node.known_version()
-    return Loaded(
-        tuple(configz.differences(rendering, shown, version)), configz.unverified_reason(rendering, version)
-    )
+    differences = tuple(configz.differences(rendering, running, version))
+    return ConfigComparison(differences, configz.unverified_reason(rendering, version))
 
 
 def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:
     admin = connect.first_usable(host, node.admin_kubeconfigs)
     tls = http.tls_context(certificate=admin.certificate if admin else None)
     reply = instance.get(f"{endpoint(node)[0]}/configz", TIMEOUT_SECONDS, tls)
-    shown = reply.json().get("componentconfig")
-    if reply.status != 200 or not isinstance(shown, dict):
+    running = reply.json().get("componentconfig")
+    if reply.status != 200 or not isinstance(running, dict):
         hint = "" if admin and admin.certificate else "; no admin certificate was found"
         if missing := [f"--{name}" for name in _DELEGATION_FLAGS if not node.flags.get(name)]:
             hint += f"; the scheduler has no {' or '.join(missing)}"
         raise http.Unreachable(f"it answers {reply.status}{hint}")
-    return shown
+    return running
 
 
 def changed_since_start(host: Host, path: str, instance: Instance) -> bool:
     found = host.stat(path)
-    return found is not None and found.st_mtime > instance.started + 2  # A start time is good to about 1 s.
+    return found is not None and found.st_mtime > instance.started + 2  # A start time is only exact to 1 s.

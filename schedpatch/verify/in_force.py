@@ -4,43 +4,30 @@ from typing import Any
 
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import references
-from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Rendering, Source, Target
 from schedpatch.wiring.protocol import Wiring, on_host
 
 
 def config(wiring: Wiring) -> Source | None:
-    path = wiring.node.flags.get("config")
-    return wiring.host.source(on_host(wiring, path)) if path else None
+    return _source(wiring, wiring.node.flags.get("config"))
 
 
 def extenders(wiring: Wiring) -> list[dict[str, Any]]:
-    files = _read(wiring, wiring.node.flags)
+    files = _read_files(wiring, wiring.node.flags)
     return references.extenders_in(source) if (source := files.policy or files.config) else []
 
 
-def tls_files(wiring: Wiring) -> list[str]:
-    """As the scheduler names them."""
-    return [
-        path
-        for each in extenders(wiring)
-        for path in map((each.get("tlsConfig") or {}).get, TLS_FILES)
-        if path
-    ]
-
-
 def rendering(wiring: Wiring, flags: dict[str, str], image: str | None) -> Rendering:
-    """What a scheduler with these flags runs, as schedpatch would write it. Raises `Refused`."""
-    node = wiring.node
-    return compose(
-        Target(node.known_version(), node.config_dir, None, flags, image), _read(wiring, flags), ()
-    )
+    """Render the config that a scheduler with these flags runs, without patches. Raises `Refused`."""
+    target = Target(wiring.node.known_version(), wiring.node.config_dir, None, flags, image)
+    return compose(target, _read_files(wiring, flags), ())
 
 
-def _read(wiring: Wiring, flags: dict[str, str]) -> Base:
-    def source(path: str | None) -> Source | None:
-        return wiring.host.source(on_host(wiring, path)) if path else None
-
-    found, version = source(flags.get("config")), wiring.node.version
+def _read_files(wiring: Wiring, flags: dict[str, str]) -> Base:
+    found, version = _source(wiring, flags.get("config")), wiring.node.version
     policy = references.policy_location(version, flags, found) if version else None
-    return Base(found, source(policy.path if policy else None))
+    return Base(found, _source(wiring, policy.path if policy else None))
+
+
+def _source(wiring: Wiring, path: str | None) -> Source | None:
+    return wiring.host.source(on_host(wiring, path)) if path else None

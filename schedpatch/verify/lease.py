@@ -1,4 +1,4 @@
-"""The schedulers' lease, used with their own credentials: whose it is, and freeing it of a dead holder."""
+"""Read the schedulers' leader lease, and release it for a dead holder, with their own credentials."""
 
 import contextlib
 import re
@@ -10,16 +10,16 @@ from schedpatch.host import Host, Instance, http
 from schedpatch.verify import access, election, health
 from schedpatch.wiring.protocol import Launch
 
-_STATUS = re.compile(rb"^leader_election_master_status\{[^}]*\} ([01])$", re.MULTILINE)
+_LEADER_METRIC = re.compile(rb"^leader_election_master_status\{[^}]*\} ([01])$", re.MULTILINE)
 
 
 def election_of(launch: Launch) -> election.Election:
-    return election.given(launch.flags, launch.config, launch.version)
+    return election.from_settings(launch.flags, launch.config, launch.version)
 
 
 class SchedulerLease(contextlib.ExitStack):
     def __init__(self, host: Host, launch: Launch, admin_kubeconfigs: Sequence[str]) -> None:
-        """The lease that a scheduler so launched competes for. Raises `ApiError`."""
+        """Connect to the lease that a scheduler with this launch competes for. Raises `ApiError`."""
         super().__init__()
         self._election, self._endpoint = election_of(launch), health.endpoint(launch)[0]
         self._admin = connect.first_usable(host, admin_kubeconfigs)
@@ -30,18 +30,16 @@ class SchedulerLease(contextlib.ExitStack):
         return self.api.lease_holder(self._election.lease, self._election.namespace)
 
     def is_held_by(self, instance: Instance) -> bool | None:
-        """None if the process does not say: it does so only from its first try for the lease."""
+        """Return whether the process leads, or None until its first try for the lease."""
         tls = http.tls_context(certificate=self._admin.certificate if self._admin else None)
         try:
-            status = _STATUS.search(
-                instance.get(f"{self._endpoint}/metrics", health.TIMEOUT_SECONDS, tls).body
-            )
+            metrics = instance.get(f"{self._endpoint}/metrics", health.TIMEOUT_SECONDS, tls).body
         except http.Unreachable:
             return None
-        return status[1] == b"1" if status else None
+        return status[1] == b"1" if (status := _LEADER_METRIC.search(metrics)) else None
 
     def identity_of(self, instance: Instance) -> str | None:
-        """The name under which this very process holds the lease, if it is known to."""
+        """Return the holder identity of the lease, if this process is known to hold it."""
         with contextlib.suppress(ApiError):
             holder = self.holder()
             # Asked second: a scheduler that loses the lease exits, so no earlier holder can be alive.
@@ -50,6 +48,6 @@ class SchedulerLease(contextlib.ExitStack):
         return None
 
     def free(self, identity: str) -> None:
-        """Best effort: the lease runs out by itself."""
+        """Release the lease. A failure is ignored, since the lease expires anyway."""
         with contextlib.suppress(ApiError):
             self.api.free_lease(self._election.lease, self._election.namespace, identity)

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from schedpatch import __version__
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.operations.patch_options import Patches
 from tests.lab.binaries import helm_binary, kubectl_binary
 from tests.lab.sandbox import CHECKOUT
@@ -63,7 +63,7 @@ def test_the_agent_reads_every_kind_of_patch_as_it_was_written(tmp_path):
 
     for name, content in data.items():
         (tmp_path / name).write_text(content)
-    names = {patch.name for patch in Input(Patches(patch_dir=tmp_path)).read().patches}
+    names = {patch.name for patch in AgentInput(Patches(patch_dir=tmp_path)).read().patches}
     assert names == {
         "1",
         "arg.vmodule",

@@ -1,1 +1,1 @@
-"""SchedulerPatches: from the list in the cluster, to a change on this node, to each one's status."""
+"""The SchedulerPatch controller: list the resources, apply them on this node, and write their status."""

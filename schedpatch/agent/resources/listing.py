@@ -1,4 +1,4 @@
-"""What the cluster's SchedulerPatches ask for."""
+"""List the cluster's SchedulerPatches, and parse each one's spec."""
 
 import json
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from schedpatch.wiring.protocol import Wiring
 
 @dataclass(frozen=True)
 class ParsedSpec:
-    """What one spec comes to: a patch, or the problem with it."""
+    """A spec as a patch, or the reason that it is not one."""
 
     digest: str = ""
     spec: dict[str, Any] | None = None
@@ -30,24 +30,24 @@ class ParsedSpec:
 @dataclass(frozen=True)
 class DesiredResource:
     resource: Resource
-    form: ParsedSpec
+    parsed: ParsedSpec
     last_good: "DesiredResource | None" = None
 
     @property
     def name(self) -> str:
-        """Its patch's."""
+        """The name of the resource's patch."""
         return specs.patch_name(self.resource.name)
 
     @property
     def key(self) -> tuple[str, str]:
-        return self.resource.metadata.uid, self.form.digest
+        return self.resource.metadata.uid, self.parsed.digest
 
 
 @dataclass(frozen=True)
 class Listing:
     node: str
-    asked: list[DesiredResource] = field(default_factory=list)
-    """Oldest first."""
+    desired: list[DesiredResource] = field(default_factory=list)
+    """The resources, oldest first."""
     members: list[Member] = field(default_factory=list)
 
     @property
@@ -57,51 +57,54 @@ class Listing:
     @property
     def fingerprint(self) -> object:
         """A value that changes when a spec or a node's readiness does."""
-        specs = [(each.key, each.resource.metadata.generation) for each in self.asked]
+        specs = [(each.key, each.resource.metadata.generation) for each in self.desired]
         return specs, [(each.name, each.ready) for each in self.members]
 
-    def peers(self, asked: DesiredResource) -> list[Peer]:
-        """Return how far each other agent that is up has got with the resource's present spec."""
+    def all_specs(self) -> list[DesiredResource]:
+        """Return each resource with its current spec, and again with its last good one."""
+        return [one for each in self.desired for one in (each, each.last_good) if one]
+
+    def peers(self, desired: DesiredResource) -> list[Peer]:
+        """Return the progress of each other ready agent with the resource's current spec."""
         names = (each.name for each in self.members if each.ready and each.report and each.name != self.node)
-        return [peer_from_status(name, asked.resource.entry(name), asked.form.digest) for name in names]
+        return [peer_from_status(name, desired.resource.entry(name), desired.parsed.digest) for name in names]
 
 
 class Lister:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._forms: dict[tuple[str, str], ParsedSpec] = {}
-        """Those of the last listing, by name and digest."""
+        self._cache: dict[tuple[str, str], ParsedSpec] = {}
+        """The last listing's parsed specs, by name and digest."""
 
     def list(self, wiring: Wiring) -> Listing:
-        """Raises `ApiError`."""
+        """List and parse the resources. Raises `ApiError`."""
         node = self._session.name_of(wiring.node)
         with self._session.api(wiring.node) as api:
             resources = api.resources()
-            form = partial(self._form, cache(partial(_configmap, api)))
-            asked = []
+            parse = partial(self._parse, cache(partial(_configmap, api)))
+            desired = []
             for each in resources:
                 good = each.status.last_good
-                last_good = DesiredResource(each, form(each.name, good)) if good else None
-                asked.append(DesiredResource(each, form(each.name, each.spec or {}), last_good))
-            members = api.members(election.leading_host(wiring)) if asked else []
-        both = (one for each in asked for one in (each, each.last_good) if one)
-        self._forms = {(each.resource.name, each.form.digest): each.form for each in both}
-        return Listing(node, asked, members)
+                last_good = DesiredResource(each, parse(each.name, good)) if good else None
+                desired.append(DesiredResource(each, parse(each.name, each.spec or {}), last_good))
+            members = api.members(election.leading_host(wiring)) if desired else []
+        listing = Listing(node, desired, members)
+        self._cache = {(one.resource.name, one.parsed.digest): one.parsed for one in listing.all_specs()}
+        return listing
 
-    def _form(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> ParsedSpec:
+    def _parse(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> ParsedSpec:
         try:
             spec = specs.inline_ca_bundle(name, spec, configmap)
             key = digest(json.dumps(spec, sort_keys=True).encode())[:16]
-            if known := self._forms.get((name, key)):
+            if known := self._cache.get((name, key)):
                 return known
             patch = specs.to_patch(name, spec)
             return ParsedSpec(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
             return ParsedSpec(problem=refused.with_traceback(None))
         except RecursionError:
-            return ParsedSpec(
-                problem=refusal("too-deep", "is nested too deeply", where=f"SchedulerPatch {name}")
-            )
+            where = f"SchedulerPatch {name}"
+            return ParsedSpec(problem=refusal("too-deep", "is nested too deeply", where=where))
 
 
 def _configmap(api: Api, name: str, namespace: str) -> dict[str, str]:

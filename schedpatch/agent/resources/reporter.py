@@ -1,81 +1,84 @@
-"""Writing this node's entry into each resource's status, and only when it is news."""
+"""Write this node's entry into each resource's status, when it has changed."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from schedpatch.agent.resources.listing import DesiredResource, Listing
-from schedpatch.agent.resources.retries import MESSAGE_LENGTH, Verdict
-from schedpatch.cluster import resources
+from schedpatch.agent.resources.retries import MESSAGE_LENGTH, SyncStatus
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.resources import APPLIED, FAILING, IN_PLACE, PENDING, Entry, Resource, Status
+from schedpatch.cluster.resources import (
+    APPLIED,
+    FAILING,
+    IN_PLACE,
+    PENDING,
+    Entry,
+    Resource,
+    Status,
+    with_entry,
+)
 from schedpatch.config.resource import written_urls
 from schedpatch.host import secrets
-from schedpatch.model import Finding, Revision
+from schedpatch.model import Finding, Revision, State
 
-UNCHECKED = "the scheduler does not check this extender's certificate: give a CA to have it checked"
+TLS_UNCHECKED = "the scheduler does not check this extender's certificate: give a CA to have it checked"
 
 
 @dataclass
 class Reporter:
     faults: Mapping[str, Finding | None] | None = None
-    """What is wrong with each extender in force, by URL. None until they have been probed."""
+    """The fault of each extender in force, by URL. None until they have been probed."""
     _entries: dict[str, Entry] = field(default_factory=dict)
-    """By the resource's uid. The status may be behind, or may not be writable."""
+    """This node's entries, by the resource's uid. The status may be stale or unwritable."""
 
-    def last(self, asked: DesiredResource, node: str) -> Entry:
-        return self._entries.get(asked.resource.metadata.uid) or asked.resource.entry(node) or Entry(node)
+    def last_entry(self, desired: DesiredResource, node: str) -> Entry:
+        return self._entries.get(desired.resource.metadata.uid) or desired.resource.entry(node) or Entry(node)
 
-    def note(self, listing: Listing, verdicts: Mapping[str, Verdict], kept: Revision | None) -> list[Entry]:
+    def update(self, listing: Listing, statuses: dict[str, SyncStatus], kept: Revision | None) -> list[Entry]:
         self._entries = {
-            each.resource.metadata.uid: self._entry(each, listing.node, verdicts[each.name], kept)
-            for each in listing.asked
-            if each.name in verdicts
+            each.resource.metadata.uid: self._entry(each, listing.node, statuses[each.name], kept)
+            for each in listing.desired
         }
         return list(self._entries.values())
 
     def publish(self, api: Api, listing: Listing) -> bool:
-        """Whether all of it was written. A resource for which nothing is noted loses this node's entry."""
-        is_whole = True
-        for asked in listing.asked:
-            resource, entry = asked.resource, self._entries.get(asked.resource.metadata.uid)
+        """Write the entries, and remove this node's others. Return False if a write met a conflict."""
+        all_written = True
+        for desired in listing.desired:
+            resource, entry = desired.resource, self._entries.get(desired.resource.metadata.uid)
             if not (entry or resource.entry(listing.node)):
                 continue
-            if status := resources.with_entry(
-                resource, listing.node, entry, listing.members, asked.form.spec
-            ):
-                if api.set_status(resource, status):
-                    _announce(api, listing.node, resource, status)
-                else:
-                    is_whole = False
-        return is_whole
+            updated = with_entry(resource, listing.node, entry, listing.members, desired.parsed.spec)
+            if updated and api.set_status(resource, updated):
+                _emit_events(api, listing.node, resource, updated)
+            elif updated:
+                all_written = False
+        return all_written
 
-    def _entry(self, asked: DesiredResource, node: str, verdict: Verdict, kept: Revision | None) -> Entry:
-        last, digest, revision = self.last(asked, node), asked.form.digest, 0
-        if verdict.state == APPLIED and kept:
-            verdict = self._at_work(asked, last, kept.state.addresses)
+    def _entry(self, desired: DesiredResource, node: str, status: SyncStatus, kept: Revision | None) -> Entry:
+        last, digest, revision = self.last_entry(desired, node), desired.parsed.digest, 0
+        if status.state == APPLIED and kept:
+            status = self._applied_status(desired, last, kept.state)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
-        # The form that is held, until the hold's end is on record.
-        if kept and asked.name in kept.state.held:
+        # Keep reporting the held spec's digest until the end of the hold is recorded.
+        if kept and desired.name in kept.state.held:
             digest = last.digest
-        generation = asked.resource.metadata.generation
-        return Entry(
-            node, **asdict(verdict), revision=revision, observed_generation=generation, digest=digest
-        )
+        generation = desired.resource.metadata.generation
+        return Entry(node, **asdict(status), revision=revision, observed_generation=generation, digest=digest)
 
-    def _at_work(self, asked: DesiredResource, last: Entry, addresses: Mapping[str, str]) -> Verdict:
-        if self.faults is None and (last.state, last.digest) == (FAILING, asked.form.digest):
-            return Verdict(last.state, last.reason, last.message)
-        for url in written_urls(asked.form.extenders, addresses):
+    def _applied_status(self, desired: DesiredResource, last: Entry, state: State) -> SyncStatus:
+        if self.faults is None and (last.state, last.digest) == (FAILING, desired.parsed.digest):
+            return SyncStatus(last.state, last.reason, last.message)
+        for url in written_urls(desired.parsed.extenders, state.addresses):
             if fault := (self.faults or {}).get(url):
-                return Verdict(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
-        for extender in asked.form.extenders:
+                return SyncStatus(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
+        for extender in desired.parsed.extenders:
             if extender.get("enableHTTPS") and not (extender.get("tlsConfig") or {}).get("caData"):
-                return Verdict(APPLIED, "tls-unchecked", UNCHECKED)
-        return Verdict(APPLIED)
+                return SyncStatus(APPLIED, "tls-unchecked", TLS_UNCHECKED)
+        return SyncStatus(APPLIED)
 
 
-def _announce(api: Api, node: str, resource: Resource, status: Status) -> None:
-    """By the one node whose write made the difference."""
+def _emit_events(api: Api, node: str, resource: Resource, status: Status) -> None:
+    """Emit an Event for each condition that this node's write made true."""
     for kind in ("Degraded", "Ready"):
         before, now = resource.status.condition(kind), status.condition(kind)
         is_new = (before.reason, before.observed_generation) != (now.reason, now.observed_generation)

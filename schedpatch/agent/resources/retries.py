@@ -1,7 +1,7 @@
-"""Forms that this node has failed to apply, and when each is tried again."""
+"""The specs that this node has failed to apply, and when each is retried."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -10,23 +10,23 @@ from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.cluster.resources import REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.host import secrets
-from schedpatch.model import SchedpatchError, errors_in
+from schedpatch.model import Refused, SchedpatchError, errors_in
 
 ROLLBACK_RETRY_MINUTES = (1, 5, 25)
-"""Few, since each try restarts a scheduler, and on k3s the whole server."""
+"""The delays after a rollback. They are few, since each try restarts the scheduler or k3s."""
 MESSAGE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SyncStatus:
     state: str
     reason: str = ""
     message: str = ""
     rollbacks: int = 0
 
     @classmethod
-    def of(cls, state: str, error: SchedpatchError) -> "Verdict":
-        """In the command line's words."""
+    def of(cls, state: str, error: SchedpatchError) -> "SyncStatus":
+        """Describe the error as the command line would."""
         found = errors_in(error.findings) or error.findings
         message = " ".join(f"{str(each).rstrip('.')}. {each.remedy}".strip() for each in found)
         state = WAITING if found[0].code == CA_MISSING else state
@@ -35,52 +35,54 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Retry:
-    verdict: Verdict
+    status: SyncStatus
     since: float
     due: float
 
 
 class RetrySchedule:
     def __init__(self) -> None:
-        self._by_form: dict[tuple[str, str], Retry] = {}
+        self._retries: dict[tuple[str, str], Retry] = {}
 
-    def get(self, asked: DesiredResource) -> Retry | None:
-        return self._by_form.get(asked.key)
+    def get(self, desired: DesiredResource) -> Retry | None:
+        return self._retries.get(desired.key)
 
-    def follow(self, listing: Listing, applied: Iterable[DesiredResource]) -> None:
-        """Forget what is over, and recall from its status a rollback from before the agent's own restart."""
-        both = {one.key for each in listing.asked for one in (each, each.last_good) if one}
-        for asked in listing.asked:
-            entry = asked.resource.entry(listing.node)
-            if (
-                entry
-                and (entry.state, entry.digest) == (ROLLED_BACK, asked.form.digest)
-                and not self.get(asked)
-            ):
-                self._rest(asked, Verdict(entry.state, entry.reason, entry.message, entry.rollbacks))
-        live = both - {each.key for each in applied}
-        self._by_form = {key: each for key, each in self._by_form.items() if key in live}
+    def sync(self, listing: Listing, applied: Iterable[DesiredResource]) -> None:
+        """Drop applied and deleted specs. Restore from the status any rollback before the agent started."""
+        for desired in listing.desired:
+            entry = desired.resource.entry(listing.node)
+            is_rolled_back = entry and (entry.state, entry.digest) == (ROLLED_BACK, desired.parsed.digest)
+            if entry and is_rolled_back and not self.get(desired):
+                self._schedule_after_rollback(
+                    desired, SyncStatus(entry.state, entry.reason, entry.message, entry.rollbacks)
+                )
+        live = {each.key for each in listing.all_specs()} - {each.key for each in applied}
+        self._retries = {key: each for key, each in self._retries.items() if key in live}
 
-    def refused(self, asked: DesiredResource, error: SchedpatchError) -> None:
-        """Any check may pass later, as when an extender has started. Only the binary's word is final."""
-        now, earlier = monotonic(), self.get(asked)
-        verdict = Verdict.of(WAITING, error)
-        if verdict.reason == "scheduler-rejects":
-            verdict = replace(verdict, state=REFUSED)
-        since = earlier.since if earlier and earlier.verdict.reason == verdict.reason else now
-        verdict = replace(verdict, rollbacks=earlier.verdict.rollbacks if earlier else 0)
-        self._by_form[asked.key] = Retry(verdict, since, now + retry_delay(now - since))
+    def record_refusals(self, batch: Mapping[str, DesiredResource], refusals: Mapping[str, Refused]) -> bool:
+        """Schedule a retry for each refused member of the batch, and return whether there was one."""
+        for name in (refused := batch.keys() & refusals.keys()):
+            now, earlier = monotonic(), self.get(batch[name])
+            status = SyncStatus.of(WAITING, refusals[name])
+            if status.reason == "scheduler-rejects":  # Any other check may pass later.
+                status = replace(status, state=REFUSED)
+            since = earlier.since if earlier and earlier.status.reason == status.reason else now
+            status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
+            self._retries[batch[name].key] = Retry(status, since, now + retry_delay(now - since))
+        return bool(refused)
 
-    def rolled_back(self, asked: DesiredResource, error: SchedpatchError) -> None:
-        earlier = self.get(asked)
-        count = 1 + (earlier.verdict.rollbacks if earlier else 0)
-        outlook = "It is not tried again until it changes."
+    def record_rollback(self, desired: DesiredResource, error: SchedpatchError) -> None:
+        earlier = self.get(desired)
+        count = 1 + (earlier.status.rollbacks if earlier else 0)
+        next_try = "It is not tried again until it changes."
         if count <= len(ROLLBACK_RETRY_MINUTES):
-            outlook = f"It is tried again after {ROLLBACK_RETRY_MINUTES[count - 1]} min."
+            next_try = f"It is tried again after {ROLLBACK_RETRY_MINUTES[count - 1]} min."
         failure = SchedpatchError(*(replace(each, remedy="") for each in error.findings))
-        verdict = Verdict.of(ROLLED_BACK, failure)
-        self._rest(asked, replace(verdict, message=f"{verdict.message} {outlook}", rollbacks=count))
+        status = SyncStatus.of(ROLLED_BACK, failure)
+        self._schedule_after_rollback(
+            desired, replace(status, message=f"{status.message} {next_try}", rollbacks=count)
+        )
 
-    def _rest(self, asked: DesiredResource, verdict: Verdict) -> None:
-        minutes = dict(enumerate(ROLLBACK_RETRY_MINUTES, 1)).get(verdict.rollbacks, math.inf)
-        self._by_form[asked.key] = Retry(verdict, monotonic(), monotonic() + 60 * minutes)
+    def _schedule_after_rollback(self, desired: DesiredResource, status: SyncStatus) -> None:
+        minutes = dict(enumerate(ROLLBACK_RETRY_MINUTES, 1)).get(status.rollbacks, math.inf)
+        self._retries[desired.key] = Retry(status, monotonic(), monotonic() + 60 * minutes)

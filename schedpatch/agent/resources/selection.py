@@ -1,4 +1,4 @@
-"""Choosing as many resources as can stand together, so that a bad one costs no other."""
+"""Choose the most resources that work together, so that a bad one does not block the others."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -10,25 +10,25 @@ from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
-Judge = Callable[[Sequence[Patch]], object]
-"""Raises `Refused` if these cannot be had together."""
-LARGEST_CONFIG = MAX_BYTES // 2
-"""A config that cannot be read back would stop every other change, so resources leave room."""
+Validator = Callable[[Sequence[Patch]], object]
+"""Raises `Refused` if these patches do not work together."""
+MAX_CONFIG_BYTES = MAX_BYTES // 2
+"""Half of what can be read back, so that resources leave room for other patches."""
 
 
 class Choice(NamedTuple):
     patches: dict[str, Patch]
     refusals: dict[str, Refused]
-    """For each resource that did not get its first form, why not."""
+    """Why each resource that did not get its preferred patch was refused."""
 
 
-def choose(options: Iterable[Sequence[Patch | None]], judge: Judge) -> Choice:
-    """Each option is one resource's forms, the best first. An earlier resource wins over a later one."""
+def choose(options: Iterable[Sequence[Patch | None]], validate: Validator) -> Choice:
+    """Pick a patch for each resource from its candidates, best first. Earlier resources win conflicts."""
     choice = Choice({}, {})
 
     def add(group: list[list[Patch]]) -> None:
         try:
-            judge([*choice.patches.values(), *(forms[0] for forms in group)])
+            validate([*choice.patches.values(), *(candidates[0] for candidates in group)])
         except Refused as refused:
             if len(group) > 1:
                 add(group[: len(group) // 2])
@@ -39,25 +39,24 @@ def choose(options: Iterable[Sequence[Patch | None]], judge: Judge) -> Choice:
             if others := [each for each in others if each != first]:
                 add([others])
         else:
-            choice.patches.update((forms[0].name, forms[0]) for forms in group)
+            choice.patches.update((candidates[0].name, candidates[0]) for candidates in group)
 
-    if offered := [present for forms in options if (present := list(filter(None, forms)))]:
+    if offered := [present for candidates in options if (present := list(filter(None, candidates)))]:
         add(offered)
     return choice
 
 
-def composing(session: Session, wiring: Wiring, state: State) -> Judge:
-    """Whether they make a config, beside the node's other patches. Raises if those make none alone."""
+def compose_validator(session: Session, wiring: Wiring, state: State) -> Validator:
+    """Return a check that patches compose with the node's others. Raises if those fail alone."""
     found, _ = base.read(session, wiring, state)
     target = base.target(wiring, found)
     others = [patch for patch in state.patches if not is_resource(patch.name)]
     compose(target, found, others)
 
-    def judge(patches: Sequence[Patch]) -> None:
-        if any(
-            len(text) > LARGEST_CONFIG for text in compose(target, found, [*others, *patches]).files.values()
-        ):
-            message = f"would make the scheduler's config larger than {LARGEST_CONFIG // 1024} KiB"
+    def validate(patches: Sequence[Patch]) -> None:
+        files = compose(target, found, [*others, *patches]).files
+        if any(len(text) > MAX_CONFIG_BYTES for text in files.values()):
+            message = f"would make the scheduler's config larger than {MAX_CONFIG_BYTES // 1024} KiB"
             raise refusal("too-large", message, where=patches[-1].origin, remedy="Remove what is not needed.")
 
-    return judge
+    return validate

@@ -88,7 +88,7 @@ def _scheduler_is_out_of_date(
     if current.instance is None or current.problem:
         run.add(Gap(f"the scheduler is unhealthy: {current.problem}"))
         return False
-    loaded = health.loaded(wiring, current.instance, plan.rendering)
+    loaded = health.compare_config(wiring, current.instance, plan.rendering)
     # 0.1.0 ignored changed TLS files, and upgrading its agent must not restart the scheduler for them.
     since = 0 if run.request.rules.always_proves or state.base is not None else run.session.began
     if differences := [

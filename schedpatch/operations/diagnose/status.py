@@ -158,7 +158,7 @@ def _check_process(session: Session, status: Status, rendering: Rendering | None
         status.add(Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR)))
         return
     if rendering:
-        _check_loaded(status, health.loaded(wiring, now.instance, rendering))
+        _check_loaded(status, health.compare_config(wiring, now.instance, rendering))
     _check_access(status, rendering)
     if status.state.installed and status.leader:
         is_leader = status.leader == election.this_host()
@@ -171,7 +171,7 @@ def _check_process(session: Session, status: Status, rendering: Rendering | None
     status.in_effect, status.in_sync = status.in_effect and not faults, status.in_sync and not stale
 
 
-def _check_loaded(status: Status, loaded: health.Loaded) -> None:
+def _check_loaded(status: Status, loaded: health.ConfigComparison) -> None:
     status.loaded = False if loaded.differences else loaded.read or None
     if loaded.differences:
         message = f"the running scheduler does not have the patches: {'; '.join(loaded.differences[:3])}"

@@ -8,7 +8,7 @@ from schedpatch.model import Result
 from schedpatch.verify.after import api_access, configz, process, scheduling
 from schedpatch.verify.after.context import ProofContext, RestartMonitor
 
-W = TypeVar("W", bound=RestartMonitor)
+Context = TypeVar("Context", bound=RestartMonitor)
 
 PROOF: tuple[Callable[[ProofContext], Sequence[Result]], ...] = (
     process.has_started,
@@ -21,12 +21,12 @@ PROOF: tuple[Callable[[ProofContext], Sequence[Result]], ...] = (
 )
 STANDBY = (process.is_healthy,)
 RECOVERY = (process.has_started, process.is_healthy, process.stays_up)
-"""After an undo, which knows only the journal."""
+"""The steps after an undo, which has only the journal and so no config to compare."""
 
 
-def prove(steps: Sequence[Callable[[W], Sequence[Result]]], subject: W) -> Sequence[Result]:
+def prove(steps: Sequence[Callable[[Context], Sequence[Result]]], context: Context) -> Sequence[Result]:
     results: list[Result] = []
     for step in steps:
         with trace.timed("proof", name=step.__name__.replace("_", " ")):
-            results += step(subject)
+            results += step(context)
     return results

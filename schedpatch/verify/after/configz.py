@@ -13,11 +13,11 @@ def shows_the_config(proof: ProofContext) -> list[Result]:
     if not (rendering := proof.rendering):
         return []
     proof.progress("Checking its /configz")
-    instance, result = proof.wait_for_instance(), health.Loaded()
+    instance, result = proof.wait_for_instance(), health.ConfigComparison()
 
     def readable() -> bool:
         nonlocal result
-        result = health.loaded(proof.wiring, instance, rendering)
+        result = health.compare_config(proof.wiring, instance, rendering)
         return result.read
 
     proof.until(readable, AUTHENTICATION_SECONDS)

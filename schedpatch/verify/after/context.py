@@ -1,4 +1,4 @@
-"""What a proof step is given."""
+"""What a proof step receives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from schedpatch.cluster.connect import Connect
 from schedpatch.host import ChangeFailed, Deadline, Instance
-from schedpatch.model import Code, Gap, Rendering
+from schedpatch.model import Code, Rendering
 from schedpatch.verify.canary import Baseline
 from schedpatch.wiring.protocol import Restart, Wiring
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(kw_only=True)
 class RestartMonitor:
-    """A restart, and waits that end the moment it goes wrong."""
+    """Waits on a restart, and raises as soon as the scheduler crashes or its files are edited."""
 
     restart: Restart
     endpoint: str
@@ -46,14 +46,8 @@ class RestartMonitor:
 @dataclass(kw_only=True)
 class ProofContext(RestartMonitor):
     wiring: Wiring
-    """As the change has left it."""
+    """The wiring after the change."""
     rendering: Rendering | None
     connect: Connect
     baseline: Baseline
     is_stopped_by: Callable[[Code], bool]
-
-    def fault(self, code: Code, message: str) -> Gap:
-        """Fails the change, unless it is an undo, which nothing may keep from going back."""
-        if self.is_stopped_by(code):
-            raise ChangeFailed(message)
-        return Gap(message)

@@ -17,17 +17,15 @@ def has_started(monitor: RestartMonitor) -> list[Result]:
 def is_healthy(monitor: RestartMonitor) -> list[Result]:
     monitor.progress("Waiting for it to be healthy")
     if not monitor.until(lambda: not _problem(monitor)):
-        message = (
-            f"the new scheduler was not healthy within {monitor.deadline.timeout:g} s: {_problem(monitor)}"
-        )
-        raise ChangeFailed(message)
+        timeout = monitor.deadline.timeout
+        raise ChangeFailed(f"the new scheduler was not healthy within {timeout:g} s: {_problem(monitor)}")
     monitor.healthy_at = time.monotonic()
     return [Proven("health")]
 
 
 def stays_up(monitor: RestartMonitor) -> list[Result]:
     monitor.progress(f"Watching that it stays up for {monitor.settle_seconds:g} s")
-    # The settling period is owed in full, however little is left of the timeout.
+    # Watch for the whole settling period, however little is left of the timeout.
     monitor.deadline = Deadline(monitor.settle_seconds, monitor.deadline.stop, started=monitor.healthy_at)
     monitor.until(lambda: False)
     if problem := _problem(monitor):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from schedpatch.host import trace
 from schedpatch.model import Result
-from schedpatch.verify.before import dependencies, files, rehearsal, scheduler, slow_faults, trial_run
+from schedpatch.verify.before import dependencies, files, late_failures, rehearsal, scheduler, trial_run
 from schedpatch.verify.before.proposal import Proposal
 
 
@@ -20,23 +20,23 @@ class Check:
 CHECKS = (
     Check("files", files.can_be_written),
     Check("version", scheduler.has_the_given_version),
-    Check("base", files.base_would_start, when=Proposal.removes),
-    Check("settings", slow_faults.settings_can_last, when=Proposal.configures),
+    Check("base", files.base_would_start, when=Proposal.removes_config),
+    Check("settings", late_failures.are_safe, when=Proposal.writes_config),
     Check("supervisor", scheduler.can_be_restarted, when=Proposal.restarts),
-    Check("health", scheduler.is_healthy, when=Proposal.reconfigures),
-    Check("trial run", trial_run.accepts_the_config, when=Proposal.reconfigures),
-    Check("TLS files", dependencies.tls_files_load, when=Proposal.starts_anew),
-    Check("port", slow_faults.port_is_free, when=Proposal.reconfigures),
-    Check("master", slow_faults.master_answers, when=Proposal.reconfigures),
+    Check("health", scheduler.is_healthy, when=Proposal.restarts_with_config),
+    Check("trial run", trial_run.accepts_the_config, when=Proposal.restarts_with_config),
+    Check("TLS files", dependencies.tls_files_load, when=Proposal.restarts_unless_uninstalling),
+    Check("port", late_failures.port_is_free, when=Proposal.restarts_with_config),
+    Check("master", late_failures.master_answers, when=Proposal.restarts_with_config),
     Check("extenders", dependencies.extenders_answer, when=Proposal.needs_proof),
-    Check("access", dependencies.access_is_granted, when=Proposal.reconfigures),
+    Check("access", dependencies.access_is_granted, when=Proposal.restarts_with_config),
     Check("rehearsal", rehearsal.places_pods, when=Proposal.needs_proof),
     Check("program", scheduler.program_is_ready, when=Proposal.restarts),
 )
 
 
 def check(proposal: Proposal) -> Iterator[Sequence[Result]]:
-    """Each check's results. The next one runs only if the caller goes on."""
+    """Run the checks that apply, one at a time, and yield each one's results."""
     for each in CHECKS:
         if each.when(proposal):
             with trace.timed("check", name=each.name):

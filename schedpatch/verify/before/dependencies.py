@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.resource import extenders_of, written_urls
-from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import http
-from schedpatch.model import CONFIG_FILE, Finding, Source, is_resource
+from schedpatch.model import Finding, is_resource
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
 
@@ -17,20 +16,20 @@ def extenders_answer(proposal: Proposal) -> list[Finding]:
         return []
     in_use, found = in_force.extenders(proposal.wiring), []
     down = [pair for pair in zip(wanted, extenders.problems(proposal.client, wanted), strict=True) if pair[1]]
-    awaited = _awaited(proposal, in_use) if down else set()
+    required = _required_urls(proposal, in_use) if down else set()
     for each, problem in down:
         finding = extenders.as_finding(each, str(problem))
-        if each in in_use:  # One that stands in the way already, just as it is, is not this change's doing.
+        if each in in_use:  # It is already in force, so this change is not the cause.
             finding = finding.as_warning()
-        elif finding.severity != "error" and each.get("urlPrefix") in awaited:
+        elif finding.severity != "error" and each.get("urlPrefix") in required:
             message = f"the extender at {each['urlPrefix']} does not answer: {problem}"
             finding = Finding("error", finding.code, message, remedy="This is applied once it does.")
         found.append(finding)
     return found
 
 
-def _awaited(proposal: Proposal, in_use: Sequence[extenders.Extender]) -> set[str]:
-    """The URLs of new and edited SchedulerPatches, whose authors read no warning and take Ready at its word.
+def _required_urls(proposal: Proposal, in_use: Sequence[extenders.Extender]) -> set[str]:
+    """Return the extender URLs of new and edited SchedulerPatches, which must answer before they are Ready.
 
     One that is in force and down is left out, since the edit may be what lets pods past it.
     """
@@ -43,32 +42,26 @@ def _awaited(proposal: Proposal, in_use: Sequence[extenders.Extender]) -> set[st
 
 
 def tls_files_load(proposal: Proposal) -> list[Finding]:
-    """Where no trial run can tell. They are not schedpatch's, so no rollback would bring good ones back."""
-    if proposal.wiring.program.binary() and proposal.plan.rendering:
-        return []
+    """Check the extenders' TLS files if no trial run does. A rollback could not bring good ones back."""
     rendering, found = proposal.plan.rendering, []
+    if proposal.wiring.program.binary() and rendering:
+        return []
     for extender in rendering.extenders if rendering else in_force.extenders(proposal.wiring):
-        files = {key: value for key, value in (extender.get("tlsConfig") or {}).items() if key in TLS_FILES}
-        authority, chain, key = (proposal.client.pem(files, kind) for kind in ("ca", "cert", "key"))
+        files = extenders.tls_files(extender)
         try:
-            http.tls_context(authority, chain + b"\n" + key if chain and key else None)
+            http.tls_context(*proposal.client.ca_and_certificate(files))
         except http.Unreachable as error:
-            message, where = (
-                f"the scheduler would not start: {error}",
-                " and ".join(filter(None, files.values())),
-            )
-            found.append(
-                Finding("error", "tls-unusable", message, where, "Put a matching set there.", forceable=True)
-            )
+            message, where = f"the scheduler would not start: {error}", " and ".join(files.values())
+            remedy = "Put a matching set there."
+            found.append(Finding("error", "tls-unusable", message, where, remedy, forceable=True))
     return found
 
 
 def access_is_granted(proposal: Proposal) -> list[Finding]:
-    config = Source("", proposal.rendering.files.get(CONFIG_FILE, ""))
     # An upgrade brings the rules that its own scheduler needs.
     version = None if proposal.dry_run and proposal.given_version else proposal.wiring.node.version
     try:
-        with access.as_scheduler(proposal.wiring, config) as api:
+        with access.as_scheduler(proposal.wiring, proposal.config) as api:
             return access.findings(api, version, proposal.rendering.rules)
     except ApiError as error:
         message = f"the scheduler's access was not checked: the API server could not be asked ({error})"

@@ -11,12 +11,12 @@ from schedpatch.verify.before.proposal import Proposal
 
 
 def can_be_written(proposal: Proposal) -> list[Finding]:
-    """With what planning found, so that one run reports both."""
-    obstacles = (_obstacle(proposal.wiring.host, edit) for edit in proposal.plan.edits)
+    """Report files that cannot be written, along with the plan's findings so that one run shows both."""
+    obstacles = (_why_unwritable(proposal.wiring.host, edit) for edit in proposal.plan.edits)
     return [*proposal.plan.findings, *(Finding("error", "unwritable", *each) for each in obstacles if each)]
 
 
-def _obstacle(host: Host, edit: Edit) -> tuple[str, str, str] | None:
+def _why_unwritable(host: Host, edit: Edit) -> tuple[str, str, str] | None:
     folder = posixpath.dirname(edit.path)
     while not host.exists(folder):
         folder = posixpath.dirname(folder)

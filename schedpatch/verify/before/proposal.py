@@ -1,4 +1,4 @@
-"""What a check is given."""
+"""The planned change, as a check receives it."""
 
 import threading
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from schedpatch.cluster.connect import Connect
 from schedpatch.config.tables.versions import same_image
-from schedpatch.model import KubeVersion, Plan, Rendering, State
+from schedpatch.model import CONFIG_FILE, KubeVersion, Plan, Rendering, Source, State
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import SimulationUnavailable
 from schedpatch.verify import client
@@ -29,35 +29,37 @@ class Proposal:
     given_version: KubeVersion | None
     dry_run: bool
     always_proves: bool
-    """Whether to look for proof even if nothing is to be restarted."""
+    """Whether to verify the scheduler even if nothing is to be restarted."""
     progress: Callable[[str], None]
     stop: threading.Event
 
     def restarts(self) -> bool:
         return self.plan.restart and self.health is not None
 
-    def reconfigures(self) -> bool:
+    def restarts_with_config(self) -> bool:
         return self.restarts() and self.plan.rendering is not None
 
-    def starts_anew(self) -> bool:
-        """Any restart but an uninstall's, which nothing of this kind may stop."""
-        return self.reconfigures() or (self.restarts() and not self.plan.edits)
+    def restarts_unless_uninstalling(self) -> bool:
+        """Return whether this is any restart but an uninstall's, which checks must not block."""
+        return self.restarts_with_config() or (self.restarts() and not self.plan.edits)
 
-    def configures(self) -> bool:
+    def writes_config(self) -> bool:
         return self.plan.restart and self.plan.rendering is not None
 
     def needs_proof(self) -> bool:
-        return self.restarts() or (
-            self.always_proves and self.health is not None and self.plan.rendering is not None
-        )
+        return self.restarts() or bool(self.always_proves and self.health and self.plan.rendering)
 
-    def removes(self) -> bool:
+    def removes_config(self) -> bool:
         return self.plan.restart and self.plan.rendering is None
 
     @property
     def rendering(self) -> Rendering:
         assert self.plan.rendering, "only a check that runs when the plan reconfigures may ask"
         return self.plan.rendering
+
+    @property
+    def config(self) -> Source:
+        return Source("", self.rendering.files.get(CONFIG_FILE, ""))
 
     @cached_property
     def client(self) -> Client:
@@ -70,10 +72,9 @@ class Proposal:
         """The plan's scheduler binary. Raises `SimulationUnavailable` unless it is the one running now."""
         node, needs, program = self.wiring.node, self.plan.goal.needs, self.wiring.program
         if (binary := program.binary()) is None:
-            is_embedded = self.wiring.supervisor.traits.restarts_api_server
-            raise SimulationUnavailable(
-                f"{node.distro} has no scheduler binary to ask" if is_embedded else "none is running"
-            )
+            if self.wiring.supervisor.traits.restarts_api_server:
+                raise SimulationUnavailable(f"{node.distro} has no scheduler binary to ask")
+            raise SimulationUnavailable("none is running")
         if not same_image(needs.image.ref if needs and needs.image else node.base_image, node.image):
             raise SimulationUnavailable("the image changes")
         if node.version is None:
@@ -86,12 +87,8 @@ class Proposal:
         binary, proxies = self.binary, dict(self.client.proxies)
         extenders = [self.client.self_contained(each) for each in rendering.extenders]
         # A name that is exempt from the proxy may have become an address.
-        pairs = zip(rendering.extenders, extenders, strict=True)
-        direct = (
-            urlsplit(new["urlPrefix"]).hostname or ""
-            for old, new in pairs
-            if new["urlPrefix"] != old.get("urlPrefix", "")
-        )
+        pairs = zip(rendering.extenders, (each["urlPrefix"] for each in extenders), strict=True)
+        direct = (urlsplit(url).hostname or "" for old, url in pairs if url != old.get("urlPrefix", ""))
         proxies["NO_PROXY"] = ",".join((proxies.get("NO_PROXY", ""), *direct))
         return SchedulerSetup(
             binary, self.wiring.node.known_version(), rendering, flags, extenders, proxies, self.client.roots

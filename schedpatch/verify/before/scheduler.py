@@ -18,26 +18,20 @@ def has_the_given_version(proposal: Proposal) -> list[Finding]:
     given, wiring = proposal.given_version, proposal.wiring
     if proposal.dry_run or not (given and proposal.plan.rendering):
         return []
-    witness, actual = "scheduler's image", version_in_image(wiring.node.base_image or "")
+    origin, actual = "scheduler's image", version_in_image(wiring.node.base_image or "")
     if actual is None and wiring.node.image == wiring.node.base_image:
-        witness, actual = "running scheduler", running_version(wiring.program)
+        origin, actual = "running scheduler", running_version(wiring.program)
     if actual is None or actual.minor == given.minor:
         return []
-    message = f"--kube-version says {given}, but the {witness} is {actual}"
+    message = f"--kube-version says {given}, but the {origin} is {actual}"
+    remedy = "Leave it out."
     return [
-        Finding(
-            "error",
-            "wrong-version",
-            message,
-            remedy="Leave it out.",
-            forceable=True,
-            retry="no --kube-version",
-        )
+        Finding("error", "wrong-version", message, remedy=remedy, forceable=True, retry="no --kube-version")
     ]
 
 
 def can_be_restarted(proposal: Proposal) -> list[Finding]:
-    return [absence] if (absence := proposal.wiring.supervisor.why_cannot_restart()) else []
+    return [finding] if (finding := proposal.wiring.supervisor.why_cannot_restart()) else []
 
 
 def is_healthy(proposal: Proposal) -> list[Finding]:
@@ -47,14 +41,14 @@ def is_healthy(proposal: Proposal) -> list[Finding]:
         return [Finding("note", "between-pods", "the scheduler is still starting from its new manifest")]
     message = f"the scheduler is already unhealthy: {proposal.health.problem}"
     # Any fault in the files that the plan would keep has been refused by now.
-    if mended := errors_in(faults.in_files(proposal.wiring)):
-        return [Finding("note", "repairs", f"{message}. This change removes the cause: {mended[0]}")]
+    if fixed := errors_in(faults.in_files(proposal.wiring)):
+        return [Finding("note", "repairs", f"{message}. This change removes the cause: {fixed[0]}")]
     remedy = advise("Run `{}` to find out why.", DOCTOR)
     return [Finding("error", "already-broken", message, remedy=remedy, forceable=True)]
 
 
 def seconds_to_start(wiring: Wiring) -> float:
-    """For how much longer a scheduler may be missing only because its manifest is new."""
+    """Return how much longer the kubelet may take to start a scheduler from a new manifest."""
     supervision = wiring.supervisor.supervision
     manifest = wiring.host.stat(supervision.target) if supervision.by == "kubelet" else None
     return max(0, BETWEEN_PODS_SECONDS - abs(time.time() - manifest.st_mtime)) if manifest else 0

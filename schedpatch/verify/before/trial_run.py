@@ -1,4 +1,4 @@
-"""Letting the node's own scheduler binary judge a config before anything is changed."""
+"""Have the node's own scheduler binary validate a config before anything is changed."""
 
 import re
 import socket
@@ -25,23 +25,19 @@ def accepts_the_config(proposal: Proposal) -> list[Finding]:
     remedy, files = "Correct the patch.", proposal.rendering.needs.files
     if files and re.search(r"certificate|PEM|\btls:", error):
         remedy = f"Check that these hold what they should, as PEM: {', '.join(files)}"
-    return [
-        Finding(
-            "error", "scheduler-rejects", f"this node's scheduler rejects the result: {error}", remedy=remedy
-        )
-    ]
+    message = f"this node's scheduler rejects the result: {error}"
+    return [Finding("error", "scheduler-rejects", message, remedy=remedy)]
 
 
 def _rejection(proposal: Proposal) -> str | None:
     setup = proposal.setup(proposal.rendering, proposal.wiring.node.base_flags)
     if CONFIG_FILE not in setup.rendering.files:
         raise SimulationUnavailable("this version cannot check a Policy without running it")
-    with Sandbox() as box, socket.socket() as closed:
+    with Sandbox() as sandbox, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Bound and not listening, so that connections fail at once.
-        arguments = isolation.arguments(
-            setup, box, f"http://127.0.0.1:{closed.getsockname()[1]}", keep_election=True
-        )
-        result = box.run(setup.binary, [*arguments, "--write-config-to=/dev/null"], TIMEOUT_SECONDS)
+        server = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        arguments = isolation.arguments(setup, sandbox, server, keep_election=True)
+        result = sandbox.run(setup.binary, [*arguments, "--write-config-to=/dev/null"], TIMEOUT_SECONDS)
     if result.status not in (0, 1, 2, 255):
         raise SimulationUnavailable(result.complaint)
     return None if result.ok else logs.last_error(result.output.splitlines()) or "it gave no reason"

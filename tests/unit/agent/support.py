@@ -7,7 +7,7 @@ import sys
 import structlog
 
 import distros
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.reconciler import Reconciler
@@ -53,7 +53,9 @@ class SteppedAgent:
         self.session, self._folder = session, folder
         self.monitor, self._capture = Monitor(), structlog.testing.LogCapture()
         log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
-        self.reconciler = Reconciler(session, Input(Patches(patch_dir=folder), **source), self.monitor, log)
+        self.reconciler = Reconciler(
+            session, AgentInput(Patches(patch_dir=folder), **source), self.monitor, log
+        )
 
     def ask(self, *options):
         (self._folder / "patches.conf").write_text("\n".join(options))

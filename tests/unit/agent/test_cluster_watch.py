@@ -24,7 +24,7 @@ def test_a_watch_that_fails_unexpectedly_is_logged_and_started_again(monkeypatch
     session = SimpleNamespace(api=lambda node: contextlib.nullcontext(api), stop=threading.Event())
     log = AgentLog(structlog.wrap_logger(None, processors=[capture]))
 
-    cluster_watch.ClusterWatch(session, woken.set, log).follow("a node", {}, resources=True)
+    cluster_watch.ClusterWatch(session, woken.set, log).start("a node", {}, resources=True)
 
     assert woken.wait(30)
     assert [(each["code"], "KeyError" in each["event"]) for each in capture.entries] == [("bug", True)]

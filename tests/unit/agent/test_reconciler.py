@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from schedpatch.agent import backoff
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.watched import WatchedFiles
 from schedpatch.host.deadline import ChangeFailed, Deadline, Interrupted
 from schedpatch.operations import reports
@@ -300,9 +300,9 @@ def test_a_patch_replaced_by_hand_shows_as_held(node, patched):
 
 def test_a_linked_input_folder_and_the_newest_record_are_watched(node, patched, volume, tmp_path):
     (tmp_path / "link").symlink_to(volume.path)
-    view = WatchedFiles(patched.session, Input(Patches(patch_dir=tmp_path / "link")))
+    view = WatchedFiles(patched.session, AgentInput(Patches(patch_dir=tmp_path / "link")))
     view.refresh()
-    assert {volume.path, node.path(f"{STATE}/revisions/1")} <= view.watch_points()
+    assert {volume.path, node.path(f"{STATE}/revisions/1")} <= view.folders_to_watch()
     before = view.fingerprint()
     node.write(f"{STATE}/revisions/1/revision.json", "junk")
     assert view.fingerprint() != before

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from schedpatch.agent.inputs import Input
+from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.watched import WatchedFiles
 from schedpatch.operations.diagnose import doctor, status
@@ -29,7 +29,7 @@ def skip(url, error):
 
 
 def gauges(node):
-    watched, monitor = WatchedFiles(node.session(), Input(Patches())), Monitor()
+    watched, monitor = WatchedFiles(node.session(), AgentInput(Patches())), Monitor()
     watched.refresh()
     monitor.show_extenders(watched.check_extenders())
     lines = monitor.answer("/metrics")[1].decode().splitlines()

@@ -264,7 +264,7 @@ def test_a_ca_is_awaited_and_followed(node, cluster, agent, monkeypatch):
     monkeypatch.setattr(extenders, "problems", lambda client, called: [None] * len(called))
 
     def has_news():
-        return agent.reconciler.resources.has_news(agent.session.detect(agent.session.store.state()), {})
+        return agent.reconciler.resources.has_changes(agent.session.detect(agent.session.store.state()), {})
 
     source = {"namespace": "acme", "name": "ca"}
     cluster.apply(mine={"extender": {"url": "https://127.0.0.1:1", "caConfigMap": source}})
@@ -284,7 +284,7 @@ def test_a_ca_is_awaited_and_followed(node, cluster, agent, monkeypatch):
 def test_an_extender_that_fails_makes_it_degraded_until_it_answers(node, cluster, agent, extender):
     def probe(fault):
         wiring = agent.session.detect(agent.session.store.state())
-        assert agent.reconciler.resources.has_news(wiring, {extender: fault})
+        assert agent.reconciler.resources.has_changes(wiring, {extender: fault})
         agent.reconcile()
 
     cluster.apply(mine={"extender": {"url": extender}}, other=PACKING)

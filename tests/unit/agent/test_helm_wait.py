@@ -1,7 +1,7 @@
 import pytest
 import structlog
 
-from schedpatch.agent import awaiting
+from schedpatch.agent import helm_wait
 from schedpatch.cluster.members import ApiError, Member, Report
 from schedpatch.model import Refused
 from tests.support.fakes.node import request_for
@@ -23,8 +23,8 @@ def logged(monkeypatch):
             def close(self):
                 pass
 
-        monkeypatch.setattr(awaiting.connect, "from_pod", Api)
-        monkeypatch.setattr(awaiting.time, "sleep", lambda seconds: None)
+        monkeypatch.setattr(helm_wait.connect, "from_pod", Api)
+        monkeypatch.setattr(helm_wait.time, "sleep", lambda seconds: None)
         capture = structlog.testing.LogCapture()
         wait(structlog.wrap_logger(None, processors=[capture]))
         assert left == []
@@ -35,12 +35,12 @@ def logged(monkeypatch):
 
 def uptake_of(folder, text):
     (folder / "patches.conf").write_text(text)
-    return lambda log: awaiting.uptake(log, folder)
+    return lambda log: helm_wait.until_applied(log, folder)
 
 
 def test_retirement_waits_through_an_api_restart_until_the_last_node_is_done(logged):
     assert logged(
-        awaiting.retirement,
+        helm_wait.until_removed,
         Report("in-sync", patches=("csi", "scoring"), agent_patches=("csi",)),
         ApiError("away"),
         None,
@@ -72,7 +72,7 @@ def test_uptake_waits_for_this_very_input_and_says_why_it_is_refused(logged, tmp
 
 
 def test_uptake_of_no_patches_still_needs_an_agent(logged, tmp_path, monkeypatch):
-    monkeypatch.setattr(awaiting, "UNREPORTED_SECONDS", 0)
+    monkeypatch.setattr(helm_wait, "UNREPORTED_SECONDS", 0)
     assert logged(uptake_of(tmp_path, ""), None, Report("unpatched"))[0] == "waiting for a"
 
 

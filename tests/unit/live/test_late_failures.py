@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from schedpatch.model import Refused
-from schedpatch.verify.before import slow_faults
+from schedpatch.verify.before import late_failures
 from tests.support.fakes.loopback import serving
 from tests.unit.live.support import PACK, codes, finding, raised
 
@@ -84,6 +84,6 @@ def test_a_port_that_only_the_pod_may_take_is_let_through(node, monkeypatch):
     def refuse(*args, **options):
         raise PermissionError
 
-    monkeypatch.setattr(slow_faults.socket, "create_server", refuse)
+    monkeypatch.setattr(late_failures.socket, "create_server", refuse)
 
     assert "cannot-listen" not in codes(node.plan("--scheduler-arg=secure-port=443"))

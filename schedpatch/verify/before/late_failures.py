@@ -1,4 +1,4 @@
-"""Faults that a healthy start would hide: they show only later, or in what a rehearsal replaces."""
+"""Checks for settings that the scheduler starts with but fails on later, and that a rehearsal misses."""
 
 import socket
 from collections.abc import Iterable, Iterator
@@ -7,46 +7,43 @@ from dataclasses import replace
 from schedpatch.cluster.members import ApiError
 from schedpatch.config.documents import references
 from schedpatch.config.documents.scalars import SECOND, parse_duration
-from schedpatch.model import CONFIG_FILE, Finding, Source
+from schedpatch.model import Finding, Source
 from schedpatch.verify import access, extenders, health, in_force
 from schedpatch.verify.before.proposal import Proposal
 
-LEAST_QPS = 1
-LEAST_RENEW_SECONDS = 2
-LONGEST_TIMEOUT_SECONDS = 120
+MIN_QPS = 1
+MIN_RENEW_SECONDS = 2
+MAX_TIMEOUT_SECONDS = 120
 
 
-def settings_can_last(proposal: Proposal) -> list[Finding]:
-    """What is in force already is not this change's doing, and only warned of."""
-    current = in_force.config(proposal.wiring)
-    known = {*_doomed(current), *_stalling(in_force.extenders(proposal.wiring))}
-    config = Source("", proposal.rendering.files.get(CONFIG_FILE, ""))
-    found = (*_doomed(config), *_stalling(proposal.rendering.extenders))
+def are_safe(proposal: Proposal) -> list[Finding]:
+    """Refuse settings that would stall or end the scheduler. Only warn of those already in force."""
+    wiring = proposal.wiring
+    known = {*_too_low_limits(in_force.config(wiring)), *_too_long_timeouts(in_force.extenders(wiring))}
+    found = (*_too_low_limits(proposal.config), *_too_long_timeouts(proposal.rendering.extenders))
     return [finding.as_warning() if finding in known else finding for finding in found]
 
 
-def _doomed(source: Source | None) -> Iterator[Finding]:
+def _too_low_limits(source: Source | None) -> Iterator[Finding]:
     config = references.read_leniently(source or Source("", ""))
-    if 0 < (qps := config.dig("clientConnection", "qps") or 0) < LEAST_QPS:
+    if 0 < (qps := config.dig("clientConnection", "qps") or 0) < MIN_QPS:
         message = f"clientConnection.qps is {qps:g}, too little to bind pods and keep a lease"
         yield Finding("error", "client-starved", message, remedy="The default is 50.", forceable=True)
     election = config.get("leaderElection", {})
-    renew = parse_duration(election.get("renewDeadline", "0")) or 0
-    if election.get("leaderElect", True) and 0 < renew < LEAST_RENEW_SECONDS * SECOND:
-        message = (
-            f"renewDeadline is {election['renewDeadline']}, so one slow API request would end the scheduler"
-        )
+    renew = parse_duration(deadline := election.get("renewDeadline", "0")) or 0
+    if election.get("leaderElect", True) and 0 < renew < MIN_RENEW_SECONDS * SECOND:
+        message = f"renewDeadline is {deadline}, so one slow API request would end the scheduler"
         yield Finding("error", "lease-fragile", message, remedy="The default is 10s.", forceable=True)
 
 
-def _stalling(wanted: Iterable[extenders.Extender]) -> Iterator[Finding]:
+def _too_long_timeouts(wanted: Iterable[extenders.Extender]) -> Iterator[Finding]:
     for each in wanted:
-        if (seconds := extenders.timeout_of(each)) > LONGEST_TIMEOUT_SECONDS:
+        if (seconds := extenders.timeout_of(each)) > MAX_TIMEOUT_SECONDS:
             message = (
                 f"the extender at {each.get('urlPrefix')} has an httpTimeout of {seconds:g} s. Pods are "
                 "placed one at a time, so if it hangs, each pod that it sees holds up the rest for that long"
             )
-            remedy = f"Give it at most {LONGEST_TIMEOUT_SECONDS}s."
+            remedy = f"Give it at most {MAX_TIMEOUT_SECONDS}s."
             yield Finding("error", "extender-timeout", message, remedy=remedy, forceable=True)
 
 
@@ -65,11 +62,11 @@ def master_answers(proposal: Proposal) -> list[Finding]:
 
 def port_is_free(proposal: Proposal) -> list[Finding]:
     node = proposal.wiring.node
-    future = replace(node, flags=proposal.rendering.needs.applied_to(node.base_flags))
-    (url, port), (old_url, old_port) = health.endpoint(future), health.endpoint(node)
+    planned = replace(node, flags=proposal.rendering.needs.applied_to(node.base_flags))
+    (url, port), (old_url, old_port) = health.endpoint(planned), health.endpoint(node)
     if url == old_url:
         return []
-    address = future.flags.get("bind-address") or "0.0.0.0"
+    address = planned.flags.get("bind-address") or "0.0.0.0"
     try:
         # The running scheduler holds its own port, so then only the address can be tried.
         family = socket.AF_INET6 if ":" in address else socket.AF_INET

@@ -1,0 +1,142 @@
+"""Reconcile SchedulerPatches. Their errors go into their own status, and never make the agent unready."""
+
+import contextlib
+from collections.abc import Mapping
+from time import monotonic
+from typing import cast
+
+from schedpatch.agent.backoff import Backoff
+from schedpatch.agent.log import AgentLog
+from schedpatch.agent.resources.applier import Apply, BatchApplier
+from schedpatch.agent.resources.listing import Lister, Listing
+from schedpatch.agent.resources.reporter import Reporter
+from schedpatch.agent.resources.retries import RetrySchedule, SyncStatus
+from schedpatch.agent.resources.selection import choose, compose_validator
+from schedpatch.agent.resources.states import ResourceStates
+from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.resources import APPLIED, FAILING, FAULTS, PENDING
+from schedpatch.config.resource import CA_MISSING
+from schedpatch.model import Code, Finding, Refused, SchedpatchError, State, is_resource
+from schedpatch.operations import reports, requests
+from schedpatch.operations.session import Session
+from schedpatch.wiring.protocol import Wiring
+
+DEBOUNCE_SECONDS = 1.5
+"""Resources that arrive this close together cost one restart."""
+MAX_DEBOUNCE_SECONDS = 10
+
+
+class ResourceController:
+    def __init__(self, session: Session, log: AgentLog, backoff: Backoff, apply: Apply) -> None:
+        self._session, self._log = session, log
+        self._lister, self._retries, self._reporter = Lister(session), RetrySchedule(), Reporter()
+        self._applier = BatchApplier(session, backoff, apply)
+        self._fingerprint: object = None
+        self._first_change_at = self._debounce_until = 0.0
+        # Reset by each reconcile:
+        self._states: ResourceStates | None = None
+        self._blocker: SchedpatchError | None = None
+        self._is_leaving = False
+        self.retry_codes: set[str] = set()
+        """The codes of the problems to retry, with backoff."""
+        self.due: float | None = None
+        """When the next batch or retry is due."""
+
+    def next_pass(self) -> None:
+        self._states, self._blocker, self.retry_codes, self.due = None, None, set(), None
+
+    def reconcile(self, wiring: Wiring, *, leaving: bool) -> None:
+        """Apply the listed resources. When `leaving`, remove them all, whatever the cluster lists."""
+        state, self._is_leaving = self._session.store.state(), leaving
+        listing = Listing(self._session.name_of(wiring.node)) if leaving else self._list(wiring)
+        if listing is None:
+            return
+        states = self._states = self._states_of(listing, state)
+        if not (listing.desired or states.recorded or any(map(is_resource, state.held))):
+            return
+        try:
+            validate = compose_validator(self._session, wiring, state) if listing.desired else _accept
+            states.refusals.update(choose(map(states.candidates, listing.desired), validate).refusals)
+            if monotonic() < self._debounce_until:
+                self.due = self._debounce_until
+            elif self._applier.apply_next(wiring, state, states, validate):
+                self.due = monotonic()
+            else:
+                self.due = next((when for when, _ in states.retries()), None)
+        except SchedpatchError as error:
+            self._blocker = error
+            self.retry_codes.update(each.code for each in error.findings)
+            self._log.findings(error.findings, routine=True)
+
+    def report(self, wiring: Wiring, unproven: SchedpatchError | None) -> None:
+        """Write this node's status entries. `unproven` is why its applied patches may not be working."""
+        if (states := self._states) is None:
+            return
+        statuses = {each.name: states.status(each) for each in states.listing.desired}
+        for name, status in statuses.items():
+            if cause := {PENDING: self._blocker, APPLIED: unproven}.get(status.state):
+                statuses[name] = SyncStatus.of(PENDING, cause)
+        entries = self._reporter.update(states.listing, statuses, next(self._session.store.kept(), None))
+        for name, entry in zip(statuses, entries, strict=True):
+            if entry.state in FAULTS:
+                self._log.findings([Finding("warning", cast(Code, entry.reason), entry.message, name)])
+            if entry.state == FAILING or entry.reason == CA_MISSING:
+                self.retry_codes.add(entry.reason)
+        try:
+            listing = self._lister.list(wiring) if self._is_leaving else states.listing
+            with self._session.api(wiring.node) as api:
+                if not self._reporter.publish(api, listing):
+                    self.retry_codes.add("conflict")
+                elif (
+                    not self._applier.suspects
+                ):  # The statuses now stop the other nodes, so the report need not.
+                    reports.withdraw_failures(self._session, requests.resources([], ()))
+        except (ApiError, Refused) as error:
+            if not self._is_leaving:  # Turning the feature off may have removed its RBAC rules.
+                self._warn("resources-unreported", f"cannot write the status of SchedulerPatches: {error}")
+
+    def has_changes(self, wiring: Wiring, faults: Mapping[str, Finding | None]) -> bool:
+        """Return whether something unwatched changed: an extender's health, a CA ConfigMap or a node."""
+        earlier, self._reporter.faults = self._reporter.faults or {}, faults
+        if not (self._states and self._states.listing.desired):
+            return False
+        if _fault_codes(earlier) != _fault_codes(faults):
+            return True
+        with contextlib.suppress(ApiError):
+            return self._lister.list(wiring).fingerprint != self._fingerprint
+        return False
+
+    def _list(self, wiring: Wiring) -> Listing | None:
+        try:
+            listing = self._lister.list(wiring)
+        except ApiError as error:
+            self._warn("resources-unlisted", f"cannot list SchedulerPatches, so those in force stay: {error}")
+            return None
+        if listing.fingerprint != self._fingerprint:
+            now, self._fingerprint = monotonic(), listing.fingerprint
+            if now >= self._debounce_until + DEBOUNCE_SECONDS:
+                self._first_change_at = now
+            self._debounce_until = min(now + DEBOUNCE_SECONDS, self._first_change_at + MAX_DEBOUNCE_SECONDS)
+        return listing
+
+    def _states_of(self, listing: Listing, state: State) -> ResourceStates:
+        recorded = {patch.name: patch for patch in state.patches if is_resource(patch.name)}
+        self._retries.sync(listing, (each for each in listing.desired if each.parsed.patch in state.patches))
+        held = set()
+        for each in listing.desired:
+            is_edited = each.parsed.digest != self._reporter.last_entry(each, listing.node).digest
+            if each.name in state.held and (each.parsed.problem or not is_edited):
+                held.add(each.name)
+        return ResourceStates(listing, recorded, frozenset(held), self._retries)
+
+    def _warn(self, code: Code, message: str) -> None:
+        self.retry_codes.add(code)
+        self._log.findings([Finding("warning", code, message)])
+
+
+def _accept(patches: object) -> None:
+    """Accept anything, so that a fault in the node's other patches cannot block a removal."""
+
+
+def _fault_codes(faults: Mapping[str, Finding | None]) -> dict[str, str]:
+    return {url: fault.code for url, fault in faults.items() if fault}
