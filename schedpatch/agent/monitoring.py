@@ -15,7 +15,7 @@ from schedpatch.model import Finding, Revision, refusal
 
 UNANSWERED = ("extender-down", "extender-blocks")
 STUCK_SECONDS = 1800
-"""Longer than an image pull, a change and its rollback together."""
+"""When a silent loop fails /healthz: later than an image pull, a change and its rollback take."""
 
 
 class Monitor:

@@ -69,14 +69,13 @@ def _merged(files: list[Path]) -> dict[str, Any]:
         for section, key in SECTIONS.items():
             for entry in data.get(section) or ():
                 if all(entry["name"] != each["name"] for each in merged[section]):
-                    merged[section].append(
-                        {"name": entry["name"], key: _for_lightkube(entry[key] or {}, file)}
-                    )
+                    merged[section].append({"name": entry["name"], key: _normalized(entry[key] or {}, file)})
     return merged
 
 
-def _for_lightkube(fields: dict[str, Any], file: Path) -> dict[str, Any]:
+def _normalized(fields: dict[str, Any], file: Path) -> dict[str, Any]:
+    """Make the paths absolute, and give a credential plugin the API version that lightkube knows."""
     paths = {key: str(file.absolute().parent / fields[key]) for key in PATH_KEYS if fields.get(key)}
-    if plugin := fields.get("exec"):  # The client knows only v1beta1, whose token reads the same.
+    if plugin := fields.get("exec"):
         fields = fields | {"exec": plugin | {"apiVersion": "client.authentication.k8s.io/v1beta1"}}
     return fields | paths

@@ -60,7 +60,7 @@ class Member:
     leader: bool
     report: Report | None
     pod_ready: bool | None = None
-    """None where the scheduler is not a pod."""
+    """Whether the scheduler's pod is ready. None where the scheduler is not a pod."""
     pod_command: tuple[str, ...] = ()
 
     @property

@@ -141,11 +141,8 @@ def _is_ready(item: Node | Pod) -> bool:
 
 def _host_names(node: Node) -> set[str]:
     addresses = (node.status.addresses if node.status else None) or ()
-    names = (
-        _name_of(node),
-        *(each.address for each in addresses if each.type in ("Hostname", "InternalDNS")),
-    )
-    return {name.lower() for name in names}
+    names = (each.address for each in addresses if each.type in ("Hostname", "InternalDNS"))
+    return {name.lower() for name in (_name_of(node), *names)}
 
 
 def _command_line(pod: Pod) -> tuple[str, ...]:

@@ -31,9 +31,8 @@ def as_scheduler(wiring: Wiring, config: Source | None = None, master: str | Non
 def with_kubeconfig(host: Host, path: str | None, master: str | None) -> Api:
     credentials = connect.first_usable(host, [path] if path else [])
     if credentials and master:
-        credentials = replace(
-            credentials, server=master.rstrip("/") if "://" in master else f"https://{master}"
-        )
+        server = master.rstrip("/") if "://" in master else f"https://{master}"
+        credentials = replace(credentials, server=server)
     return connect.client(credentials, "the scheduler's kubeconfig holds no usable credentials")
 
 
@@ -89,9 +88,8 @@ def _qualified_name(rule: Rule) -> str:
 
 def _grant_command(rule: Rule) -> str:
     if rule.plugin:
-        return advise(
-            "{} | kubectl apply -f -", command("render", "--from-node", PATCHES, "--format", "rbac")
-        )
+        render = command("render", "--from-node", PATCHES, "--format", "rbac")
+        return advise("{} | kubectl apply -f -", render)
     name = "kube-scheduler-" + rule.resource.replace("/", "-")
     verbs = ("get", "list", "watch") if {"list", "watch"} & set(rule.verbs) else ()
     return (

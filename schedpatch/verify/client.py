@@ -116,7 +116,7 @@ def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) ->
         ipaddress.ip_address(name)
         return name
     try:
-        return _query_cluster_dns(dns, name)  # A pod that has cluster DNS asks it for every name.
+        return _query_cluster_dns(dns, name)  # A pod with cluster DNS uses it for every name.
     except http.Unreachable:
         _require_service(connect, name)
         raise

@@ -16,9 +16,9 @@ from schedpatch.verify.extenders import Extender
 from schedpatch.wiring.protocol import Wiring
 
 SKIP_WINDOW_SECONDS = 300
-"""A skip is logged once for each pod, so it may be a while since the last."""
+"""How far back to look for skips. One is logged once for each pod, so they may be rare."""
 FAILURE_WINDOW_SECONDS = 30
-"""A pod that fails is tried again at least every 10 s, so an older failure is over."""
+"""How far back to look for failures. A pod is retried every 10 s, so an older one is over."""
 _SKIPPED = "Skipping extender"
 # The probe connects as the scheduler does, so such a failure is over if the probe gets through now.
 # A slow or bad answer is not listed, since it may happen only for real pods.

@@ -15,7 +15,7 @@ from schedpatch.wiring.protocol import Wiring
 # Together, these versions cover every config format.
 _MINORS = (18, 20, 22, 25, 28, NEWEST_MEASURED)
 UNMOUNTED = "which is not mounted into the scheduler's pod"
-_APPLY_REMEDY = advise(
+_REWRITE = advise(
     "Run `{}`, which writes a config that suits this node and leaves that file as it is.", APPLY
 )
 
@@ -34,14 +34,12 @@ def in_base(wiring: Wiring) -> list[Finding]:
     return errors_in(_in_config(wiring, node.base_flags, node.base_image)) + unmounted
 
 
-def in_flags(
-    wiring: Wiring, flag_values: dict[str, str], image: str | None, *, may_ask: bool
-) -> list[Finding]:
+def in_flags(wiring: Wiring, values: dict[str, str], image: str | None, *, may_ask: bool) -> list[Finding]:
     """Report flags and gates that this version lacks, unless a healthy scheduler is running with them."""
     node = wiring.node
     found = [
         finding
-        for word, setting in (_split_settings(flag_values) if node.version else ())
+        for word, setting in (_split_settings(values) if node.version else ())
         for finding in check_flags(setting, node.known_version(), image, _file_with(wiring, word))
     ]
     now = health.of(wiring) if found and may_ask else None
@@ -49,10 +47,10 @@ def in_flags(
     return [] if is_running else found
 
 
-def _split_settings(flag_values: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
+def _split_settings(values: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
     """Split the flags into single settings, by name. Each feature gate is one."""
-    gates = flags.gates_in(flag_values.get(flags.GATES, "")).items()
-    others = [(name, {name: value}) for name, value in flag_values.items() if name != flags.GATES]
+    gates = flags.gates_in(values.get(flags.GATES, "")).items()
+    others = [(name, {name: value}) for name, value in values.items() if name != flags.GATES]
     return [(name, {flags.GATES: f"{name}={value}"}) for name, value in gates] + others
 
 
@@ -84,11 +82,11 @@ def _unmounted_file(node: Node, flag: str, path: str) -> Finding:
     return Finding("error", "not-mounted", message, node.wiring_files[0], remedy)
 
 
-def _in_config(wiring: Wiring, flag_values: dict[str, str], image: str | None) -> list[Finding]:
+def _in_config(wiring: Wiring, values: dict[str, str], image: str | None) -> list[Finding]:
     if wiring.node.version:
-        return _in_config_on_version(wiring, wiring.node.version, flag_values, image)
+        return _in_config_on_version(wiring, wiring.node.version, values, image)
     # Without a version, only what would be wrong on every one.
-    each = (_in_config_on_version(wiring, KubeVersion(minor), flag_values, image) for minor in _MINORS)
+    each = (_in_config_on_version(wiring, KubeVersion(minor), values, image) for minor in _MINORS)
     *others, newest = [{(finding.code, finding.where): finding for finding in found} for found in each]
     certain = [finding for key, finding in newest.items() if all(key in found for found in others)]
     message = "the Kubernetes version is not known, so only faults that hold on every version were looked for"
@@ -96,10 +94,10 @@ def _in_config(wiring: Wiring, flag_values: dict[str, str], image: str | None) -
 
 
 def _in_config_on_version(
-    wiring: Wiring, version: KubeVersion, flag_values: dict[str, str], image: str | None
+    wiring: Wiring, version: KubeVersion, values: dict[str, str], image: str | None
 ) -> list[Finding]:
     node, findings = wiring.node, []
-    for name in flags.dead_flags(version, flag_values):
+    for name in flags.dead_flags(version, values):
         message = f"Kubernetes {version} has no flag --{name}, so the scheduler exits at once"
         remedy = advise("Run `{}`, which removes it and migrates any Policy.", APPLY)
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
@@ -109,13 +107,13 @@ def _in_config_on_version(
         return wiring.host.source(on_host) if on_host else None
 
     for name in ("config", "policy-config-file"):
-        if not (path := flag_values.get(name)) or flags.dead_flags(version, [name]):
+        if not (path := values.get(name)) or flags.dead_flags(version, [name]):
             continue
         try:
             source = None if (missing := _check_readable(wiring, name, path)) else read(path)
             findings += missing
             if source:
-                findings += validate(source, version, flags=flag_values, image=image, read=read)
+                findings += validate(source, version, flags=values, image=image, read=read)
                 for named in references.files_named(source):
                     if wiring.host_path(named) is None:
                         message = f"names {named}, {UNMOUNTED}"
@@ -130,9 +128,7 @@ def _check_readable(wiring: Wiring, flag: str, path: str) -> list[Finding]:
     where = wiring.node.wiring_files[0]
     if on_host is None:
         message = f"--{flag} names {path}, {UNMOUNTED}"
-        remedy = (
-            _APPLY_REMEDY if wiring.host.is_file(path) else advise("Put it on the node, and run `{}`.", APPLY)
-        )
+        remedy = _REWRITE if wiring.host.is_file(path) else advise("Put it on the node, and run `{}`.", APPLY)
         return [Finding("error", "not-mounted", message, where, remedy)]
     if wiring.host.is_file(on_host):
         return []

@@ -22,7 +22,7 @@ from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
 DEBOUNCE_SECONDS = 1.5
-"""Resources that arrive this close together cost one restart."""
+"""How long to wait for more resources, so that those applied together cost one restart."""
 MAX_DEBOUNCE_SECONDS = 10
 
 

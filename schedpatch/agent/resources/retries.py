@@ -53,9 +53,7 @@ class RetrySchedule:
             entry = desired.resource.entry(listing.node)
             is_rolled_back = entry and (entry.state, entry.digest) == (ROLLED_BACK, desired.parsed.digest)
             if entry and is_rolled_back and not self.get(desired):
-                self._schedule_after_rollback(
-                    desired, SyncStatus(entry.state, entry.reason, entry.message, entry.rollbacks)
-                )
+                self._schedule(desired, SyncStatus(entry.state, entry.reason, entry.message, entry.rollbacks))
         live = {each.key for each in listing.all_specs()} - {each.key for each in applied}
         self._retries = {key: each for key, each in self._retries.items() if key in live}
 
@@ -79,10 +77,8 @@ class RetrySchedule:
             next_try = f"It is tried again after {ROLLBACK_RETRY_MINUTES[count - 1]} min."
         failure = SchedpatchError(*(replace(each, remedy="") for each in error.findings))
         status = SyncStatus.of(ROLLED_BACK, failure)
-        self._schedule_after_rollback(
-            desired, replace(status, message=f"{status.message} {next_try}", rollbacks=count)
-        )
+        self._schedule(desired, replace(status, message=f"{status.message} {next_try}", rollbacks=count))
 
-    def _schedule_after_rollback(self, desired: DesiredResource, status: SyncStatus) -> None:
+    def _schedule(self, desired: DesiredResource, status: SyncStatus) -> None:
         minutes = dict(enumerate(ROLLBACK_RETRY_MINUTES, 1)).get(status.rollbacks, math.inf)
         self._retries[desired.key] = Retry(status, monotonic(), monotonic() + 60 * minutes)

@@ -13,7 +13,7 @@ from schedpatch.wiring.protocol import Wiring
 Validator = Callable[[Sequence[Patch]], object]
 """Raises `Refused` if these patches do not work together."""
 MAX_CONFIG_BYTES = MAX_BYTES // 2
-"""Half of what can be read back, so that resources leave room for other patches."""
+"""The size limit for resources: half of what can be read back, to leave room for other patches."""
 
 
 class Choice(NamedTuple):

@@ -14,9 +14,7 @@ def can_read_the_api(proof: ProofContext) -> list[Result]:
     proof.progress("Checking that it can read the API")
     version, instance = proof.wiring.node.version, proof.wait_for_instance()
     needed = [*(stock_rules(version) if version else ()), *(proof.rendering.rules if proof.rendering else ())]
-    gaps = _require_access(
-        proof, needed, "its API access was not verified: the API server could not be asked"
-    )
+    gaps = _check(proof, needed, "its API access was not verified: the API server could not be asked")
     if gaps or not version or version.minor < health.READYZ_SINCE:
         return gaps or [Proven("access")]
     ready = proof.until(
@@ -29,10 +27,10 @@ def logs_no_refusal(proof: ProofContext) -> list[Result]:
     """Check the log for forbidden requests, which shows what unknown plugins need."""
     logged = access.forbidden_in(proof.wiring.supervisor.log())
     if_unreachable = "it logs `forbidden`, and the API server could not be asked why"
-    return _require_access(proof, logged, if_unreachable) if logged else []
+    return _check(proof, logged, if_unreachable) if logged else []
 
 
-def _require_access(proof: ProofContext, rules: list[Rule], if_unreachable: str) -> list[Result]:
+def _check(proof: ProofContext, rules: list[Rule], if_unreachable: str) -> list[Result]:
     try:
         with access.as_scheduler(proof.wiring) as api:
             lacking = "; ".join(finding.message for finding in access.as_findings(access.missing(api, rules)))

@@ -6,7 +6,7 @@ from schedpatch.verify import health
 from schedpatch.verify.after.context import ProofContext
 
 AUTHENTICATION_SECONDS = 3
-"""A new scheduler learns which client certificates to trust a moment after it starts serving."""
+"""How long to retry. A new scheduler loads its client CA a moment after it starts serving."""
 
 
 def shows_the_config(proof: ProofContext) -> list[Result]:

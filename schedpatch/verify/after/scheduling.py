@@ -6,7 +6,7 @@ from schedpatch.verify import canary, in_force
 from schedpatch.verify.after.context import ProofContext
 
 TIMEOUT_SECONDS = 45
-"""A new scheduler may have a lease to wait out, and every older pending pod to try first."""
+"""How long to wait. A new scheduler may first wait for the lease, and try every older pending pod."""
 TRIES = 3
 
 

@@ -24,7 +24,7 @@ class Proposal:
     state: State
     plan: Plan
     health: Health | None
-    """None when offline."""
+    """The scheduler's health before the change, or None when offline."""
     connect: Connect
     given_version: KubeVersion | None
     dry_run: bool

@@ -18,7 +18,7 @@ from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
 
 FIRST_NODES = 100
-"""A pod that fits on one of these fits in the cluster, so the rest are fetched only if one does not."""
+"""How many nodes to try first. The rest are fetched only if a pod fits on none of these."""
 DECISION_SECONDS = 10
 OPTIONAL_TIMEOUT = "1s"
 """The httpTimeout of an extender that is not required, so that a hanging one delays little."""
@@ -54,7 +54,7 @@ def _compare(proposal: Proposal) -> list[Result]:
         return [_finding("rehearsal-crashed", message, list(profiles.values()))]
     unplaced = [pod for pod in pods if pod.key in after.reasons]
     if lost := _placed_by_current(proposal, nodes, unplaced):
-        return list(_unschedulable_findings(lost, after, profiles))
+        return list(_report_lost(lost, after, profiles))
     if not after.nodes:
         reason = after.reasons[pods[-1].key]
         message = f"a rehearsal placed no pod, nor does the config in force: {reason}"
@@ -122,9 +122,7 @@ def _without_side_effects(extender: extenders.Extender) -> extenders.Extender:
     return kept if is_required else kept | {"httpTimeout": OPTIONAL_TIMEOUT}
 
 
-def _unschedulable_findings(
-    lost: list[Synthetic], after: Placement, profiles: dict[str, Object]
-) -> Iterator[Finding]:
+def _report_lost(lost: list[Synthetic], after: Placement, profiles: dict[str, Object]) -> Iterator[Finding]:
     """Yield a finding for the first lost pod of each profile."""
     for name, pod in {pod.profile: pod for pod in reversed(lost)}.items():
         whose = f" of the profile {name}" if len(profiles) > 1 else ""

@@ -11,7 +11,7 @@ from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.staticpod.program import running_version
 
 BETWEEN_PODS_SECONDS = 30
-"""After somebody else's edit, such as an upgrade's, there is no scheduler for up to 20 s."""
+"""How long to allow for a new pod. After a manifest edit, there is no scheduler for up to 20 s."""
 
 
 def has_the_given_version(proposal: Proposal) -> list[Finding]:
