@@ -16,7 +16,7 @@ clientConnection: {kubeconfig: /etc/kubernetes/scheduler.conf}
 
 
 def examine(node):
-    return {finding.code: finding for finding in doctor.examine(node.session())[1]}
+    return {finding.code: finding for finding in doctor.examine(node.session()).findings}
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_a_dead_one_is_an_error_even_if_it_may_be_ignored(node):
 
         for found in (of(node), status.of_cluster(node.session())):
             assert found.in_effect is False and finding(found, "extender-down").severity == "error"
-        _, diagnosed = doctor.examine(node.session())
+        diagnosed = doctor.examine(node.session()).findings
         assert [(each.code, each.severity) for each in diagnosed] == [("extender-down", "error")]
         assert gauges(node) == {"schedpatch_extender_reachable": "0.0", "schedpatch_extender_working": "0.0"}
 
