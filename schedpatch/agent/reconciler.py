@@ -204,7 +204,7 @@ class Reconciler:
         message, name = "; ".join(map(str, self._problems)), session.name_of(wiring.node)
         try:
             report = reports.of(
-                session, wiring.node, message, asked=self._input_digest, drifted=self._drifted
+                session, wiring.node, message, wanted=self._input_digest, drifted=self._drifted
             )
             report = replace(report, refused=self._refused)
             if not self._changed:

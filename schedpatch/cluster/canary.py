@@ -55,11 +55,14 @@ Poll = Callable[[], Decision | None]
 
 
 @contextlib.contextmanager
-def created(api: Api, profile: str, spread: Sequence[dict[str, Any]]) -> Iterator[Poll]:
+def created(api: Api, profile: str, spread: Sequence[dict[str, Any]], *, has_lease: bool) -> Iterator[Poll]:
     """Create the canary, and delete it afterwards. Raises `ApiError` if the cluster rejects it."""
     constraints = [each | {"labelSelector": {"matchLabels": _LABELS}} for each in spread]
     spec = _POD_SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
-    remove_leftover(api)
+    if has_lease:
+        remove_leftover(api)
+    elif api.get("Job", NAME):
+        raise ApiError("another node's canary is in the way")
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(_temporary(api, "Job", _manifest(_JOB_SPEC)))
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": job["metadata"]["uid"]}

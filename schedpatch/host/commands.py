@@ -25,7 +25,7 @@ class Result:
         return self.status == 0
 
     @property
-    def complaint(self) -> str:
+    def last_error_line(self) -> str:
         lines = (self.errors or self.output).strip().splitlines()
         return lines[-1] if lines else f"exit status {self.status}"
 

@@ -25,13 +25,13 @@ class Host:
     def system(self) -> System:
         return Live(self.root) if self.live else Offline()
 
-    def program(self, name: str, *extra_folders: str) -> str | None:
+    def find_program(self, name: str, *extra_folders: str) -> str | None:
         paths = (f"{folder}/{name}" for folder in (*extra_folders, *commands.SEARCH_PATH))
         return next(filter(self.is_file, paths), None)
 
     def resolve_program(self, word: str) -> str:
         """Return the path of a command's first word, which a unit may give without a folder."""
-        return word if "/" in word else self.program(word) or word
+        return word if "/" in word else self.find_program(word) or word
 
     def path(self, node_path: str) -> Path:
         """Return the local path of `node_path`. Symlinks and `..` resolve inside the root."""

@@ -53,7 +53,7 @@ def mask(text: str) -> str:
     return "\n".join(_mask_yaml_values(text.split("\n")))
 
 
-def found_in(content: bytes) -> bool:
+def contains_secret(content: bytes) -> bool:
     text = content.decode(errors="replace")
     return mask(text) != text
 

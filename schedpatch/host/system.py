@@ -16,7 +16,7 @@ class System(Protocol):
 
     def processes(self, *names: str) -> Iterator[Instance]: ...
 
-    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]: ...
+    def processes_mentioning(self, paths: Collection[str]) -> Iterator[Instance]: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Live:
     def processes(self, *names: str) -> Iterator[Instance]:
         return running(*names)
 
-    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]:
+    def processes_mentioning(self, paths: Collection[str]) -> Iterator[Instance]:
         return mentioning(paths)
 
 
@@ -41,5 +41,5 @@ class Offline:
     def processes(self, *names: str) -> Iterator[Instance]:
         return iter(())
 
-    def processes_naming(self, paths: Collection[str]) -> Iterator[Instance]:
+    def processes_mentioning(self, paths: Collection[str]) -> Iterator[Instance]:
         return iter(())

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import Base, Finding, NotYet, Patch, Plan, Refused, Rendering, State, advise, errors_in
 from schedpatch.model.remedies import STATUS
 from schedpatch.operations.change import base, node_checks, undo
@@ -19,6 +18,7 @@ from schedpatch.operations.requests import DesiredState, repair
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.verify import faults
+from schedpatch.verify.extenders import tls_files
 from schedpatch.wiring.protocol import Wiring, on_host
 
 FLAG_CODES = ("dead-gate", "unknown-flag", "gate-unchecked")
@@ -30,7 +30,7 @@ def run_prestart(session: Session) -> list[Finding]:
     """Update the files and have systemd reload them, without restarting anything or using the API server."""
     session = replace(session, starting=True, lenient=True)
     try:
-        with lock.held(session.host, patience=0 if session.store.pending() else LOCK_WAIT_SECONDS):
+        with lock.held(session.host, timeout=0 if session.store.pending() else LOCK_WAIT_SECONDS):
             pending = session.store.pending()
             if pending and pending.uninstalls:
                 return [undo.unfinished(session, pending)]
@@ -102,7 +102,7 @@ def _render_strictly(
     errors = [each for each in rendering.findings if each.code in codes and each.where in ours]
     message = "is named in an extender's tlsConfig, and is gone"
     for extender in rendering.extenders:
-        for path in filter(None, map((extender.get("tlsConfig") or {}).get, TLS_FILES)):
+        for path in tls_files(extender).values():
             if not wiring.host.is_file(on_host(wiring, path)):
                 errors.append(Finding("error", "file-missing", message, path))
     if errors:

@@ -45,12 +45,12 @@ def withdraw_failures(session: Session, request: Request) -> None:
             raise refusal("state-unwritable", f"cannot record the input: {error.strerror}") from error
 
 
-def of(session: Session, node: Node, message: str = "", *, asked: str = "", drifted: bool = False) -> Report:
-    """Build this node's report. The agent passes the digest it is `asked` for, and any unrepaired drift."""
+def of(session: Session, node: Node, message: str = "", *, wanted: str = "", drifted: bool = False) -> Report:
+    """Build this node's report. The agent passes its input's digest, and any unrepaired drift."""
     store = Store(session.host, skip_damaged=True)
     state, failures = store.state(), failed_inputs(store)
-    failed = next((each for each in failures if each.input == asked), failures[0] if failures else None)
-    if failed and (failed.input == asked or not message):
+    failed = next((each for each in failures if each.input == wanted), failures[0] if failures else None)
+    if failed and (failed.input == wanted or not message):
         message = failed.failure
     unverified_input, reason = unverified_reason(session, store)
     return Report(
@@ -62,7 +62,7 @@ def of(session: Session, node: Node, message: str = "", *, asked: str = "", drif
         agent_patches=tuple(patch.name for patch in state.patches if patch.owner == "agent"),
         agent_input=unless_empty(state.agent_input),
         failed_input=failed.input if failed else "",
-        halted=failed is not None and failed.command == "agent" and asked in ("", failed.input),
+        halted=failed is not None and failed.command == "agent" and wanted in ("", failed.input),
         message=secrets.mask(message or reason)[:MESSAGE_LENGTH],
         unproven_input=unverified_input,
     )

@@ -51,9 +51,9 @@ class Cluster:
         """The node of each pod that the scheduler has bound."""
         self.reasons: dict[str, str] = {}
         """The scheduler's message for each pod that it could not place."""
-        self.listed = threading.Event()
+        self.nodes_listed = threading.Event()
         """Set once the scheduler has got as far as asking for the nodes."""
-        self.news = threading.Event()
+        self.decided = threading.Event()
         self.watching: dict[str, bool] = {}
         """For each resource that the scheduler has listed, whether it has gone on to watch it."""
         self._changes: dict[str, list[tuple[str, Object]]] = defaultdict(list)
@@ -63,7 +63,7 @@ class Cluster:
     def bind(self, pod: str, binding: Object) -> bool:
         """Record a binding, and return whether it was accepted."""
         self.bound[pod] = binding["target"]["name"]
-        self.news.set()
+        self.decided.set()
         return True
 
     def update(self, resource: str, item: Object) -> Object | None:
@@ -73,7 +73,7 @@ class Cluster:
     def report(self, pod: str, update: Object) -> None:
         if reason := unschedulable_reason(update):
             self.reasons[pod] = reason
-            self.news.set()
+            self.decided.set()
 
     def publish(self, resource: str, event: str, item: Object) -> Object:
         """Send a watch event, and return the object as the watchers see it."""
@@ -151,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._watch(resource, int(query.get("resourceVersion", ["0"])[0]))
         elif resource and not key:
             if resource == "nodes":
-                cluster.listed.set()
+                cluster.nodes_listed.set()
             cluster.watching[resource] = False
             items = cluster.objects.get(resource, [])
             listing = {"metadata": {"resourceVersion": str(_LIST_VERSION)}, "items": items}

@@ -18,7 +18,7 @@ from schedpatch.simulator.placement import POLL_SECONDS, Placement, Scheduler, S
 
 WINDOW = 256
 """How many pods are pending at once: enough to keep the scheduler busy, few enough to confirm promptly."""
-PATIENCE_SECONDS = 120
+DECISION_TIMEOUT_SECONDS = 120
 IDLE_SECONDS = 0.03
 BYTES_PER_OBJECT = 64 * 1024
 _DECODE_ERROR = re.compile(
@@ -27,7 +27,7 @@ _DECODE_ERROR = re.compile(
 _PREEMPTION_DETAILS = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
 
 
-class Unreadable(SimulationUnavailable):
+class UndecodableObject(SimulationUnavailable):
     """The scheduler cannot decode one of the objects."""
 
 
@@ -62,18 +62,20 @@ def place_in_order(
 def _wait(
     scheduler: Scheduler, feed: "_Feed", is_done: Callable[[], bool], progress: Callable[[int], None]
 ) -> None:
-    seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
+    seen, deadline = feed.decisions, time.monotonic() + DECISION_TIMEOUT_SECONDS
     while not is_done():
         time.sleep(POLL_SECONDS)
         scheduler.check()
         progress(len(feed.bound) + len(feed.reasons))
         if feed.decisions != seen:
-            seen, deadline = feed.decisions, time.monotonic() + PATIENCE_SECONDS
+            seen, deadline = feed.decisions, time.monotonic() + DECISION_TIMEOUT_SECONDS
         elif error := _DECODE_ERROR.search(scheduler.box.output()):
             reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
-            raise Unreadable(reason.replace("\\", ""))
+            raise UndecodableObject(reason.replace("\\", ""))
         elif time.monotonic() > deadline:
-            raise SimulationUnavailable(f"the scheduler came to no decision within {PATIENCE_SECONDS} s")
+            raise SimulationUnavailable(
+                f"the scheduler came to no decision within {DECISION_TIMEOUT_SECONDS} s"
+            )
 
 
 class _Feed(Cluster):

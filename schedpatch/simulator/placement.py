@@ -77,12 +77,12 @@ def place(
     with running(setup, cluster, stop) as scheduler:
         waiting, deadline = set(pods), time.monotonic() + timeout
         while waiting and time.monotonic() < deadline:
-            cluster.news.wait(POLL_SECONDS)
-            cluster.news.clear()
+            cluster.decided.wait(POLL_SECONDS)
+            cluster.decided.clear()
             scheduler.check()
             if decided := {pod for pod in waiting if pod in cluster.bound or _is_unschedulable(cluster, pod)}:
                 waiting, deadline = waiting - decided, time.monotonic() + timeout
-        if not cluster.listed.is_set():
+        if not cluster.nodes_listed.is_set():
             raise SimulationUnavailable(f"the simulated scheduler did not start within {timeout:g} s")
     undecided = f"the scheduler came to no decision within {timeout:g} s"
     reasons = {pod: cluster.reasons.get(pod, undecided) for pod in pods if pod not in cluster.bound}

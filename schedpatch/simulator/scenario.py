@@ -40,7 +40,7 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
         if phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
             continue
         is_unbound = not spec.get("nodeName")
-        is_wanted = not is_part_of_its_node(pod) if added is None else key in added and is_unbound
+        is_wanted = not is_daemon_or_static(pod) if added is None else key in added and is_unbound
         reason = _why_unmovable(pod, cluster, profiles) if is_wanted else None
         if reason:
             skipped.setdefault(reason, []).append(key)
@@ -59,7 +59,7 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
     return Scenario(objects, [_unbound(pod) for pod in moving], findings)
 
 
-def is_part_of_its_node(pod: Object) -> bool:
+def is_daemon_or_static(pod: Object) -> bool:
     """Return whether it is a DaemonSet's pod or a static pod."""
     is_static = _MIRROR in pod["metadata"].get("annotations", ())
     return is_static or _controller(pod).get("kind") in ("DaemonSet", "Node")

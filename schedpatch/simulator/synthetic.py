@@ -11,7 +11,7 @@ IMAGE = "schedpatch.invalid/never-run"
 
 
 @dataclass(frozen=True)
-class Synthetic:
+class SyntheticPod:
     name: str
     profile: str
     replicated: bool
@@ -45,6 +45,6 @@ class Synthetic:
         return {"name": self.name, "namespace": NAMESPACE, "uid": self.name, "labels": labels}
 
 
-def for_profiles(profiles: list[str]) -> Iterator[Synthetic]:
+def for_profiles(profiles: list[str]) -> Iterator[SyntheticPod]:
     for index, traits in enumerate(itertools.product(profiles, (False, True), (False, True))):
-        yield Synthetic(f"schedpatch-rehearsal-{index}", *traits)
+        yield SyntheticPod(f"schedpatch-rehearsal-{index}", *traits)

@@ -6,7 +6,7 @@ from schedpatch.model import Finding, refusal
 from schedpatch.simulator import admission, volumes
 from schedpatch.simulator.cluster import Object, key_of, owner_reference
 from schedpatch.simulator.snapshot.objects import Objects, check_count, set_uid_and_version
-from schedpatch.simulator.snapshot.shapes import CONTROLLERS, IN_A_CLUSTER
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, CONTROLLERS
 
 TEMPLATE_HASH = "pod-template-hash"
 _HASH = "simulated"
@@ -24,7 +24,7 @@ def add(workload: Objects, cluster: Objects) -> tuple[list[str], list[Finding]]:
         raise refusal("no-workload", message, where=workload.source, remedy=remedy)
     wanted = len(workload["pods"]) + sum(_replicas(name, each["spec"]) for name, each in controllers)
     check_count("pods", len(cluster["pods"]) + wanted, f"{workload.source}, with the cluster")
-    for name, kind in IN_A_CLUSTER.items():
+    for name, kind in CLUSTER_KINDS.items():
         if name not in ("Pod", "PersistentVolumeClaim", *CONTROLLERS):
             cluster[kind.resource].update(workload[kind.resource])
     for claim in workload[volumes.CLAIMS].values():

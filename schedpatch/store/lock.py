@@ -18,8 +18,8 @@ BUSY = Finding(
 
 
 @contextlib.contextmanager
-def held(host: Host, *, patience: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
-    """Hold the node's lock, waiting up to `patience` seconds because the agent takes it briefly to check."""
+def held(host: Host, *, timeout: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
+    """Hold the node's lock, waiting up to `timeout` seconds because the agent takes it briefly to check."""
     folder = host.path(FOLDER)
     created = _missing_folders(folder)
     try:
@@ -30,7 +30,7 @@ def held(host: Host, *, patience: float = 2, may_use_fallback: bool = False) -> 
         # Nobody else can lock a folder that cannot be made.
         folder = host.path(FALLBACK_DIR)
         created += _missing_folders(folder)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while (descriptor := _try_lock(folder)) is None:
         if time.monotonic() >= deadline:
             raise NotYet(BUSY)

@@ -46,7 +46,7 @@ digest_of() {
 }
 
 fail() {
-    echo "$1. Mend that, then run this again." >&2
+    echo "$1. Fix that, then run this again." >&2
     exit 1
 }
 

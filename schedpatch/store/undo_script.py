@@ -16,9 +16,9 @@ DONE_MARK = "undone"
 def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
     """Return the script. `user` is the scheduler's uid, which must be able to read a config with a key."""
     lines = []
-    for edit in steps.in_order(steps.reverse(revision.edits)):
+    for edit in steps.in_write_order(steps.reverse(revision.edits)):
         digests = sorted(digest or "absent" for digest in edit.possible_digests)
-        private = secrets.found_in(edit.after or b"")
+        private = secrets.contains_secret(edit.after or b"")
         owner = user if private and edit.is_config else 0
         lines.append(shlex.join(["put_back", edit.path, "600" if private else "644", str(owner), *digests]))
     standby = revision.checkpoint.supervision.standby if revision.checkpoint else ()

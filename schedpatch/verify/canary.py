@@ -23,35 +23,36 @@ Wait = Callable[[canary.Poll, float], Decision | None]
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """What became of the canary that was sent before the change."""
+class Sender:
+    """How this run sends canaries, and what became of the one before the change."""
 
-    was_bound: bool = False
+    connect: Connect
+    has_lease: bool = True
+    """All nodes' canaries share one name, so only the rollout Lease's holder may delete a leftover."""
     skipped: str = ""
     """Why this change sends no canary. Empty if it sends one."""
+    was_bound: bool = False
 
 
-def is_bound(wiring: Wiring, connect: Connect, wait: Wait) -> bool:
+def is_bound(wiring: Wiring, sender: Sender, wait: Wait) -> bool:
     """Return whether any scheduler binds a canary pod."""
     try:
-        return bool(_send(wiring, connect, wait, SETTLED_SECONDS).node)
+        return bool(_send(wiring, sender, wait, SETTLED_SECONDS).node)
     except ApiError:
         return False
 
 
-def attempt(
-    wiring: Wiring, connect: Connect, wait: Wait, timeout: float, tries: int
-) -> Proven | Finding | str:
+def attempt(wiring: Wiring, sender: Sender, wait: Wait, timeout: float, tries: int) -> Proven | Finding | str:
     """Send a canary. Return the proof, a note on why there is none, or why the pod was not bound."""
     try:
         if election.leader(wiring) not in (None, election.this_host()):
             timeout = SETTLED_SECONDS
-        decision = _send(wiring, connect, wait, timeout)
+        decision = _send(wiring, sender, wait, timeout)
         # An unschedulable pod is retried only when the cluster changes, so each try needs a new pod.
         for _ in range(tries - 1):
             if not decision.node and decision is not NO_DECISION:
                 wait(lambda: None, RETRY_SECONDS)
-                decision = _send(wiring, connect, wait, timeout)
+                decision = _send(wiring, sender, wait, timeout)
         leader = election.leader(wiring)
     except ApiError as error:
         return unproven(str(error))
@@ -67,10 +68,11 @@ def unproven(reason: str) -> Finding:
     return Finding("note", "canary-unproven", f"this scheduler is unproven by a canary pod: {reason}")
 
 
-def _send(wiring: Wiring, connect: Connect, wait: Wait, timeout: float) -> Decision:
+def _send(wiring: Wiring, sender: Sender, wait: Wait, timeout: float) -> Decision:
     profiles = references.profiles_in(config) if (config := in_force.config(wiring)) else {}
     name = DEFAULT_PROFILE if DEFAULT_PROFILE in profiles else next(iter(profiles), DEFAULT_PROFILE)
-    with connect() as api, canary.created(api, name, _hard_constraints(profiles.get(name, {}))) as poll:
+    spread = _hard_constraints(profiles.get(name, {}))
+    with sender.connect() as api, canary.created(api, name, spread, has_lease=sender.has_lease) as poll:
         return wait(poll, timeout) or NO_DECISION
 
 

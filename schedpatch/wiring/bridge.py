@@ -12,7 +12,7 @@ from schedpatch.model import Edit, LaunchRequirements, Refused
 from schedpatch.wiring.protocol import Wiring
 
 
-def bridged(
+def with_bridges(
     wiring: Wiring, edits: tuple[Edit, ...], old: LaunchRequirements, new: LaunchRequirements
 ) -> tuple[Edit, ...]:
     """Return `edits`, each with a bridge if the move from `old` to `new` needs one."""

@@ -90,12 +90,12 @@ class StandbySource(Protocol):
     def standby(self, edits: Sequence[Edit]) -> Standby:
         """Plan a standby that runs the scheduler as `edits` will leave it, or raise `NoStandby`."""
 
-    def left_standby(self) -> Standby | None:
+    def leftover_standby(self) -> Standby | None:
         """Return the standby that an earlier run left behind, if any."""
 
 
 @dataclass(frozen=True)
-class Traits:
+class RestartTraits:
     """How long a supervisor's restarts take, what they affect, and its commands."""
 
     timeout: float
@@ -110,7 +110,7 @@ class Supervisor(Observer, Restarter, StandbySource, Protocol):
     """What keeps the scheduler running: the kubelet, systemd or OpenRC."""
 
     supervision: Supervision
-    traits: Traits
+    traits: RestartTraits
     restarts: str
     """What a restart takes down, as a phrase for messages."""
 
@@ -149,7 +149,7 @@ class Wiring(Protocol):
     def faults(self) -> list[Finding]:
         """Return the problems in the node's current manifest, unit or settings."""
 
-    def regenerator(self) -> str | None:
+    def starting_server(self) -> str | None:
         """Return the name of a service that is starting, and is about to rewrite the manifest."""
         return None
 

@@ -34,7 +34,7 @@ class Action:
 Step = Write | Action
 
 
-def in_order(edits: Sequence[Edit]) -> list[Edit]:
+def in_write_order(edits: Sequence[Edit]) -> list[Edit]:
     """Order edits so that a config is written before what names it. Removals of a config are left out."""
     return sorted((edit for edit in edits if not edit.deletes_config), key=lambda edit: not edit.is_config)
 
@@ -42,7 +42,7 @@ def in_order(edits: Sequence[Edit]) -> list[Edit]:
 def writes(edits: Sequence[Edit]) -> list[Step]:
     """Return the writes for `edits`. Bridges come first, since the scheduler may start between any two."""
     bridges = [Write(edit, edit.bridge) for edit in edits if edit.bridge]
-    return [*bridges, *(Write(edit, edit.after) for edit in in_order(edits))]
+    return [*bridges, *(Write(edit, edit.after) for edit in in_write_order(edits))]
 
 
 def reverse(edits: Sequence[Edit]) -> list[Edit]:

@@ -45,13 +45,13 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
         if run.session.stop.is_set():
             raise refusal("interrupted", "interrupted before anything was changed")
         restarts = bool(checked.health and checked.plan.restart and not supervisor.why_cannot_restart())
-        baseline = _canary_before(run, checked, lease) if restarts else None
+        sender = _canary_before(run, checked, lease) if restarts else None
         journal = Journal.begin(run, checked)
         timer = undo_timer(run, journal, supervisor) if restarts else contextlib.nullcontext()
         with timer, _undo_on_failure(run, checked, journal):
             failure = ""
-            if baseline:
-                failure = _restart(run, checked, journal, lease, baseline)
+            if sender:
+                failure = _restart(run, checked, journal, lease, sender)
             else:
                 _write_only(run, checked, journal)
             _remove_unused_files(run, checked)
@@ -62,15 +62,17 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
 
 
 @trace.timed("phase", name="canary before")
-def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Baseline:
+def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Sender:
     """Test whether a canary is bound before the change. Only then can a later failure be blamed on it."""
+    sender = canary.Sender(partial(run.session.api, checked.node), has_lease=not isinstance(lease, NoLease))
     if not run.session.canary:
-        return canary.Baseline(skipped="--no-canary was given")
-    if isinstance(lease, NoLease):  # Every node's canary has the same name.
-        return canary.Baseline(skipped=lease.reason)
-    is_healthy = checked.health is not None and not checked.health.problem
-    connect, deadline = partial(run.session.api, checked.node), Deadline(canary.SETTLED_SECONDS)
-    return canary.Baseline(was_bound=is_healthy and canary.is_bound(checked.wiring, connect, deadline.until))
+        return replace(sender, skipped="--no-canary was given")
+    if isinstance(lease, NoLease) and lease.held_elsewhere:
+        return replace(sender, skipped=lease.held_elsewhere)
+    if not checked.health or checked.health.problem:
+        return sender
+    wait = Deadline(canary.SETTLED_SECONDS).until
+    return replace(sender, was_bound=canary.is_bound(checked.wiring, sender, wait))
 
 
 @trace.timed("phase", name="write")
@@ -82,9 +84,7 @@ def _write_only(run: Run, checked: CheckedPlan, journal: Journal) -> None:
 
 
 @trace.timed("phase", name="restart")
-def _restart(
-    run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, baseline: canary.Baseline
-) -> str:
+def _restart(run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, sender: canary.Sender) -> str:
     """Restart the scheduler with the plan's edits. Returns what is wrong with it after an uninstall."""
     session, plan, supervisor = run.session, checked.plan, checked.wiring.supervisor
 
@@ -105,8 +105,7 @@ def _restart(
             guard=journal.check_untouched,
             wiring=wiring,
             rendering=plan.rendering,
-            connect=partial(session.api, wiring.node),
-            baseline=baseline,
+            canary=sender,
             is_stopped_by=run.request.rules.is_stopped_by,
         )
         return after.prove(after.PROOF, context)
@@ -140,7 +139,7 @@ def _remove_unused_files(run: Run, checked: CheckedPlan) -> None:
     edits = checked.plan.edits
     folders = (*checked.state.created_dirs, *checked.plan.goal.created_dirs, checked.node.config_dir)
     referrer: cleanup.Referrer = partial(cleanup.find_referrer, run.session, checked.node)
-    if run.session.supervises and (server := checked.wiring.regenerator()):
+    if run.session.supervises and (server := checked.wiring.starting_server()):
         referrer = {edit.path: f"the starting {server}" for edit in edits}.get
     run.add(*cleanup.remove_unused(run.session.host, edits, folders, referrer))
 

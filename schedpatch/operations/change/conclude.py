@@ -54,7 +54,7 @@ def _send_canary(session: Session, wiring: Wiring) -> Result:
     try:
         with connect() as api, rollout_lease.hold(api, session.name_of(wiring.node)):
             wait = Deadline(canary.SETTLED_SECONDS).until
-            outcome = canary.attempt(wiring, connect, wait, canary.SETTLED_SECONDS, tries=1)
+            outcome = canary.attempt(wiring, canary.Sender(connect), wait, canary.SETTLED_SECONDS, tries=1)
     except (ApiError, NotYet) as error:
         return canary.unproven(str(error))
     return Gap(f"a canary pod was not bound: {outcome}") if isinstance(outcome, str) else outcome

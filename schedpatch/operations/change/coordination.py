@@ -26,7 +26,8 @@ from schedpatch.wiring.protocol import Wiring
 class NoLease:
     """Stands in for the rollout Lease in a change that goes ahead without it."""
 
-    reason: str
+    held_elsewhere: str = ""
+    """Says which node has it. Empty if the API server could not be asked."""
 
     def renew(self) -> bool:
         return True
@@ -39,7 +40,7 @@ Lease = RolloutLease | NoLease
 def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[Lease]:
     """Wait until this node may restart, and report the outcome before the Lease is released."""
     session, node, queueing = run.session, checked.node, run.request.rules.queueing
-    lease: Lease = NoLease("--no-cluster was given")
+    lease: Lease = NoLease()
     with ExitStack() as stack:
         try:
             api = stack.enter_context(session.api(node)) if session.has_cluster else None
@@ -49,7 +50,7 @@ def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[Lease]:
         except ApiError as error:
             if queueing.needs_cluster or (run.request.gate.blocker and not session.force):
                 raise _unreachable(error) from error
-            api, lease = None, NoLease(str(error))
+            api, lease = None, NoLease()
             run.add(Finding("warning", "uncoordinated", f"not coordinated with other nodes: {error}"))
         if api and checked.plan.restart:
             with contextlib.suppress(ApiError):

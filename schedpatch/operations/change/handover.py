@@ -19,7 +19,7 @@ from schedpatch.verify import access, after, health
 from schedpatch.verify.after.context import RestartMonitor
 from schedpatch.verify.lease import SchedulerLease, election_of
 from schedpatch.wiring.protocol import Launch, NoStandby, Restart, Standby, Supervisor
-from schedpatch.wiring.staticpod.standby import left_files
+from schedpatch.wiring.staticpod.standby import leftover_files
 from schedpatch.wiring.steps import Action, Step, Write
 
 WAITING_FOR_LEASE = "attempting to acquire leader lease"
@@ -65,13 +65,13 @@ class Handover(contextlib.ExitStack):
 
     def find_leftover(self) -> bool:
         """Use the standby of the change that is being undone, and return whether it is running."""
-        self.standby = self.supervisor.left_standby()
+        self.standby = self.supervisor.leftover_standby()
         return bool(self.standby and self.standby.instance())
 
     def reuse_leftover(self, edits: Sequence[Edit]) -> bool:
         """Use a standby that was left running, if it can share a lease with the scheduler after `edits`."""
         with contextlib.suppress(NoStandby):
-            if (leftover := self.supervisor.left_standby()) and leftover.instance():
+            if (leftover := self.supervisor.leftover_standby()) and leftover.instance():
                 new = self.supervisor.standby(edits).launch
                 if not election_of(leftover.launch).conflict_with(election_of(new)):
                     self.standby = leftover
@@ -110,7 +110,7 @@ class Handover(contextlib.ExitStack):
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
-        leftover, self.standby = self.supervisor.left_standby(), None
+        leftover, self.standby = self.supervisor.leftover_standby(), None
         wait_for_end = leftover.end() if leftover else None
         self.writer.run(self._removal_steps(leftover))
         # The kubelet may start it once more, and the runtime then makes its config's folder.
@@ -183,14 +183,14 @@ class Handover(contextlib.ExitStack):
 
 
 def standby_removal(host: Host, supervision: Supervision) -> list[Write]:
-    leftover = left_files(host, supervision.standby).items()
+    leftover = leftover_files(host, supervision.standby).items()
     return [Write(Edit(path, "manifest", content, None), None) for path, content in leftover]
 
 
 def left_behind(host: Host, supervision: Supervision) -> list[Finding]:
     message = "is a standby scheduler, left by a change that did not finish. It may be the one placing pods"
     remedy = advise("Run `{}`, which removes it once the real scheduler is healthy.", APPLY)
-    manifests = left_files(host, supervision.standby[:1])
+    manifests = leftover_files(host, supervision.standby[:1])
     return [Finding("error", "standby-left", message, path, remedy) for path in manifests]
 
 

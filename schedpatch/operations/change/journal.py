@@ -67,7 +67,7 @@ class Writer:
         """Return the mode and the owner. None keeps an existing file's, and makes a new file private."""
         if edit.is_config:
             # The scheduler's user is unknown if its image sets it, so only secrets narrow the mode.
-            return (0o600, self.user) if secrets.found_in(content) else (0o644, None)
+            return (0o600, self.user) if secrets.contains_secret(content) else (0o644, None)
         return 0o644 if is_new and edit.kind == "unit" else None, None
 
     def _require_content(self, path: str, content: bytes | None) -> None:

@@ -15,7 +15,7 @@ from schedpatch.model.remedies import advise, command
 from schedpatch.operations.change import base, node_checks, services
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
-from schedpatch.wiring.bridge import bridged
+from schedpatch.wiring.bridge import with_bridges
 from schedpatch.wiring.protocol import Wiring
 
 
@@ -72,7 +72,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
     rewiring = wiring.rewire(rendering.needs, config_changed=config_changed)
     wiring_edits = rewiring.edits
     if config_changed and node.wired and state.needs:
-        wiring_edits = bridged(wiring, wiring_edits, state.needs, rendering.needs)
+        wiring_edits = with_bridges(wiring, wiring_edits, state.needs, rendering.needs)
     edits = (*writes, *wiring_edits, *_config_deletions(wiring.host, node, keep=set(rendering.files)))
     created = {*state.created_dirs, *_missing_folders(wiring.host, edits)}
     goal = State(

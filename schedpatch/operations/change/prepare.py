@@ -38,11 +38,11 @@ def _detect(run: Run, state: State) -> Wiring:
     """Detect the node, once any server that is starting has rewritten the scheduler's manifest."""
     session, queueing = run.session, run.request.rules.queueing
     wiring = session.detect(state)
-    if not (session.supervises and not run.dry_run and (server := wiring.regenerator())):
+    if not (session.supervises and not run.dry_run and (server := wiring.starting_server())):
         return wiring
     session.progress(f"Waiting for {server} to start")
     with contextlib.suppress(Interrupted):
-        if Deadline(queueing.wait_seconds, session.stop).until(lambda: not wiring.regenerator()):
+        if Deadline(queueing.wait_seconds, session.stop).until(lambda: not wiring.starting_server()):
             return session.detect(state)
     message = f"{server} is starting, and is about to write the scheduler's manifest again"
     remedy = "Run this again once it has started."

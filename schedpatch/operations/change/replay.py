@@ -91,7 +91,7 @@ class Replay:
 
     def _needs_restart(self, edits: Sequence[Edit]) -> bool:
         supervisor, revision = self.supervisor(), self._revision
-        changed = {edit.path for edit in steps.in_order(edits) if edit.before != edit.after}
+        changed = {edit.path for edit in steps.in_write_order(edits) if edit.before != edit.after}
         if not revision.restart or supervisor.why_cannot_restart():
             return False
         if not changed and undo_timer.has_fired(self._host, revision.number):

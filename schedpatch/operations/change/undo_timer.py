@@ -38,7 +38,7 @@ def undo_timer(run: Run, journal: Journal, supervisor: Supervisor) -> Iterator[N
 
 
 def _arm(host: Host, folder: str, number: int) -> str | None:
-    flock = host.program("flock")
+    flock = host.find_program("flock")
     if not (flock and host.is_dir("/run/systemd/system")):
         return "it needs systemd and flock"
     result = host.system.run(
@@ -50,7 +50,7 @@ def _arm(host: Host, folder: str, number: int) -> str | None:
         "--timer-property=RemainAfterElapse=no",
         *(flock, FOLDER, "/bin/sh", f"{folder}/{undo_script.NAME}", "--if-unfinished"),
     )
-    return None if result.ok else result.complaint
+    return None if result.ok else result.last_error_line
 
 
 def has_fired(host: Host, number: int) -> bool:

@@ -68,7 +68,7 @@ def _processes(wiring: Wiring) -> Iterator[Finding]:
     with contextlib.suppress(Refused):
         files += base.paths(wiring)
     scheduler = running.identity if (running := wiring.supervisor.instance()) else None
-    for each in wiring.host.system.processes_naming(files):
+    for each in wiring.host.system.processes_mentioning(files):
         program = posixpath.basename(each.argv[0])
         if not (program.startswith(_HARMLESS_PROGRAMS) or each.identity == scheduler):
             message = f"process {each.pid} ({shlex.join(each.argv)[:200]}) names the scheduler's files"

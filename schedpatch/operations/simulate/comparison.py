@@ -6,7 +6,7 @@ from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome
 from schedpatch.simulator import resources
 from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.placement import Placement
-from schedpatch.simulator.scenario import Scenario, is_part_of_its_node, workload_of
+from schedpatch.simulator.scenario import Scenario, is_daemon_or_static, workload_of
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 KEPT_SPREAD = 0.75
@@ -19,7 +19,7 @@ class Comparison:
         self._nodes = {node["metadata"]["name"]: node for node in scenario.objects["nodes"]}
         self._fixed_pods = {key_of(pod): pod["spec"]["nodeName"] for pod in fixed_pods}
         pods = {key_of(pod): pod for pod in (*fixed_pods, *scenario.pods)}
-        self._workloads = {key: workload_of(pod) for key, pod in pods.items() if not is_part_of_its_node(pod)}
+        self._workloads = {key: workload_of(pod) for key, pod in pods.items() if not is_daemon_or_static(pod)}
         self._requests = {
             key: (resources.requested(pod, "cpu"), resources.requested(pod, "memory"))
             for key, pod in pods.items()

@@ -7,7 +7,7 @@ from schedpatch.cluster.members import ApiError
 from schedpatch.model import Finding, KubeVersion, refusal
 from schedpatch.operations.session import Session
 from schedpatch.simulator.snapshot.objects import Objects
-from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS
 from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
 
@@ -30,8 +30,8 @@ def snapshot(session: Session, wiring: Wiring, *, for_new_pods: bool) -> tuple[O
 
 
 def _read(api: Api, version: KubeVersion, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
-    objects, findings = Objects("the cluster", IN_A_CLUSTER), []
-    for kind in IN_A_CLUSTER.values():
+    objects, findings = Objects("the cluster", CLUSTER_KINDS), []
+    for kind in CLUSTER_KINDS.values():
         if kind.resource in FOR_NEW_PODS and not for_new_pods:
             continue
         is_beta = version.minor < _V1_SINCE.get(kind.resource, 0)

@@ -15,7 +15,7 @@ from schedpatch.simulator.placement import Placement, SimulationUnavailable
 from schedpatch.simulator.scenario import Scenario
 from schedpatch.simulator.snapshot import files
 from schedpatch.simulator.snapshot.objects import malformed
-from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, WORKLOAD_KINDS
 
 LEFT_OUT = ("extenders", "preemption")
 
@@ -29,10 +29,10 @@ def simulate(
     progress: Progress,
 ) -> SimulationResult:
     progress("Reading", 0, None)
-    added = [files.read(path, IN_A_WORKLOAD) for path in workload_files]
+    added = [files.read(path, WORKLOAD_KINDS) for path in workload_files]
     findings: list[Finding] = []
     if snapshot is not None:
-        setups, cluster = schedulers.stock(session, given, scheduler), files.read(snapshot, IN_A_CLUSTER)
+        setups, cluster = schedulers.stock(session, given, scheduler), files.read(snapshot, CLUSTER_KINDS)
     elif session.has_cluster:
         wiring = session.detect(session.store.state())
         setups = schedulers.of_node(session, wiring, given, scheduler)
@@ -58,7 +58,7 @@ def simulate(
         first = _place(session, setups.before, scene, "before", progress)
         # Placing twice under one config would only show how the ties fell.
         second = first if setups.are_equal else _place(session, setups.after, scene, "after", progress)
-    except feeding.Unreadable as error:
+    except feeding.UndecodableObject as error:
         sources = " or ".join(each.source for each in (cluster, *added))
         raise malformed(f"holds an object that the scheduler cannot read: {error}", sources) from error
     compared = comparison.Comparison(scene)
@@ -88,7 +88,7 @@ def _place(
     try:
         with trace.timed("place", side=side, pods=len(served)):
             placement = feeding.place_in_order(setup, scene.objects, served, on_placed, session.stop)
-    except feeding.Unreadable:
+    except feeding.UndecodableObject:
         raise
     except SimulationUnavailable as error:
         config = "the patched config" if side == "after" else "the config as it is"

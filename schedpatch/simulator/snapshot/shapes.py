@@ -280,7 +280,7 @@ class Kind(NamedTuple):
 
 
 _STORAGE = "storage.k8s.io"
-IN_A_CLUSTER = {
+CLUSTER_KINDS = {
     "Node": Kind("nodes", "", Node, namespaced=False),
     "Pod": Kind("pods", "", Pod),
     "Namespace": Kind("namespaces", "", BaseObject, namespaced=False),
@@ -304,4 +304,4 @@ CONTROLLERS = {
     "StatefulSet": Kind("statefulsets", "apps", Controller),
     "Job": Kind("jobs", "batch", Controller),
 }
-IN_A_WORKLOAD = IN_A_CLUSTER | CONTROLLERS
+WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS

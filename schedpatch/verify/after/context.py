@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from schedpatch.cluster.connect import Connect
 from schedpatch.host import ChangeFailed, Deadline, Instance
 from schedpatch.model import Code, Rendering
-from schedpatch.verify.canary import Baseline
+from schedpatch.verify.canary import Sender
 from schedpatch.wiring.protocol import Restart, Wiring
 
 T = TypeVar("T")
@@ -48,6 +47,5 @@ class ProofContext(RestartMonitor):
     wiring: Wiring
     """The wiring after the change."""
     rendering: Rendering | None
-    connect: Connect
-    baseline: Baseline
+    canary: Sender
     is_stopped_by: Callable[[Code], bool]

@@ -21,14 +21,14 @@ def binds_a_canary(proof: ProofContext) -> list[Result]:
 
 
 def _send(proof: ProofContext) -> Result:
-    if proof.baseline.skipped:
-        return canary.unproven(proof.baseline.skipped)
+    if proof.canary.skipped:
+        return canary.unproven(proof.canary.skipped)
     proof.progress("Scheduling a canary pod")
-    tries = TRIES if proof.baseline.was_bound else 1
-    outcome = canary.attempt(proof.wiring, proof.connect, proof.until, TIMEOUT_SECONDS, tries)
+    tries = TRIES if proof.canary.was_bound else 1
+    outcome = canary.attempt(proof.wiring, proof.canary, proof.until, TIMEOUT_SECONDS, tries)
     if not isinstance(outcome, str):
         return outcome
-    if not proof.baseline.was_bound:
+    if not proof.canary.was_bound:
         return canary.unproven(f"it was not bound, and nor was one before the change ({outcome})")
     message = f"a canary pod was bound before the change, but not after it: {outcome}"
     if proof.is_stopped_by("unschedulable"):

@@ -13,7 +13,7 @@ from schedpatch.simulator import placement, synthetic
 from schedpatch.simulator.cluster import Cluster, Object
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import Placement, SchedulerCrashed, SimulationUnavailable
-from schedpatch.simulator.synthetic import Synthetic
+from schedpatch.simulator.synthetic import SyntheticPod
 from schedpatch.verify import access, extenders, in_force
 from schedpatch.verify.before.proposal import Proposal
 
@@ -88,7 +88,9 @@ def _nodes(proposal: Proposal, limit: int | None) -> list[Object]:
     return nodes
 
 
-def _placed_by_current(proposal: Proposal, nodes: list[Object], pods: list[Synthetic]) -> list[Synthetic]:
+def _placed_by_current(
+    proposal: Proposal, nodes: list[Object], pods: list[SyntheticPod]
+) -> list[SyntheticPod]:
     """Return those of `pods` that the config in force places."""
     node = proposal.wiring.node
     try:
@@ -103,7 +105,7 @@ def _placed_by_current(proposal: Proposal, nodes: list[Object], pods: list[Synth
     return [pod for pod in pods if pod.key in before]
 
 
-def _place(setup: SchedulerSetup, nodes: list[Object], pods: list[Synthetic], stop: Event) -> Placement:
+def _place(setup: SchedulerSetup, nodes: list[Object], pods: list[SyntheticPod], stop: Event) -> Placement:
     setup = replace(setup, extenders=[_without_side_effects(extender) for extender in setup.extenders])
     # An optional extender may time out twice: once to filter, and once to prioritize.
     timeout = DECISION_SECONDS + 2 * sum(not extenders.blocks_every_pod(each) for each in setup.extenders)
@@ -122,7 +124,9 @@ def _without_side_effects(extender: extenders.Extender) -> extenders.Extender:
     return kept if is_required else kept | {"httpTimeout": OPTIONAL_TIMEOUT}
 
 
-def _report_lost(lost: list[Synthetic], after: Placement, profiles: dict[str, Object]) -> Iterator[Finding]:
+def _report_lost(
+    lost: list[SyntheticPod], after: Placement, profiles: dict[str, Object]
+) -> Iterator[Finding]:
     """Yield a finding for the first lost pod of each profile."""
     for name, pod in {pod.profile: pod for pod in reversed(lost)}.items():
         whose = f" of the profile {name}" if len(profiles) > 1 else ""

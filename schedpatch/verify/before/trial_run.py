@@ -39,5 +39,5 @@ def _rejection(proposal: Proposal) -> str | None:
         arguments = isolation.arguments(setup, sandbox, server, keep_election=True)
         result = sandbox.run(setup.binary, [*arguments, "--write-config-to=/dev/null"], TIMEOUT_SECONDS)
     if result.status not in (0, 1, 2, 255):
-        raise SimulationUnavailable(result.complaint)
+        raise SimulationUnavailable(result.last_error_line)
     return None if result.ok else logs.last_error(result.output.splitlines()) or "it gave no reason"

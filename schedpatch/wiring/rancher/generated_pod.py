@@ -57,7 +57,7 @@ class GeneratedPod(Wiring):
     def faults(self) -> list[Finding]:
         return self._pod.faults() + self._settings.faults()
 
-    def regenerator(self) -> str | None:
+    def starting_server(self) -> str | None:
         is_starting = supervisor_for(self.host, self._settings).is_starting()
         return self._settings.service.name if is_starting else None
 

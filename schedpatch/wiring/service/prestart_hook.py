@@ -17,7 +17,7 @@ def path(service: Service) -> str:
 
 
 def rewire(host: Host, service: Service, *, wanted: bool) -> Rewiring:
-    program = host.program("schedpatch") if wanted and service.init == "systemd" else None
+    program = host.find_program("schedpatch") if wanted and service.init == "systemd" else None
     # The dash keeps a failing or missing schedpatch from holding the server down. The plus runs it as root.
     prefix = "-" if service.user in ("", "root", "0") else "-+"
     after = f"{HEADER}[Service]\nExecStartPre={prefix}{program} prestart\n".encode() if program else None

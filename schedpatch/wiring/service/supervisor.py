@@ -12,7 +12,7 @@ from schedpatch.config.tables import flags
 from schedpatch.host import ChangeFailed, Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
-from schedpatch.wiring.protocol import NoStandby, Standby, Supervisor, Traits
+from schedpatch.wiring.protocol import NoStandby, RestartTraits, Standby, Supervisor
 from schedpatch.wiring.service import services
 from schedpatch.wiring.steps import Action, Step
 
@@ -25,7 +25,9 @@ class ServiceSupervisor(Supervisor):
         log_command = f"tail -n 50 {file}" if file else f"journalctl -u {name} -n 50"
         self._host, self._run, self._name = host, host.system.run, name
         self.supervision = supervision
-        self.traits = Traits(180, 5, log_command, restarts_api_server=True, restart_command=restart_command)
+        self.traits = RestartTraits(
+            180, 5, log_command, restarts_api_server=True, restart_command=restart_command
+        )
         self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
         self._log_start = 0
 
@@ -88,13 +90,13 @@ class ServiceSupervisor(Supervisor):
     def standby(self, edits: Sequence[Edit]) -> Standby:
         raise NoStandby(f"the scheduler runs inside {self._name}")
 
-    def left_standby(self) -> Standby | None:
+    def leftover_standby(self) -> Standby | None:
         return None
 
     def _run_or_fail(self, *argv: str) -> None:
         result = self._run(*argv, timeout=120)
         if not result.ok:
-            raise ChangeFailed(f"`{' '.join(argv)}` failed: {result.complaint}")
+            raise ChangeFailed(f"`{' '.join(argv)}` failed: {result.last_error_line}")
 
 
 class ServiceRestart:

@@ -33,10 +33,10 @@ class PodProgram:
         if image is None:
             return []
         run, endpoint = self.host.system.run, self.supervisor.supervision.runtime_endpoint
-        if crictl := self.host.program("crictl", *self.tool_folders):
+        if crictl := self.host.find_program("crictl", *self.tool_folders):
             client = [crictl, *(("--runtime-endpoint", endpoint) if endpoint else ())]
             name, present = image, run(*client, "inspecti", "-q", image).ok
-        elif ctr := self.host.program("ctr", *self.tool_folders):
+        elif ctr := self.host.find_program("ctr", *self.tool_folders):
             address = ("--address", endpoint.removeprefix("unix://")) if endpoint else ()
             client, name = [ctr, *address, "--namespace", "k8s.io", "images"], full_image_name(image)
             present = name in run(*client, "list", "-q").output.split()
@@ -49,7 +49,7 @@ class PodProgram:
         if not pull:
             return [Finding("note", "image-pull", f"{image} will be pulled before the scheduler is stopped")]
         pulled = run(*client, "pull", name, timeout=PULL_SECONDS, stop=stop)
-        message = f"cannot pull {image}: {pulled.complaint}"
+        message = f"cannot pull {image}: {pulled.last_error_line}"
         return [] if pulled.ok else [_image_missing(message, "Check the name, or load it")]
 
 

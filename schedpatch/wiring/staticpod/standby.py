@@ -27,7 +27,7 @@ def files(manifest: str, config_dir: str) -> tuple[str, str]:
     return f"{posixpath.dirname(manifest)}/{NAME}.yaml", f"{config_dir}/standby.yaml"
 
 
-def left_files(host: Host, paths: Sequence[str]) -> dict[str, bytes]:
+def leftover_files(host: Host, paths: Sequence[str]) -> dict[str, bytes]:
     """Return the contents of those `paths` that exist and start with the standby's header."""
     found = {path: host.read(path) or b"" for path in paths}
     return {path: content for path, content in found.items() if content.startswith(HEADER.encode())}

@@ -18,7 +18,7 @@ from schedpatch.config.tables import flags
 from schedpatch.host import Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, KubeVersion, Refused, Source, Supervision, digest
 from schedpatch.wiring import logs, steps, yaml_edit
-from schedpatch.wiring.protocol import Launch, NoStandby, Traits
+from schedpatch.wiring.protocol import Launch, NoStandby, RestartTraits
 from schedpatch.wiring.staticpod import kubelet, pod_edit, probes, standby
 from schedpatch.wiring.staticpod.pod import Pod
 from schedpatch.wiring.staticpod.pod_files import PodFiles, PodTermination, modified_time
@@ -32,7 +32,7 @@ class PodSupervisor:
 
     def __init__(self, host: Host, supervision: Supervision, pod: Pod) -> None:
         self.host, self.supervision, self.pod = host, supervision, pod
-        self.traits = Traits(60, 3, f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log")
+        self.traits = RestartTraits(60, 3, f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log")
         self.pod_files = PodFiles(host, supervision, pod)
 
     def instance(self) -> Instance | None:
@@ -77,7 +77,9 @@ class PodSupervisor:
         limit, pod_dirs = self.supervision.max_pods, self.supervision.pod_dirs
         if limit is not None and len(self.host.entries(pod_dirs)) + standby.POD_SLOTS > limit:
             raise NoStandby(f"the kubelet is near its limit of {limit} pods, so it would evict one")
-        if self.host.exists(own := self.supervision.standby[0]) and not standby.left_files(self.host, [own]):
+        if self.host.exists(own := self.supervision.standby[0]) and not standby.leftover_files(
+            self.host, [own]
+        ):
             raise NoStandby(f"{own} is not schedpatch's file")
         manifest, others = self._split_manifest(edits)
         real = Pod.parse(manifest.after, manifest.path)
@@ -86,8 +88,8 @@ class PodSupervisor:
         *copies, written = standby.edits(self.host, self.supervision.standby, real, others, port)
         return PodStandby(self, written, copies)
 
-    def left_standby(self) -> "PodStandby | None":
-        for path, content in standby.left_files(self.host, self.supervision.standby[:1]).items():
+    def leftover_standby(self) -> "PodStandby | None":
+        for path, content in standby.leftover_files(self.host, self.supervision.standby[:1]).items():
             with contextlib.suppress(Refused):  # An invalid manifest has no running pod.
                 return PodStandby(self, Edit(path, "manifest", None, content), ())
         return None

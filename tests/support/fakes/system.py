@@ -66,7 +66,7 @@ class FakeSystem:
         program = self.programs.get(posixpath.basename(argv[0]))
         return program(*argv[1:]) if program else Result(None, "", f"cannot run {argv[0]}: not found")
 
-    def processes_naming(self, paths):
+    def processes_mentioning(self, paths):
         named = (each for each in self._processes if any(path in " ".join(each.argv) for path in paths))
         return (each for each in named if each.alive())
 

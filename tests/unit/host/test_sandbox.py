@@ -88,7 +88,7 @@ def test_one_that_overstays_is_ended_and_nothing_is_left_open():
 
     result = run("exec sleep 60", timeout=0.05)
 
-    assert (result.status, result.complaint) == (None, "it did not finish in 0.05 s")
+    assert (result.status, result.last_error_line) == (None, "it did not finish in 0.05 s")
     assert me.children() == children and me.num_fds() <= descriptors
 
 
@@ -107,4 +107,4 @@ def test_one_that_cannot_be_started_says_why(tmp_path):
     with Sandbox() as box:
         result = box.run(str(tmp_path / "gone"), [], 1)
 
-    assert result.status is None and "(No such file or directory)" in result.complaint
+    assert result.status is None and "(No such file or directory)" in result.last_error_line

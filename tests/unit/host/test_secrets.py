@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from schedpatch.host.secrets import MASK, found_in, mask, mask_all
+from schedpatch.host.secrets import MASK, contains_secret, mask, mask_all
 
 SPELLINGS = [
     # Units and OpenRC scripts
@@ -95,7 +95,7 @@ def test_a_secret_is_masked_and_what_follows_is_not(text):
     assert MASK in masked
     assert "after" in masked
     assert mask(masked) == masked
-    assert found_in(text.encode())
+    assert contains_secret(text.encode())
 
 
 @pytest.mark.parametrize("text", ORDINARY)

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from schedpatch.model import RolledBack
-from tests.support.fakes.api import CANARY
+from tests.support.fakes.api import CANARY, ROLLOUT
 from tests.support.fakes.binary import unschedulable
 from tests.support.samples import MANIFEST
-from tests.unit.live.support import HEAD, PACK, PACKS, SPREAD, SPREADS, codes, finding, raised
+from tests.unit.live.support import HEAD, PACK, PACKS, SPREAD, SPREADS, codes, errors, finding, raised
 
 SENDING = "say Scheduling a canary pod"
 NO_POD = "no pod was seen to be scheduled, either in a rehearsal or as a canary"
@@ -266,3 +266,14 @@ def test_one_that_has_taken_its_place_is_not_deleted(node):
 
     assert excuse(node.apply(PACK)) == "something else deleted it"
     assert node.api.objects["pods"][CANARY]["metadata"]["uid"] == "another"
+
+
+def test_a_node_that_may_not_ask_for_the_lease_still_sends_one_unless_the_name_is_taken(node):
+    node.events.before(f"api GET leases/{ROLLOUT}", lambda: node.api.forbidden.add("leases"), times=99)
+    node.events.before("api GET jobs", node.api.forbidden.clear, times=99)
+    node.schedulers(PACKS, turns_down="no")
+    assert errors(raised(RolledBack, node.apply, PACK)) == ["change-failed"]
+
+    theirs = node.api.put("jobs", CANARY, {"uid": "theirs"})
+    assert excuse(node.apply(SPREAD)) == "another node's canary is in the way"
+    assert node.api.objects["jobs"][CANARY] is theirs

@@ -31,7 +31,7 @@ def skip(url, error):
 def gauges(node):
     watched, monitor = WatchedFiles(node.session(), AgentInput(Patches())), Monitor()
     watched.refresh()
-    monitor.show_extenders(watched.check_extenders())
+    monitor.set_extender_metrics(watched.check_extenders())
     lines = monitor.answer("/metrics")[1].decode().splitlines()
     return {line.partition("{")[0]: line[-3:] for line in lines if line.startswith("schedpatch_extender_")}
 
@@ -131,6 +131,6 @@ def test_only_the_extender_that_failed_is_blamed(node, extender):
 
 def test_the_metrics_show_no_password():
     monitor = Monitor()
-    monitor.show_extenders({"http://user:hunter2@extender.test": None})
+    monitor.set_extender_metrics({"http://user:hunter2@extender.test": None})
     shown = monitor.answer("/metrics")[1].decode()
     assert "extender.test" in shown and "hunter2" not in shown

@@ -7,7 +7,7 @@ import yaml
 
 from schedpatch.model import Refused
 from schedpatch.simulator.snapshot import files, objects
-from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS
 from tests.support.clusters import item, listing, node, nodes, pod
 from tests.support.samples import schedpatch
 
@@ -54,7 +54,7 @@ LAUGHS = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]
 def read(tmp_path):
     def read(content):
         (tmp_path / "cluster").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return files.read(str(tmp_path / "cluster"), IN_A_CLUSTER).by_resource
+        return files.read(str(tmp_path / "cluster"), CLUSTER_KINDS).by_resource
 
     return read
 
@@ -115,7 +115,7 @@ def test_what_is_too_large_is_refused(read, tmp_path):
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(Refused, match="larger than 4 GiB"):
-        files.read(str(tmp_path / "sparse"), IN_A_CLUSTER)
+        files.read(str(tmp_path / "sparse"), CLUSTER_KINDS)
 
 
 @pytest.mark.parametrize(

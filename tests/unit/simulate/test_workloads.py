@@ -7,7 +7,7 @@ import pytest
 from schedpatch.model import Refused
 from schedpatch.simulator import resources, scenario, workloads
 from schedpatch.simulator.snapshot.objects import Objects
-from schedpatch.simulator.snapshot.shapes import IN_A_CLUSTER, IN_A_WORKLOAD
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, WORKLOAD_KINDS
 from tests.support.clusters import deployment, item, listing, nodes, pod, pod_spec
 
 
@@ -18,8 +18,8 @@ def parsed(items, kinds):
 
 
 def scene(*today, workload=None):
-    cluster = parsed([*nodes(1), *today], IN_A_CLUSTER)
-    added, findings = workloads.add(parsed(workload, IN_A_WORKLOAD), cluster) if workload else (None, [])
+    cluster = parsed([*nodes(1), *today], CLUSTER_KINDS)
+    added, findings = workloads.add(parsed(workload, WORKLOAD_KINDS), cluster) if workload else (None, [])
     made = scenario.of(cluster, ["default-scheduler"], added)
     made.findings += findings
     return made
