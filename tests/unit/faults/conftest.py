@@ -1,11 +1,8 @@
 """These tests run many hundreds of commands on the same few files, so pure work is done once."""
 
-import functools
-import os
 import pickle
 
 import pytest
-import typer.testing
 
 from schedpatch.config import documents
 from schedpatch.config.documents import references
@@ -26,12 +23,10 @@ def remembered(function):
 
 
 SHORTCUTS = [
-    (typer.testing, "_get_command", functools.cache(typer.testing._get_command)),
     (documents, "load", remembered(documents.load)),
     (documents, "dump", remembered(documents.dump)),
     (references, "read_leniently", remembered(references.read_leniently)),
     (planning, "compose", remembered(planning.compose)),
-    (os, "fsync", lambda descriptor: None),  # No power is cut; the order of syncs has its own test.
 ]
 
 
