@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.lab import LabNode
 from tests.lab.errors import wait_until
 from tests.lab.kubeadm import KUBEADM_CONFIG
 from tests.support.agents import LiveAgent
@@ -13,11 +12,9 @@ API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        node.install_schedpatch()
-        node.start_extender()
-        yield node
+def node(booted):
+    """The tests run in order, each on what the last one left."""
+    return booted
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ import pytest
 
 from schedpatch.config import documents
 from schedpatch.model import Source
-from tests.lab import LabNode
 from tests.lab.binaries import scheduler_binary, server_binary
 from tests.lab.errors import wait_until
 from tests.lab.kubeadm import KUBEADM_CONFIG, SCHEDULER_MANIFEST
@@ -19,11 +18,9 @@ OPERATOR = "openshift-secondary-scheduler-operator"
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        node.install_schedpatch()
-        node.start_extender()
-        yield node
+def node(booted):
+    """The tests run in order, each on what the last one left."""
+    return booted
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +29,10 @@ def openshift_api(node):
     node.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
     for namespace in ("openshift-config", OPERATOR):
         node.kubectl("create", "namespace", namespace)
-    return node
+    yield node
+    node.kubectl("delete", "crd", "--all")
+    for namespace in ("openshift-config", OPERATOR):
+        node.kubectl("delete", "namespace", namespace, "--wait=false")
 
 
 def render(form, version, *patches):

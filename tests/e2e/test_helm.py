@@ -1,7 +1,6 @@
 """The chart and the plain manifests, installed on a real node."""
 
 import json
-import re
 
 import pytest
 
@@ -16,7 +15,8 @@ MANIFESTS = "/root/packaging/manifests"
 NAMESPACE = "--namespace=schedpatch"
 AGENTS = "--selector=app.kubernetes.io/component=agent"
 PATIENCE = 240
-SLOW_MACHINE = re.compile("did not finish|does not answer|timed out")
+# The only findings that a busy machine excuses, each with the reason that it must give.
+SLOW_MACHINE = {"not-judged": "it did not finish in", "extender-down": "no answer within"}
 
 MANDATORY_EXTENDER = """\
 extenders:
@@ -94,8 +94,9 @@ def test_a_release_from_install_to_uninstall(node, original):
     log = [
         json.loads(line) for line in node.kubectl("logs", NAMESPACE, AGENTS, "--tail=-1").stdout.splitlines()
     ]
-    gaps = [entry["event"] for entry in log if entry["level"] != "info" or entry.get("code") == "not-judged"]
-    assert [gap for gap in gaps if not SLOW_MACHINE.search(gap)] == []
+    gaps = [entry for entry in log if entry["level"] != "info" or entry.get("code") == "not-judged"]
+    for gap in gaps:
+        assert gap.get("code") in SLOW_MACHINE and SLOW_MACHINE[gap["code"]] in gap["event"], gap
     [kept] = (entry for entry in log if entry["event"] == "change kept")
     assert kept["verified"]
     assert {"rehearsal", "standby", "canary"} <= set(kept["proofs"])

@@ -5,7 +5,6 @@ import signal
 
 import pytest
 
-from tests.lab import LabNode
 from tests.lab.errors import wait_until
 from tests.lab.forwarding import route_service
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
@@ -15,6 +14,7 @@ from tests.support.live import extender_is_called, schedpatch
 from tests.support.samples import NODES
 
 OLD, NEW = "1.24.3", "1.34.3"
+KUBE_VERSION = NEW
 SETTINGS = "/etc/rancher/k3s/config.yaml"
 DROP_IN = f"{SETTINGS}.d/zz-schedpatch.yaml"
 CONFIG = "/var/lib/rancher/k3s/schedpatch/config.yaml"
@@ -34,12 +34,9 @@ profiles:
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode(NEW) as node:
-        become_k3s(node, OLD)
-        node.install_schedpatch()
-        node.start_extender()
-        yield node
+def node(booted):
+    become_k3s(booted, OLD)
+    return booted
 
 
 @pytest.fixture(scope="module")

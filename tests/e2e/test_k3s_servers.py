@@ -4,10 +4,14 @@ from tests.lab import LabCluster, LabNode
 from tests.lab.standins import become_k3s
 from tests.lab.standins.k3s import DATA_DIR
 from tests.support.agents import LiveAgent
-from tests.support.live import schedpatch
+from tests.support.live import each_alone, outages, schedpatch
 
 
-def test_agents_roll_a_change_across_the_servers_and_one_scheduler_leads():
+def starts(node):
+    return node.run("journalctl --unit=k3s --output=cat").stdout.count("Starting k3s v")
+
+
+def test_agents_roll_a_change_across_the_servers_one_at_a_time_and_one_scheduler_leads():
     with LabCluster() as cluster:
         joining = ["--server", f"https://{cluster.first.address}:6443", "--token", "hunter2"]
         cluster.on_each(LabNode.install_schedpatch)
@@ -18,15 +22,19 @@ def test_agents_roll_a_change_across_the_servers_and_one_scheduler_leads():
             )
         )
         agents = [LiveAgent(node) for node in cluster.nodes]
+        before = cluster.on_each(starts)
         try:
-            for agent in agents:
-                agent.ask("--extender csi")
-                agent.start()
-            kept = [agent.wait_for("change kept") for agent in agents]
+            with outages(cluster) as down:
+                for agent in agents:
+                    agent.ask("--extender csi")
+                    agent.start()
+                kept = [agent.wait_for("change kept") for agent in agents]
         finally:
             for agent in agents:
                 agent.kill()
 
+        assert cluster.on_each(starts) == [count + 1 for count in before]
+        assert down == each_alone(cluster)
         assert all("configz" in entry["proofs"] for entry in kept)
         for node in cluster.nodes:
             assert "leaderElect: true" in node.read(f"{DATA_DIR}/schedpatch/config.yaml")

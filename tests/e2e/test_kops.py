@@ -6,7 +6,6 @@ import pytest
 
 from schedpatch.config import documents
 from schedpatch.model import Source
-from tests.lab import LabNode
 from tests.lab.errors import wait_until
 from tests.lab.standins import become_kops
 from tests.support.live import extender_is_called, schedpatch
@@ -23,13 +22,10 @@ POLICY = {
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        become_kops(node)
-        node.install_schedpatch()
-        node.start_extender()
-        node.start_extender(8890)
-        yield node
+def node(booted):
+    become_kops(booted)
+    booted.start_extender(8890)
+    return booted
 
 
 def test_apply_builds_on_the_kops_config_and_uninstall_restores_the_manifest(node):

@@ -5,29 +5,11 @@ import re
 
 import pytest
 
-from tests.lab import KUBEADM_CONFIG, SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.lab import KUBEADM_CONFIG, SCHEDULER_MANIFEST, wait_until
 from tests.support.live import configz, extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
 CRASHES = ("--scheduler-arg", "tls-cert-file=/etc/hostname")
-
-
-@pytest.fixture(scope="module")
-def booted():
-    with LabNode() as node:
-        node.install_schedpatch()
-        node.start_extender(8889)
-        node.start_extender(8890)
-        yield node
-
-
-@pytest.fixture
-def node(booted):
-    stock = booted.read_bytes(SCHEDULER_MANIFEST)
-    yield booted
-    schedpatch(booted, "uninstall")
-    assert booted.read_bytes(SCHEDULER_MANIFEST) == stock
-    assert not booted.exists("/etc/kubernetes/schedpatch")
 
 
 def stamps(node):
@@ -99,6 +81,7 @@ def test_a_new_weight_restarts_the_scheduler_once_and_rollback_undoes_it(node):
 
 
 def test_scoring_shows_in_configz_beside_an_existing_config(node):
+    node.start_extender(8890)
     stock, base = node.read(SCHEDULER_MANIFEST), "/etc/kubernetes/site.yaml"
     theirs = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",

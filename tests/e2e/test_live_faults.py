@@ -7,10 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
-from tests.support.live import extender_is_called, schedpatch
+from tests.lab import SCHEDULER_MANIFEST, LabError, wait_until
+from tests.support.live import extender_is_called, schedpatch, uninstall_quickly
 from tests.support.samples import CONFIG
 
+# The oldest kubelet that the lab has, so that the restart is tested on more than one.
+KUBE_VERSION = "1.25.3"
 APPLY = ["schedpatch", "apply", "--extender", "csi"]
 # After a standby, the watch for stability may be over as soon as it is announced.
 WATCHED_IN_FULL = [*APPLY, "--no-standby"]
@@ -40,20 +42,11 @@ os.rename(manifest.with_name(".edit"), manifest)
 """
 
 
-@pytest.fixture(scope="module")
-def booted():
-    # The oldest kubelet that the lab has, so that the restart is tested on more than one.
-    with LabNode("1.25.3") as node:
-        node.install_schedpatch()
-        node.start_extender()
-        yield node
-
-
 @pytest.fixture
 def node(booted):
     booted.stock = booted.read(SCHEDULER_MANIFEST)
     yield booted
-    schedpatch(booted, "uninstall")
+    uninstall_quickly(booted)
     booted.bind_pod()
 
 

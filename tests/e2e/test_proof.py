@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, dns, wait_until
+from tests.lab import SCHEDULER_MANIFEST, LabError, dns, wait_until
 from tests.lab.extender import TLS_FOLDER, issue_certificates
-from tests.support.live import extender_is_called, schedpatch
+from tests.support.live import extender_is_called, schedpatch, uninstall_quickly
 
 CANARY = "schedpatch-canary"
 PATCH = "/root/mine.json"
@@ -31,11 +31,9 @@ NO_NODE_MATCHES = plugin_args(
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        node.install_schedpatch()
-        node.start_extender(8889)
-        yield node
+def node(booted):
+    """Most of these tests change nothing, so they need no uninstall."""
+    return booted
 
 
 @pytest.fixture
@@ -43,7 +41,7 @@ def restored(node):
     """For a test that changes the scheduler."""
     stock = node.read(SCHEDULER_MANIFEST)
     yield
-    schedpatch(node, "uninstall")
+    uninstall_quickly(node)
     assert node.read(SCHEDULER_MANIFEST) == stock
 
 

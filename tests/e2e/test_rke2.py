@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.lab import LabNode
 from tests.lab.errors import wait_until
 from tests.lab.standins import become_rke2
 from tests.lab.standins.rke2 import DATA_DIR
@@ -26,13 +25,10 @@ RANCHERS = json.dumps(
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        node.write(f"{DROP_INS}/50-rancher.yaml", RANCHERS)
-        become_rke2(node)
-        node.install_schedpatch()
-        node.start_extender()
-        yield node
+def node(booted):
+    booted.write(f"{DROP_INS}/50-rancher.yaml", RANCHERS)
+    become_rke2(booted)
+    return booted
 
 
 def server_pid(node):

@@ -1,16 +1,12 @@
 """Three real nodes taking turns. Each test starts from whatever patches the last one left."""
 
-import contextlib
-import threading
-from pathlib import Path
-
 import pytest
 
 from tests.lab import LabCluster, LabNode
 from tests.lab.errors import wait_until
 from tests.support import resources
 from tests.support.agents import LiveAgent
-from tests.support.live import schedpatch
+from tests.support.live import each_alone, outages, schedpatch
 
 CSI = "--extender csi"
 
@@ -56,27 +52,6 @@ def cluster_status(cluster, status=0):
     return schedpatch(cluster.first, "status", "--cluster", "--json", status=status)
 
 
-@contextlib.contextmanager
-def outages(cluster):
-    """Yields a set that gathers every combination of nodes seen without a listening scheduler at once."""
-    tables = {node.name: Path(f"/proc/{node.sandbox.init_pid()}/net/tcp") for node in cluster.nodes}
-    listening = f":{10259:04X} 00000000:0000 0A"
-    seen, done = set(), threading.Event()
-
-    def watch():
-        while not done.wait(0.1):
-            seen.add(frozenset(name for name, table in tables.items() if listening not in table.read_text()))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield seen
-    finally:
-        done.set()
-        watcher.join()
-        seen.discard(frozenset())
-
-
 def test_a_patched_follower_is_not_in_effect_and_status_says_why(cluster):
     leader = cluster.leader()
     follower = next(node for node in cluster.nodes if node is not leader)
@@ -108,7 +83,7 @@ def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster,
         ask([agent for agent in agents if agent is not leading], CSI)
         kept = {agent.node.name: agent.wait_for("change kept") for agent in agents}
 
-    assert down == {frozenset([name]) for name in names}
+    assert down == each_alone(cluster)
     assert max(kept, key=lambda name: kept[name]["timestamp"]) == leader.name
     assert all(entry["verified"] and "standby" in entry["proofs"] for entry in kept.values())
     assert set(events(cluster, "SchedulerPatched")) == names
@@ -150,5 +125,5 @@ def test_killing_the_holder_of_the_lease_does_not_wedge_a_rollout(cluster, agent
         for agent in agents:
             assert agent.wait_for("change kept")["patches"] == ["csi", "spread.zone"]
 
-    assert all(len(together) == 1 for together in down)
+    assert down == each_alone(cluster)
     assert cluster_status(cluster).json["inEffect"]

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from bench.waits import PodWaits
-from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.lab import SCHEDULER_MANIFEST, wait_until
 from tests.support.live import schedpatch
 from tests.support.samples import CONFIG
 
+KUBE_VERSION = "1.29.4"
 MANIFESTS, STANDBY = "/etc/kubernetes/manifests", "/etc/kubernetes/manifests/schedpatch-standby.yaml"
 COPY = "/etc/kubernetes/schedpatch/standby.yaml"
 GOOD = ["schedpatch", "apply", "--scoring", "most-allocated"]
@@ -41,19 +42,13 @@ print(process.wait())
 """
 
 
-@pytest.fixture(scope="module")
-def booted():
-    with LabNode("1.29.4") as node:
-        node.install_schedpatch()
-        node.stock = manifests(node)
-        yield node
-
-
 @pytest.fixture
 def node(booted):
+    """In full, since the uninstall is what clears a standby that a test has left."""
+    stock = manifests(booted)
     yield booted
     schedpatch(booted, "uninstall")
-    assert manifests(booted) == booted.stock and not booted.exists("/etc/kubernetes/schedpatch")
+    assert manifests(booted) == stock and not booted.exists("/etc/kubernetes/schedpatch")
     wait_until(lambda: len(booted.run("pgrep -x kube-scheduler").stdout.split()) == 1, "one scheduler")
     wait_until(lambda: "standby" not in booted.kubectl("get", "pods", "-A").stdout, "no mirror pod")
 
@@ -93,7 +88,8 @@ def test_a_left_standby_places_pods_after_a_reboot_when_the_real_scheduler_canno
 def test_a_left_standby_does_no_harm_to_a_kubeadm_upgrade(node):
     kill_after(node, GOOD, UP_TO_THE_RESTART)
     node.bind_pod()
-    said = node.run("kubeadm upgrade node phase control-plane --certificate-renewal=false").stdout
+    options = "--certificate-renewal=false --patches=/opt/lab/patches"
+    said = node.run(f"kubeadm upgrade node phase control-plane {options}").stdout
     assert 'Component "kube-scheduler" upgraded successfully' in said
     assert node.exists(STANDBY) and "schedpatch" not in node.read(SCHEDULER_MANIFEST)
     node.bind_pod()

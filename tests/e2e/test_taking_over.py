@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
+from tests.lab import SCHEDULER_MANIFEST, wait_until
 from tests.lab.binaries import scheduler_binary
 from tests.lab.extender import issue_certificates
 from tests.support import installers
@@ -17,12 +17,9 @@ FLAGS = " ".join(f"--{kind}kubeconfig={KUBECONFIG}" for kind in ("", "authentica
 
 
 @pytest.fixture(scope="module")
-def node():
-    with LabNode() as node:
-        node.install_schedpatch()
-        node.start_extender()
-        node.stock = node.read(SCHEDULER_MANIFEST)
-        yield node
+def node(booted):
+    booted.stock = booted.read(SCHEDULER_MANIFEST)
+    return booted
 
 
 def await_another_scheduler(node, old):

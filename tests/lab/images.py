@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from tests.lab.shell import Shell
 
 PAUSE_IMAGE = "registry.k8s.io/pause:lab"
+_GO_RUNNER = {"/go-runner": "/opt/lab/bin/kube-log-runner"}
 Files = Iterable[str] | Mapping[str, str]
 
 
@@ -31,10 +32,13 @@ def load_pause_image(node: Shell) -> None:
     load_image(node, PAUSE_IMAGE, ["/usr/bin/catatonit"], ["/usr/bin/catatonit", "-P"])
 
 
-def load_component_image(node: Shell, component: str, version: str) -> None:
-    """Laid out like the upstream image: the component, and kube-log-runner as /go-runner."""
-    files = {
-        f"/usr/local/bin/{component}": f"/opt/lab/bin/{component}",
-        "/go-runner": "/opt/lab/bin/kube-log-runner",
-    }
-    load_image(node, f"registry.k8s.io/{component}:v{version}", files, ["/go-runner"])
+def load_scheduler_image(node: Shell, version: str) -> None:
+    """Laid out like the upstream image: the scheduler, and kube-log-runner as /go-runner."""
+    files = {"/usr/local/bin/kube-scheduler": "/opt/lab/bin/kube-scheduler", **_GO_RUNNER}
+    load_image(node, f"registry.k8s.io/kube-scheduler:v{version}", files, ["/go-runner"])
+
+
+def load_backing_images(node: Shell, version: str) -> None:
+    """These lack their programs, which guest/prepare.sh has the pods mount from the node."""
+    for component in ("kube-apiserver", "kube-controller-manager"):
+        load_image(node, f"registry.k8s.io/{component}:v{version}", _GO_RUNNER, ["/go-runner"])

@@ -1,7 +1,5 @@
 """Turn booted sandboxes into kubeadm control-plane nodes."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from tests.lab import images
 from tests.lab.errors import LabError
 from tests.lab.forwarding import forward
@@ -20,19 +18,13 @@ def prepare(node: Shell, version: str, address: str, sync_frequency: str) -> Non
     node.run(["sh", "/opt/lab/prepare.sh", version, address, API_ADDRESS, sync_frequency])
     forward(node, API_SERVICE_ENDPOINT, API_ENDPOINT)
     images.load_pause_image(node)
-    images.load_component_image(node, "kube-scheduler", version)
+    images.load_scheduler_image(node, version)
 
 
 def init(node: Shell, version: str) -> None:
     """A real `kubeadm init`, on the node that holds the API server."""
-    with ThreadPoolExecutor() as pool:
-        steps = [
-            pool.submit(node.run, "systemctl start etcd"),
-            pool.submit(images.load_component_image, node, "kube-apiserver", version),
-            pool.submit(images.load_component_image, node, "kube-controller-manager", version),
-        ]
-    for step in steps:
-        step.result()
+    node.run("systemctl start etcd")
+    images.load_backing_images(node, version)
     _kubeadm_init(node, "--skip-phases=preflight,addon")
     _share_admin_kubeconfig(node)
 

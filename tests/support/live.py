@@ -1,6 +1,9 @@
-"""The installed command line, run on a lab node."""
+"""The installed command line, run on a lab node, and what the node's scheduler then does."""
 
+import contextlib
 import json
+import threading
+from pathlib import Path
 
 from tests.lab import wait_until
 from tests.support.samples import Run
@@ -12,6 +15,11 @@ def schedpatch(node, *args, status=0, timeout=300):
     run = Run(result.returncode, result.stdout, result.stderr)
     assert run.status == status or (status is None and run.status != 5), f"exit {run.status}\n{run.output}"
     return run
+
+
+def uninstall_quickly(node):
+    """For cleaning up, where nobody cares how long pods wait."""
+    schedpatch(node, "uninstall", "--no-standby", "--no-canary")
 
 
 def extender_is_called(node, port=8889):
@@ -33,3 +41,29 @@ def configz(node):
     shown = wait_until(answer, "the scheduler to know the admin's certificate", timeout=10)
     assert "componentconfig" in json.loads(shown), shown
     return shown
+
+
+@contextlib.contextmanager
+def outages(cluster):
+    """Yields a set that gathers every combination of nodes seen without a listening scheduler at once."""
+    tables = {node.name: Path(f"/proc/{node.sandbox.init_pid()}/net/tcp") for node in cluster.nodes}
+    listening = f":{10259:04X} 00000000:0000 0A"
+    seen, done = set(), threading.Event()
+
+    def watch():
+        while not done.wait(0.1):
+            seen.add(frozenset(name for name, table in tables.items() if listening not in table.read_text()))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        watcher.join()
+        seen.discard(frozenset())
+
+
+def each_alone(cluster):
+    """What `outages` gathers when every node restarts its scheduler, and no two at once."""
+    return {frozenset([node.name]) for node in cluster.nodes}

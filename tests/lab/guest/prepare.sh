@@ -4,7 +4,7 @@ set -eu
 version=$1 address=$2 api_address=$3 sync_frequency=$4
 until systemctl is-system-running 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.05; done
 
-# As on a real node, the control-plane components exist only inside their images.
+# As on a real node, no control-plane component is on the PATH.
 ln -s /opt/lab/bin/kubeadm /opt/lab/bin/kubelet /usr/local/bin
 
 # An unprivileged node may not set cgroup limits, AppArmor profiles or OOM scores.
@@ -37,11 +37,31 @@ Restart=always
 RestartSec=2
 CONF
 
+# These two only back the tests. Mounting their programs spares each node from importing 170 MB of images.
+mkdir /opt/lab/patches
+for component in kube-apiserver kube-controller-manager; do
+    cat >/opt/lab/patches/$component.yaml <<CONF
+spec:
+  containers:
+  - name: $component
+    volumeMounts:
+    - {name: programs, mountPath: /usr/local/bin, readOnly: true}
+    - {name: libraries, mountPath: /lib/x86_64-linux-gnu, readOnly: true}
+  volumes:
+  - {name: programs, hostPath: {path: /opt/lab/bin}}
+  - {name: libraries, hostPath: {path: /lib/x86_64-linux-gnu}}
+CONF
+done
+# A probe every second would be a quarter of an idle node's CPU time.
+echo 'spec: {containers: [{name: kube-apiserver, readinessProbe: {periodSeconds: 30}}]}' \
+    >/opt/lab/patches/kube-apiserver-probe.yaml
+
 # The API server leaves loopback free, for the stand-ins to offer it there as their distros do.
 cat >/opt/lab/kubeadm.yaml <<CONF
 apiVersion: kubeadm.k8s.io/v1beta3
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: $api_address}
+patches: {directory: /opt/lab/patches}
 nodeRegistration:
   criSocket: unix:///run/containerd/containerd.sock
   kubeletExtraArgs: {node-ip: $address, enforce-node-allocatable: ""}
