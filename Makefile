@@ -2,16 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test faults lint e2e bench fuzz deb clean
+.PHONY: demo quick test faults lint schedulers e2e bench fuzz deb clean
 
 demo: $(VENV)/.installed ## Plan, apply, status and uninstall on a sample node
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
+quick: lint test ## What a change usually needs
+
 test: $(VENV)/.developing ## The tests that need no root
-	$(BIN)/pytest -q -n auto tests/unit
+	$(BIN)/pytest -q -n auto --dist worksteal tests/unit
 
 faults: $(VENV)/.developing ## Kill schedpatch, and fail its writes, at every step
-	SCHEDPATCH_EVERY_STEP=1 $(BIN)/pytest -q -n auto tests/unit/faults
+	SCHEDPATCH_EVERY_STEP=1 $(BIN)/pytest -q -n auto --dist worksteal tests/unit/faults
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check
@@ -19,10 +21,12 @@ lint: $(VENV)/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Lab nodes mostly wait, so more of them run at once than there are cores.
-e2e: $(VENV)/.developing ## Real schedulers and real nodes; needs root and micromamba
-	$(BIN)/pytest -q -n 2 tests/schedulers
-	$(BIN)/pytest -q -n 3 --dist loadfile --durations 10 tests/e2e
+schedulers: $(VENV)/.developing ## Real schedulers against a stub API server; needs micromamba
+	$(BIN)/pytest -q -n auto tests/schedulers
+
+# Lab nodes mostly wait, so more of them run at once than there are cores. tests/e2e/conftest.py sets the order.
+e2e: $(VENV)/.developing ## Real nodes; needs root and micromamba
+	$(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder --durations 10 tests/e2e
 
 bench: $(VENV)/.developing
 	$(BIN)/python -m bench
