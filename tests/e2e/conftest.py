@@ -10,17 +10,18 @@ from tests.support.live import uninstall_quickly
 # The files of a group run in turn on one worker and share `booted`, so only the last may change it for good.
 # The longest groups start first, so that all workers end together. An unlisted file is a group of its own.
 GROUPS = [
-    ["test_resources"],
     ["test_standby"],
     ["test_proof"],
-    ["test_kubeadm", "test_rke2"],
-    ["test_k3s"],
     ["test_live_faults"],
     ["test_formats", "test_taking_over"],
+    ["test_resources"],
+    ["test_kubeadm", "test_rke2"],
+    ["test_k3s"],
+    ["test_deb"],
     ["test_helm"],
     ["test_rollout"],
     ["test_agent", "test_kops"],
-    ["test_deb"],
+    ["test_install"],
     ["test_simulate"],
     ["test_k3s_servers"],
 ]
