@@ -61,7 +61,7 @@ def created(api: Api, profile: str, spread: Sequence[dict[str, Any]], *, has_lea
     spec = _POD_SPEC | {"schedulerName": profile, "topologySpreadConstraints": constraints}
     if has_lease:
         remove_leftover(api)
-    elif api.get("Job", NAME):
+    elif api.get("Pod", NAME):
         raise ApiError("another node's canary is in the way")
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(_temporary(api, "Job", _manifest(_JOB_SPEC)))

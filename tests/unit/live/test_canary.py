@@ -270,10 +270,10 @@ def test_one_that_has_taken_its_place_is_not_deleted(node):
 
 def test_a_node_that_may_not_ask_for_the_lease_still_sends_one_unless_the_name_is_taken(node):
     node.events.before(f"api GET leases/{ROLLOUT}", lambda: node.api.forbidden.add("leases"), times=99)
-    node.events.before("api GET jobs", node.api.forbidden.clear, times=99)
+    node.events.before(f"api GET pods/{CANARY}", node.api.forbidden.clear, times=99)
     node.schedulers(PACKS, turns_down="no")
     assert errors(raised(RolledBack, node.apply, PACK)) == ["change-failed"]
 
-    theirs = node.api.put("jobs", CANARY, {"uid": "theirs"})
+    theirs = node.api.put("pods", CANARY, {"uid": "theirs"}, spec={"containers": []})
     assert excuse(node.apply(SPREAD)) == "another node's canary is in the way"
-    assert node.api.objects["jobs"][CANARY] is theirs
+    assert node.api.objects["pods"][CANARY] is theirs
