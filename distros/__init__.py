@@ -3,7 +3,7 @@
 from distros import k3s, kops, kubeadm, openshift, others, plain_unit, rke2
 
 ALL = (
-    kubeadm.DISTRO,
+    kubeadm.DISTRO,  # The first is `render`'s default.
     kops.DISTRO,
     k3s.DISTRO,
     rke2.DISTRO,

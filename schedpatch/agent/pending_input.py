@@ -25,7 +25,7 @@ class PendingInput:
         has_held = not all(map(is_resource, state.held))
         return is_recorded and not (has_held and self._is_newly_installed(wiring))
 
-    def held(self) -> list[str]:
+    def patches_not_applied(self) -> list[str]:
         """Return the names of the input's patches that the node lacks, or has in another form."""
         recorded = {digest_of([each]) for each in self.session.store.state().patches}
         return [each.name for each in self.patches if digest_of([each]) not in recorded]

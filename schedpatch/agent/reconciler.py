@@ -76,10 +76,10 @@ class Reconciler:
         """Finish any interrupted change first, so that nothing else reads half-changed files."""
         session = self._session
         if session.store.in_fallback_dir():
-            with lock.held(session.host):
+            with lock.hold(session.host):
                 session.store.move_from_fallback_dir()
         if session.store.pending():
-            with lock.held(session.host):
+            with lock.hold(session.host):
                 self._backoff.record_recovery()
                 self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
@@ -187,7 +187,7 @@ class Reconciler:
             self._monitor.problem = str(self._problems[0])
         elif self._changed:  # The next pass, which follows at once, finds out whether that was all.
             self._monitor.problem = "checking a change"
-        elif held := self._pending.held() if self._pending else []:
+        elif held := self._pending.patches_not_applied() if self._pending else []:
             self._monitor.problem = f"removed or replaced by hand: {', '.join(held)}"
             self._log.findings([Finding("warning", "held", self._monitor.problem)])
         elif self._monitor.problem:

@@ -68,7 +68,7 @@ class WatchedFiles:
 
     def check_extenders(self) -> dict[str, Finding | None]:
         """Return the fault of each of the scheduler's extenders, by URL."""
-        if not ((wiring := self.wiring) and self.session.supervises):
+        if not ((wiring := self.wiring) and self.session.has_live_scheduler):
             return {}
         try:
             connect = partial(self.session.api, wiring.node)

@@ -18,6 +18,7 @@ MAX_NODES = 30
 """More than these are drawn as a histogram."""
 MAX_ROWS = 10
 PIPED_WIDTH, MAX_WIDTH, MIN_WIDTH = 100, 132, 60
+BARS_TEXT_WIDTH, HISTOGRAM_TEXT_WIDTH, SHORT_BAR = 39, 42, 5
 BANDS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
 CPU, MEMORY = "cyan", "magenta"
 
@@ -98,8 +99,9 @@ def _empty_table(first: str, first_width: int, counted: str) -> Table:
 
 def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
     short = _short_names(before)
-    name_width = max(4, min(max(map(len, short.values())), canvas.width - 59))
-    cells = max(3, (canvas.width - name_width - 39) // 4)
+    room = canvas.width - BARS_TEXT_WIDTH  # For the names and four bars.
+    name_width = max(4, min(max(map(len, short.values())), room - 4 * SHORT_BAR))
+    cells = max(3, (room - name_width) // 4)
     table = _empty_table("Node", name_width, "Pods")
     for name in before.nodes:
         row: list[RenderableType] = [_text(short[name])]
@@ -117,7 +119,7 @@ def _histogram(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
 
     sides = (before.nodes.values(), after.nodes.values())
     counts = [Counter(band(load, resource) for load in loads) for loads in sides for resource in (0, 1)]
-    tallest, cells = max(max(each.values()) for each in counts), (canvas.width - 42) // 4
+    tallest, cells = max(max(each.values()) for each in counts), (canvas.width - HISTOGRAM_TEXT_WIDTH) // 4
     table = _empty_table("How full", 8, "")
     for name in ("empty", *BANDS):
         colours = zip(counts, (CPU, MEMORY) * 2, strict=True)

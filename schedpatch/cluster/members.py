@@ -40,7 +40,7 @@ class Report:
 
     @classmethod
     def decode(cls, text: str) -> "Report | None":
-        """Parse a report. Of a newer version's, keep the fields that can be read: it may halt a rollout."""
+        """Parse a report. If a newer version wrote it, keep the known fields, which may halt a rollout."""
         if not text:
             return None
         with contextlib.suppress(ValueError):

@@ -17,6 +17,7 @@ FOLLOWER_WAIT_SECONDS = 180
 """How long the leader waits for followers that make no progress. A ConfigMap refresh takes less."""
 HALTS: tuple[Code, ...] = ("rollout-halted", "peer-down", "peer-unproven")
 BLOCKERS: tuple[Code, ...] = (*HALTS, "standbys-first", "rollout-busy")
+"""In the released code `standbys-first`, the standbys are the followers."""
 
 Progress = Literal["behind", "blocked", "done", "down", "unproven", "unknown", "failed"]
 """`blocked` is behind because a check fails there. `unknown` is a report that this version cannot read."""
@@ -100,11 +101,12 @@ def peer_from_report(member: Member, wanted: str, *, restarts_api_server: bool) 
     report = member.report
     # A node that died in mid-change never reports again, so its pod's readiness decides.
     is_changing = report and report.condition in ("changing", "stranded")
-    is_down = is_changing and member.ready and not member.pod_ready
+    scheduler_is_down = is_changing and member.ready and not member.pod_ready
+    is_down = not member.ready if restarts_api_server else scheduler_is_down  # For etcd's quorum.
     progress: Progress = "done" if member.agent_input == wanted else "behind"
     if report and wanted and report.failed_input == wanted:
         progress = "failed"
-    elif not member.ready if restarts_api_server else is_down:  # A second server down can cost etcd's quorum.
+    elif is_down:
         progress = "down"
     elif report and report.condition == "unknown":
         progress = "unknown"

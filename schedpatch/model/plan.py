@@ -95,7 +95,7 @@ class State:
     held: tuple[str, ...] = ()
     """The agent's patches that were removed or replaced by hand."""
     base: BaseFiles | None = None
-    """None in the state of the first release."""
+    """Where the base was read from. None if 0.1.0 wrote this state."""
     adoption: Adoption | None = None
 
     @property

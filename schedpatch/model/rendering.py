@@ -21,7 +21,7 @@ class Target:
     """The scheduler's flags, without dashes, except those that schedpatch set."""
     image: str | None = None
     api: str | None = None
-    """The apiVersion to keep, because the same patches are in force in it."""
+    """The apiVersion in use, which is kept while the patches are unchanged."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """The cluster IP to write for each host that is a Service."""
     base: Base = NO_BASE

@@ -19,16 +19,16 @@ from schedpatch.operations.patch_input import PatchInput, with_settings
 
 STDIN = "-"
 File = str | os.PathLike[str]
-Many = str | Iterable[str] | None
+OneOrMore = str | Iterable[str] | None
 Files = File | Iterable[File] | None
-Parse = Callable[[str, PatchInput, OwnPresets], None]
+AddValue = Callable[[str, PatchInput, OwnPresets], None]
 """Adds one value of an option to the input, or raises `Refused`."""
 
 
 class Option(NamedTuple):
     metavar: str
     help: str
-    parse: Parse
+    parse: AddValue
 
 
 class OptionValue(NamedTuple):
@@ -38,19 +38,19 @@ class OptionValue(NamedTuple):
     """The file and line, if it was read from one."""
 
 
-def _adding(make: Callable[[str], Patch]) -> Parse:
-    return lambda value, given, own: given.patches.append(make(value))
+def _patch_of(make: Callable[[str], Patch]) -> AddValue:
+    return lambda value, given, own_presets: given.patches.append(make(value))
 
 
-def _parse_extender(value: str, given: PatchInput, own: OwnPresets) -> None:
-    if broken := own.broken.get(value.partition("=")[0].strip().lower()):
+def _parse_extender(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
+    if broken := own_presets.broken.get(value.partition("=")[0].strip().lower()):
         raise broken
-    patch, findings = patches.from_extender(value, own.usable.values())
+    patch, findings = patches.from_extender(value, own_presets.usable.values())
     given.patches.append(patch)
-    given.findings += own.warnings + findings
+    given.findings += own_presets.warnings + findings
 
 
-def _add_file(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _add_file(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     name, equals, path = value.partition("=")
     if not equals or "/" in name or os.path.lexists(value):
         name, path = "stdin" if value == STDIN else _patch_name_for(value), value
@@ -58,19 +58,19 @@ def _add_file(value: str, given: PatchInput, own: OwnPresets) -> None:
     given.patches.append(patches.from_file(name, read_source(path)))
 
 
-def _parse_scoring(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_scoring(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     given.patches.append(patch := patches.from_scoring(value))
     given.findings += patches.scoring_notes(patch)
 
 
-def _parse_binary(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_binary(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     if not any(each.image and not each.binary for each in given.patches):
         remedy = "Give it once, together with --image."
         raise refusal("bad-option", "names the scheduler in another image", where="--binary", remedy=remedy)
     given.patches = [patches.with_binary(each, value) if each.image else each for each in given.patches]
 
 
-def _parse_set(value: str, given: PatchInput, own: OwnPresets) -> None:
+def _parse_set(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     given.settings.append(extender_settings.parse_setting(value))
 
 
@@ -79,24 +79,24 @@ def _parse_set(value: str, given: PatchInput, own: OwnPresets) -> None:
 class Patches:
     """Each field takes what the command line's option of that name takes: one value, or several."""
 
-    # They are read in this order, so one that changes another's patch comes after it.
-    extender: Annotated[Many, Option(
+    # Options are parsed in field order, so `binary` must follow `image`.
+    extender: Annotated[OneOrMore, Option(
         "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
         "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _add_file)] = ()
-    scoring: Annotated[Many, Option(
+    scoring: Annotated[OneOrMore, Option(
         "STRATEGY", "pack, most-allocated or least-allocated.", _parse_scoring)] = ()
-    spread: Annotated[Many, Option(
-        "KEY[:MAXSKEW]", "Spread pods over this topology key by default.", _adding(patches.from_spread))] = ()
-    image: Annotated[Many, Option(
-        "REF", "Run another scheduler build.", _adding(patches.from_image))] = ()
-    scheduler_arg: Annotated[Many, Option(
-        "FLAG=VALUE", "Give the scheduler an extra flag.", _adding(patches.from_scheduler_arg))] = ()
-    binary: Annotated[Many, Option(
+    spread: Annotated[OneOrMore, Option(
+        "KEY[:MAXSKEW]", "Spread pods over this node label by default.", _patch_of(patches.from_spread))] = ()
+    image: Annotated[OneOrMore, Option(
+        "REF", "Run another scheduler build.", _patch_of(patches.from_image))] = ()
+    scheduler_arg: Annotated[OneOrMore, Option(
+        "FLAG=VALUE", "Give the scheduler an extra flag.", _patch_of(patches.from_scheduler_arg))] = ()
+    binary: Annotated[OneOrMore, Option(
         "PATH", "Where that image keeps its scheduler.", _parse_binary)] = ()
     mount: Annotated[Files, Option(
-        "PATH[:IN_POD]", "Let the scheduler read a node's file or folder.", _adding(patches.from_mount))] = ()
-    set: Annotated[Many, Option(
+        "PATH[:IN_POD]", "Let the scheduler read this path on the node.", _patch_of(patches.from_mount))] = ()
+    set: Annotated[OneOrMore, Option(
         "NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.", _parse_set)] = ()
     config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
     """Configs given as text or data instead of in files, by patch name."""
@@ -134,20 +134,25 @@ def as_arguments(options: Patches) -> list[str]:
     return [*words, "--patch-dir", os.fspath(options.patch_dir)] if options.patch_dir else words
 
 
-def parse(values: Iterable[OptionValue], own: OwnPresets, configs: Iterable[Patch] = ()) -> PatchInput:
+def parse(
+    values: Iterable[OptionValue], own_presets: OwnPresets, configs: Iterable[Patch] = ()
+) -> PatchInput:
     """Turn the values into patches. Every mistake is reported, not just the first."""
     given = PatchInput(list(configs))
     errors: list[Finding] = []
     for option, value, position in sorted(values, key=lambda each: list(OPTIONS).index(each.option)):
         try:
-            OPTIONS[option].parse(value, given, own)
+            OPTIONS[option].parse(value, given, own_presets)
         except Refused as refused:
             for error in refused.findings:
                 errors.append(replace(error, where=": ".join(filter(None, (position, error.where)))))
     given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
     for name, count in Counter(patch.name for patch in given.patches).items():
         if count > 1:
-            message, remedy = f"{count} different patches are called {name}", "Give one, or rename a file."
+            message, remedy = (
+                f"{count} different patches are called {name}",
+                "Give only one of them, or if they are files, rename one.",
+            )
             errors.append(Finding("error", "name-taken", message, remedy=remedy))
     if errors:
         raise Refused(*errors)

@@ -30,7 +30,7 @@ def run_prestart(session: Session) -> list[Finding]:
     """Update the files and have systemd reload them, without restarting anything or using the API server."""
     session = replace(session, starting=True, lenient=True)
     try:
-        with lock.held(session.host, timeout=0 if session.store.pending() else LOCK_WAIT_SECONDS):
+        with lock.hold(session.host, timeout=0 if session.store.pending() else LOCK_WAIT_SECONDS):
             pending = session.store.pending()
             if pending and pending.uninstalls:
                 return [undo.unfinished(session, pending)]

@@ -35,7 +35,7 @@ def withdraw_failures(session: Session, request: Request) -> None:
     store = session.store
     if not any(failed.command == request.command for failed in failed_inputs(store)):
         return
-    with lock.held(session.host):
+    with lock.hold(session.host):
         if store.pending():
             return
         revision = store.new(request.command, request.input, store.state())
@@ -74,7 +74,7 @@ def unverified_reason(session: Session, store: Store) -> tuple[str, str]:
     A proof that can never be had later, such as a canary on a node that does not lead, is no reason.
     """
     last = next((each for each in store.kept() if each.restart), None)
-    if not (last and last.input and last.state.installed and session.supervises) or last.verified:
+    if not (last and last.input and last.state.installed and session.has_live_scheduler) or last.verified:
         return "", ""
     try:
         reason = health.why_not_working(session.detect(store.state()))

@@ -34,7 +34,6 @@ class _ChangeFields:
     changed: bool
     verified: bool
     proofs: list[str]
-    """The proofs that succeeded: rehearsal, standby, health, access, configz, canary and stability."""
     installed: bool
     """Whether the scheduler runs schedpatch's config afterwards. With no patches, that is the base."""
     adopted: bool
@@ -170,7 +169,7 @@ def _change_fields(change: Change, *, with_persistence: bool) -> dict[str, Any]:
         "distro": change.node.distro,
         "kube_version": change.node.version_text,
         "patches": [patch.name for patch in goal.patches],
-        "restarts": change.wiring.supervisor.restarts if change.plan.restart else None,
+        "restarts": change.wiring.supervisor.restart_subject if change.plan.restart else None,
         "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
         "proofs": change.proofs,
         "installed": goal.installed,

@@ -44,13 +44,13 @@ class Session:
     began: float = field(default_factory=time.time)
 
     @property
-    def supervises(self) -> bool:
+    def has_live_scheduler(self) -> bool:
         """Whether there is a scheduler to ask and restart. A server that is about to start has none yet."""
         return self.host.live and not self.starting
 
     @property
     def has_cluster(self) -> bool:
-        return self.supervises and self.uses_cluster
+        return self.has_live_scheduler and self.uses_cluster
 
     @property
     def store(self) -> Store:
@@ -69,7 +69,7 @@ class Session:
 
     def api(self, node: Node) -> closing[Api]:
         """Connect to the API server as the node's admin. Raises `ApiError` if that is not possible."""
-        if not self.supervises:
+        if not self.has_live_scheduler:
             raise ApiError("an offline run does not ask the API server")
         if not self.uses_cluster:
             raise ApiError("--no-cluster was given")

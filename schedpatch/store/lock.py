@@ -18,7 +18,7 @@ BUSY = Finding(
 
 
 @contextlib.contextmanager
-def held(host: Host, *, timeout: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
+def hold(host: Host, *, timeout: float = 2, may_use_fallback: bool = False) -> Iterator[None]:
     """Hold the node's lock, waiting up to `timeout` seconds because the agent takes it briefly to check."""
     folder = host.path(FOLDER)
     created = _missing_folders(folder)

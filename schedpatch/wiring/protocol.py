@@ -111,7 +111,7 @@ class Supervisor(Observer, Restarter, StandbySource, Protocol):
 
     supervision: Supervision
     traits: RestartTraits
-    restarts: str
+    restart_subject: str
     """What a restart takes down, as a phrase for messages."""
 
 
@@ -186,12 +186,13 @@ class Detection:
     distro: str
     evidence: tuple[str, ...]
     running: bool
+    """Whether its kubelet or server is running, which breaks a tie between distros."""
     wire: Callable[[Hints], Wiring] | Finding
     """A function that opens the node's wiring, or the reason why the node cannot be patched."""
     weak_evidence: bool = False
     """Any node might have these signs, so they count only if no other distro is detected."""
     secondary: bool = False
-    """If another distro is detected too, this is only a second scheduler."""
+    """Any other detected distro is preferred, since this may be an extra scheduler beside it."""
 
 
 def not_control_plane(what: str) -> Finding:
@@ -239,6 +240,7 @@ def require_no_pod(needs: LaunchRequirements, program: str) -> None:
 @dataclass(frozen=True)
 class Distro:
     names: tuple[str, ...]
+    """The values of --distro that select it."""
     detect: Callable[[Host], Detection | None]
     target: Callable[[KubeVersion], Target] | None = None
     """Returns a stock node of this distro, for rendering without a real node."""

@@ -251,7 +251,7 @@ def test_history_lists_the_revisions_oldest_first(on):
 
 
 def test_another_run_is_a_reason_to_try_later(node, on):
-    with lock.held(Host(node.root, live=False)), pytest.raises(schedpatch.NotYet) as raised:
+    with lock.hold(Host(node.root, live=False)), pytest.raises(schedpatch.NotYet) as raised:
         schedpatch.apply(CSI, **on)
     assert codes(raised.value) == ["locked"]
 

@@ -29,7 +29,7 @@ class Context:
     flags: Mapping[str, str]
     image: str | None
     node_minor: int | None = None
-    """The node's real minor version, if `dialect` has another in order to read a format that it lacks."""
+    """The node's real minor version, when `dialect` uses another to parse an apiVersion that it lacks."""
 
     @property
     def minor(self) -> int:

@@ -45,13 +45,13 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
         if run.session.stop.is_set():
             raise refusal("interrupted", "interrupted before anything was changed")
         restarts = bool(checked.health and checked.plan.restart and not supervisor.why_cannot_restart())
-        sender = _canary_before(run, checked, lease) if restarts else None
+        canaries = _canary_before(run, checked, lease) if restarts else None
         journal = Journal.begin(run, checked)
         timer = undo_timer(run, journal, supervisor) if restarts else contextlib.nullcontext()
         with timer, _undo_on_failure(run, checked, journal):
             failure = ""
-            if sender:
-                failure = _restart(run, checked, journal, lease, sender)
+            if restarts and canaries:
+                failure = _restart(run, checked, journal, lease, canaries)
             else:
                 _write_only(run, checked, journal)
             _remove_unused_files(run, checked)
@@ -92,7 +92,7 @@ def _restart(run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, sen
         """Renew the rollout Lease, or abort before the restart."""
         if not (session.force or Deadline(RENEW_SECONDS).until(lease.renew)):
             raise Interrupted("the rollout Lease could not be renewed, so another node may be restarting")
-        session.progress(f"Restarting {supervisor.restarts}")
+        session.progress(f"Restarting {supervisor.restart_subject}")
 
     def prove(started: Restart, settle_seconds: float) -> Sequence[Result]:
         wiring = session.detect(plan.goal)
@@ -139,7 +139,8 @@ def _remove_unused_files(run: Run, checked: CheckedPlan) -> None:
     edits = checked.plan.edits
     folders = (*checked.state.created_dirs, *checked.plan.goal.created_dirs, checked.node.config_dir)
     referrer: cleanup.Referrer = partial(cleanup.find_referrer, run.session, checked.node)
-    if run.session.supervises and (server := checked.wiring.starting_server()):
+    if run.session.has_live_scheduler and (server := checked.wiring.starting_server()):
+        # A starting server may still read any of these files.
         referrer = {edit.path: f"the starting {server}" for edit in edits}.get
     run.add(*cleanup.remove_unused(run.session.host, edits, folders, referrer))
 

@@ -39,7 +39,7 @@ def _remove_leftover_standby(session: Session, wiring: Wiring) -> list[Finding]:
         return []
     writer = Writer(host, Deadline(0), wiring.node.user)
     with Handover(session, writer, supervisor, wiring.node.admin_kubeconfigs) as handover:
-        if session.supervises and handover.find_leftover() and health.of(wiring).problem:
+        if session.has_live_scheduler and handover.find_leftover() and health.of(wiring).problem:
             return [each.as_warning() for each in left_behind(host, supervisor.supervision)]
         try:
             handover.discard()

@@ -69,7 +69,7 @@ def check_base_flags(session: Session, wiring: Wiring, needs: LaunchRequirements
     ours = flags.gates_in(needs.flags.get(flags.GATES) or "")
     theirs = flags.gates_in(node.base_flags.get(flags.GATES, "")).items()
     kept[flags.GATES] = ",".join(f"{gate}={on}" for gate, on in theirs if ours.get(gate, on) == on)
-    may_ask = session.supervises and not session.version
+    may_ask = session.has_live_scheduler and not session.version
     return faults.in_flags(wiring, kept, _image(node, needs), may_ask=may_ask)
 
 

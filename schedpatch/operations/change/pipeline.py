@@ -32,7 +32,7 @@ def execute(
 ) -> Change:
     """Make the change. `on_findings` is told what the checks found, before anything is written."""
     run = _start(session, request, dry_run=False)
-    with lock.held(session.host, may_use_fallback=request.rules.is_undo):
+    with lock.hold(session.host, may_use_fallback=request.rules.tolerates_broken_node):
         try:
             run.store.move_from_fallback_dir()
             run.add(*recover(run.session, run.store, request.rules.queueing))
@@ -57,5 +57,7 @@ def recover(session: Session, store: Store, queueing: Queueing) -> list[Finding]
 
 def _start(session: Session, request: Request, *, dry_run: bool) -> Run:
     rules = request.rules
-    store = Store(session.host, skip_damaged=rules.skips_damaged_state, may_use_fallback=rules.is_undo)
-    return Run(replace(session, lenient=rules.is_undo), request, store, dry_run)
+    store = Store(
+        session.host, skip_damaged=rules.skips_damaged_state, may_use_fallback=rules.tolerates_broken_node
+    )
+    return Run(replace(session, lenient=rules.tolerates_broken_node), request, store, dry_run)

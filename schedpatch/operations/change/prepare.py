@@ -22,7 +22,7 @@ def prepare(run: Run) -> CheckedPlan:
     run.add(*run.request.notes)
     state = run.store.state()
     wiring = _detect(run, state)
-    current = health.of(wiring) if run.session.supervises else None
+    current = health.of(wiring) if run.session.has_live_scheduler else None
     plan, needed = _plan_edits(run, wiring, state)
     if current and not plan.restart:
         if current.problem and run.request.rules.needs_health and not run.dry_run:
@@ -38,7 +38,7 @@ def _detect(run: Run, state: State) -> Wiring:
     """Detect the node, once any server that is starting has rewritten the scheduler's manifest."""
     session, queueing = run.session, run.request.rules.queueing
     wiring = session.detect(state)
-    if not (session.supervises and not run.dry_run and (server := wiring.starting_server())):
+    if not (session.has_live_scheduler and not run.dry_run and (server := wiring.starting_server())):
         return wiring
     session.progress(f"Waiting for {server} to start")
     with contextlib.suppress(Interrupted):
@@ -90,11 +90,9 @@ def _scheduler_is_out_of_date(
         return False
     loaded = health.compare_config(wiring, current.instance, plan.rendering)
     # 0.1.0 ignored changed TLS files, and upgrading its agent must not restart the scheduler for them.
-    since = 0 if run.request.rules.always_proves or state.base is not None else run.session.began
-    if differences := [
-        *loaded.differences,
-        *map(str, extender_health.stale_tls(wiring, current.instance, since)),
-    ]:
+    is_upgraded_agent = state.base is None and not run.request.rules.always_proves
+    stale = extender_health.stale_tls(wiring, current.instance, run.session.began if is_upgraded_agent else 0)
+    if differences := [*loaded.differences, *map(str, stale)]:
         run.add(Finding("note", "not-loaded", f"the running scheduler is behind its files: {differences[0]}"))
         return True
     run.add(Proven("health"), Gap(loaded.gap) if loaded.gap else Proven("configz"))

@@ -49,7 +49,7 @@ class Replay:
                 configs = [each for one in wanted if one.is_config for each in self._remaining_edits(one)]
                 self.journal.run(steps.writes(configs))
                 raise
-        if self._session.supervises:
+        if self._session.has_live_scheduler:
             problem = self._write_and_restart(edits)
         else:
             self.journal.run(steps.without_restart(self._host.system, edits))

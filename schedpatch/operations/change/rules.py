@@ -26,11 +26,11 @@ class ChangeRules:
     replaces_lost_base: bool = False
     """Whether patches may take the place of a missing base that has brought the scheduler down."""
     always_proves: bool = False
-    """Whether to show that pods get scheduled even with nothing to restart. The agent runs too often."""
+    """Whether to prove scheduling even with nothing to restart. The agent would do so on every pass."""
     needs_health: bool = False
     """Whether finding nothing to do is an error while the scheduler is unhealthy."""
     always_restarts: bool = False
-    is_undo: bool = False
+    tolerates_broken_node: bool = False
     """Whether to tolerate an unwritable state folder, bad kubelet settings and an odd manifest layout."""
     skips_damaged_state: bool = False
 
@@ -47,7 +47,7 @@ _BROKEN_WIRING = frozenset[Code]({"volume-missing", "volume-type", "dead-gate", 
 UNDO = ChangeRules(
     Queueing(wait_seconds=LEASE_SECONDS + 5, overrides_blockers=True),  # Outlasts a dead holder's Lease.
     stopped_by=_CANNOT_START | _BROKEN_WIRING,
-    is_undo=True,
+    tolerates_broken_node=True,
 )
 UNINSTALL = replace(UNDO, stopped_by=_CANNOT_START, skips_damaged_state=True)
 """A full uninstall is the last resort, so faults in the node's own wiring are only warnings."""

@@ -90,7 +90,7 @@ def _is_service(session: Session, node: Node, host: str) -> bool | None:
         if api.service_address(*service) is not None:
             return True
     with contextlib.suppress(OSError, UnicodeError):
-        if session.supervises and socket.getaddrinfo(host, None):
+        if session.has_live_scheduler and socket.getaddrinfo(host, None):
             return False
     return None
 

@@ -29,7 +29,7 @@ _HARMLESS_PROGRAMS = (
 
 
 def find(session: Session, wiring: Wiring) -> Iterator[Finding]:
-    if session.supervises:
+    if session.has_live_scheduler:
         yield from _pods(session, wiring) or _processes(wiring)
 
 

@@ -81,13 +81,13 @@ def of_node(session: Session) -> Status:
     if not lock.is_held(session.host):
         status.add(*handover.left_behind(session.host, status.wiring.supervisor.supervision))
     rendering = _check_files(session, status)
-    if session.supervises:
+    if session.has_live_scheduler:
         _check_process(session, status, rendering)
     return status
 
 
 def of_cluster(session: Session) -> Status:
-    if not session.supervises:
+    if not session.has_live_scheduler:
         message = "--cluster asks the API server, which --offline rules out"
         raise refusal("offline", message, remedy="Drop one of them.", retry="no --cluster")
     status = of_node(session)

@@ -30,6 +30,9 @@ class RestartMonitor:
             return instance
         raise ChangeFailed(f"no new scheduler process started within {self.deadline.timeout:g} s")
 
+    def watch_for_crash(self) -> None:
+        self.until(lambda: False)
+
     def until(self, condition: Callable[[], T | None], seconds: float | None = None) -> T | None:
         """Wait until the restart's deadline, or for `seconds`, however little of the deadline is left."""
 

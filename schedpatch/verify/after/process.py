@@ -27,9 +27,9 @@ def stays_up(monitor: RestartMonitor) -> list[Result]:
     monitor.progress(f"Watching that it stays up for {monitor.settle_seconds:g} s")
     # Watch for the whole settling period, however little is left of the timeout.
     monitor.deadline = Deadline(monitor.settle_seconds, monitor.deadline.stop, started=monitor.healthy_at)
-    monitor.until(lambda: False)
+    monitor.watch_for_crash()
     if problem := _problem(monitor):
-        monitor.until(lambda: False)  # If it has just crashed, its own error says more.
+        monitor.watch_for_crash()  # If it has just crashed, its own error says more.
         raise ChangeFailed(f"the new scheduler did not stay healthy: {problem}")
     return [Proven("stability")]
 

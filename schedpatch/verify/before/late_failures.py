@@ -16,7 +16,7 @@ MIN_RENEW_SECONDS = 2
 MAX_TIMEOUT_SECONDS = 120
 
 
-def are_safe(proposal: Proposal) -> list[Finding]:
+def settings_are_safe(proposal: Proposal) -> list[Finding]:
     """Refuse settings that would stall or end the scheduler. Only warn of those already in force."""
     wiring = proposal.wiring
     known = {*_too_low_limits(in_force.config(wiring)), *_too_long_timeouts(in_force.extenders(wiring))}

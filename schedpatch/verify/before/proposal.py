@@ -33,6 +33,8 @@ class Proposal:
     progress: Callable[[str], None]
     stop: threading.Event
 
+    # The conditions under which a check runs. An offline run restarts nothing.
+
     def restarts(self) -> bool:
         return self.plan.restart and self.health is not None
 
@@ -40,7 +42,7 @@ class Proposal:
         return self.restarts() and self.plan.rendering is not None
 
     def restarts_unless_uninstalling(self) -> bool:
-        """Return whether this is any restart but an uninstall's, which checks must not block."""
+        """Return whether it restarts onto a new config, or with no edits at all, as `restart` does."""
         return self.restarts_with_config() or (self.restarts() and not self.plan.edits)
 
     def writes_config(self) -> bool:
@@ -54,7 +56,7 @@ class Proposal:
 
     @property
     def rendering(self) -> Rendering:
-        assert self.plan.rendering, "only a check that runs when the plan reconfigures may ask"
+        assert self.plan.rendering, "the check needs when=Proposal.writes_config"
         return self.plan.rendering
 
     @property

@@ -28,7 +28,7 @@ class ServiceSupervisor(Supervisor):
         self.traits = RestartTraits(
             180, 5, log_command, restarts_api_server=True, restart_command=restart_command
         )
-        self.restarts = f"{self._name}, and with it this node's API server, datastore and kubelet"
+        self.restart_subject = f"{self._name}, and with it this node's API server, datastore and kubelet"
         self._log_start = 0
 
     @abc.abstractmethod
@@ -182,7 +182,7 @@ class SchedulerUnit(Systemd):
     def __init__(self, host: Host, supervision: Supervision) -> None:
         super().__init__(host, supervision)
         self.traits = replace(self.traits, timeout=60, settle_seconds=3, restarts_api_server=False)
-        self.restarts = f"{self._name}.service"
+        self.restart_subject = f"{self._name}.service"
 
     def instance(self) -> Instance | None:
         """Return the main process once it is the scheduler. systemd reports its pid before the exec."""

@@ -28,7 +28,7 @@ DELAYS_SAME_NAME_SINCE = KubeVersion(22)
 
 
 class PodSupervisor:
-    restarts = "the scheduler pod"
+    restart_subject = "the scheduler pod"
 
     def __init__(self, host: Host, supervision: Supervision, pod: Pod) -> None:
         self.host, self.supervision, self.pod = host, supervision, pod

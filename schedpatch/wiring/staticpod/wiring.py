@@ -35,7 +35,7 @@ OTHER_COMPONENTS = ("kube-controller-manager", "kube-apiserver")
 
 @dataclass(frozen=True)
 class PodLayout:
-    """Where a distro keeps the scheduler's static pod and the files around it."""
+    """Where a distro keeps the scheduler's static pod and related files. `Node` explains most fields."""
 
     distro: str
     evidence: tuple[str, ...]
@@ -47,6 +47,7 @@ class PodLayout:
     settings_files: tuple[str, ...] = ()
     settings_configmap: str | None = None
     tool_folders: tuple[str, ...] = ()
+    """More folders in which to look for crictl and ctr."""
 
 
 class StaticPod(Wiring):

@@ -271,7 +271,7 @@ def test_a_change_whose_command_died_is_undone(node, patched):
 
 def test_it_keeps_out_while_a_command_holds_the_lock(node, stock, patched):
     node.write(MANIFEST, stock)
-    with lock.held(patched.session.host):
+    with lock.hold(patched.session.host):
         assert patched.reconcile()
     assert node.read(MANIFEST) == stock
     assert "locked" in patched.codes

@@ -79,7 +79,7 @@ def test_it_stands_back_while_a_change_holds_the_lock(node, monkeypatch):
     monkeypatch.setattr("schedpatch.operations.prestart.LOCK_WAIT_SECONDS", 0)
     node.run("apply", "--extender", "csi")
     install(node, "k3s", "1.29.4")
-    with lock.held(Host(node.root, live=False)):
+    with lock.hold(Host(node.root, live=False)):
         node.run("prestart")
     assert "/v1beta3\n" in node.read(CONFIG)
 

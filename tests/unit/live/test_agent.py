@@ -162,7 +162,7 @@ def test_without_the_api_server_it_goes_alone_and_reports_later(node, agent):
 
 
 def test_it_leaves_reporting_to_a_command_that_holds_the_node(node, agent):
-    with lock.held(node.session().host):
+    with lock.hold(node.session().host):
         assert agent.reconcile() == 2
 
     assert node.api.published == []
