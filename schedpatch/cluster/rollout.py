@@ -60,7 +60,8 @@ def _unhealthy_peer(me: Peer, others: Sequence[Peer]) -> Refused | None:
         return Finding("error", code, message, remedy=remedy, forceable=True)
 
     if failed := next((each for each in others if each.progress == "failed"), None):
-        message = f"these patches failed on {failed.name} and were rolled back: {failed.message}"
+        detail = f": {failed.message}" if failed.message else ", so they are not tried here"
+        message = f"these patches failed on {failed.name} and were rolled back{detail}"
         return Refused(error("rollout-halted", message, "Correct them."))
     if me.progress == "down":  # A restart cannot hurt it, and two down nodes must not wait for each other.
         return None
@@ -120,6 +121,6 @@ def peer_from_status(name: str, entry: resources.Entry | None, digest: str) -> P
     if entry is None or entry.digest != digest or entry.state == resources.PENDING:
         return Peer(name, "behind")
     if entry.state == resources.ROLLED_BACK:
-        return Peer(name, "failed", entry.message)
+        return Peer(name, "failed")  # Its message is in the same status already.
     is_blocked = entry.state == resources.WAITING and entry.reason not in BLOCKERS
     return Peer(name, "blocked" if is_blocked else "done", entry.message)

@@ -46,7 +46,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 def _check(where: str, name: str, value: object, hint: object) -> None:
     if not _is_a(value, hint):
-        remedy = f"Give {inspect.formatannotation(hint)}."
+        remedy = f"Give {types}."
         remedy += " Text cannot hold a NUL." if "\\x00" in repr(value) else ""
         message = f"{name} cannot be this {type(value).__name__}"
         raise refusal("bad-value", message, where=where, remedy=remedy)

@@ -74,6 +74,9 @@ def recheck(session: Session, wiring: Wiring, request: Request) -> None:
             leasing.recheck(api, _rollout_request(session, wiring, request))
     except ApiError as error:
         raise _unreachable(error) from error
+    except Refused as refused:
+        request.gate.blocker = refused
+        raise
 
 
 @contextlib.contextmanager

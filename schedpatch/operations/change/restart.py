@@ -49,9 +49,9 @@ def _start_standby(handover: Handover, edits: Sequence[Edit], mode: StandbyMode)
         handover.start(edits)
     except NoStandby as reason:
         return Finding("note", "no-standby", f"pods wait during the restart, with no standby: {reason}")
-    except Interrupted:
-        raise
     except ChangeFailed as error:
+        if isinstance(error, Interrupted) and mode != "optional":
+            raise
         standby = handover.standby
         crashed = standby and standby.crash()
         if mode == "required" or (crashed and mode == "must-not-crash"):

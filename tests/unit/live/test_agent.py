@@ -115,7 +115,12 @@ def test_a_follower_goes_at_once(node, agent):
     assert agent.ask(PACK) is None and node.outcomes == ["kept"]
 
 
-def test_a_halt_outlasts_the_report_behind_it(node, agent):
+@pytest.mark.parametrize("waited_first", [False, True])
+def test_a_halt_outlasts_the_report_behind_it(node, agent, waited_first):
+    if waited_first:
+        node.api.hold_rollout("cp-2")
+        agent.ask(PACK)
+        node.api.hold_rollout("cp-2", expired=True)
     node.api.member("cp-2", report={"condition": "unpatched", "failed_input": input_of(PACK)})
     agent.ask(PACK)
     node.api.member("cp-2", report={"condition": "in-sync", "agent_input": input_of(SPREAD)})

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import partial
 from itertools import product
 
 import pytest
@@ -146,6 +147,15 @@ def test_an_undo_after_the_handover_has_a_standby_of_its_own(node, election):
     raised(RolledBack, node.apply, PACK)
     assert len(node.events.like(f"write {STANDBY}")) == 2
     assert election.longest_gap <= BRIEF and is_alone(node)
+
+
+def test_an_undo_goes_on_when_somebody_removes_its_standby(node):
+    before = node.files()
+    node.schedulers(PACKS, lacking=IS_STANDBY, shows={})
+    remove = partial(node.clock.after, 0.5, node.path(STANDBY).unlink)
+    node.events.before(f"write {STANDBY}", remove, skip=1)
+    raised(RolledBack, node.apply, PACK)
+    assert node.files() == before and is_alone(node)
 
 
 def test_an_uninstall_goes_on_when_its_standby_fails(node, election):
