@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from types import UnionType
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -46,6 +47,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 def _check(where: str, name: str, value: object, hint: object) -> None:
     if not _is_a(value, hint):
+        types = re.sub(r"\w+\.", "", inspect.formatannotation(hint))
         remedy = f"Give {types}."
         remedy += " Text cannot hold a NUL." if "\\x00" in repr(value) else ""
         message = f"{name} cannot be this {type(value).__name__}"
