@@ -42,13 +42,17 @@ print(process.wait())
 """
 
 
+@pytest.fixture(scope="module")
+def stock(booted):
+    return manifests(booted)
+
+
 @pytest.fixture
-def node(booted):
+def node(booted, stock):
     """In full, since the uninstall is what clears a standby that a test has left."""
-    stock = manifests(booted)
     yield booted
-    schedpatch(booted, "uninstall")
-    assert manifests(booted) == stock and not booted.exists("/etc/kubernetes/schedpatch")
+    said = schedpatch(booted, "uninstall").output
+    assert manifests(booted) == stock and not booted.exists("/etc/kubernetes/schedpatch"), said
     wait_until(lambda: len(booted.run("pgrep -x kube-scheduler").stdout.split()) == 1, "one scheduler")
     wait_until(lambda: "standby" not in booted.kubectl("get", "pods", "-A").stdout, "no mirror pod")
 
