@@ -26,7 +26,7 @@ schedulers: $(VENV)/.developing ## Real schedulers against a stub API server; ne
 
 # Lab nodes mostly wait, so more of them run at once than there are cores. tests/e2e/conftest.py sets the order.
 e2e: $(VENV)/.developing ## Real nodes; needs root and micromamba
-	$(BIN)/pytest -q -n 5 --dist loadgroup --no-loadscope-reorder --durations 10 tests/e2e
+	$(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder --durations 10 tests/e2e
 
 bench: $(VENV)/.developing
 	$(BIN)/python -m bench
