@@ -83,6 +83,14 @@ def test_after_a_kill_pods_are_bound_with_nobodys_help(node, command, lines):
         assert ("standby-left" in schedpatch(node, verb, "--json", status=1).codes) == node.exists(STANDBY)
 
 
+def test_a_killed_undo_is_finished_once_its_interim_pod_runs(node):
+    kill_after(node, CRASHING, [*UP_TO_THE_RESTART, "Rolling back", INTERIM])
+    probe = "curl -fsk https://127.0.0.1:10259/healthz"
+    wait_until(lambda: node.run(probe, check=False).returncode == 0, "the interim pod")
+    assert "handover" in node.read(SCHEDULER_MANIFEST)
+    assert "standby-left" not in schedpatch(node, "uninstall", "--json").codes
+
+
 def test_a_left_standby_places_pods_after_a_reboot_when_the_real_scheduler_cannot(node):
     kill_after(node, CRASHING, UP_TO_THE_RESTART)
     node.reboot()

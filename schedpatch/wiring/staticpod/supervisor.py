@@ -138,6 +138,8 @@ class PodRestart:
         pod_files = supervisor.pod_files
         old = PodTermination(pod_files, running)
         hand_over = old.has_pod and (delays_same_name or manifest.before == manifest.after)
+        # After a kill the interim form may be in place already. Writing it again would end no pod.
+        hand_over = hand_over and manifest.before != interim_form(manifest)
         first = interim_form(manifest) if hand_over else manifest.bridge
         early = [Write(manifest, first)] if first else []
         rest = steps.without_restart(supervisor.host.system, others)
