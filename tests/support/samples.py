@@ -1,6 +1,7 @@
 """Scratch copies of the sample nodes, and the command line run on them in this process."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,9 +80,12 @@ class SampleNode:
 
     def snapshot(self, *, state=False):
         """Every file's mode and bytes, and every folder; the state folder only on request."""
-        paths = {str(path).removeprefix(str(self.root)): path for path in self.root.rglob("*")}
-        return {
-            name: path.is_file() and (path.stat().st_mode, path.read_bytes())
-            for name, path in paths.items()
-            if state or not (f"{name}/".startswith(f"{STATE}/") or STATE.startswith(f"{name}/"))
-        }
+        found, folders, prefix = {}, [self.root], len(str(self.root))
+        for folder in folders:  # The fault tests take thousands of these, and pathlib is slow.
+            for entry in list(os.scandir(folder)):
+                name = entry.path[prefix:]
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                if state or not (f"{name}/".startswith(f"{STATE}/") or STATE.startswith(f"{name}/")):
+                    found[name] = entry.is_file() and (entry.stat().st_mode, Path(entry.path).read_bytes())
+        return found
