@@ -9,6 +9,7 @@ from schedpatch.host import ChangeFailed, Deadline, Interrupted, trace
 from schedpatch.model import (
     Finding,
     Gap,
+    NotYet,
     Outcome,
     Refused,
     Result,
@@ -46,6 +47,7 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
             raise refusal("interrupted", "interrupted before anything was changed")
         restarts = bool(checked.health and checked.plan.restart and not supervisor.why_cannot_restart())
         canaries = _canary_before(run, checked, lease) if restarts else None
+        _require_config_as_planned(checked)
         journal = Journal.begin(run, checked)
         timer = undo_timer(run, journal, supervisor) if restarts else contextlib.nullcontext()
         with timer, _undo_on_failure(run, checked, journal):
@@ -73,6 +75,15 @@ def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Sende
         return sender
     wait = Deadline(canary.SETTLED_SECONDS).until
     return replace(sender, was_bound=canary.is_bound(checked.wiring, sender, wait))
+
+
+def _require_config_as_planned(checked: CheckedPlan) -> None:
+    """Refuse if a config that the plan does not write has changed, since a restart would load it."""
+    plan, edited = checked.plan, {edit.path for edit in checked.plan.edits}
+    for name, text in plan.rendering.files.items() if plan.rendering else ():
+        path = f"{checked.node.config_dir}/{name}"
+        if path not in edited and checked.wiring.host.read(path) != text.encode():
+            raise NotYet(Finding("error", "interrupted", "changed during the checks", path, "Try again."))
 
 
 @trace.timed("phase", name="write")

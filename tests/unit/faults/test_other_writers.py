@@ -80,7 +80,7 @@ def test_a_manifest_that_was_moved_away_mid_change_is_not_written_again(sample):
 
 
 def test_a_second_run_is_refused_while_the_first_is_at_work(sample, monkeypatch):
-    monkeypatch.setitem(lock.held.__wrapped__.__kwdefaults__, "patience", 0)
+    monkeypatch.setitem(lock.hold.__wrapped__.__kwdefaults__, "timeout", 0)
     scene = stage(sample, "kubeadm", "second-apply")
     node = scene.node
     index = writing(injection.steps_of(node, scene.command), MANIFEST)
@@ -94,7 +94,7 @@ def test_a_second_run_is_refused_while_the_first_is_at_work(sample, monkeypatch)
 
 
 def test_runs_that_start_together_take_turns(sample, monkeypatch):
-    monkeypatch.setitem(lock.held.__wrapped__.__kwdefaults__, "patience", 600)
+    monkeypatch.setitem(lock.hold.__wrapped__.__kwdefaults__, "timeout", 600)
     node, names = sample("kubeadm-1.34"), ["a", "b", "c", "d"]
     children = []
     for port, name in enumerate(names, 9000):

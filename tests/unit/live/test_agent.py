@@ -4,9 +4,11 @@ import errno
 
 import pytest
 
+from schedpatch.host import http
 from schedpatch.store import lock
+from schedpatch.verify import health
 from tests.support.fakes.system import Process
-from tests.support.samples import MANIFEST
+from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import (
     DISK_FULL,
     IN_STANDBY,
@@ -321,3 +323,21 @@ def test_a_patch_that_was_removed_by_hand_stays_out_until_a_new_install(node, tm
 def test_an_overridden_patch_is_not_in_sync_unless_it_is_the_same(node, agent, by_hand, in_sync):
     node.apply(by_hand)
     assert agent.ask(PACK) is None and (agent.monitor.problem is None) == in_sync
+
+
+def test_a_config_that_is_edited_after_the_plan_is_repaired_and_never_started(node, agent, monkeypatch):
+    """With /configz unreadable, only the file's time says that the scheduler is behind."""
+
+    def edit_while_unreadable(*_):
+        monkeypatch.setattr(health, "running_config", read)
+        node.replace(CONFIG, PACKS, SPREADS)
+        node.scheduler.started -= 10
+        raise http.Unreachable("no answer")
+
+    agent.ask(PACK)
+    config, read = node.read(CONFIG), health.running_config
+    monkeypatch.setattr(health, "running_config", edit_while_unreadable)
+
+    agent.run_for(10)
+
+    assert node.read(CONFIG) == config and node.outcomes == ["kept", "kept"]
