@@ -71,19 +71,19 @@ def _public(operation: Callable[P, R]) -> Callable[P, R]:
         patches = next((each for each in (*args, *keywords.values()) if isinstance(each, Patches)), Patches())
         arguments = [PATCHES] if patches.config else as_arguments(patches)
 
-        def for_caller(findings: Sequence[Finding]) -> Any:
-            return mask_all([each.filled(arguments, keywords.get("kube_version")) for each in findings])
+        def filled(findings: Sequence[Finding]) -> list[Finding]:
+            return [each.filled(arguments, keywords.get("kube_version")) for each in findings]
 
         if on_findings := keywords.get("on_findings"):
-            keywords["on_findings"] = lambda findings: on_findings(for_caller(findings))
+            keywords["on_findings"] = lambda findings: on_findings(mask_all(filled(findings)))
         if progress := keywords.get("progress"):
             keywords["progress"] = lambda step: progress(mask_all(step))
         try:
             result: Any = operation(*args, **keywords)
         except SchedpatchError as error:
-            masked = type(error)(*for_caller(error.findings))
+            masked = type(error)(*mask_all(filled(error.findings)))
         else:
-            return replace(mask_all(result), findings=for_caller(result.findings))
+            return mask_all(replace(result, findings=filled(result.findings)))
         raise masked  # Outside `except`, so that the unmasked error is not its context.
 
     return checked(call)
