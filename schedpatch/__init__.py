@@ -15,6 +15,7 @@ from schedpatch.api import (
     plan,
     presets,
     render,
+    rescue,
     restart,
     rollback,
     show,
@@ -32,6 +33,7 @@ from schedpatch.operations.history import HistoryResult, RevisionRecord
 from schedpatch.operations.own_presets import PresetsResult
 from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.render import RenderResult
+from schedpatch.operations.rescue import RescueResult
 from schedpatch.operations.results import (
     ChangeResult,
     FileChange,
@@ -45,7 +47,7 @@ from schedpatch.operations.show import Setting, ShowResult
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.operations.validate import ValidationResult
 
-__all__ = ["Patches", "adopt", "apply", "plan", "restart", "rollback", "uninstall"]
+__all__ = ["Patches", "adopt", "apply", "plan", "rescue", "restart", "rollback", "uninstall"]
 __all__ += [
     "detect",
     "diff",
@@ -62,4 +64,4 @@ __all__ += ["ChangeResult", "FileChange", "Finding", "PlanResult", "RenderResult
 __all__ += ["DetectResult", "DoctorResult", "NodeReport", "RecordedPatch", "ResourceReport", "StatusResult"]
 __all__ += ["DiffResult", "HistoryResult", "PatchChange", "RevisionRecord", "Setting", "ShowResult"]
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "Preset", "PresetsResult", "SimulationResult", "Unplaced"]
-__all__ += ["NotYet", "Refused", "RolledBack", "SchedpatchError", "Stranded"]
+__all__ += ["NotYet", "Refused", "RescueResult", "RolledBack", "SchedpatchError", "Stranded"]

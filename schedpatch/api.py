@@ -31,6 +31,8 @@ from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.patch_options import OPTIONS, File, Files, Patches, as_arguments, each_of
 from schedpatch.operations.prestart import run_prestart
 from schedpatch.operations.render import RenderResult, for_stock_node, for_this_node, format_names
+from schedpatch.operations.repair import run_repair
+from schedpatch.operations.rescue import RescueResult, bind_own_pods
 from schedpatch.operations.results import ChangeResult, PlanResult
 from schedpatch.operations.session import Session, open_session, parse_version
 from schedpatch.operations.show import ShowResult, show_config, show_patch
@@ -213,6 +215,12 @@ def status(
 
 
 @_public
+def rescue(*, kubeconfig: File | None = None, context: str | None = None) -> RescueResult:
+    """Bind the agents' pods and the uninstall Job without a scheduler. It needs only a kubeconfig."""
+    return bind_own_pods(kubeconfig, context)
+
+
+@_public
 def doctor(**options: Unpack[NodeOptions]) -> DoctorResult:
     """Find out why a scheduler is broken, or is not doing what its files say. A fault is a finding."""
     return examine(_session(options))
@@ -269,6 +277,13 @@ def presets(*, root: File = "/") -> own_presets.PresetsResult:
 def prestart(**options: Unpack[NodeOptions]) -> list[Finding]:
     """Render the config for a k3s or RKE2 server that is about to start. Only systemd's hook calls it."""
     return run_prestart(_session(options))
+
+
+def repair(**options: Unpack[ChangeOptions]) -> ChangeResult | None:
+    """Put the recorded patches back, unless an agent will. Only systemd calls it."""
+    change = run_repair(_session(options))
+    result: ChangeResult | None = mask_all(results.of_change(change)) if change else None
+    return result
 
 
 def formats() -> list[str]:

@@ -10,6 +10,7 @@ from schedpatch.host import secrets
 from schedpatch.model import NotYet, Refused, SchedpatchError, errors_in
 
 REFUSED, HALTED, DRIFTED = "SchedulerChangeRefused", "SchedulerRolloutHalted", "SchedulerDrifted"
+GAVE_WAY = "SchedulerGaveWay"
 MAX_UNSENT = 20
 
 

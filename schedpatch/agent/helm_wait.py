@@ -8,8 +8,10 @@ from pathlib import Path
 from structlog.typing import FilteringBoundLogger
 
 from schedpatch.agent.inputs import AgentInput
-from schedpatch.cluster import connect
-from schedpatch.cluster.members import ApiError, Report
+from schedpatch.cluster import connect, rescue
+from schedpatch.cluster.connect import Api
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Report
 from schedpatch.operations import reports
 from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.requests import digest_of
@@ -38,6 +40,8 @@ def _wait(log: FilteringBoundLogger, is_done: Callable[[Report], bool], *, apply
         try:
             with contextlib.closing(connect.from_pod()) as api:
                 members = api.members()
+                if not applying:
+                    _bind_agents(api, log)
             needs_a_report = applying and not any(each.report for each in members)
             wait_for_unreported = needs_a_report or time.monotonic() - began < UNREPORTED_SECONDS
             pending = [
@@ -54,6 +58,14 @@ def _wait(log: FilteringBoundLogger, is_done: Callable[[Report], bool], *, apply
         if message != logged:
             log.info(logged := message)
         time.sleep(1)
+
+
+def _bind_agents(api: Api, log: FilteringBoundLogger) -> None:
+    """Bind the agents that have no node. Only they can remove the patch that may be blocking them."""
+    with contextlib.suppress(ApiError, OSError):
+        pods = rescue.waiting(api, (connect.SERVICE_ACCOUNT / "namespace").read_text())
+        for pod, node in rescue.bind(api, pods, None).items():
+            log.info(f"bound {pod} to {node}")
 
 
 def _is_removed(report: Report) -> bool:

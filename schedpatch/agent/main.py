@@ -1,5 +1,6 @@
 """The agent's entry point."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.loop import Loop
 from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.pacing import Pace
 from schedpatch.operations.patch_options import Patches, as_arguments
 from schedpatch.operations.session import open_session
+from schedpatch.store import lock
 
 
 def serve(
@@ -21,6 +24,7 @@ def serve(
     listen: str,
     configmap: str | None,
     resources: bool,
+    restart_interval: float | None,
     **options: Any,
 ) -> None:
     """Run until `options["stop"]` is set. The options are those of `open_session`."""
@@ -31,5 +35,9 @@ def serve(
     if listen:
         monitor.serve(listen)
     log.info("started", root=str(session.host.root), listen=listen)
-    Loop(session, source, monitor, log).run()
+    loop = Loop(session, source, monitor, log, Pace(restart_interval))
+    with lock.running(session.host, "agent") if session.host.live else contextlib.nullcontext():
+        loop.run()
+        monitor.close()  # The next pod needs the port.
+        loop.cluster.leave()
     log.info("stopped")

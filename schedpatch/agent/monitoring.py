@@ -10,8 +10,9 @@ from http.server import BaseHTTPRequestHandler
 
 import prometheus_client as prometheus
 
+from schedpatch.agent.scheduling import Scheduling
 from schedpatch.host import secrets
-from schedpatch.model import Finding, Revision, refusal
+from schedpatch.model import Revision, refusal
 
 UNANSWERED = ("extender-down", "extender-blocks")
 STUCK_SECONDS = 1800
@@ -30,6 +31,13 @@ class Monitor:
         self._last_change = gauge("last_change_timestamp_seconds", "When a change was last kept.")
         self._reachable = gauge("extender_reachable", "1 if the extender answered its last probe.", ["url"])
         self._working = gauge("extender_working", "1 if the scheduler is getting its answers too.", ["url"])
+        self._blocked = gauge("scheduling_blocked", "1 if ordinary pods cannot be placed.")
+        self._failing = gauge("pods_failing", "Pods that wait on account of the scheduler's config.")
+        self._state = gauge(
+            "resource_state", "1 for a SchedulerPatch's state on this node.", ["name", "state"]
+        )
+        self._ready = gauge("resource_ready", "1 if a SchedulerPatch is Ready.", ["name"])
+        self._server: socketserver.TCPServer | None = None
         self.rollbacks = counter("rollbacks", "Changes that failed.")
         self.repairs = counter("repairs", "Times that drift was repaired.")
 
@@ -37,10 +45,20 @@ class Monitor:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
             self._last_change.set(change.created_at.timestamp())
 
-    def set_extender_metrics(self, faults: Mapping[str, Finding | None]) -> None:
+    def set_resource_metrics(self, resources: Mapping[str, tuple[str, bool]]) -> None:
+        """Take each resource's state on this node and whether it is Ready, by its name."""
+        self._state.clear()
+        self._ready.clear()
+        for name, (state, is_ready) in resources.items():
+            self._state.labels(name, state).set(1)
+            self._ready.labels(name).set(is_ready)
+
+    def set_scheduling_metrics(self, scheduling: Scheduling) -> None:
+        self._blocked.set(scheduling.outage is not None)
+        self._failing.set(scheduling.failing_pods)
         self._reachable.clear()
         self._working.clear()
-        for url, fault in faults.items():
+        for url, fault in scheduling.faults.items():
             self._reachable.labels(secrets.mask(url)).set(not (fault and fault.code in UNANSWERED))
             self._working.labels(secrets.mask(url)).set(fault is None)
 
@@ -53,6 +71,12 @@ class Monitor:
             return 404, b"not found\n"
         problem = problems[path]
         return (503, f"{secrets.mask(problem)}\n".encode(errors="replace")) if problem else (200, b"ok\n")
+
+    def close(self) -> None:
+        if self._server:
+            self._server.socket.shutdown(socket.SHUT_RDWR)
+            self._server.shutdown()
+            self._server.server_close()
 
     def serve(self, address: str) -> None:
         monitor = self
@@ -81,9 +105,9 @@ class Monitor:
                 pass  # A client that hangs up is harmless, and a traceback would break the JSON log.
 
         try:
-            server = Server((host.strip("[]"), int(port)), Handler)
+            server = self._server = Server((host.strip("[]"), int(port)), Handler)
         except (OSError, ValueError, OverflowError) as error:
             message = f"cannot listen on {address}: {error}"
             raise refusal("bad-listen", message, remedy="Give --listen a free HOST:PORT.") from error
-        # The server is never shut down, so it hardly needs to poll for that.
+        # `close` wakes the server, so it hardly needs to poll.
         threading.Thread(target=server.serve_forever, args=(3600,), daemon=True).start()

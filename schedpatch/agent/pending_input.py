@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.model import Patch, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.requests import Request, digest_of

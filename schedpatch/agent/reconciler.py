@@ -7,29 +7,48 @@ from time import monotonic
 
 from schedpatch.agent import events
 from schedpatch.agent.backoff import Backoff, backing_off, retry_delay
+from schedpatch.agent.giving_way import GivingWay
+from schedpatch.agent.halted_input import InputWatch
 from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.pacing import Pace
 from schedpatch.agent.pending_input import PendingInput
 from schedpatch.agent.resources.controller import ResourceController
-from schedpatch.cluster.members import ApiError
+from schedpatch.agent.scheduling import Scheduling, SchedulingWatch
+from schedpatch.cluster.errors import ApiError
+from schedpatch.host import secrets
 from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded, refusal
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change import coordination, handover, pipeline
-from schedpatch.operations.change.rules import REPAIR
+from schedpatch.operations.change.rules import REMOVE, REPAIR, RETREAT, ChangeRules
 from schedpatch.operations.change.run import Change
+from schedpatch.operations.prestart import run_prestart
+from schedpatch.operations.repair import require_no_regenerator
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
+from schedpatch.verify import election
 from schedpatch.wiring.protocol import Wiring
 
 
 class Reconciler:
-    def __init__(self, session: Session, source: AgentInput, monitor: Monitor, log: AgentLog) -> None:
+    def __init__(
+        self,
+        session: Session,
+        source: AgentInput,
+        monitor: Monitor,
+        log: AgentLog,
+        scheduling: SchedulingWatch,
+        pace: Pace,
+    ) -> None:
         self._session, self._input, self._monitor, self._log = session, source, monitor, log
-        self._backoff = Backoff(session)
+        self._scheduling_watch, self._pace = scheduling, pace
+        # A way out has its own count, so that no other trouble holds it up.
+        self._backoff, self._way_out_backoff = Backoff(session), Backoff(session)
         self._pending: PendingInput | None = None
+        self._input_watch, self._giving_way = InputWatch(session), GivingWay(session)
         self._events = events.EventRecorder()
-        self.resources = ResourceController(session, log, self._backoff, self._apply_input)
+        self.resources = ResourceController(session, log, monitor, self._apply_input)
         self._wiring: Wiring | None = None
         self._retry_codes: set[str] = set()
         self._retrying_since = 0.0
@@ -45,15 +64,21 @@ class Reconciler:
         with self._collecting_errors(self._record_drift_event):
             wiring = self._detect()
             self._recover()
+            self._follow_binary(wiring)
             # A bad input must not keep the patches in force from being repaired.
             with self._collecting_errors(self._record_input_event):
-                self._reconcile_input(wiring)
+                if self._may_change:
+                    self._reconcile_input(wiring)
             if self._may_change and self._session.has_cluster:
-                self.resources.reconcile(wiring, leaving=self._input.retired or not self._input.resources)
+                leaving = self._input.retired or not self._input.resources
+                self.resources.reconcile(wiring, self._retreat_rules(wiring), leaving=leaving)
             if self._may_change:
                 self._repair(wiring)
             self._drifted = False
             self._require_proof()
+        with self._collecting_errors(lambda error: None):
+            if self._may_change and self._wiring:
+                self._give_way(self._wiring)
         self._update_monitor()
         reported = self._report()
         return 0 if self._changed else self._retry_delay(reported)
@@ -63,14 +88,24 @@ class Reconciler:
         """Allow one change for each reconcile, since a change outdates the detected wiring."""
         return not (self._changed or self._session.stop.is_set())
 
+    @property
+    def _scheduling(self) -> Scheduling:
+        return self._scheduling_watch.latest or Scheduling()
+
+    def _retreat_rules(self, wiring: Wiring) -> ChangeRules:
+        """Return how a patch is taken off. Two k3s servers restart at once only to end an outage."""
+        if not wiring.supervisor.traits.restarts_api_server:
+            return RETREAT
+        is_urgent = self._scheduling.failing_pods and election.leading_host(wiring) == election.this_host()
+        return RETREAT if is_urgent else REMOVE
+
     def _detect(self) -> Wiring:
         try:
             self._wiring = self._session.detect(self._session.store.state())
             return self._wiring
         finally:  # A manifest may be missing just because it is being replaced.
-            if self._wiring and (regenerators := self._wiring.node.regenerators):
-                for busy in self._session.host.system.processes(*regenerators):
-                    raise NotYet(Finding("error", "regenerating", f"waiting for {busy.argv[0]} to finish"))
+            if self._wiring:
+                require_no_regenerator(self._session, self._wiring)
 
     def _recover(self) -> None:
         """Finish any interrupted change first, so that nothing else reads half-changed files."""
@@ -80,12 +115,23 @@ class Reconciler:
                 session.store.move_from_fallback_dir()
         if session.store.pending():
             with lock.hold(session.host):
+                if not session.store.pending():  # It was a command's, which has just finished.
+                    self._changed = True
+                    return
                 self._backoff.record_recovery()
                 self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
                     raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")
             self._changed = True
+
+    def _follow_binary(self, wiring: Wiring) -> None:
+        """Render for an upgraded server before it starts, as the pre-start hook would."""
+        node, rendered_for = wiring.node, self._session.store.state().version
+        is_upgraded = node.version and rendered_for and node.version.minor != rendered_for.minor
+        if self._may_change and self._session.has_live_scheduler and node.service_binary and is_upgraded:
+            self._log.findings(findings := run_prestart(self._session))
+            self._changed = any(each.code == "rerendered" for each in findings)
 
     def _reconcile_input(self, wiring: Wiring) -> None:
         given = self._input.read()
@@ -96,21 +142,45 @@ class Reconciler:
             self._log.findings(given.findings)
         if self._pending.is_done(wiring):
             reports.withdraw_failures(self._session, request)
+            if retreat := self._input_watch.retreat(wiring, self._retreat_rules(wiring)):
+                self._apply_input(wiring, retreat)
             return
         self._pending.require_not_failed()
         self._apply_input(wiring, self._pending.request)
 
-    def _apply_input(self, wiring: Wiring, request: requests.Request) -> None:
+    def _apply_input(self, wiring: Wiring, request: requests.Request, *, is_paced: bool = True) -> None:
         """Carry out a request from the folder or the SchedulerPatches, unless it still has to wait."""
-        if self._backoff.is_backing_off:
+        is_way_out = request.rules.is_way_out
+        backoff = self._way_out_backoff if is_way_out else self._backoff
+        if backoff.is_backing_off:
             raise backing_off("the files while they are being changed")
-        coordination.recheck(self._session, wiring, request)
+        if is_paced and not (is_way_out or self._scheduling.outage):
+            self._pace.require_turn(wiring)
+        if not request.rules.queueing.overrides_blockers:
+            coordination.recheck(self._session, wiring, request)
         try:
-            self._run(request)
+            has_restarted = self._run(request).restarted
         except (RolledBack, Stranded) as error:
-            if error.has("interrupted") or self._session.store.pending():  # It will be tried again.
-                self._backoff.record_try()
+            if is_way_out or error.has("interrupted") or self._session.store.pending():  # It is tried again.
+                backoff.record_try()
+            if not (is_way_out or error.has("interrupted")):
+                self._pace.record_restart(wiring)
             raise
+        if has_restarted and not is_way_out:
+            self._pace.record_restart(wiring)
+
+    def _give_way(self, wiring: Wiring) -> None:
+        if self._session.store.state().installed and (
+            node := self._giving_way.successor(wiring, self._scheduling)
+        ):
+            try:
+                self._run(requests.give_way())
+            finally:
+                if self._changed:
+                    self._giving_way.record()
+            message = f"restarted the scheduler, which placed no pods, since {node} can"
+            self._log.findings([Finding("warning", "gave-way", message)])
+            self._events.record(events.GAVE_WAY, message, node)
 
     def _repair(self, wiring: Wiring) -> None:
         if self._session.store.state().needs is None:
@@ -183,7 +253,10 @@ class Reconciler:
     def _update_monitor(self) -> None:
         with contextlib.suppress(Refused):
             self._monitor.set_last_change_metric(self._session.store.kept())
-        if self._problems:
+        if outage := self._scheduling.outage:
+            self._monitor.problem = str(outage)
+            self._log.findings([outage])
+        elif self._problems:
             self._monitor.problem = str(self._problems[0])
         elif self._changed:  # The next pass, which follows at once, finds out whether that was all.
             self._monitor.problem = "checking a change"
@@ -206,10 +279,14 @@ class Reconciler:
             report = reports.of(
                 session, wiring.node, message, wanted=self._input_digest, drifted=self._drifted
             )
-            report = replace(report, refused=self._refused)
+            failing = secrets.mask(str(self._scheduling.failure or ""))[: reports.MESSAGE_LENGTH]
+            report = replace(
+                report, refused=self._refused, failing=failing, can_lead=self._scheduling.can_lead
+            )
             if not self._changed:
                 is_unproven = report.unproven_input or (self._drifted and not wiring.node.wired)
-                self.resources.report(wiring, self._problems[-1] if is_unproven and self._problems else None)
+                unproven = self._problems[-1] if is_unproven and self._problems else None
+                self.resources.report(wiring, unproven, self._scheduling_watch.latest)
             with session.api(wiring.node) as api:
                 if api.reports().get(name) != report.encode():
                     api.publish(name, report)
@@ -223,6 +300,11 @@ class Reconciler:
         retry_codes = self.resources.retry_codes.union(*map(events.codes_of, self._problems))
         if not reported:
             retry_codes.add("unreported")
+        if self._scheduling.is_own_fault:
+            retry_codes.add("gave-way")
+        with contextlib.suppress(Refused):
+            if not self._input_watch.is_settled:
+                retry_codes.add("node-behind")
         now = monotonic()
         if retry_codes != self._retry_codes:
             self._retry_codes, self._retrying_since = retry_codes, now

@@ -1,17 +1,16 @@
-"""The files and extenders that the agent watches between reconciles."""
+"""The files that the agent watches between reconciles."""
 
 import contextlib
 import posixpath
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from schedpatch.agent.inputs import AgentInput
-from schedpatch.model import Finding, Refused
+from schedpatch.model import Refused
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import RECORD, REVISIONS
-from schedpatch.verify import extender_health, extenders, in_force
+from schedpatch.verify import extenders, in_force
 from schedpatch.wiring.protocol import Wiring, on_host
 
 Fingerprint = dict[Path, tuple[int, ...]]
@@ -41,6 +40,7 @@ class WatchedFiles:
             wiring = self.wiring = self.session.detect(state := store.state())
             node, self.addresses = wiring.node, state.addresses
             self._files.update(map(host.path, (*node.wiring_files, *node.config_files)))
+            self._files.update(map(host.path, filter(None, [node.service_binary])))
             self._files.update(map(host.path, state.needs.files if state.needs else ()))
             for tls in map(extenders.tls_files, in_force.extenders(wiring)):
                 self._files.update(host.path(on_host(wiring, path)) for path in tls.values())
@@ -65,17 +65,6 @@ class WatchedFiles:
             wanted.update(path.resolve().parent for path in self._paths() if path.is_symlink())
             wanted.update([folder.resolve() for folder in wanted])  # A watch does not follow a link.
         return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in wanted}
-
-    def check_extenders(self) -> dict[str, Finding | None]:
-        """Return the fault of each of the scheduler's extenders, by URL."""
-        if not ((wiring := self.wiring) and self.session.has_live_scheduler):
-            return {}
-        try:
-            connect = partial(self.session.api, wiring.node)
-            # The agent may not list the events of every namespace.
-            return extender_health.check(wiring, wiring.supervisor.instance(), connect, events=False)
-        except Refused:
-            return {}
 
     def _paths(self) -> set[Path]:
         paths = self._files | self._records

@@ -37,6 +37,12 @@ def agent(
     resources: Annotated[
         bool, typer.Option(help="Apply the cluster's SchedulerPatches. If not, their patches are removed.")
     ] = True,
+    restart_interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", min=0, help="The time between restarts for new input: 60, or 180 on k3s."
+        ),
+    ] = None,
 ) -> None:
     """Apply these patches and the cluster's SchedulerPatches, and repair drift, until stopped. Logs JSON.
 
@@ -50,13 +56,32 @@ def agent(
     with deferred_signals() as stop:
         options = vars(node) | vars(how) | {"method": method, "node_name": node_name, "uses_cluster": cluster}
         logger = progress.logger(as_json=True)
-        serve(patches, logger, listen=listen, configmap=configmap, resources=resources, stop=stop, **options)
+        serve(
+            patches,
+            logger,
+            listen=listen,
+            configmap=configmap,
+            resources=resources,
+            restart_interval=restart_interval,
+            stop=stop,
+            **options,
+        )
 
 
 @command()
 def prestart(node: NodeFlags) -> None:
     """Render the config for the k3s or RKE2 binary that is about to start."""
     output.findings(api.prestart(**vars(node)))
+
+
+@command(changes=True)
+def repair(node: NodeFlags) -> None:
+    """Put the recorded patches back after an upgrade, unless an agent is running."""
+    with deferred_signals() as stop, progress.Steps(as_json=False) as steps:
+        result = api.repair(progress=steps, stop=stop, **vars(node))
+    if result and result.revision:
+        output.findings(result.findings)
+        output.say(f"Revision {result.revision} put the patches back: {', '.join(result.patches) or 'none'}.")
 
 
 @command(logs_json=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import agent, change, render, show, simulate, status, validate
+from schedpatch.cli import agent, change, render, rescue, show, simulate, status, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -56,6 +56,7 @@ for command in (
     show.diff,
     change.rollback,
     change.uninstall,
+    rescue.rescue,
     change.restart,
     change.adopt,
     render.render,
@@ -65,6 +66,6 @@ for command in (
 ):
     app.command()(command)
 
-# Run by the systemd drop-in and by the Helm chart, not by people.
-for command in (agent.prestart, agent.await_retirement, agent.await_input):
+# Run by systemd and by the Helm chart, not by people.
+for command in (agent.prestart, agent.repair, agent.await_retirement, agent.await_input):
     app.command(hidden=True)(command)

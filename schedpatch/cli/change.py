@@ -12,7 +12,11 @@ from schedpatch.cli.options import ChangeFlags, DryRun, Method, NodeFlags, Resta
 from schedpatch.cli.progress import Steps
 from schedpatch.host.deadline import deferred_signals
 
-POD_PROOFS = {"rehearsal": "a rehearsal placed synthetic pods", "canary": "a canary pod was bound"}
+POD_PROOFS = {
+    "rehearsal": "a rehearsal placed synthetic pods",
+    "binding": "the extender bound a pod",
+    "canary": "a canary pod was bound",
+}
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 

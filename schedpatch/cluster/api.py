@@ -1,38 +1,60 @@
-"""The API calls that a node makes. It writes only its Lease, its reports, the status of SchedulerPatches,
-Events, the canary, and the schedulers' lease when its holder is dead.
+"""The API calls that a node makes.
+
+It writes only its Lease, its report and heartbeat, the status of SchedulerPatches, Events, the canary,
+schedpatch's own pods, and the schedulers' lease when its holder is dead.
 """
 
+import functools
 import socket
+import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from itertools import islice
 from typing import Any
 
 import httpx2
-import lightkube
 import msgspec
-from lightkube.config.models import Cluster, User
+from lightkube.config.client_adapter import BearerAuth
 from lightkube.models import authorization_v1 as authorization
 from lightkube.models.coordination_v1 import LeaseSpec
 from lightkube.models.core_v1 import EventSource, ObjectReference
 from lightkube.models.meta_v1 import ObjectMeta
+from lightkube.resources import core_v1
 from lightkube.resources.authorization_v1 import SelfSubjectAccessReview, SelfSubjectRulesReview
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.coordination_v1 import Lease
-from lightkube.resources.core_v1 import ConfigMap, Event, Node, Pod, Service
+from lightkube.resources.core_v1 import ConfigMap, Event, Node, Service
 
+from schedpatch.cluster import nesting
 from schedpatch.cluster.credentials import Credentials
-from schedpatch.cluster.members import ApiError, Report
+from schedpatch.cluster.members import Report
+from schedpatch.cluster.pods import UNBOUND, Pod, PodEvent
 from schedpatch.cluster.resources import GROUP, KIND, VERSION, Resource, Status
-from schedpatch.cluster.view import CRD_NAME, NAMESPACE, REPORTS, TIMEOUT, Crd, SchedulerPatch, View, calling
+from schedpatch.cluster.rollout import LEASE_SECONDS
+from schedpatch.cluster.view import (
+    CRD_NAME,
+    HEARTBEATS,
+    NAMESPACE,
+    PAGE,
+    REPORTS,
+    RESOURCES_PATH,
+    TIMEOUT,
+    Crd,
+    View,
+    calling,
+    pods_path,
+    seconds_left,
+)
 from schedpatch.config.documents import dig
 from schedpatch.host import http
 from schedpatch.model import Rule
 
 ROLLOUT_LEASE = "schedpatch-rollout"
-KINDS: dict[str, Any] = {"Job": Job, "Pod": Pod}
-PATHS = {"Job": f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", "Pod": f"/api/v1/namespaces/{NAMESPACE}/pods"}
-PAGE, MAX_PODS = 500, 10
+SETTLED_INPUT = "_settled-input"
+"""A key among the reports, which no node can have for its name."""
+KINDS: dict[str, Any] = {"Job": Job, "Pod": core_v1.Pod}
+PATHS = {"Job": f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", "Pod": pods_path(NAMESPACE)}
+WATCH_TIMEOUT = httpx2.Timeout(None, connect=TIMEOUT.connect)
 KEEPALIVE = (
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
@@ -47,19 +69,16 @@ class _Page(msgspec.Struct):
 
 class Api(View):
     def __init__(self, credentials: Credentials) -> None:
-        config = lightkube.KubeConfig.from_one(
-            cluster=Cluster(server=credentials.server, insecure=True),  # TLS is the transport's job.
-            user=User(token=credentials.token),
-            namespace=NAMESPACE,
-        )
         with calling():
             tls = http.tls_context(credentials.ca, credentials.certificate)
-        transport = http.Transport(verify=tls, socket_options=KEEPALIVE)
-        super().__init__(lightkube.Client(config, timeout=TIMEOUT, trust_env=False, transport=transport))
-        self._server = credentials.server
-        headers = {"Authorization": f"Bearer {credentials.token}"} if credentials.token else {}
-        # It shares the transport, so closing the other client closes this one too.
-        self._http = httpx2.Client(headers=headers, timeout=TIMEOUT, trust_env=False, transport=transport)
+        client = httpx2.Client(
+            base_url=credentials.server,
+            auth=BearerAuth(credentials.token) if credentials.token else None,
+            timeout=TIMEOUT,
+            trust_env=False,
+            transport=http.Transport(verify=tls, socket_options=KEEPALIVE),
+        )
+        super().__init__(client)
 
     def service_address(self, name: str, namespace: str) -> str | None:
         found = self._find(Service, name, namespace)
@@ -91,14 +110,10 @@ class Api(View):
 
     def serves(self, rule: Rule) -> bool:
         """Return whether the API server has the rule's CRD. Discovery needs no access to the resource."""
-        reply = self._request("GET", f"/apis/{rule.group}/{rule.crd_version}")
-        return any(each.get("name") == rule.resource for each in reply.json().get("resources") or ())
-
-    def _request(self, method: str, path: str, **options: Any) -> http.Reply:
-        """Make a call that lightkube lacks."""
-        with calling():
-            response = self._http.request(method, self._server + path, **options)
-        return http.Reply(response.status_code, response.content)
+        with calling(403, 404):
+            served = msgspec.json.decode(self._request("GET", f"/apis/{rule.group}/{rule.crd_version}"))
+            return any(each.get("name") == rule.resource for each in served.get("resources") or ())
+        return False
 
     def free_lease(self, name: str, namespace: str, holder: str) -> None:
         """Release the Lease if `holder` has it. The resourceVersion protects any later holder."""
@@ -121,33 +136,19 @@ class Api(View):
     def pods_on(self, node: str) -> list[dict[str, Any]]:
         """List the node's unfinished pods in every namespace."""
         with calling():
-            pods = self._client.list(Pod, namespace="*", fields={"spec.nodeName": node})
+            pods = self._client.list(core_v1.Pod, namespace="*", fields={"spec.nodeName": node})
             finished = ("Succeeded", "Failed")
             return [pod.to_dict() for pod in pods if not (pod.status and pod.status.phase in finished)]
 
     def pages(self, path: str) -> Iterator[bytes]:
         """Yield a list's pages unparsed, since it may be too large for models. A 404 yields nothing."""
         query = {"limit": str(PAGE)}
-        while (reply := self._request("GET", path, params=query)).status != 404:
-            if reply.status != 200:
-                raise ApiError(f"{path}: {reply.status} {httpx2.codes.get_reason_phrase(reply.status)}")
-            yield reply.body
-            with calling():
-                query["continue"] = msgspec.json.decode(reply.body, type=_Page).metadata.get("continue", "")
-            if not query["continue"]:
-                return
-
-    def scheduling_failures(self) -> list[str]:
-        """Return why pods are still unschedulable, for the latest whose events mention a URL."""
-        selector: dict[str, Any] = {"reason": "FailedScheduling"}
-        with calling():
-            events = self._client.list(Event, namespace="*", fields=selector, chunk_size=PAGE)
-            failed = [
-                each.involvedObject for each in islice(events, 2 * PAGE) if "://" in (each.message or "")
-            ]
-        pods = (self._find(Pod, each.name or "", each.namespace or "") for each in failed[-MAX_PODS:])
-        conditions = (each for pod in pods if pod and pod.status for each in pod.status.conditions or ())
-        return [each.message for each in conditions if each.type == "PodScheduled" and each.message]
+        with calling(404):
+            while True:
+                yield (body := self._request("GET", path, params=query))
+                query["continue"] = msgspec.json.decode(body, type=_Page).metadata.get("continue", "")
+                if not query["continue"]:
+                    return
 
     def get(self, kind: str, name: str) -> dict[str, Any] | None:
         with calling(404):
@@ -162,26 +163,49 @@ class Api(View):
 
     def delete(self, kind: str, name: str, uid: str | None = None) -> None:
         """Delete at once. With a `uid`, another object that has taken the name is left alone."""
+        self._delete(f"{PATHS[kind]}/{name}", uid)
+
+    def delete_pod(self, pod: Pod) -> None:
+        self._delete(f"{pods_path(pod.metadata.namespace)}/{pod.metadata.name}", pod.metadata.uid)
+
+    def _delete(self, path: str, uid: str | None) -> None:
         options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}}
-        reply = self._request("DELETE", f"{PATHS[kind]}/{name}", json=options)
-        if reply.status not in (200, 202, 404, 409):
-            raise ApiError(reply.json().get("message") or f"deleting {name} was answered with {reply.status}")
+        with calling(404, 409):
+            self._request("DELETE", path, json=options)
 
     def creation_time(self, configmap: str, namespace: str) -> datetime | None:
         found = self._find(ConfigMap, configmap, namespace)
         return found.metadata.creationTimestamp if found and found.metadata else None
 
     def publish(self, node: str, report: Report) -> None:
-        # Each node is the field manager of its own key, so reports never conflict.
-        entry = ConfigMap(metadata=_metadata(REPORTS), data={node: report.encode()})
+        self._set_key(REPORTS, node, report.encode())
+
+    def settled_input(self) -> str:
+        """Return the digest of the last input that every agent had applied."""
+        return self.reports().get(SETTLED_INPUT, "")
+
+    def settle(self, input: str) -> None:
+        self._set_key(REPORTS, SETTLED_INPUT, input)
+
+    def heartbeat(self, node: str, *, alive: bool = True) -> dict[str, bool]:
+        """Say that the node's agent runs or has stopped, and return what `agents` would."""
+        return self._alive(
+            self._set_key(HEARTBEATS, node, f"{self._transport.server_time():.0f}" if alive else "")
+        )
+
+    def _set_key(self, configmap: str, key: str, value: str) -> dict[str, str]:
+        # Each key has its own field manager, so writes never conflict.
+        entry = ConfigMap(metadata=_metadata(configmap), data={key: value})
         with calling():
-            self._client.apply(entry, field_manager=f"schedpatch-{node}"[:128], force=True)
+            return self._client.apply(entry, field_manager=f"schedpatch-{key}"[:128], force=True).data or {}
 
     def set_status(self, resource: Resource, status: Status) -> bool:
         """Write the status. Return False if the resource has changed or gone since it was read."""
         metadata = {"name": resource.name, "resourceVersion": resource.metadata.resource_version}
+        body = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": metadata}
         with calling(404, 409):
-            self._client.replace(SchedulerPatch.Status(metadata=metadata, status=msgspec.to_builtins(status)))
+            path = f"{RESOURCES_PATH}/{resource.name}/status"
+            self._request("PUT", path, json=body | {"status": msgspec.to_builtins(status)})
             return True
         return False
 
@@ -192,8 +216,28 @@ class Api(View):
                 conditions = dig(self._client.get(Crd, CRD_NAME), "status", "conditions") or ()
                 if any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
                     break
-        for _ in self._watch(SchedulerPatch):
+        with calling():
+            listing = nesting.decode(self._request("GET", RESOURCES_PATH, params={"limit": 1}))
+        yield None
+        for _ in self._watch_lines(RESOURCES_PATH, resourceVersion=listing["metadata"]["resourceVersion"]):
             yield None
+
+    def unbound_pod_changes(self) -> Iterator[tuple[Pod, bool]]:
+        """Yield every pod that has no node, and then each change, with whether it is still unbound."""
+        for line in self._watch_lines(pods_path(None), fieldSelector=UNBOUND):
+            with calling():  # An ERROR event holds no pod, so it ends the watch here.
+                event = msgspec.json.decode(line, type=PodEvent)
+            yield event.object, event.type != "DELETED"
+
+    def _watch_lines(self, path: str, **query: str) -> Iterator[bytes]:
+        with (
+            calling(),
+            self._open("GET", path, params=query | {"watch": "1"}, timeout=WATCH_TIMEOUT) as response,
+        ):
+            rest = b""
+            for chunk in response.iter_bytes():  # `iter_lines` would also split at U+0085 inside a string.
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from lines
 
     def service_changes(self) -> Iterator[tuple[tuple[str, str], str] | None]:
         """Yield None once the watch has started, then each changed Service's name, namespace and IP."""
@@ -231,12 +275,12 @@ class Api(View):
             self._client.create(event)
 
     def rollout_holder(self) -> str | None:
-        return self._holder(self._find(Lease, ROLLOUT_LEASE))
+        return _rollout_holder(self._find(Lease, ROLLOUT_LEASE))
 
     def claim_rollout(self, node: str, seconds: int) -> str:
         """Take or renew the Lease if it is free, and return who holds it now."""
         lease = self._find(Lease, ROLLOUT_LEASE)
-        if (holder := self._holder(lease)) not in (None, node):
+        if (holder := _rollout_holder(lease)) not in (None, node):
             return str(holder)
         # MicroTime has exactly six decimals, which a whole second would be written without.
         now = datetime.now(timezone.utc)
@@ -250,9 +294,24 @@ class Api(View):
 
     def release_rollout(self, node: str) -> None:
         lease = self._find(Lease, ROLLOUT_LEASE)
-        if lease and self._holder(lease) == node:
+        if lease and lease.spec and lease.spec.holderIdentity == node:
             with calling(409):
                 self._client.replace(Lease(metadata=lease.metadata, spec=LeaseSpec()))
+
+
+def _rollout_holder(lease: Lease | None) -> str | None:
+    """Return who holds the Lease. As in client-go, it expires once it is seen to stay unchanged."""
+    if not (lease and (spec := lease.spec) and spec.holderIdentity):
+        return None
+    waited = time.monotonic() - _first_seen(spec.holderIdentity, spec.renewTime)
+    # The holder's clock may be wrong, so it only shortens a long Lease, and never below the usual length.
+    is_stale = waited >= LEASE_SECONDS and seconds_left(spec) <= 0
+    return None if is_stale or waited >= (spec.leaseDurationSeconds or 0) else spec.holderIdentity
+
+
+@functools.lru_cache(maxsize=4)
+def _first_seen(holder: str, renewed: datetime | None) -> float:
+    return time.monotonic()
 
 
 def _metadata(name: str) -> ObjectMeta:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from schedpatch.cluster.credentials import Credentials
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import NoCredentials
 from schedpatch.host import Host, http
 from schedpatch.model import Refused
 
@@ -39,7 +39,7 @@ def from_pod() -> Api:
 
 def client(credentials: Credentials | None, problem: str = _NO_CREDENTIALS) -> Api:
     if credentials is None:
-        raise ApiError(problem)
+        raise NoCredentials(problem)
     from schedpatch.cluster import api
 
     return api.Api(credentials)

@@ -8,10 +8,10 @@ import httpx2
 import lightkube
 import msgspec
 import yaml
-from lightkube.config.client_adapter import user_auth
+from lightkube.config.client_adapter import Client, ConnectionParams, user_auth
 from lightkube.config.models import User
 
-from schedpatch.cluster.view import NAMESPACE, TIMEOUT, View
+from schedpatch.cluster.view import TIMEOUT, View
 from schedpatch.config.documents import choose_from
 from schedpatch.model import refusal
 
@@ -39,7 +39,8 @@ def open_view(path: str | os.PathLike[str] | None, context: str | None) -> View:
         config = configs.get(chosen)
         if config and config.user and (config.user.exec or config.user.token_file):
             config = config._replace(user=_with_token(config.user, where))
-        return View(lightkube.Client(config, NAMESPACE, TIMEOUT, proxy=proxy))
+        assert config
+        return View(Client(config, ConnectionParams(TIMEOUT, proxy=proxy)))
     except (OSError, yaml.YAMLError, lightkube.ConfigError, msgspec.MsgspecError, ValueError) as error:
         # A parser quotes the line, which may hold a key.
         problem = "is not YAML" if isinstance(error, yaml.YAMLError) else f"cannot be used: {error}"

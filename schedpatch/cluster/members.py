@@ -8,12 +8,10 @@ from typing import Literal
 
 import msgspec
 
+HEARTBEAT_SECONDS = 15
+MISSED_HEARTBEATS = 3
 Condition = Literal["in-sync", "unpatched", "changing", "drifted", "stranded", "unknown"]
 """`unknown` is never sent. It stands for a report that this version cannot read."""
-
-
-class ApiError(Exception):
-    """The API server could not be reached, or refused."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,10 @@ class Report:
     """The input of a change that was kept, though its scheduler could not be shown to work."""
     refused: bool = False
     """Whether this node refuses the agent's input. `message` says why."""
+    failing: str = ""
+    """Why pods fail, or would under this node's scheduler."""
+    can_lead: bool = False
+    """Whether pods are failing that this node's scheduler could place."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
@@ -62,6 +64,16 @@ class Member:
     pod_ready: bool | None = None
     """Whether the scheduler's pod is ready. None where the scheduler is not a pod."""
     pod_command: tuple[str, ...] = ()
+    has_agent: bool | None = None
+    """Whether its agent's heartbeat is fresh. None if it has never had one."""
+
+    @property
+    def has_lost_agent(self) -> bool:
+        return self.ready and self.has_agent is False
+
+    @property
+    def is_active(self) -> bool:
+        return self.ready and not self.has_lost_agent
 
     @property
     def agent_input(self) -> str:

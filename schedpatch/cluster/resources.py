@@ -16,6 +16,8 @@ ROLLED_BACK, REFUSED, FAILING = "RolledBack", "Refused", "Failing"
 IN_PLACE = (APPLIED, FAILING)
 FAULTS = (REFUSED, ROLLED_BACK, HELD, FAILING, WAITING)
 """The states that make a resource Degraded. The first that any node has is reported."""
+STOPS_PODS = ("extender-blocks", "extender-failing", "pods-failing", "scheduling-stalled")
+"""The reasons for Failing that keep pods from being placed. With any other, they are placed without it."""
 
 
 class _ApiObject(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -103,8 +105,13 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
         degraded = Condition("Degraded", "True", fault.state, f"on {fault.name}: {fault.message}")
 
     behind = [name for name in names if name not in placed]
+    stopped = next((each for each in entries if each.state == FAILING and each.reason in STOPS_PODS), None)
     if fault and fault.name in behind:
         ready = replace(degraded, type="Ready", status="False")
+    elif stopped:
+        ready = Condition("Ready", "False", FAILING, f"on {stopped.name}: {stopped.message}")
+    elif lost := [each.name for each in members if each.has_lost_agent]:
+        ready = Condition("Ready", "False", "AgentMissing", f"no agent is running on {', '.join(lost)}")
     elif behind or len({each.digest for each in entries}) != 1:
         ready = Condition("Ready", "False", PENDING, f"not yet on {', '.join(behind) or 'every node'}")
     else:

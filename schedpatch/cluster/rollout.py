@@ -13,10 +13,11 @@ from schedpatch.cluster import resources
 from schedpatch.cluster.members import Member
 from schedpatch.model import Code, Finding, NotYet, Refused
 
+LEASE_SECONDS = 30
 FOLLOWER_WAIT_SECONDS = 180
 """How long the leader waits for followers that make no progress. A ConfigMap refresh takes less."""
 HALTS: tuple[Code, ...] = ("rollout-halted", "peer-down", "peer-unproven")
-BLOCKERS: tuple[Code, ...] = (*HALTS, "standbys-first", "rollout-busy")
+BLOCKERS: tuple[Code, ...] = (*HALTS, "standbys-first", "rollout-busy", "rate-limited")
 """In the released code `standbys-first`, the standbys are the followers."""
 
 Progress = Literal["behind", "blocked", "done", "down", "unproven", "unknown", "failed"]
@@ -30,6 +31,7 @@ class Peer(NamedTuple):
     progress: Progress = "behind"
     message: str = ""
     ready: bool = True
+    """Whether it can be expected to take its turn."""
     leads: bool = False
 
 
@@ -113,14 +115,15 @@ def peer_from_report(member: Member, wanted: str, *, restarts_api_server: bool) 
         progress = "unknown"
     elif report and wanted and report.unproven_input == wanted:
         progress = "unproven"
-    return Peer(member.name, progress, report.message if report else "", member.ready, member.leader)
+    return Peer(member.name, progress, report.message if report else "", member.is_active, member.leader)
 
 
-def peer_from_status(name: str, entry: resources.Entry | None, digest: str) -> Peer:
+def peer_from_status(member: Member, entry: resources.Entry | None, digest: str) -> Peer:
     """Read a node's progress with the SchedulerPatch spec that has this digest."""
+    peer = Peer(member.name, ready=member.is_active)
     if entry is None or entry.digest != digest or entry.state == resources.PENDING:
-        return Peer(name, "behind")
+        return peer
     if entry.state == resources.ROLLED_BACK:
-        return Peer(name, "failed")  # Its message is in the same status already.
+        return peer._replace(progress="failed")  # Its message is in the same status already.
     is_blocked = entry.state == resources.WAITING and entry.reason not in BLOCKERS
-    return Peer(name, "blocked" if is_blocked else "done", entry.message)
+    return peer._replace(progress="blocked" if is_blocked else "done", message=entry.message)

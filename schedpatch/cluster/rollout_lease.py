@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError
-from schedpatch.cluster.rollout import Peer, RolloutGate, Rules, peer_from_report
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.rollout import LEASE_SECONDS, Peer, RolloutGate, Rules, peer_from_report
 from schedpatch.model import Finding, NotYet, Refused
 
-LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 
 

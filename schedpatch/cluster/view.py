@@ -1,33 +1,48 @@
-"""Read-only API calls about the control plane. They work from any machine with a kubeconfig."""
+"""The API calls that work from any machine with a kubeconfig. All but `bind` only read."""
 
 import contextlib
+import math
 import ssl
-from collections.abc import Iterator
-from datetime import datetime, timedelta, timezone
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import httpx2
 import lightkube
 import msgspec
+from lightkube.config.models import Cluster, User
 from lightkube.generic_resource import create_global_resource
+from lightkube.models.coordination_v1 import LeaseSpec
 from lightkube.operators import exists
+from lightkube.resources import core_v1
 from lightkube.resources.coordination_v1 import Lease
-from lightkube.resources.core_v1 import ConfigMap, Node, Pod, Service
+from lightkube.resources.core_v1 import ConfigMap, Node, Service
 
-from schedpatch.cluster.members import ApiError, Member, Report, holder_host, node_of
-from schedpatch.cluster.resources import GROUP, KIND, PLURAL, VERSION, Resource
+from schedpatch.cluster import nesting
+from schedpatch.cluster.errors import ApiAbsent, ApiError
+from schedpatch.cluster.members import (
+    HEARTBEAT_SECONDS,
+    MISSED_HEARTBEATS,
+    Member,
+    Report,
+    holder_host,
+    node_of,
+)
+from schedpatch.cluster.pods import UNBOUND, Pod, PodList
+from schedpatch.cluster.resources import GROUP, PLURAL, VERSION, Resource
+from schedpatch.cluster.transport import SLOW, RetryingTransport
 from schedpatch.host import http
 
-Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Pod, Service)
+Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Service)
 NAMESPACE = "kube-system"
-REPORTS = "schedpatch-status"
+REPORTS, HEARTBEATS = "schedpatch-status", "schedpatch-agents"
+RESOURCES_PATH = f"/apis/{GROUP}/{VERSION}/{PLURAL}"
+PAGE = 500
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POD_LABELS = ("component", "k8s-app")
 ETCD_LABEL = "node-role.kubernetes.io/etcd"
 TIMEOUT = httpx2.Timeout(10, connect=3)
-"""Short for connecting, but long for a slow answer: a node that gives up restarts uncoordinated."""
 
-SchedulerPatch: Any = create_global_resource(GROUP, VERSION, KIND, PLURAL)
 Crd: Any = create_global_resource(
     "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"
 )
@@ -39,18 +54,32 @@ def calling(*tolerated: int) -> Iterator[None]:
     """Turn the client's errors into `ApiError`, or leave the block quietly on a tolerated status."""
     try:
         yield
-    except lightkube.ApiError as error:
-        if error.status.code not in tolerated:
-            raise ApiError(error.status.message or str(error)) from error
-    except (httpx2.HTTPError, http.Unreachable, ssl.SSLError, ValueError) as error:
-        raise ApiError(f"the API server does not answer ({error})") from error
-    except (msgspec.MsgspecError, RecursionError) as error:
+    except ApiError as error:
+        if error.status not in tolerated:
+            raise
+    except httpx2.HTTPStatusError as error:
+        status = error.status.code if isinstance(error, lightkube.ApiError) else error.response.status_code
+        if status not in tolerated:
+            raise ApiError(str(error), status) from error
+    except SLOW as error:
+        raise ApiError(f"the API server does not answer in time ({error})") from error
+    except (httpx2.HTTPError, http.Unreachable, ssl.SSLError) as error:
+        raise ApiAbsent(f"the API server does not answer ({error})") from error
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise ApiError(f"the API server's answer cannot be read ({error})") from error
 
 
+def pods_path(namespace: str | None) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
+
+
 class View:
-    def __init__(self, client: lightkube.Client) -> None:
-        self._client = client
+    def __init__(self, client: httpx2.Client) -> None:
+        """`client` has the server's address, and the credentials for it."""
+        self._transport = RetryingTransport(client)
+        server = Cluster(server=str(client.base_url), insecure=True)  # TLS is that client's job.
+        config = lightkube.KubeConfig.from_one(cluster=server, user=User(), namespace=NAMESPACE)
+        self._client = lightkube.Client(config, timeout=TIMEOUT, trust_env=False, transport=self._transport)
 
     def close(self) -> None:
         self._client.close()
@@ -58,8 +87,12 @@ class View:
     def resources(self) -> list[Resource]:
         """List the SchedulerPatches, oldest first. The list is empty on a 404 only if there is no CRD."""
         with calling(404):
-            listed = [msgspec.convert(each, Resource) for each in self._client.list(SchedulerPatch)]
-            live = (each for each in listed if not each.metadata.deletion_timestamp)
+            items = nesting.decode(self._request("GET", RESOURCES_PATH))["items"]
+            live = (
+                each
+                for each in msgspec.convert(items, list[Resource])
+                if not each.metadata.deletion_timestamp
+            )
             return sorted(live, key=lambda each: (each.metadata.creation_timestamp, each.name))
         with calling(404):  # An API server that is starting may not serve them yet.
             self._client.get(Crd, CRD_NAME)
@@ -75,15 +108,26 @@ class View:
 
     def lease_holder(self, name: str, namespace: str) -> str | None:
         with calling(403, 404):  # Before 1.17 a scheduler may not read Leases.
-            return self._holder(self._client.get(Lease, name, namespace=namespace))
+            spec = self._client.get(Lease, name, namespace=namespace).spec
+            return spec.holderIdentity or None if spec and seconds_left(spec) > 0 else None
         return None
 
     def reports(self) -> dict[str, str]:
         return self.configmap(REPORTS) or {}
 
+    def agents(self) -> dict[str, bool]:
+        """Return whether the agent is alive, for each node that has had one."""
+        with calling(403):
+            return self._alive(self.configmap(HEARTBEATS) or {})
+        return {}
+
+    def _alive(self, heartbeats: Mapping[str, str]) -> dict[str, bool]:
+        oldest = self._transport.server_time() - MISSED_HEARTBEATS * HEARTBEAT_SECONDS
+        return {node: beat.isdecimal() and int(beat) > oldest for node, beat in heartbeats.items()}
+
     def members(self, leading_host: str | None = None) -> list[Member]:
         """List the control-plane nodes. `leading_host` defaults to the kube-scheduler Lease's holder."""
-        reports = self.reports()
+        reports, agents = self.reports(), self.agents()
         leading_host = leading_host or self.leading_host() or ""
         with calling():
             nodes = {
@@ -91,10 +135,10 @@ class View:
                 for label in ROLE_LABELS
                 for node in self._client.list(Node, labels={label: exists()})
             }
-            pods = {
+            schedulers = {
                 pod.spec.nodeName: pod
                 for label in POD_LABELS
-                for pod in self._client.list(Pod, labels={label: "kube-scheduler"})
+                for pod in self._client.list(core_v1.Pod, labels={label: "kube-scheduler"})
                 if pod.spec and _name_of(pod) == f"kube-scheduler-{pod.spec.nodeName}"
             }
         leader = node_of(leading_host, {name: _host_names(node) for name, node in nodes.items()})
@@ -104,8 +148,9 @@ class View:
                 ready=_is_ready(node),
                 leader=name == leader,
                 report=Report.decode(reports.get(name, "")),
-                pod_ready=_is_ready(pods[name]) if name in pods else None,
-                pod_command=_command_line(pods[name]) if name in pods else (),
+                pod_ready=_is_ready(schedulers[name]) if name in schedulers else None,
+                pod_command=_command_line(schedulers[name]) if name in schedulers else (),
+                has_agent=agents.get(name),
             )
             for name, node in sorted(nodes.items())
         ]
@@ -116,25 +161,57 @@ class View:
             nodes = self._client.list(Node, labels={ETCD_LABEL: exists()})
             return [_name_of(node) for node in nodes if not _is_ready(node)]
 
+    def pods(self, namespace: str | None, labels: str = "", fields: str = "", limit: int = PAGE) -> list[Pod]:
+        """List the first pods that match, in one namespace or in all."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": limit}
+        with calling():
+            body = self._request("GET", pods_path(namespace), params=query)
+            return list(msgspec.json.decode(body, type=PodList).items)
+
+    def unbound_pods(self, namespace: str | None = None, labels: str = "") -> list[Pod]:
+        return self.pods(namespace, labels, UNBOUND)
+
+    def bind(self, pod: Pod, node: str) -> bool:
+        """Give the pod a node. Return False if it has one by now, or is gone."""
+        name, uid = pod.metadata.name, pod.metadata.uid
+        binding = {"kind": "Binding", "metadata": {"name": name, "uid": uid}, "target": {"name": node}}
+        with calling(404, 409):
+            self._request("POST", f"{pods_path(pod.metadata.namespace)}/{name}/binding", json=binding)
+            return True
+        return False
+
+    def _request(self, method: str, path: str, **options: Any) -> bytes:
+        """Make a call that lightkube lacks, or whose answer it cannot be trusted to parse."""
+        with calling(), self._open(method, path, **options) as response:
+            return response.read()
+
+    @contextlib.contextmanager
+    def _open(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        request = self._transport.client.build_request(method, path, **options)
+        with contextlib.closing(self._transport.handle_request(request)) as response:
+            if not response.is_success:
+                status = response.status_code
+                message = http.Reply(status, response.read()).json().get("message")
+                raise ApiError(message or f"{path}: {status} {response.reason_phrase}", status)
+            yield response
+
     def _find(self, kind: type[Namespaced], name: str, namespace: str = NAMESPACE) -> Namespaced | None:
         with calling(404):
             return self._client.get(kind, name, namespace=namespace)
         return None
 
-    @staticmethod
-    def _holder(lease: Lease | None) -> str | None:
-        spec = lease.spec if lease else None
-        if not (spec and spec.holderIdentity and spec.renewTime):
-            return None
-        expires = spec.renewTime + timedelta(seconds=spec.leaseDurationSeconds or 0)
-        return spec.holderIdentity if expires > datetime.now(timezone.utc) else None
+
+def seconds_left(lease: LeaseSpec) -> float:
+    """Return how long the Lease lasts, if its holder's clock agrees with this machine's."""
+    age = time.time() - lease.renewTime.timestamp() if lease.renewTime else math.inf
+    return (lease.leaseDurationSeconds or 0) - age
 
 
-def _name_of(item: Node | Pod) -> str:
+def _name_of(item: Node | core_v1.Pod) -> str:
     return (item.metadata.name if item.metadata else None) or ""
 
 
-def _is_ready(item: Node | Pod) -> bool:
+def _is_ready(item: Node | core_v1.Pod) -> bool:
     conditions = (item.status.conditions if item.status else None) or ()
     return any(each.type == "Ready" and each.status == "True" for each in conditions)
 
@@ -145,6 +222,6 @@ def _host_names(node: Node) -> set[str]:
     return {name.lower() for name in (_name_of(node), *names)}
 
 
-def _command_line(pod: Pod) -> tuple[str, ...]:
+def _command_line(pod: core_v1.Pod) -> tuple[str, ...]:
     containers = pod.spec.containers if pod.spec else ()
     return tuple(word for each in containers for word in (*(each.command or ()), *(each.args or ())))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from schedpatch.config import extender_defaults
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, choose_from, quote
 from schedpatch.config.documents.parser import parse
@@ -62,6 +63,8 @@ def apply_settings(patch: Patch, documents: Sequence[Map], report: Report) -> No
         _as_extender(Setting(patch.name, field, value), report).section(*parents).move(key, parent)
         if parents and not parent:
             extenders[0].discard(*parents)
+    for extender in extenders if patch.origin.startswith("--extender ") else ():
+        extender_defaults.settle(extender, patch.settings)
 
 
 def _as_extender(setting: Setting, report: Report) -> Map:

@@ -65,7 +65,7 @@ def from_extender(spec: str, own: Iterable[presets.Preset] = ()) -> tuple[Patch,
     extender = dict((preset or preset_named(DEFAULT_PRESET)).extender)
     findings = [Finding("note", "preset", note, origin) for note in (preset.notes if preset else ())]
     if equals:
-        findings += set_url(extender, url.strip(), origin)
+        set_url(extender, url.strip(), origin)
     elif "urlPrefix" not in extender:
         remedy = " ".join(catalog[name].notes) or f"Use --extender {name}=URL."
         raise refusal("bad-url", "needs a URL", where=origin, remedy=remedy)
@@ -87,7 +87,7 @@ def preset_named(name: str) -> presets.Preset:
     raise refusal("unknown-preset", f"{quote(name)} is not a preset", remedy=choose_from(name, catalog))
 
 
-def set_url(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
+def set_url(extender: dict[str, Any], url: str, origin: str) -> None:
     problem = urls.url_problem(url)
     if problem is None and "@" in url.split("/")[2]:
         problem = "cannot hold a password, which the scheduler would log"
@@ -95,14 +95,9 @@ def set_url(extender: dict[str, Any], url: str, origin: str) -> list[Finding]:
         message = f"the URL {problem}"
         raise refusal("bad-url", message, where=origin, remedy="Write it like http://127.0.0.1:8889.")
     extender["urlPrefix"] = url
-    is_https = urls.is_https(url)
-    if is_https == extender.get("enableHTTPS", False):
-        return []
-    extender["enableHTTPS"] = is_https
-    extender.pop("tlsConfig", None)
-    message = "the scheduler will not check this extender's certificate"
-    remedy = "To have it checked, give the extender with -f and a tlsConfig.caFile."
-    return [Finding("warning", "tls-unchecked", message, origin, remedy)] if is_https else []
+    if urls.is_https(url) != extender.get("enableHTTPS", False):
+        extender["enableHTTPS"] = urls.is_https(url)
+        extender.pop("tlsConfig", None)
 
 
 def from_file(name: str, source: Source) -> Patch:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from schedpatch.config import patches, urls
+from schedpatch.config import extender_defaults, patches, urls
 from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
+from schedpatch.config.documents.parser import MAX_DEPTH
 from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Source, refusal
 
 T = TypeVar("T")
@@ -112,6 +113,9 @@ def written_urls(extenders: Iterable[dict[str, Any]], addresses: Mapping[str, st
 
 def _parse_spec(name: str, spec: Any) -> Spec:
     where = _where(name, "spec")
+    if _is_deeper(spec, MAX_DEPTH):
+        message = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+        raise refusal("too-deep", message, where=where, remedy="No scheduler setting is nested so deeply.")
     if len(json.dumps(spec)) > MAX_BYTES:
         message = f"is larger than the limit of {MAX_BYTES // 1024} KiB"
         raise refusal("too-large", message, where=where, remedy="Split it, or use a shorter CA bundle.")
@@ -123,6 +127,11 @@ def _parse_spec(name: str, spec: Any) -> Spec:
         message, _, path = str(error).partition(" - at `$")
         remedy = "See `kubectl explain schedulerpatch.spec --recursive`."
         raise refusal("wrong-type", message, where=where + path.rstrip("`"), remedy=remedy) from None
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_is_deeper(each, levels - 1) for each in children)
 
 
 def _unknown_fields(value: Any, kind: Any, where: str) -> Iterator[Finding]:
@@ -159,7 +168,14 @@ def _extender(name: str, given: Extender) -> dict[str, Any]:
         message = "has a CA, which would go unused without TLS"
         raise refusal("bad-url", message, where=where, remedy="Use https://, or leave the CA out.")
     connection = {"urlPrefix": extender["urlPrefix"]} | ({"tlsConfig": tls} if tls else {})
-    return extender | given.settings | connection
+    if not tls and (extender.get("tlsConfig") or {}).keys() == {"caFile"}:
+        message = f"needs the CA of {preset.name}, to check its certificate"
+        remedy = "Give caBundle or caConfigMap, or do without the check: settings.tlsConfig.insecure."
+        raise refusal("bad-value", message, where=where, remedy=remedy)
+    extender |= given.settings | connection
+    if isinstance(tls, dict) and isinstance(extender.get("httpTimeout", ""), str):  # Or `compose` refuses it.
+        extender_defaults.settle(extender, given.settings)
+    return extender
 
 
 def _with_ca(tls: Any, bundle: str, where: str) -> dict[str, Any]:

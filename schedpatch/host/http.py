@@ -108,5 +108,7 @@ def request(
             return Reply(response.status_code, next(response.iter_bytes(MAX_REPLY_BYTES), b""))
     except httpx2.TimeoutException as error:
         raise Unreachable(f"no answer within {timeout:g} s") from error
+    except httpx2.RemoteProtocolError as error:  # Its text may quote whatever service has that port.
+        raise Unreachable("it hung up, or answered with something other than HTTP") from error
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
         raise Unreachable(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) from error

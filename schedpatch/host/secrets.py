@@ -31,6 +31,8 @@ _SECRETS = [
         r"(://[^/\s:\[]*:)[^/\s]+(?=@)",
         r"(https?://)[^/\s:@]+(?=@)",
         r"(\bAuthorization[\"']?[:=] ?[\"']?(?:Bearer|Basic) )[\w.~+/=-]+",
+        # Go quotes the first words of a service that does not speak HTTP.
+        r"(\bmalformed (?:HTTP (?:response|status code|version)|MIME header[\w ]*:) )[^\n]+",
         r"(\bK10)[0-9a-f]{64}::[^\s\"']+",
         rf"((['\"])(?:{_NAME}|-t)=)(?:'\\''|\\.|(?!\2).)+",
         rf"((?<![\w.'\"-])(?:{_NAME}(?:=| = )|{_SHORT_FLAG}=)){_VALUE}",
@@ -42,7 +44,9 @@ _SECRETS = [
 _YAML_KEY = re.compile(rf"((?:[ \t]|-[ \t])*)([\"']?){_NAME}\+?\2:(?=\s|$)[ \t]*", re.IGNORECASE)
 _NO_SECRET = re.compile(rf"{_BOOL_OR_NULL}|\"\"|''(?!')|#|$")
 _NESTED_KEY = re.compile(r"\s*[\w-]+:(?:\s|$)")
-_MAY_HAVE_SECRET = re.compile(rf"{_SECRET_WORDS}|-t|://|PRIVATE KEY|Authorization|K10", re.IGNORECASE)
+_MAY_HAVE_SECRET = re.compile(
+    rf"{_SECRET_WORDS}|-t|://|PRIVATE KEY|Authorization|K10|malformed", re.IGNORECASE
+)
 
 
 def mask(text: str) -> str:

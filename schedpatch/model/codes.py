@@ -27,6 +27,7 @@ Code = Literal[
     "shadowed", "shell-command", "stray-word", "uneditable", "unsupported", "volume-missing", "volume-name",
     "volume-type",
     # From checks and proofs.
+    "bind-failed", "extender-slow", "extender-untrusted", "pods-failing", "scheduling-stalled", "unprovable",
     "already-broken", "api-unreachable", "base-broken", "between-pods", "canary-unproven", "cannot-listen",
     "client-starved", "config-missing", "crd-missing", "extender-blocks", "extender-down",
     "extender-failing", "extender-skipped", "extender-timeout", "extender-tls-stale", "file-missing",
@@ -49,6 +50,7 @@ Code = Literal[
     "state-newer", "state-spilled", "state-unwritable", "uncoordinated", "undo-failed", "unfinished",
     "unhealthy", "unpatched", "unreadable", "unverified", "version-unknown",
     # From the cluster and the agent.
+    "agent-missing", "agent-pending", "applied-elsewhere", "gave-way", "hook-missing", "rate-limited",
     "backing-off", "bad-context", "bad-kubeconfig", "bad-listen", "peer-down", "repair-failed",
     "resources-unreported", "rollout-busy", "standbys-first", "unproven", "unreported",
 ]

@@ -60,7 +60,7 @@ class Finding:
 class Proven:
     """Something that a check or a proof step showed."""
 
-    name: Literal["rehearsal", "standby", "health", "access", "configz", "canary", "stability"]
+    name: Literal["rehearsal", "binding", "standby", "health", "access", "configz", "canary", "stability"]
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ class Node:
     """The files that the scheduler sees only because schedpatch mounted them."""
     environment: dict[str, str] = field(default_factory=dict)
     """The scheduler's proxy and trust settings, where its process does not show them."""
+    service_binary: str | None = None
+    """The program that an upgrade replaces, where the scheduler is a service or inside one."""
 
     @property
     def config_files(self) -> tuple[str, ...]:

@@ -120,3 +120,7 @@ class Plan:
     goal: State
     rendering: Rendering | None
     findings: tuple[Finding, ...] = ()
+
+    def adds_to(self, state: State) -> bool:
+        """Return whether it brings a patch that `state` lacks, or has in another form."""
+        return any(patch not in state.patches for patch in self.goal.patches)

@@ -31,6 +31,7 @@ def command(*words: str) -> Command:
 
 
 APPLY, DOCTOR, HISTORY = command("apply"), command("doctor"), command("history")
+RESCUE = command("rescue")
 ROLLBACK, STATUS, UNINSTALL = command("rollback"), command("status"), command("uninstall")
 
 

@@ -4,7 +4,8 @@ import contextlib
 from dataclasses import replace
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError, Condition, Report
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Condition, Report
 from schedpatch.host import secrets
 from schedpatch.model import CONFIG_FILE, Node, Refused, Revision, SchedpatchError, Stranded, refusal
 from schedpatch.operations.requests import Request, digest_of

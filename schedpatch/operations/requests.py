@@ -178,7 +178,9 @@ def rollback(find_revision: Callable[[], Revision | None]) -> Request:
     return Request("rollback", rules.UNDO, desired_state)
 
 
-def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
+def agent_input(
+    patches: Sequence[Patch], *, retiring: bool = False, kind: ChangeRules | None = None
+) -> Request:
     """Return the request to make the agent's patches exactly these.
 
     Patches from the command line stay. So do those from SchedulerPatches, unless the agent is `retiring`.
@@ -196,11 +198,11 @@ def agent_input(patches: Sequence[Patch], *, retiring: bool = False) -> Request:
         held = (ours.keys() & others.keys()) | set(filter(is_resource, () if retiring else state.held))
         return DesiredState(merged, installed, input_digest, tuple(sorted(held)), state.adoption)
 
-    kind = replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
+    kind = kind or replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
     return Request("agent", kind, desired_state, input_digest)
 
 
-def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: bool = False) -> Request:
+def resources(patches: Sequence[Patch], held: Collection[str], kind: ChangeRules | None = None) -> Request:
     """Return the request to make the patches from SchedulerPatches exactly these."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
@@ -211,12 +213,17 @@ def resources(patches: Sequence[Patch], held: Collection[str], *, only_removes: 
         return DesiredState(merged, installed, state.agent_input, tuple(still_held), state.adoption)
 
     # They come from the API server, so a node that cannot reach it has no reason to go alone.
-    kind = replace(rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(needs_cluster=True))
+    kind = kind or replace(rules.REPAIR, queueing=Queueing(needs_cluster=True))
     return Request("resources", kind, desired_state, f"resources-{digest_of(patches)}")
 
 
 def repair() -> Request:
     return Request("repair", rules.REPAIR, lambda wiring, state: DesiredState.unchanged(state))
+
+
+def give_way() -> Request:
+    """Return the request to restart the scheduler so that another node's takes the lead."""
+    return Request("restart", rules.GIVE_WAY, lambda wiring, state: DesiredState.unchanged(state))
 
 
 def _is_same_file(one: Patch, other: Patch) -> bool:

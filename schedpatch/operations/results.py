@@ -183,7 +183,13 @@ def _node_report(member: Member) -> NodeReport:
     name, leader, ready, report = member.name, member.leader, member.ready, member.report
     if report is None:
         return NodeReport(name, leader, ready, "unreported", [], "", "")
-    state = "drifted" if report.condition == "in-sync" and not member.runs_its_config else report.condition
+    state: str = (
+        "drifted" if report.condition == "in-sync" and not member.runs_its_config else report.condition
+    )
+    if member.has_lost_agent and report.agent_patches:
+        state = "no-agent"
+    elif report.failing and member.has_agent:
+        state = "failing"
     return NodeReport(name, leader, ready, state, list(report.patches), report.config_digest, report.message)
 
 

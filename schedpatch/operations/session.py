@@ -11,7 +11,7 @@ from typing import Any
 
 from schedpatch.cluster import connect
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import NoCredentials
 from schedpatch.config.documents import choose_from
 from schedpatch.host import trace
 from schedpatch.host.root import Host, open_host
@@ -70,9 +70,9 @@ class Session:
     def api(self, node: Node) -> closing[Api]:
         """Connect to the API server as the node's admin. Raises `ApiError` if that is not possible."""
         if not self.has_live_scheduler:
-            raise ApiError("an offline run does not ask the API server")
+            raise NoCredentials("an offline run does not ask the API server")
         if not self.uses_cluster:
-            raise ApiError("--no-cluster was given")
+            raise NoCredentials("--no-cluster was given")
         return closing(connect.from_node(self.host, node.admin_kubeconfigs))
 
     def name_of(self, node: Node) -> str:

@@ -6,12 +6,15 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from schedpatch.host import Host, atomic
 from schedpatch.model import Finding, NotYet, Refused, refusal
 from schedpatch.model.remedies import USE_SUDO
-from schedpatch.store.revisions import FALLBACK_DIR, FOLDER
+from schedpatch.store.revisions import FALLBACK_DIRS, FOLDER
 
+Program = Literal["agent", "repair"]
+REPAIR_SECONDS = 300
 BUSY = Finding(
     "error", "locked", "another schedpatch is changing this node", remedy="Try again when it has finished."
 )
@@ -28,11 +31,12 @@ def hold(host: Host, *, timeout: float = 2, may_use_fallback: bool = False) -> I
         if not (may_use_fallback and created):
             raise _unwritable(error) from error
         # Nobody else can lock a folder that cannot be made.
-        folder = host.path(FALLBACK_DIR)
+        folder = host.path(FALLBACK_DIRS[-1])
         created += _missing_folders(folder)
     deadline = time.monotonic() + timeout
     while (descriptor := _try_lock(folder)) is None:
-        if time.monotonic() >= deadline:
+        # Nobody started the repair after an upgrade, so nobody should be refused on its account.
+        if time.monotonic() >= deadline + (REPAIR_SECONDS if timeout and is_running(host, "repair") else 0):
             raise NotYet(BUSY)
         time.sleep(0.05)
     try:
@@ -49,11 +53,34 @@ def _missing_folders(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 
+@contextlib.contextmanager
+def running(host: Host, program: Program) -> Iterator[None]:
+    """Show that the program runs on this node, in a container or not, until it ends or dies."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Then the others only fail to stand aside.
+            descriptor = os.open(host.path(_marker(program)), os.O_CREAT | os.O_RDONLY, 0o600)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+
+
+def is_running(host: Host, program: Program) -> bool:
+    return _is_locked(host.path(_marker(program)), fcntl.LOCK_EX)
+
+
+def _marker(program: Program) -> str:
+    return f"/run/schedpatch-{program}.lock"
+
+
 def is_held(host: Host) -> bool:
+    return _is_locked(host.path(FOLDER), fcntl.LOCK_SH)
+
+
+def _is_locked(path: Path, against: int) -> bool:
     try:
-        descriptor = os.open(host.path(FOLDER), os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, against | fcntl.LOCK_NB)
         finally:
             os.close(descriptor)
     except OSError as error:

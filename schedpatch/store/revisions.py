@@ -15,9 +15,8 @@ from schedpatch.store.format import Damaged
 
 FOLDER = "/var/lib/schedpatch"
 REVISIONS = f"{FOLDER}/revisions"
-FALLBACK_DIR = "/run/schedpatch"
-"""Where a rollback or uninstall is recorded while `FOLDER` is full or read-only."""
-FALLBACK_REVISIONS = f"{FALLBACK_DIR}/revisions"
+FALLBACK_DIRS = ("/etc/schedpatch-state", "/run/schedpatch")
+"""Where an undo is recorded while `FOLDER` is full or read-only. The first outlasts a reboot."""
 RECORD = "revision.json"
 KEPT_REVISIONS = 20
 _NUMBER = re.compile("[1-9][0-9]*")
@@ -31,15 +30,17 @@ class Store:
         """Return the revision numbers, newest first."""
         return sorted({*self._numbers_in(REVISIONS), *self.in_fallback_dir()}, reverse=True)
 
-    def in_fallback_dir(self) -> list[int]:
-        return self._numbers_in(FALLBACK_REVISIONS)
+    def in_fallback_dir(self) -> dict[int, str]:
+        """Return the folder of each revision that is outside `FOLDER`, by its number."""
+        parents = (f"{each}/revisions" for each in FALLBACK_DIRS)
+        return {number: f"{parent}/{number}" for parent in parents for number in self._numbers_in(parent)}
 
     def _numbers_in(self, folder: str) -> list[int]:
         names = (path.rpartition("/")[2] for path in self._host.entries(folder))
         return [int(name) for name in names if _NUMBER.fullmatch(name)]
 
     def folder_of(self, number: int) -> str:
-        return f"{FALLBACK_REVISIONS if number in self.in_fallback_dir() else REVISIONS}/{number}"
+        return self.in_fallback_dir().get(number, f"{REVISIONS}/{number}")
 
     def read(self, number: int) -> Revision:
         where = f"{self.folder_of(number)}/{RECORD}"
@@ -101,7 +102,7 @@ class Store:
         except OSError:
             if not self._may_use_fallback:
                 raise
-            self._create(FALLBACK_DIR, revision.number, files)
+            self._create_in_fallback_dir(revision.number, files)
 
     def finish(self, revision: Revision) -> None:
         """Record the outcome. For a change that is kept, this one rename is the commit."""
@@ -111,13 +112,13 @@ class Store:
         except OSError:
             if not self._may_use_fallback or revision.number in self.in_fallback_dir() or not self.pending():
                 raise
-            self._create(FALLBACK_DIR, revision.number, {RECORD: content})
+            self._create_in_fallback_dir(revision.number, {RECORD: content})
 
     def move_from_fallback_dir(self) -> None:
         """Move revisions back to `FOLDER` if it is writable again. The caller must hold the lock."""
         with contextlib.suppress(OSError):
-            for number in sorted(self.in_fallback_dir()):
-                source = self._host.path(f"{FALLBACK_REVISIONS}/{number}")
+            for number, folder in sorted(self.in_fallback_dir().items()):
+                source = self._host.path(folder)
                 if number in self._numbers_in(REVISIONS):
                     self._write_record(f"{REVISIONS}/{number}", (source / RECORD).read_bytes())
                 else:
@@ -125,8 +126,16 @@ class Store:
                     contents = {str(file.relative_to(source)): file.read_bytes() for file in files}
                     self._create(FOLDER, number, contents)
                 _discard(source)
-            for folder in (FALLBACK_REVISIONS, FALLBACK_DIR):
+        for folder in (path for each in FALLBACK_DIRS for path in (f"{each}/revisions", each)):
+            with contextlib.suppress(OSError):
                 self._host.path(folder).rmdir()
+
+    def _create_in_fallback_dir(self, number: int, files: dict[str, bytes]) -> None:
+        lasting, in_memory = FALLBACK_DIRS
+        try:
+            self._create(lasting, number, files)
+        except OSError:
+            self._create(in_memory, number, files)
 
     def _write_record(self, folder: str, content: bytes) -> None:
         record = self._host.path(f"{folder}/{RECORD}")

@@ -6,7 +6,7 @@ from importlib import resources
 
 from schedpatch.host import secrets
 from schedpatch.model import Revision
-from schedpatch.store.revisions import FALLBACK_REVISIONS, REVISIONS
+from schedpatch.store.revisions import FALLBACK_DIRS, FOLDER
 from schedpatch.wiring import steps
 
 NAME = "undo.sh"
@@ -24,10 +24,10 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
     standby = revision.checkpoint.supervision.standby if revision.checkpoint else ()
     lines += [shlex.join(["remove_own", path]) for path in standby]
     commands = [restart] if restart and revision.restart else []
-    commands[:0] = [steps.RELOAD_UNITS] if steps.edits_units(revision.edits) else []
+    commands[:0] = steps.unit_commands(steps.reverse(revision.edits))
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
     script = resources.files(__package__).joinpath(NAME).read_text()
     script = script.replace("@NUMBER@", str(revision.number))
-    folders = f"{REVISIONS}/{revision.number} {FALLBACK_REVISIONS}/{revision.number}"
+    folders = " ".join(f"{each}/revisions/{revision.number}" for each in (FOLDER, *FALLBACK_DIRS))
     script = script.replace("@FOLDERS@", folders)
     return script.replace("@STEPS@", "\n".join(lines)).encode("utf-8", "surrogateescape")

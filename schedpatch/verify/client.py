@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from schedpatch.cluster.connect import Connect
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config import urls
 from schedpatch.host import Instance, http
 from schedpatch.model import ClusterDns, LaunchRequirements

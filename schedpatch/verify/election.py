@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.documents import parse_bool, parse_duration, references
 from schedpatch.config.merging.node_settings import ELECTION_FLAGS_WIN
 from schedpatch.model import KubeVersion, Refused, Source

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from schedpatch.cluster.connect import Connect
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.pods import Pod, describe_failure
 from schedpatch.config import urls
 from schedpatch.host import Instance
 from schedpatch.model import Code, Finding, advise, command
-from schedpatch.verify import client, extenders, health, in_force
+from schedpatch.verify import access, client, extenders, health, in_force
 from schedpatch.verify.extenders import Extender
 from schedpatch.wiring.protocol import Wiring
 
@@ -20,6 +21,8 @@ SKIP_WINDOW_SECONDS = 300
 FAILURE_WINDOW_SECONDS = 30
 """How far back to look for failures. A pod is retried every 10 s, so an older one is over."""
 _SKIPPED = "Skipping extender"
+_GO_REQUEST = re.compile(r'^(binding rejected: )?Post "?http|with extender at URL')
+"""How the scheduler's own errors name an extender."""
 # The probe connects as the scheduler does, so such a failure is over if the probe gets through now.
 # A slow or bad answer is not listed, since it may happen only for real pods.
 _CONNECTION_ERROR = re.compile(
@@ -29,22 +32,47 @@ _CONNECTION_ERROR = re.compile(
 
 
 def check(
-    wiring: Wiring, instance: Instance | None, connect: Connect, *, events: bool
+    wiring: Wiring, instance: Instance | None, connect: Connect, failing: Sequence[Pod]
 ) -> dict[str, Finding | None]:
-    """Return each extender's fault by URL. Even an ignorable one's is an error, or it would go unseen."""
+    """Return each extender's fault by URL. Even an ignorable one's is an error, or it would go unseen.
+
+    `failing` are pods that the leading scheduler, wherever it runs, could not place for an extender's error.
+    """
     if not (in_use := in_force.extenders(wiring)):
         return {}
     probe_client = client.of(wiring, instance, connect, wiring.node.cluster_dns)
-    errors = [*_logged_errors(wiring), *(_event_errors(connect) if events else ())]
+    errors = _logged_errors(wiring)
     faults: dict[str, Finding | None] = {}
     for extender, problem in zip(in_use, extenders.problems(probe_client, in_use), strict=True):
         fault = _stale_tls(wiring, instance, extender) if instance else None
         if problem:
             fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
-        fault = fault or _find_error(extender, in_use, errors)
+        blamed = [pod for pod in failing if _is_blamed(extender, in_use, pod)]
         url = extender.get("urlPrefix", "")
-        faults[url] = faults.get(url) or fault
+        if blamed and (fault is None or fault.code == "extender-down"):
+            message = f"the scheduler fails on the extender at {url}, so {describe_failure(blamed)}"
+            fault = Finding("error", "extender-failing", message, remedy="Look at the extender's log.")
+        faults[url] = faults.get(url) or fault or _find_error(extender, in_use, errors)
     return faults
+
+
+def failing_pods(wiring: Wiring) -> list[Pod]:
+    """List the pods of this scheduler's profiles that fail on an extender or on their profile."""
+    with contextlib.suppress(ApiError), access.as_scheduler(wiring) as api:
+        profiles = in_force.profiles(wiring)
+        return [pod for pod in api.unbound_pods() if pod.spec.scheduler_name in profiles and pod.is_failing]
+    return []
+
+
+def _is_blamed(extender: Extender, in_use: Sequence[Extender], pod: Pod) -> bool:
+    """Return whether the pod's error names the extender, or names none and could be this one's."""
+    if not pod.fails_on_extender:
+        return False
+    if _GO_REQUEST.search(pod.message):
+        return bool(_url_pattern(extender, in_use).search(pod.message))
+    managed = {each.get("name") for each in extender.get("managedResources") or ()}
+    sees_it = not managed or not managed.isdisjoint(pod.resources)
+    return sees_it and extenders.is_required(extender)
 
 
 def stale_tls(wiring: Wiring, instance: Instance, since: float = 0) -> list[Finding]:
@@ -76,18 +104,17 @@ def _logged_errors(wiring: Wiring) -> list[str]:
     ]
 
 
-def _event_errors(connect: Connect) -> list[str]:
-    """Return the messages of FailedScheduling events, which cover the leader wherever it runs."""
-    with contextlib.suppress(ApiError), connect() as api:
-        return api.scheduling_failures()
-    return []
-
-
-def _find_error(extender: Extender, in_use: Sequence[Extender], errors: Sequence[str]) -> Finding | None:
+def _url_pattern(extender: Extender, in_use: Sequence[Extender]) -> re.Pattern[str]:
     url = urls.canonical(extender.get("urlPrefix", ""))
     others = (urls.canonical(each.get("urlPrefix", "")) for each in in_use)
     longer = "".join(rf"(?!{re.escape(each)}(?![\w.:-]))" for each in others if len(each) > len(url))
-    own_url = re.compile(rf"{longer}{re.escape(url)}(?![\w.:-])")  # Another's URL may begin with this one.
+    return re.compile(rf"{longer}{re.escape(url)}(?![\w.:-])")  # Another's URL may begin with this one.
+
+
+def _find_error(extender: Extender, in_use: Sequence[Extender], errors: Sequence[str]) -> Finding | None:
+    if not errors:
+        return None
+    url, own_url = urls.canonical(extender.get("urlPrefix", "")), _url_pattern(extender, in_use)
     for line in reversed(errors):
         if own_url.search(line) and not _CONNECTION_ERROR.search(line):
             code: Code = "extender-skipped" if _SKIPPED in line else "extender-failing"

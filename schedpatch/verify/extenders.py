@@ -6,10 +6,12 @@ import ssl
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from schedpatch.config.documents.scalars import SECOND, parse_duration
+from schedpatch.config.extender_defaults import is_unchecked
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import http
 from schedpatch.model import Finding
@@ -47,43 +49,55 @@ def problems(client: Client, extenders: Sequence[Extender]) -> list[str | None]:
     return list(results)
 
 
-def _probe(client: Client, extender: Extender) -> str | None:
+def send(
+    client: Client,
+    extender: Extender,
+    verb: str,
+    body: dict[str, Any] | None,
+    timeout: float = TIMEOUT_SECONDS,
+) -> http.Reply:
+    """Post `body` as the scheduler would, or without one, send OPTIONS. Raises `http.Unreachable`."""
     prefix, settings = extender.get("urlPrefix", "").rstrip("/"), extender.get("tlsConfig") or {}
     url = urlsplit(prefix)
     tls = _tls_context(client, extender) if url.scheme == "https" else None
     route = http.Route(
         client.proxy_for(url), url.netloc.rpartition("@")[2], settings.get("serverName") or url.hostname
     )
+    target, method = f"{client.routed(prefix)}/{verb}", "POST" if body else "OPTIONS"
+    try:
+        return http.request(target, method=method, timeout=timeout, tls=tls, body=body, route=route)
+    except http.Unreachable as error:
+        if not route.proxy:
+            raise
+        proxy = urlsplit(route.proxy).netloc.rpartition("@")[2]
+        raise http.Unreachable(f"{error}, through the scheduler's proxy at {proxy}") from error
 
-    def send(method: str, verb: str, body: dict[str, Any] | None = None) -> http.Reply:
-        target = f"{client.routed(prefix)}/{verb}"
-        try:
-            return http.request(
-                target, method=method, timeout=TIMEOUT_SECONDS, tls=tls, body=body, route=route
-            )
-        except http.Unreachable as error:
-            if not route.proxy:
-                raise
-            proxy = urlsplit(route.proxy).netloc.rpartition("@")[2]
-            raise http.Unreachable(f"{error}, through the scheduler's proxy at {proxy}") from error
 
+def _probe(client: Client, extender: Extender) -> str | None:
+    call = partial(send, client, extender)
     if not (verb := extender.get("filterVerb") or extender.get("prioritizeVerb")):
-        send("OPTIONS", "")  # Binding and preempting have effects, so only check that it is reachable.
+        call("", None)  # Binding and preempting have effects, so only check that it is reachable.
         return None
     key, no_nodes = ("NodeNames", ()) if extender.get("nodeCacheCapable") else ("Nodes", {"items": ()})
-    reply = send("POST", verb, {"Pod": _POD, key: no_nodes})
-    if reply.status in _UNREACHED_STATUSES:
+    reply = call(verb, {"Pod": _POD, key: no_nodes})
+    if reply.status in _UNREACHED_STATUSES and not _is_empty_handed(reply):
         return f"/{verb} answers {reply.status}"
-    if reply.status == 200 and reply.body.strip() and not _is_json(reply.body):
+    if reply.status == 200 and reply.body.strip() and not is_json(reply.body):
         return f"/{verb} answers with something other than JSON"
     # Some routers answer 404 to any method that they do not expect, so compare with a path that exists.
     bind = extender.get("bindVerb")
-    if bind and send("OPTIONS", bind).status == 404 and send("OPTIONS", verb).status != 404:
+    if bind and call(bind, None).status == 404 and call(verb, None).status != 404:
         return f"/{bind} answers 404"
     return None
 
 
-def _is_json(body: bytes) -> bool:
+def _is_empty_handed(reply: http.Reply) -> bool:
+    """Return whether this is how Intel's extenders say "no nodes": a 404 with null or a filter result."""
+    is_result = "nodenames" in map(str.lower, reply.json())
+    return reply.status == 404 and (is_result or reply.body.strip() == b"null")
+
+
+def is_json(body: bytes) -> bool:
     try:
         json.JSONDecoder().raw_decode(body.decode().lstrip())  # Go, too, stops at the first value.
     except ValueError:
@@ -94,8 +108,7 @@ def _is_json(body: bytes) -> bool:
 def _tls_context(client: Client, extender: Extender) -> ssl.SSLContext:
     settings = extender.get("tlsConfig") or {}
     ca, certificate = client.ca_and_certificate(settings)
-    # With enableHTTPS and no CA, the scheduler checks nothing.
-    if settings.get("insecure") or (extender.get("enableHTTPS") and not ca):
+    if is_unchecked(extender):
         return http.tls_context(certificate=certificate)
     context = http.tls_context(ca or client.roots, certificate, system_roots=True)
     context.hostname_checks_common_name = False  # As in Go.
@@ -111,10 +124,21 @@ def timeout_of(extender: Extender) -> float:
     return (parse_duration(extender.get("httpTimeout", "0")) or 0) / SECOND or DEFAULT_TIMEOUT_SECONDS
 
 
+def sees_every_pod(extender: Extender) -> bool:
+    return not extender.get("managedResources")
+
+
+def binds_every_pod(extender: Extender) -> bool:
+    return bool(extender.get("bindVerb")) and sees_every_pod(extender)
+
+
+def is_required(extender: Extender) -> bool:
+    """Return whether its pods wait while it is down. `ignorable` covers filtering, but not binding."""
+    return bool(extender.get("bindVerb") or (extender.get("filterVerb") and not extender.get("ignorable")))
+
+
 def blocks_every_pod(extender: Extender) -> bool:
-    """Return whether an outage stops all scheduling. `ignorable` covers filtering, but not binding."""
-    is_needed = extender.get("bindVerb") or (extender.get("filterVerb") and not extender.get("ignorable"))
-    return bool(is_needed and not extender.get("managedResources"))
+    return is_required(extender) and sees_every_pod(extender)
 
 
 def as_finding(extender: Extender, problem: str) -> Finding:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from schedpatch.cluster import connect
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config import configz
 from schedpatch.host import Host, Instance, http
 from schedpatch.model import Node, Rendering

@@ -12,6 +12,10 @@ def config(wiring: Wiring) -> Source | None:
     return _source(wiring, wiring.node.flags.get("config"))
 
 
+def profiles(wiring: Wiring) -> dict[str, dict[str, Any]]:
+    return references.profiles_in(config(wiring) or Source("", ""))
+
+
 def extenders(wiring: Wiring) -> list[dict[str, Any]]:
     files = _read_files(wiring, wiring.node.flags)
     return references.extenders_in(source) if (source := files.policy or files.config) else []

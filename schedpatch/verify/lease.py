@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 
 from schedpatch.cluster import connect
-from schedpatch.cluster.members import ApiError, holder_host
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import holder_host
 from schedpatch.host import Host, Instance, http
 from schedpatch.verify import access, election, health
 from schedpatch.wiring.protocol import Launch
@@ -28,6 +29,9 @@ class SchedulerLease(contextlib.ExitStack):
 
     def holder(self) -> str | None:
         return self.api.lease_holder(self._election.lease, self._election.namespace)
+
+    def is_held_elsewhere(self) -> bool:
+        return holder_host(self.holder() or "") not in ("", election.this_host())
 
     def is_held_by(self, instance: Instance) -> bool | None:
         """Return whether the process leads, or None until its first try for the lease."""

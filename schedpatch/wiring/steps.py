@@ -1,5 +1,6 @@
 """The steps of a change, and the order that leaves a scheduler able to start after each one."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -50,10 +51,23 @@ def reverse(edits: Sequence[Edit]) -> list[Edit]:
     return [replace(edit, before=edit.after, after=edit.before) for edit in reversed(edits)]
 
 
-def edits_units(edits: Sequence[Edit]) -> bool:
-    return any(edit.kind == "unit" for edit in edits)
+def unit_commands(edits: Sequence[Edit]) -> list[tuple[str, ...]]:
+    """Return what makes systemd follow the edits: a reload, and then each path unit's start or stop."""
+    units = [edit for edit in edits if edit.kind == "unit"]
+    watches = [
+        ("systemctl", "restart" if edit.after else "stop", posixpath.basename(edit.path))
+        for edit in units
+        if edit.path.endswith(".path")
+    ]
+    return [RELOAD_UNITS, *watches] if units else []
+
+
+def running(system: System, commands: Sequence[Sequence[str]]) -> list[Step]:
+    def step(command: Sequence[str]) -> Action:
+        return Action(" ".join(command), lambda _: system.run(*command))
+
+    return list(map(step, commands))
 
 
 def without_restart(system: System, edits: Sequence[Edit]) -> list[Step]:
-    reload = Action("reload systemd", lambda _: system.run(*RELOAD_UNITS))
-    return [*writes(edits), reload] if edits_units(edits) else writes(edits)
+    return [*writes(edits), *running(system, unit_commands(edits))]

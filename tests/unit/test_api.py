@@ -186,9 +186,12 @@ WRONG = [object(), b"csi", ["csi", 3], 1.5j, "a\0b", {"a": 3}]
 @pytest.mark.parametrize("name", [*CALLS, "Patches"])
 def test_a_wrong_argument_is_refused_whichever_it_is(node, on, name):
     before, function = node.snapshot(state=True), getattr(schedpatch, name)
-    usual = {"validate": {"file": "a.yaml", "kube_version": "1.34"}, "Patches": {}, "presets": {}}.get(
-        name, on
-    )
+    usual = {
+        "validate": {"file": "a.yaml", "kube_version": "1.34"},
+        "Patches": {},
+        "presets": {},
+        "rescue": {},
+    }.get(name, on)
     for parameter in parameters_of(function):
         for value in WRONG:
             with pytest.raises(schedpatch.Refused, match=f"^{name}: {parameter} cannot be this"):

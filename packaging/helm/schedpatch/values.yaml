@@ -25,6 +25,7 @@ imagePullSecrets: []
 distro: ""         # only for nodes with signs of two
 method: ""         # on k3s: unit or drop-in
 timeoutSeconds: 0  # for the scheduler to come back; 0 is the distro's default
+restartIntervalSeconds: 0  # between restarts for new patches; 0 is 60, or 180 on k3s
 canary: true       # prove each restart with a real pod, which never runs
 standby: true      # have a second scheduler place pods during each restart
 

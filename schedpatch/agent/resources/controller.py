@@ -1,23 +1,24 @@
 """Reconcile SchedulerPatches. Their errors go into their own status, and never make the agent unready."""
 
 import contextlib
-from collections.abc import Mapping
 from time import monotonic
 from typing import cast
 
-from schedpatch.agent.backoff import Backoff
 from schedpatch.agent.log import AgentLog
+from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.resources.applier import Apply, BatchApplier
 from schedpatch.agent.resources.listing import Lister, Listing
 from schedpatch.agent.resources.reporter import Reporter
 from schedpatch.agent.resources.retries import RetrySchedule, SyncStatus
 from schedpatch.agent.resources.selection import choose, compose_validator
 from schedpatch.agent.resources.states import ResourceStates
-from schedpatch.cluster.members import ApiError
+from schedpatch.agent.scheduling import Scheduling
+from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.resources import APPLIED, FAILING, FAULTS, PENDING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.model import Code, Finding, Refused, SchedpatchError, State, is_resource
 from schedpatch.operations import reports, requests
+from schedpatch.operations.change.rules import ChangeRules
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
@@ -27,10 +28,10 @@ MAX_DEBOUNCE_SECONDS = 10
 
 
 class ResourceController:
-    def __init__(self, session: Session, log: AgentLog, backoff: Backoff, apply: Apply) -> None:
-        self._session, self._log = session, log
+    def __init__(self, session: Session, log: AgentLog, monitor: Monitor, apply: Apply) -> None:
+        self._session, self._log, self._monitor = session, log, monitor
         self._lister, self._retries, self._reporter = Lister(session), RetrySchedule(), Reporter()
-        self._applier = BatchApplier(session, backoff, apply)
+        self._applier = BatchApplier(session, apply)
         self._fingerprint: object = None
         self._first_change_at = self._debounce_until = 0.0
         # Reset by each reconcile:
@@ -45,18 +46,25 @@ class ResourceController:
     def next_pass(self) -> None:
         self._states, self._blocker, self.retry_codes, self.due = None, None, set(), None
 
-    def reconcile(self, wiring: Wiring, *, leaving: bool) -> None:
+    def reconcile(self, wiring: Wiring, retreat_rules: ChangeRules, *, leaving: bool) -> None:
         """Apply the listed resources. When `leaving`, remove them all, whatever the cluster lists."""
         state, self._is_leaving = self._session.store.state(), leaving
-        listing = Listing(self._session.name_of(wiring.node)) if leaving else self._list(wiring)
+        listing = Listing(self._session.name_of(wiring.node)) if leaving else self._list(wiring, state)
         if listing is None:
             return
         states = self._states = self._states_of(listing, state)
         if not (listing.desired or states.recorded or any(map(is_resource, state.held))):
             return
         try:
+            if self._applier.retreat(wiring, states, retreat_rules):
+                self.due = monotonic()
+                return
             validate = compose_validator(self._session, wiring, state) if listing.desired else _accept
-            states.refusals.update(choose(map(states.candidates, listing.desired), validate).refusals)
+            states.refusals.update(
+                choose(
+                    map(states.in_force, listing.desired), map(states.wanted, listing.desired), validate
+                ).refusals
+            )
             if monotonic() < self._debounce_until:
                 self.due = self._debounce_until
             elif self._applier.apply_next(wiring, state, states, validate):
@@ -68,7 +76,7 @@ class ResourceController:
             self.retry_codes.update(each.code for each in error.findings)
             self._log.findings(error.findings, routine=True)
 
-    def report(self, wiring: Wiring, unproven: SchedpatchError | None) -> None:
+    def report(self, wiring: Wiring, unproven: SchedpatchError | None, scheduling: Scheduling | None) -> None:
         """Write this node's status entries. `unproven` is why its applied patches may not be working."""
         if (states := self._states) is None:
             return
@@ -76,7 +84,9 @@ class ResourceController:
         for name, status in statuses.items():
             if cause := {PENDING: self._blocker, APPLIED: unproven}.get(status.state):
                 statuses[name] = SyncStatus.of(PENDING, cause)
-        entries = self._reporter.update(states.listing, statuses, next(self._session.store.kept(), None))
+        entries = self._reporter.update(
+            states.listing, statuses, next(self._session.store.kept(), None), scheduling
+        )
         for name, entry in zip(statuses, entries, strict=True):
             if entry.state in FAULTS:
                 self._log.findings([Finding("warning", cast(Code, entry.reason), entry.message, name)])
@@ -85,30 +95,33 @@ class ResourceController:
         try:
             listing = self._lister.list(wiring) if self._is_leaving else states.listing
             with self._session.api(wiring.node) as api:
-                if not self._reporter.publish(api, listing):
-                    self.retry_codes.add("conflict")
-                elif (
-                    not self._applier.suspects
-                ):  # The statuses now stop the other nodes, so the report need not.
-                    reports.withdraw_failures(self._session, requests.resources([], ()))
+                is_published = self._reporter.publish(api, listing)
+            if not is_published:
+                self.retry_codes.add("conflict")
+            elif not self._applier.suspects:  # The statuses now stop the other nodes, so the report need not.
+                reports.withdraw_failures(self._session, requests.resources([], ()))
         except (ApiError, Refused) as error:
             if not self._is_leaving:  # Turning the feature off may have removed its RBAC rules.
                 self._warn("resources-unreported", f"cannot write the status of SchedulerPatches: {error}")
+        names = (each.resource.name for each in states.listing.desired)
+        ready = self._reporter.ready
+        self._monitor.set_resource_metrics(
+            {name: (each.state, ready.get(name, False)) for name, each in zip(names, entries, strict=True)}
+        )
 
-    def has_changes(self, wiring: Wiring, faults: Mapping[str, Finding | None]) -> bool:
-        """Return whether something unwatched changed: an extender's health, a CA ConfigMap or a node."""
-        earlier, self._reporter.faults = self._reporter.faults or {}, faults
+    def has_changes(self, wiring: Wiring) -> bool:
+        """Return whether something unwatched changed: a CA ConfigMap or a node."""
         if not (self._states and self._states.listing.desired):
             return False
-        if _fault_codes(earlier) != _fault_codes(faults):
-            return True
         with contextlib.suppress(ApiError):
             return self._lister.list(wiring).fingerprint != self._fingerprint
         return False
 
-    def _list(self, wiring: Wiring) -> Listing | None:
+    def _list(self, wiring: Wiring, state: State) -> Listing | None:
         try:
-            listing = self._lister.list(wiring)
+            listing = self._lister.list(
+                wiring, with_members=any(is_resource(each.name) for each in state.patches)
+            )
         except ApiError as error:
             self._warn("resources-unlisted", f"cannot list SchedulerPatches, so those in force stay: {error}")
             return None
@@ -136,7 +149,3 @@ class ResourceController:
 
 def _accept(patches: object) -> None:
     """Accept anything, so that a fault in the node's other patches cannot block a removal."""
-
-
-def _fault_codes(faults: Mapping[str, Finding | None]) -> dict[str, str]:
-    return {url: fault.code for url, fault in faults.items() if fault}

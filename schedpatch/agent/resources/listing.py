@@ -6,7 +6,8 @@ from functools import cache, partial
 from typing import Any
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError, Member
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Member
 from schedpatch.cluster.resources import Resource
 from schedpatch.cluster.rollout import Peer, peer_from_status
 from schedpatch.config import resource as specs
@@ -58,16 +59,19 @@ class Listing:
     def fingerprint(self) -> object:
         """A value that changes when a spec or a node's readiness does."""
         specs = [(each.key, each.resource.metadata.generation) for each in self.desired]
-        return specs, [(each.name, each.ready) for each in self.members]
+        return specs, [(each.name, each.ready) for each in self.members if self.desired]
 
     def all_specs(self) -> list[DesiredResource]:
         """Return each resource with its current spec, and again with its last good one."""
         return [one for each in self.desired for one in (each, each.last_good) if one]
 
     def peers(self, desired: DesiredResource) -> list[Peer]:
-        """Return the progress of each other ready agent with the resource's current spec."""
-        names = (each.name for each in self.members if each.ready and each.report and each.name != self.node)
-        return [peer_from_status(name, desired.resource.entry(name), desired.parsed.digest) for name in names]
+        """Return the progress of each other agent with the resource's current spec."""
+        others = (each for each in self.members if each.report and each.name != self.node)
+        return [
+            peer_from_status(each, desired.resource.entry(each.name), desired.parsed.digest)
+            for each in others
+        ]
 
 
 class Lister:
@@ -76,8 +80,8 @@ class Lister:
         self._cache: dict[tuple[str, str], ParsedSpec] = {}
         """The last listing's parsed specs, by name and digest."""
 
-    def list(self, wiring: Wiring) -> Listing:
-        """List and parse the resources. Raises `ApiError`."""
+    def list(self, wiring: Wiring, *, with_members: bool = False) -> Listing:
+        """List and parse the resources, and if there are any, the nodes. Raises `ApiError`."""
         node = self._session.name_of(wiring.node)
         with self._session.api(wiring.node) as api:
             resources = api.resources()
@@ -87,7 +91,7 @@ class Lister:
                 good = each.status.last_good
                 last_good = DesiredResource(each, parse(each.name, good)) if good else None
                 desired.append(DesiredResource(each, parse(each.name, each.spec or {}), last_good))
-            members = api.members(election.leading_host(wiring)) if desired else []
+            members = api.members(election.leading_host(wiring)) if desired or with_members else []
         listing = Listing(node, desired, members)
         self._cache = {(one.resource.name, one.parsed.digest): one.parsed for one in listing.all_specs()}
         return listing
@@ -102,9 +106,6 @@ class Lister:
             return ParsedSpec(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
             return ParsedSpec(problem=refused.with_traceback(None))
-        except RecursionError:
-            where = f"SchedulerPatch {name}"
-            return ParsedSpec(problem=refusal("too-deep", "is nested too deeply", where=where))
 
 
 def _configmap(api: Api, name: str, namespace: str) -> dict[str, str]:

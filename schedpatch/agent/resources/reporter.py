@@ -1,21 +1,24 @@
 """Write this node's entry into each resource's status, when it has changed."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.agent.resources.retries import MESSAGE_LENGTH, SyncStatus
+from schedpatch.agent.scheduling import Scheduling
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.resources import (
     APPLIED,
     FAILING,
     IN_PLACE,
     PENDING,
+    STOPS_PODS,
     Entry,
     Resource,
     Status,
     with_entry,
 )
+from schedpatch.config.documents import dig
+from schedpatch.config.extender_defaults import is_unchecked
 from schedpatch.config.resource import written_urls
 from schedpatch.host import secrets
 from schedpatch.model import Finding, Revision, State
@@ -25,39 +28,55 @@ TLS_UNCHECKED = "the scheduler does not check this extender's certificate: give 
 
 @dataclass
 class Reporter:
-    faults: Mapping[str, Finding | None] | None = None
-    """The fault of each extender in force, by URL. None until they have been probed."""
     _entries: dict[str, Entry] = field(default_factory=dict)
     """This node's entries, by the resource's uid. The status may be stale or unwritable."""
+
+    ready: dict[str, bool] = field(default_factory=dict)
+    """Whether each resource is Ready, by its name, as of the last `publish`."""
 
     def last_entry(self, desired: DesiredResource, node: str) -> Entry:
         return self._entries.get(desired.resource.metadata.uid) or desired.resource.entry(node) or Entry(node)
 
-    def update(self, listing: Listing, statuses: dict[str, SyncStatus], kept: Revision | None) -> list[Entry]:
+    def update(
+        self,
+        listing: Listing,
+        statuses: dict[str, SyncStatus],
+        kept: Revision | None,
+        scheduling: Scheduling | None,
+    ) -> list[Entry]:
+        """Work out the entries. `scheduling` is None until the agent has first looked at it."""
         self._entries = {
-            each.resource.metadata.uid: self._entry(each, listing.node, statuses[each.name], kept)
+            each.resource.metadata.uid: self._entry(each, listing.node, statuses[each.name], kept, scheduling)
             for each in listing.desired
         }
         return list(self._entries.values())
 
     def publish(self, api: Api, listing: Listing) -> bool:
         """Write the entries, and remove this node's others. Return False if a write met a conflict."""
-        all_written = True
+        all_written, self.ready = True, {}
         for desired in listing.desired:
             resource, entry = desired.resource, self._entries.get(desired.resource.metadata.uid)
             if not (entry or resource.entry(listing.node)):
                 continue
             updated = with_entry(resource, listing.node, entry, listing.members, desired.parsed.spec)
+            self.ready[resource.name] = (updated or resource.status).condition("Ready").status == "True"
             if updated and api.set_status(resource, updated):
                 _emit_events(api, listing.node, resource, updated)
             elif updated:
                 all_written = False
         return all_written
 
-    def _entry(self, desired: DesiredResource, node: str, status: SyncStatus, kept: Revision | None) -> Entry:
+    def _entry(
+        self,
+        desired: DesiredResource,
+        node: str,
+        status: SyncStatus,
+        kept: Revision | None,
+        scheduling: Scheduling | None,
+    ) -> Entry:
         last, digest, revision = self.last_entry(desired, node), desired.parsed.digest, 0
         if status.state == APPLIED and kept:
-            status = self._applied_status(desired, last, kept.state)
+            status = _applied_status(desired, last, kept.state, scheduling)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
         # Keep reporting the held spec's digest until the end of the hold is recorded.
         if kept and desired.name in kept.state.held:
@@ -65,16 +84,28 @@ class Reporter:
         generation = desired.resource.metadata.generation
         return Entry(node, **asdict(status), revision=revision, observed_generation=generation, digest=digest)
 
-    def _applied_status(self, desired: DesiredResource, last: Entry, state: State) -> SyncStatus:
-        if self.faults is None and (last.state, last.digest) == (FAILING, desired.parsed.digest):
-            return SyncStatus(last.state, last.reason, last.message)
-        for url in written_urls(desired.parsed.extenders, state.addresses):
-            if fault := (self.faults or {}).get(url):
-                return SyncStatus(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
-        for extender in desired.parsed.extenders:
-            if extender.get("enableHTTPS") and not (extender.get("tlsConfig") or {}).get("caData"):
-                return SyncStatus(APPLIED, "tls-unchecked", TLS_UNCHECKED)
-        return SyncStatus(APPLIED)
+
+def _applied_status(
+    desired: DesiredResource, last: Entry, state: State, scheduling: Scheduling | None
+) -> SyncStatus:
+    if scheduling is None and (last.state, last.digest) == (FAILING, desired.parsed.digest):
+        return SyncStatus(last.state, last.reason, last.message)
+    if fault := _fault_of(desired, state, scheduling or Scheduling()):
+        return SyncStatus(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
+    if any(map(is_unchecked, desired.parsed.extenders)):
+        return SyncStatus(APPLIED, "tls-unchecked", TLS_UNCHECKED)
+    return SyncStatus(APPLIED)
+
+
+def _fault_of(desired: DesiredResource, state: State, scheduling: Scheduling) -> Finding | None:
+    """Return the fault that may be this resource's doing. One that stops pods comes first."""
+    faults = [scheduling.faults.get(url) for url in written_urls(desired.parsed.extenders, state.addresses)]
+    general, has_profiles = scheduling.general, dig(desired.parsed.spec, "config", "profiles")
+    if general and (
+        general.code == "scheduling-stalled" or (general.code == "pods-failing" and has_profiles)
+    ):
+        faults.append(general)
+    return min(filter(None, faults), key=lambda each: each.code not in STOPS_PODS, default=None)
 
 
 def _emit_events(api: Api, node: str, resource: Resource, status: Status) -> None:

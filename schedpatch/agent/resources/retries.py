@@ -13,7 +13,8 @@ from schedpatch.host import secrets
 from schedpatch.model import Refused, SchedpatchError, errors_in
 
 ROLLBACK_RETRY_MINUTES = (1, 5, 25)
-"""The delays after a rollback. They are few, since each try restarts the scheduler or k3s."""
+"""The delays after a rollback. They are few, since each try restarts the scheduler."""
+NO_RETRY = "It is not tried again until it changes."
 MESSAGE_LENGTH = 1000
 
 
@@ -62,23 +63,26 @@ class RetrySchedule:
         for name in (refused := batch.keys() & refusals.keys()):
             now, earlier = monotonic(), self.get(batch[name])
             status = SyncStatus.of(WAITING, refusals[name])
-            if status.reason == "scheduler-rejects":  # Any other check may pass later.
+            if status.reason in ("scheduler-rejects", "tls-unusable"):  # Any other check may pass later.
                 status = replace(status, state=REFUSED)
             since = earlier.since if earlier and earlier.status.reason == status.reason else now
             status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
             self._retries[batch[name].key] = Retry(status, since, now + retry_delay(now - since))
         return bool(refused)
 
-    def record_rollback(self, desired: DesiredResource, error: SchedpatchError) -> None:
+    def record_rollback(self, desired: DesiredResource, error: SchedpatchError, *, is_final: bool) -> None:
+        """`is_final` is for a failure that stopped pods or a whole server, which no retry may repeat."""
         earlier = self.get(desired)
         count = 1 + (earlier.status.rollbacks if earlier else 0)
-        next_try = "It is not tried again until it changes."
-        if count <= len(ROLLBACK_RETRY_MINUTES):
+        next_try = NO_RETRY
+        if count <= len(ROLLBACK_RETRY_MINUTES) and not is_final:
             next_try = f"It is tried again after {ROLLBACK_RETRY_MINUTES[count - 1]} min."
         failure = SchedpatchError(*(replace(each, remedy="") for each in error.findings))
         status = SyncStatus.of(ROLLED_BACK, failure)
         self._schedule(desired, replace(status, message=f"{status.message} {next_try}", rollbacks=count))
 
     def _schedule(self, desired: DesiredResource, status: SyncStatus) -> None:
-        minutes = dict(enumerate(ROLLBACK_RETRY_MINUTES, 1)).get(status.rollbacks, math.inf)
+        # The message keeps this across restarts: Helm upgrades no CRD, so a new field could be dropped.
+        delays = () if status.message.endswith(NO_RETRY) else ROLLBACK_RETRY_MINUTES
+        minutes = dict(enumerate(delays, 1)).get(status.rollbacks, math.inf)
         self._retries[desired.key] = Retry(status, monotonic(), monotonic() + 60 * minutes)

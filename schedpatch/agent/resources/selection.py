@@ -22,27 +22,27 @@ class Choice(NamedTuple):
     """Why each resource that did not get its preferred patch was refused."""
 
 
-def choose(options: Iterable[Sequence[Patch | None]], validate: Validator) -> Choice:
-    """Pick a patch for each resource from its candidates, best first. Earlier resources win conflicts."""
+def choose(in_force: Iterable[Patch | None], wanted: Iterable[Patch | None], validate: Validator) -> Choice:
+    """Start from what is in force, and add or replace as many as fit. Of two new ones, the earlier wins."""
     choice = Choice({}, {})
 
-    def add(group: list[list[Patch]]) -> None:
+    def add(group: Sequence[Patch]) -> None:
         try:
-            validate([*choice.patches.values(), *(candidates[0] for candidates in group)])
+            validate(list((choice.patches | {each.name: each for each in group}).values()))
         except Refused as refused:
             if len(group) > 1:
                 add(group[: len(group) // 2])
                 add(group[len(group) // 2 :])
-                return
-            first, *others = group[0]
-            choice.refusals.setdefault(first.name, refused.with_traceback(None))
-            if others := [each for each in others if each != first]:
-                add([others])
+            else:
+                choice.refusals[group[0].name] = refused.with_traceback(None)
         else:
-            choice.patches.update((candidates[0].name, candidates[0]) for candidates in group)
+            for each in group:
+                choice.patches[each.name] = each
+                choice.refusals.pop(each.name, None)
 
-    if offered := [present for candidates in options if (present := list(filter(None, candidates)))]:
-        add(offered)
+    for patches in (in_force, wanted):
+        if group := [each for each in patches if each and choice.patches.get(each.name) != each]:
+            add(group)
     return choice
 
 

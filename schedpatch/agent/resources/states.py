@@ -1,7 +1,7 @@
 """Work out each resource's status on this node, and which resources to try next."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from schedpatch.agent.resources.listing import DesiredResource, Listing
@@ -29,7 +29,7 @@ class ResourceStates:
             return SyncStatus(HELD, "held", _HELD)
         if desired.name in self.refusals:
             return SyncStatus.of(REFUSED, self.refusals[desired.name])
-        if self.recorded.get(desired.name) == desired.parsed.patch:
+        if self.recorded.get(desired.name) == desired.parsed.patch and not self._must_come_off(desired):
             return SyncStatus(APPLIED)
         retry = self.retry_schedule.get(desired)
         if retry and retry.status.state == ROLLED_BACK:  # The others wait for this node's next try.
@@ -42,15 +42,32 @@ class ResourceStates:
         blocker = rollout.decide(self.listing.me, self.listing.peers(desired), rules, stalled=math.inf)
         return SyncStatus.of(WAITING, blocker) if blocker else None
 
-    def candidates(self, desired: DesiredResource) -> Sequence[Patch | None]:
-        """Return the patches to try for it, best first. With a fallback, a bad edit costs no restart."""
-        recorded = self.recorded.get(desired.name)
-        if desired.name in self.held:
-            return [recorded]
-        # A spec that cannot be applied yet must not win a conflict with a newer resource.
-        is_stuck = self.retry_schedule.get(desired) or self._from_peers(desired)
-        fallback = recorded or (desired.last_good.parsed.patch if desired.last_good else None)
-        return [fallback] if is_stuck else [desired.parsed.patch, fallback]
+    def _must_come_off(self, desired: DesiredResource) -> bool:
+        """Return whether its spec has failed on another node, and has never been on all."""
+        is_settled = desired.last_good is not None and desired.last_good.key == desired.key
+        return not is_settled and any(each.progress == "failed" for each in self.listing.peers(desired))
+
+    def to_keep(self) -> dict[str, Patch]:
+        """Return the recorded patches without those that were deleted, or that failed on another node."""
+        kept: dict[str, Patch] = {}
+        for each in (one for one in self.listing.desired if one.name in self.recorded):
+            patch: Patch | None = self.recorded[each.name]
+            if patch == each.parsed.patch and each.name not in self.held and self._must_come_off(each):
+                patch = each.last_good.parsed.patch if each.last_good else None
+            kept |= {each.name: patch} if patch else {}
+        return kept
+
+    def in_force(self, desired: DesiredResource) -> Patch | None:
+        """Return the patch that stays if its spec cannot be had, so that a bad edit costs no restart."""
+        last_good = (
+            desired.last_good.parsed.patch if desired.last_good and desired.name not in self.held else None
+        )
+        return self.recorded.get(desired.name) or last_good
+
+    def wanted(self, desired: DesiredResource) -> Patch | None:
+        """Return its spec's patch, unless that cannot be applied yet and so must not win a conflict."""
+        is_stuck = desired.name in self.held or self.retry_schedule.get(desired) or self._from_peers(desired)
+        return None if is_stuck else desired.parsed.patch
 
     def untried(self) -> list[DesiredResource]:
         return [desired for desired, retry in self._attempts() if retry is None]

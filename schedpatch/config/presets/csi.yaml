@@ -7,4 +7,4 @@ extender:
   enableHTTPS: false
   nodeCacheCapable: false
   ignorable: true
-  httpTimeout: 15s
+  httpTimeout: 900ms

@@ -2,7 +2,8 @@ summary: HAMi, for sharing NVIDIA GPUs
 notes:
 - 31998 is a NodePort. Where kube-proxy does not serve those on 127.0.0.1 (IPVS, nftables), use
   --extender hami=https://CLUSTER_IP, with its Service's address.
-- As in HAMi's own config, its certificate goes unchecked.
+- Save the CA from HAMi's TLS Secret (the key ca, or ca.crt with cert-manager) as /etc/schedpatch/hami/ca.crt. With
+  cert-manager or a cluster IP, add --set hami.tlsConfig.serverName=SERVICE.NAMESPACE.svc.
 extender:
   urlPrefix: https://127.0.0.1:31998
   filterVerb: filter
@@ -10,7 +11,7 @@ extender:
   weight: 1
   enableHTTPS: true
   tlsConfig:
-    insecure: true
+    caFile: /etc/schedpatch/hami/ca.crt
   nodeCacheCapable: true
   httpTimeout: 30s
   managedResources:

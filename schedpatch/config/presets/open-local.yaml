@@ -9,3 +9,4 @@ extender:
   weight: 10
   nodeCacheCapable: true
   ignorable: true
+  httpTimeout: 900ms

@@ -1,6 +1,6 @@
 summary: Stork, for placing pods near their Portworx volumes
 notes:
-- Stork's own config is for a second scheduler. Here it sees every pod, so it is ignorable and has 5s in place of 5m.
+- Stork's own config is for a second scheduler. Here it sees every pod, so it is ignorable and has 900ms in place of 5m.
 extender:
   urlPrefix: http://stork-service.kube-system.svc:8099
   filterVerb: filter
@@ -9,4 +9,4 @@ extender:
   enableHTTPS: false
   nodeCacheCapable: false
   ignorable: true
-  httpTimeout: 5s
+  httpTimeout: 900ms

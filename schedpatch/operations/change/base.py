@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.documents import load, references
 from schedpatch.model import Adoption, Base, BaseFiles, Finding, Refused, Source, State, Target, digest
 from schedpatch.model.remedies import APPLY, advise, command

@@ -1,16 +1,20 @@
 """Carrying out a checked plan: everything that changes the node, in order."""
 
 import contextlib
+import posixpath
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from schedpatch.host import ChangeFailed, Deadline, Interrupted, trace
 from schedpatch.model import (
+    Edit,
     Finding,
     Gap,
     NotYet,
     Outcome,
+    Proven,
     Refused,
     Result,
     Revision,
@@ -20,15 +24,18 @@ from schedpatch.model import (
     refusal,
 )
 from schedpatch.model.remedies import DOCTOR
-from schedpatch.operations.change import cleanup, undo
-from schedpatch.operations.change.coordination import Lease, NoLease, rollout_lease
+from schedpatch.operations.change import canaries, cleanup, trial_start, undo
+from schedpatch.operations.change.coordination import Lease, announcing, rollout_lease
 from schedpatch.operations.change.handover import Handover
-from schedpatch.operations.change.journal import Journal
+from schedpatch.operations.change.journal import Journal, unedited_configs
+from schedpatch.operations.change.prepare import proposal_of
 from schedpatch.operations.change.restart import StandbyMode, restart
 from schedpatch.operations.change.run import CheckedPlan, Run
 from schedpatch.operations.change.undo_timer import undo_timer
-from schedpatch.verify import after, canary, health
+from schedpatch.verify import after, canary, health, in_force
 from schedpatch.verify.after.context import ProofContext
+from schedpatch.verify.after.scheduling import PlacesNoPod
+from schedpatch.verify.before import rehearsal
 from schedpatch.wiring import steps
 from schedpatch.wiring.protocol import Restart
 
@@ -42,47 +49,33 @@ def carry_out(run: Run, checked: CheckedPlan) -> Revision:
     are told, and only then is the Lease released.
     """
     supervisor = checked.wiring.supervisor
-    with rollout_lease(run, checked) as lease:
+    with rollout_lease(run, checked) as (api, lease):
+        restarts = checked.health and checked.plan.restart and not supervisor.why_cannot_restart()
+        sender = canaries.before_restart(run, checked, lease) if restarts else None
+        trial_edits = trial_start.edits(run, checked, sender) if sender else []
+        checked = replace(checked, plan=trial_start.with_interim(checked.plan, trial_edits))
         if run.session.stop.is_set():
             raise refusal("interrupted", "interrupted before anything was changed")
-        restarts = bool(checked.health and checked.plan.restart and not supervisor.why_cannot_restart())
-        canaries = _canary_before(run, checked, lease) if restarts else None
         _require_config_as_planned(checked)
-        journal = Journal.begin(run, checked)
-        timer = undo_timer(run, journal, supervisor) if restarts else contextlib.nullcontext()
-        with timer, _undo_on_failure(run, checked, journal):
-            failure = ""
-            if restarts and canaries:
-                failure = _restart(run, checked, journal, lease, canaries)
-            else:
-                _write_only(run, checked, journal)
-            _remove_unused_files(run, checked)
-            revision = journal.commit(failure, run.restarted and run.verified and not failure, run.proofs)
-            if failure:
-                raise Stranded(undo.down_after_uninstall(supervisor, failure))
-            return revision
-
-
-@trace.timed("phase", name="canary before")
-def _canary_before(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Sender:
-    """Test whether a canary is bound before the change. Only then can a later failure be blamed on it."""
-    sender = canary.Sender(partial(run.session.api, checked.node), has_lease=not isinstance(lease, NoLease))
-    if not run.session.canary:
-        return replace(sender, skipped="--no-canary was given")
-    if isinstance(lease, NoLease) and lease.held_elsewhere:
-        return replace(sender, skipped=lease.held_elsewhere)
-    if not checked.health or checked.health.problem:
-        return sender
-    wait = Deadline(canary.SETTLED_SECONDS).until
-    return replace(sender, was_bound=canary.is_bound(checked.wiring, sender, wait))
+        with announcing(run, checked, api):
+            journal = Journal.begin(run, checked)
+            timer = undo_timer(run, journal) if sender else contextlib.nullcontext()
+            with timer, _undo_on_failure(run, checked, journal):
+                failure = ""
+                if sender:
+                    failure = _restart(run, checked, journal, lease, sender, trial_edits)
+                else:
+                    _write_only(run, checked, journal)
+                _remove_unused_files(run, checked)
+                revision = journal.commit(failure, run.restarted and run.verified and not failure, run.proofs)
+                if failure:
+                    raise Stranded(undo.down_after_uninstall(supervisor, failure))
+                return revision
 
 
 def _require_config_as_planned(checked: CheckedPlan) -> None:
-    """Refuse if a config that the plan does not write has changed, since a restart would load it."""
-    plan, edited = checked.plan, {edit.path for edit in checked.plan.edits}
-    for name, text in plan.rendering.files.items() if plan.rendering else ():
-        path = f"{checked.node.config_dir}/{name}"
-        if path not in edited and checked.wiring.host.read(path) != text.encode():
+    for path, content in unedited_configs(checked).items():
+        if checked.wiring.host.read(path) != content:
             raise NotYet(Finding("error", "interrupted", "changed during the checks", path, "Try again."))
 
 
@@ -95,18 +88,33 @@ def _write_only(run: Run, checked: CheckedPlan, journal: Journal) -> None:
 
 
 @trace.timed("phase", name="restart")
-def _restart(run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, sender: canary.Sender) -> str:
+def _restart(
+    run: Run,
+    checked: CheckedPlan,
+    journal: Journal,
+    lease: Lease,
+    sender: canary.Sender,
+    trial_edits: list[Edit],
+) -> str:
     """Restart the scheduler with the plan's edits. Returns what is wrong with it after an uninstall."""
     session, plan, supervisor = run.session, checked.plan, checked.wiring.supervisor
+    earlier_extenders = in_force.extenders(checked.wiring) if plan.rendering else ()
+    needs_scheduling_proof = canaries.needs_scheduling_proof(run, checked)
 
     def before_stop() -> None:
-        """Renew the rollout Lease, or abort before the restart."""
+        """Abort before the restart if the config was edited, or the rollout Lease cannot be renewed."""
+        journal.check_untouched()
         if not (session.force or Deadline(RENEW_SECONDS).until(lease.renew)):
             raise Interrupted("the rollout Lease could not be renewed, so another node may be restarting")
         session.progress(f"Restarting {supervisor.restart_subject}")
 
-    def prove(started: Restart, settle_seconds: float) -> Sequence[Result]:
+    def prove(proof: after.Proof, started: Restart, settle_seconds: float) -> Sequence[Result]:
         wiring = session.detect(plan.goal)
+
+        def rehearse() -> Sequence[Result]:
+            now = replace(checked, wiring=wiring, health=health.of(wiring))
+            return rehearsal.after_restart(proposal_of(run, now)) if plan.rendering else ()
+
         context = ProofContext(
             restart=started,
             endpoint=health.endpoint(wiring.node)[0],
@@ -118,12 +126,25 @@ def _restart(run: Run, checked: CheckedPlan, journal: Journal, lease: Lease, sen
             rendering=plan.rendering,
             canary=sender,
             is_stopped_by=run.request.rules.is_stopped_by,
+            proofs=tuple(run.proofs),
+            needs_scheduling_proof=needs_scheduling_proof,
+            earlier_extenders=earlier_extenders,
+            rehearse=rehearse,
         )
-        return after.prove(after.PROOF, context)
+        return after.prove(proof, context)
+
+    def add_canary(*results: Result) -> None:
+        run.add(*(each for each in results if each == Proven("canary")))
 
     with Handover(session, journal, supervisor, checked.node.admin_kubeconfigs) as handover:
+        handover.gives_way = run.request.rules.gives_way
+        in_turn = partial(restart, handover, before_stop=before_stop)
+        if trial_edits:
+            if error := in_turn(trial_edits, partial(prove, after.TRIAL_START), "none", add=add_canary):
+                raise error
+            journal.deadline.started = time.monotonic()
         standby = _standby_mode(run, checked, handover)
-        error = restart(handover, plan.edits, prove, standby, add=run.add, before_stop=before_stop)
+        error = in_turn(plan.edits, partial(prove, after.PROOF), standby, add=run.add)
     run.restarted = True
     if error and plan.goal.installed:
         raise error
@@ -149,6 +170,9 @@ def _remove_unused_files(run: Run, checked: CheckedPlan) -> None:
     """Delete unused configs while the journal is open, so that the next command finishes after a crash."""
     edits = checked.plan.edits
     folders = (*checked.state.created_dirs, *checked.plan.goal.created_dirs, checked.node.config_dir)
+    if not checked.state.installed:  # With no record, the hooks' folders are taken for ours.
+        removed = (posixpath.dirname(edit.path) for edit in edits if edit.kind == "unit" and not edit.after)
+        folders += tuple(folder for folder in removed if folder.endswith(".d"))
     referrer: cleanup.Referrer = partial(cleanup.find_referrer, run.session, checked.node)
     if run.session.has_live_scheduler and (server := checked.wiring.starting_server()):
         # A starting server may still read any of these files.
@@ -166,6 +190,8 @@ def _undo_on_failure(run: Run, checked: CheckedPlan, journal: Journal) -> Iterat
         if outcome == "interrupted":
             message = "the change was interrupted, and the patches are not at fault"
             run.add(Finding("note", "interrupted", message))
+        elif isinstance(error, PlacesNoPod):
+            run.add(Finding("note", "unschedulable", "the scheduler ran with this change, and placed no pod"))
         problem = undo.undo(run.session, run.store, revision, outcome, str(error))
         raise _error_after_undo(checked, error, problem) from error
     except Stranded:

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.documents import decode_leniently
 from schedpatch.host import Host, atomic
 from schedpatch.model import Edit, Finding, Node, Plan, Refused, advise

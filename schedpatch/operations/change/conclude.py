@@ -4,7 +4,7 @@ import contextlib
 from functools import partial
 
 from schedpatch.cluster import rollout_lease
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.host import ChangeFailed, Deadline, trace
 from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap, NotYet, Result
 from schedpatch.operations import reports

@@ -9,14 +9,16 @@ from functools import partial
 
 from schedpatch.cluster import canary, rollout
 from schedpatch.cluster import rollout_lease as leasing
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.connect import Api
+from schedpatch.cluster.errors import ApiAbsent, ApiError, NoCredentials
 from schedpatch.cluster.rollout_lease import RolloutLease, RolloutRequest
 from schedpatch.host import trace
 from schedpatch.model import Finding, NotYet, Refused, SchedpatchError
+from schedpatch.model.remedies import ROLLBACK, advise
 from schedpatch.operations import reports
 from schedpatch.operations.change.rules import Queueing
 from schedpatch.operations.change.run import CheckedPlan, Run
-from schedpatch.operations.requests import Request, repair
+from schedpatch.operations.requests import Request, digest_of, repair
 from schedpatch.operations.session import Session
 from schedpatch.verify import election, health
 from schedpatch.wiring.protocol import Wiring
@@ -37,32 +39,68 @@ Lease = RolloutLease | NoLease
 
 
 @contextlib.contextmanager
-def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[Lease]:
-    """Wait until this node may restart, and report the outcome before the Lease is released."""
-    session, node, queueing = run.session, checked.node, run.request.rules.queueing
+def rollout_lease(run: Run, checked: CheckedPlan) -> Iterator[tuple[Api | None, Lease]]:
+    """Wait until this node may restart. Yields the client too, unless the change goes ahead without one."""
+    session, queueing = run.session, run.request.rules.queueing
     lease: Lease = NoLease()
     with ExitStack() as stack:
         try:
-            api = stack.enter_context(session.api(node)) if session.has_cluster else None
+            api = stack.enter_context(session.api(checked.node)) if session.has_cluster else None
             if api and checked.plan.restart:
                 wanted = _rollout_request(session, checked.wiring, run.request)
                 lease = _acquire(session, partial(leasing.take, api), wanted, queueing, stack, run.add)
         except ApiError as error:
-            if queueing.needs_cluster or (run.request.gate.blocker and not session.force):
+            if not _may_go_alone(run, checked, error):
                 raise _unreachable(error) from error
             api, lease = None, NoLease()
             run.add(Finding("warning", "uncoordinated", f"not coordinated with other nodes: {error}"))
-        if api and checked.plan.restart:
-            with contextlib.suppress(ApiError):
-                api.publish(session.name_of(node), replace(reports.of(session, node), condition="changing"))
-        try:
-            yield lease
-        except SchedpatchError as error:
-            if api:
-                reports.announce(session, api, node, error)
-            raise
+        yield api, lease
+
+
+def _may_go_alone(run: Run, checked: CheckedPlan, error: ApiError) -> bool:
+    """Return whether to restart with no turn. A new patch would go unproven, and a busy API may recover."""
+    rules = run.request.rules
+    if run.session.force:
+        return True
+    if rules.queueing.needs_cluster or run.request.gate.blocker:
+        return False
+    is_down = checked.health is None or checked.health.problem
+    if rules.is_way_out or is_down or isinstance(error, NoCredentials):
+        return True
+    return isinstance(error, ApiAbsent) and not run.brings_new_patches(checked)
+
+
+@contextlib.contextmanager
+def announcing(run: Run, checked: CheckedPlan, api: Api | None) -> Iterator[None]:
+    """Tell the other nodes that a restart begins, and then how it went. The Lease is still held."""
+    session, node = run.session, checked.node
+    if api and checked.plan.restart:
+        with contextlib.suppress(ApiError):
+            api.publish(session.name_of(node), replace(reports.of(session, node), condition="changing"))
+    try:
+        yield
+    except SchedpatchError as error:
         if api:
-            reports.announce(session, api, node, None)
+            reports.announce(session, api, node, error)
+            run.add(*_applied_elsewhere(run, checked, api))
+        raise
+    if api:
+        reports.announce(session, api, node, None)
+
+
+def _applied_elsewhere(run: Run, checked: CheckedPlan, api: Api) -> Iterator[Finding]:
+    """Name the nodes that have what failed here. Agents take theirs off, but a command cannot."""
+    new = [patch for patch in checked.plan.goal.patches if patch not in checked.state.patches]
+    names = {patch.name for patch in new if patch.owner == "cli"}
+    with contextlib.suppress(ApiError):
+        me, before = run.session.name_of(checked.node), digest_of(checked.state.patches)
+        reported = ((each.name, each.report) for each in (api.members() if names else ()) if each.name != me)
+        nodes = [name for name, r in reported if r and names <= set(r.patches) and r.patches_digest != before]
+        if nodes:
+            message = (
+                f"what failed here is in force on {', '.join(nodes)}, and may stop pods when the lead moves"
+            )
+            yield Finding("warning", "applied-elsewhere", message, remedy=advise("Run `{}` there.", ROLLBACK))
 
 
 def recheck(session: Session, wiring: Wiring, request: Request) -> None:
@@ -130,13 +168,14 @@ def _acquire(
     warn: Callable[[Finding], None],
 ) -> Lease:
     """Wait for the Lease and enter it on `stack`. A manual undo overrides a blocker, with a warning."""
-    deadline = time.monotonic() + queueing.wait_seconds
+    seconds = max(queueing.wait_seconds, wanted.lease_seconds + 5 if queueing.outlasts_lease else 0)
+    deadlines: dict[str, float] = {}  # By the refusal, which names the holder.
     while True:
         try:
             return stack.enter_context(take(wanted))
         except Refused as refused:
             wanted.gate.blocker, is_busy = refused, refused.has("rollout-busy")
-            if is_busy and time.monotonic() < deadline:
+            if is_busy and time.monotonic() < deadlines.setdefault(str(refused), time.monotonic() + seconds):
                 session.progress(f"Waiting: {refused}")
                 if not session.stop.wait(0.5):
                     continue
@@ -149,6 +188,5 @@ def _acquire(
 
 
 def _unreachable(error: ApiError) -> NotYet:
-    """Return the error for a blocked node that lost the API server, perhaps to another node's restart."""
     message, remedy = f"cannot ask for the rollout Lease: {error}", "Try again once the API server is back."
-    return NotYet(Finding("error", "api-unreachable", message, remedy=remedy))
+    return NotYet(Finding("error", "api-unreachable", message, remedy=remedy, forceable=True))

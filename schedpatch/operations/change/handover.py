@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.host import ChangeFailed, Deadline, Host, Instance
 from schedpatch.model import Edit, Finding, Rule, Supervision, advise
 from schedpatch.model.remedies import APPLY
@@ -44,6 +44,7 @@ class Handover(contextlib.ExitStack):
         self._session, self.writer, self.supervisor, self._admin = session, writer, supervisor, admin
         self._cache_bytes, self._started_at = 0, math.inf
         self.standby: Standby | None = None
+        self.gives_way = False
         self.settle_seconds = supervisor.traits.settle_seconds
         """For how long to watch the new scheduler: less if the standby has lasted that long on its config."""
 
@@ -81,7 +82,16 @@ class Handover(contextlib.ExitStack):
         """Prepare for the restart, and return the function to call once the old scheduler has exited."""
         if not self.standby:
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
-        return self._lease_releaser(self.supervisor.instance(), self.supervisor.launch())
+        launch = self.supervisor.launch()
+        release = self._lease_releaser(self.supervisor.instance(), launch)
+
+        def give_way() -> None:
+            release()
+            with contextlib.suppress(ApiError):
+                if launch and (lease := self._lease(launch)):
+                    Deadline(SECOND_TRY_SECONDS).until(lease.is_held_elsewhere)
+
+        return give_way if self.gives_way else release
 
     def release(self, restart: Restart) -> None:
         """Stop the standby just before the new scheduler tries for the lease. A retry costs 2 to 4 s."""

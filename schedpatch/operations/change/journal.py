@@ -104,7 +104,9 @@ class Journal(Writer):
         except OSError as error:
             message, remedy = f"cannot hold the backups: {error.strerror}", writable_remedy(FOLDER)
             raise refusal("state-unwritable", message, where=FOLDER, remedy=remedy) from error
-        return cls(session.host, deadline, checked.node.user, run.store, revision)
+        journal = cls(session.host, deadline, checked.node.user, run.store, revision)
+        journal._written.update(unedited_configs(checked))
+        return journal
 
     @trace.timed("phase", name="commit")
     def commit(self, failure: str, verified: bool = False, proofs: Sequence[str] = ()) -> Revision:
@@ -129,6 +131,14 @@ class Journal(Writer):
         with contextlib.suppress(OSError):
             self.store.prune()
         return closed
+
+
+def unedited_configs(checked: CheckedPlan) -> dict[str, bytes]:
+    """Return the configs that the plan does not write. A restart loads them too, so they must not change."""
+    plan, edited = checked.plan, {edit.path for edit in checked.plan.edits}
+    files = plan.rendering.files if plan.rendering else {}
+    paths = {f"{checked.node.config_dir}/{name}": text.encode() for name, text in files.items()}
+    return {path: content for path, content in paths.items() if path not in edited}
 
 
 def checkpoint_of(wiring: Wiring) -> Checkpoint:

@@ -31,6 +31,8 @@ def execute(
     session: Session, request: Request, on_findings: Callable[[Sequence[Finding]], object] | None = None
 ) -> Change:
     """Make the change. `on_findings` is told what the checks found, before anything is written."""
+    if request.rules.gives_way:  # A standby would keep the lead here.
+        session = replace(session, standby=False, canary=False)
     run = _start(session, request, dry_run=False)
     with lock.hold(session.host, may_use_fallback=request.rules.tolerates_broken_node):
         try:

@@ -15,8 +15,10 @@ from schedpatch.model.remedies import advise, command
 from schedpatch.operations.change import base, node_checks, services
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
+from schedpatch.store.revisions import FOLDER
 from schedpatch.wiring.bridge import with_bridges
 from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.service import repair_units
 
 
 def make_plan(session: Session, wiring: Wiring, state: State, desired: DesiredState) -> Plan:
@@ -73,7 +75,8 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
     wiring_edits = rewiring.edits
     if config_changed and node.wired and state.needs:
         wiring_edits = with_bridges(wiring, wiring_edits, state.needs, rendering.needs)
-    edits = (*writes, *wiring_edits, *_config_deletions(wiring.host, node, keep=set(rendering.files)))
+    units = repair_units.edits(wiring.host, node, wiring_edits, FOLDER)
+    edits = (*writes, *wiring_edits, *units, *_config_deletions(wiring.host, node, keep=set(rendering.files)))
     created = {*state.created_dirs, *_missing_folders(wiring.host, edits)}
     goal = State(
         patches=desired.patches,
@@ -101,6 +104,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
 def _uninstall_plan(wiring: Wiring, state: State, desired: DesiredState) -> Plan:
     rewiring = wiring.rewire(None, config_changed=False)
     edits = [replace(edit, after=_saved_original(state, edit) or edit.after) for edit in rewiring.edits]
+    edits += repair_units.removal(wiring.host)
     edits += _config_deletions(wiring.host, wiring.node, keep=set())
     goal = State(distro=wiring.node.distro, agent_input=desired.agent_input, held=desired.held)
     lost = [base.lost_warning(files)] if (files := base.unwired(wiring, state)) else []

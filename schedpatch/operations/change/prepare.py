@@ -1,12 +1,12 @@
 """Turning a request into a checked plan. Nothing here writes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from schedpatch.host import Deadline, Interrupted, trace
-from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, State, advise, errors_in
+from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, advise, errors_in
 from schedpatch.model.remedies import DOCTOR
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.planning import make_plan
@@ -101,8 +101,13 @@ def _scheduler_is_out_of_date(
 
 @trace.timed("phase", name="run checks")
 def _run_checks(run: Run, checked: CheckedPlan) -> None:
+    for results in before.check(proposal_of(run, checked)):
+        judge(run, checked, results)
+
+
+def proposal_of(run: Run, checked: CheckedPlan) -> Proposal:
     session = run.session
-    proposal = Proposal(
+    return Proposal(
         checked.wiring,
         checked.state,
         checked.plan,
@@ -114,13 +119,16 @@ def _run_checks(run: Run, checked: CheckedPlan) -> None:
         session.progress,
         session.stop,
     )
-    for results in before.check(proposal):
-        for each in results:
-            if isinstance(each, Finding) and not _stops_change(each, run, checked):
-                each = each.as_warning()
-            run.add(each)
-        if errors := errors_in(run.findings):
-            raise Refused(*errors)
+
+
+def judge(run: Run, checked: CheckedPlan, results: Iterable[Result]) -> None:
+    """Add a check's results to the run. Raises `Refused` for an error that stops this kind of change."""
+    for each in results:
+        if isinstance(each, Finding) and not _stops_change(each, run, checked):
+            each = each.as_warning()
+        run.add(each)
+    if errors := errors_in(run.findings):
+        raise Refused(*errors)
 
 
 def _stops_change(finding: Finding, run: Run, checked: CheckedPlan) -> bool:

@@ -64,6 +64,10 @@ class Run(RunResults):
     store: Store
     dry_run: bool = False
 
+    def brings_new_patches(self, checked: CheckedPlan) -> bool:
+        """Return whether the change must be proven. A repair or an undo returns to what has worked."""
+        return checked.plan.adds_to(checked.state) and not self.request.rules.is_way_out
+
     def outcome(self, checked: CheckedPlan, revision: Revision | None = None) -> Change:
         results = {each.name: getattr(self, each.name) for each in fields(RunResults)}
         return Change(**vars(checked), **results, revision=revision)

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config import urls
 from schedpatch.model import Finding, Node, Refused, Rendering, is_resource, refusal
 from schedpatch.operations.session import Session

@@ -9,10 +9,11 @@ from dataclasses import replace
 from schedpatch.host import ChangeFailed
 from schedpatch.model import Finding, Outcome, Refused, Revision, Stranded, advise
 from schedpatch.model.remedies import APPLY, ROLLBACK
+from schedpatch.operations.change import undo_timer
 from schedpatch.operations.change.replay import Replay
 from schedpatch.operations.session import Session
 from schedpatch.store import lock, undo_script
-from schedpatch.store.revisions import FALLBACK_DIR, FOLDER, Store
+from schedpatch.store.revisions import FOLDER, Store
 from schedpatch.wiring.protocol import Supervisor
 
 
@@ -35,6 +36,9 @@ def unfinished(session: Session, pending: Revision) -> Finding:
     what = f"revision {pending.number} ({pending.command})"
     if lock.is_held(session.host):
         return Finding("warning", "in-progress", f"{what} is being carried out right now")
+    if undo_timer.has_fired(session.host, pending.number):
+        message = f"{what} was left unfinished, and its files have been put back"
+        return Finding("error", "unfinished", message, remedy=advise("Run `{}` to record that.", APPLY))
     remedy = advise("Run `{}`, which first {} it.", APPLY, "finishes" if pending.uninstalls else "undoes")
     return Finding("error", "unfinished", f"{what} was left unfinished", remedy=remedy)
 
@@ -74,9 +78,12 @@ def _replay(session: Session, store: Store, revision: Revision, *, forwards: boo
 
 
 def fallback_dir_warnings(store: Store) -> list[Finding]:
-    message = f"cannot be written, so the latest revision is in {FALLBACK_DIR}, which a reboot empties"
-    remedy = advise("Fix that, and run `{}` before the next reboot, or the earlier patches return.", APPLY)
-    return [Finding("warning", "state-spilled", message, FOLDER, remedy)] if store.in_fallback_dir() else []
+    if not (elsewhere := store.in_fallback_dir()):
+        return []
+    latest = elsewhere[max(elsewhere)]
+    caveat = ", which a reboot empties" if latest.startswith("/run/") else ""
+    message = f"cannot be written, so the latest revision is in {latest}{caveat}"
+    return [Finding("warning", "state-spilled", message, FOLDER, advise("Fix that, then run `{}`.", APPLY))]
 
 
 def down_after_uninstall(supervisor: Supervisor, failure: str) -> Finding:

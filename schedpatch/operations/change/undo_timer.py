@@ -1,13 +1,14 @@
-"""A systemd timer that undoes a change if schedpatch dies before confirming it.
+"""A timer that undoes a change if schedpatch dies before confirming it.
 
-Where the scheduler runs inside the server, a bad config takes the API server down, and with it any
-means of starting an agent again. The timer waits on the node's lock, so it acts the moment the lock's
-holder is gone, and then only if the revision is still pending.
+An unproven config may stop all scheduling, or on k3s the API server, and with it any means of starting an
+agent again. The timer waits on the node's lock, so it acts the moment the lock's holder is gone, and then
+only if the revision is still pending.
 """
 
 import contextlib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from schedpatch.host import Host
 from schedpatch.model import Finding
@@ -15,42 +16,59 @@ from schedpatch.operations.change.journal import Journal
 from schedpatch.operations.change.run import Run
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, Store
-from schedpatch.wiring.protocol import Supervisor
 
 UNIT = "schedpatch-undo"
+FINISH_SECONDS = 60
+"""How long the user has to run a killed uninstall again, before the timer finishes it."""
 
 
 @contextlib.contextmanager
-def undo_timer(run: Run, journal: Journal, supervisor: Supervisor) -> Iterator[None]:
-    """Arm the timer if the restart needs one. It stays armed if the change is neither kept nor undone."""
-    host, number = journal.host, journal.revision.number
-    if journal.revision.uninstalls or not supervisor.traits.restart_command:
-        yield
-        return
-    if reason := _arm(host, run.store.folder_of(number), number):
-        message = f"no timer would have undone this change had schedpatch died: {reason}"
-        run.add(Finding("warning", "no-timer", message))
+def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
+    """Arm the timer. It stays armed if the change is neither kept nor undone."""
+    host, revision = journal.host, journal.revision
+    if not revision.uninstalls:
+        script = f"{run.store.folder_of(revision.number)}/{undo_script.NAME}"
+        if reason := _arm(host, revision.number, "/bin/sh", script, "--if-unfinished"):
+            message = f"no timer would have undone this change had schedpatch died: {reason}"
+            run.add(Finding("warning", "no-timer", message))
+    elif _has_systemd(host) and (program := host.find_program("schedpatch")):
+        _start_timer(host, revision.number, FINISH_SECONDS, program, "repair")
     try:
         yield
     finally:
-        if not run.store.pending():
-            host.system.run("systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-*.service")
+        if _has_systemd(host) and not run.store.pending():
+            host.system.run(
+                "systemctl", "stop", f"{UNIT}-*.timer", f"{UNIT}-{revision.number}-{os.getpid()}.service"
+            )
 
 
-def _arm(host: Host, folder: str, number: int) -> str | None:
-    flock = host.find_program("flock")
-    if not (flock and host.is_dir("/run/systemd/system")):
-        return "it needs systemd and flock"
+def _arm(host: Host, number: int, *command: str) -> str | None:
+    """Run the command once the lock is free. Return why that cannot be arranged."""
+    if not (flock := host.find_program("flock")):
+        return "it needs flock"
+    if _has_systemd(host):
+        return _start_timer(host, number, 1, flock, FOLDER, *command)
+    if host.root != Path("/"):
+        return "in a container it needs systemd"
+    result = host.system.run("/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", flock, FOLDER, *command)
+    return None if result.ok else result.last_error_line
+
+
+def _start_timer(host: Host, number: int, seconds: int, *command: str) -> str | None:
     result = host.system.run(
         "systemd-run",
         f"--unit={UNIT}-{number}-{os.getpid()}",
-        f"--description=Undo schedpatch revision {number} unless it is confirmed",
-        "--on-active=1",
+        f"--description=See to schedpatch revision {number} unless it is confirmed",
+        f"--on-active={seconds}",
         "--timer-property=AccuracySec=100ms",
         "--timer-property=RemainAfterElapse=no",
-        *(flock, FOLDER, "/bin/sh", f"{folder}/{undo_script.NAME}", "--if-unfinished"),
+        *command,
     )
     return None if result.ok else result.last_error_line
+
+
+def _has_systemd(host: Host) -> bool:
+    return host.is_dir("/run/systemd/system")
 
 
 def has_fired(host: Host, number: int) -> bool:

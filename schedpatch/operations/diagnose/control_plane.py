@@ -7,13 +7,20 @@ from dataclasses import dataclass
 from statistics import mode
 from typing import TYPE_CHECKING
 
-from schedpatch.cluster.members import ApiError, Member
+from schedpatch.cluster import rescue
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Member
+from schedpatch.cluster.pods import Pod, describe_failure
 from schedpatch.cluster.resources import Resource
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Code, Finding, advise, refusal
-from schedpatch.model.remedies import DOCTOR
+from schedpatch.model.remedies import DOCTOR, RESCUE, ROLLBACK
 
 if TYPE_CHECKING:
     from schedpatch.cluster.view import View
+
+
+WAY_OUT = "Mend what it names, or remove the patch that brought that."
 
 
 @dataclass(frozen=True)
@@ -25,15 +32,26 @@ class ControlPlane:
     in_effect: bool | None
 
 
-def from_kubeconfig(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
+@contextlib.contextmanager
+def viewing(kubeconfig: str | os.PathLike[str] | None, context: str | None, failure: str) -> Iterator["View"]:
+    """Open the user's kubeconfig, and turn an `ApiError` into a refusal that begins with `failure`."""
     from schedpatch.cluster.kubeconfig import open_view  # The client is slow to import.
 
     with contextlib.closing(open_view(kubeconfig, context)) as view:
         try:
-            return examine(view, view.members())
+            yield view
         except ApiError as error:
-            message, remedy = f"cannot list the control plane: {error}", "Check that kubectl reaches it."
-            raise refusal("api-unreachable", message, remedy=remedy) from None
+            remedy = (
+                "Use a kubeconfig that may do that."
+                if error.status == 403
+                else "Check that kubectl reaches it."
+            )
+            raise refusal("api-unreachable", f"{failure}: {error}", remedy=remedy) from None
+
+
+def from_kubeconfig(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
+    with viewing(kubeconfig, context, "cannot list the control plane") as view:
+        return examine(view, view.members())
 
 
 def examine(view: "View", members: list[Member], wanted: str | None = None) -> ControlPlane:
@@ -41,6 +59,7 @@ def examine(view: "View", members: list[Member], wanted: str | None = None) -> C
     patched = [each.report.patches_digest for each in members if each.report and each.report.config_digest]
     wanted = wanted or (mode(patched) if patched else None)
     findings = [fault for member in members for fault in _node_findings(member, wanted)]
+    findings += _reported_failures(members)
     if not members:
         findings.append(Finding("warning", "no-control-plane", "no node is labelled as a control-plane node"))
     try:
@@ -49,8 +68,13 @@ def examine(view: "View", members: list[Member], wanted: str | None = None) -> C
         resources = []
         findings.append(Finding("warning", "resources-unlisted", f"cannot list SchedulerPatches: {error}"))
     leader = next((member for member in members if member.leader), None)
-    in_effect = not why_behind(leader, wanted) if leader and wanted else None
+    findings += _missing_agents(members, has_resources=bool(resources))
+    findings += _pod_findings(
+        view, is_patched=bool(wanted), is_reported=any(f.code == "pods-failing" for f in findings)
+    )
     findings += _resource_findings(resources)
+    is_failing = any(each.code == "pods-failing" for each in findings)
+    in_effect = not (why_behind(leader, wanted) or is_failing) if leader and wanted else None
     return ControlPlane(members, resources, findings, leader.name if leader else None, in_effect)
 
 
@@ -71,7 +95,46 @@ def _node_findings(member: Member, wanted: str | None) -> Iterator[Finding]:
             message = f"{reason}; it leads, so the patches are not in effect"
         else:
             message = f"{reason}; they would lapse if it came to lead"
-        yield Finding("error", code, message, member.name, "Apply them there, or run the agent.")
+        yield Finding("error", code, message, member.name, _remedy_for_behind(member))
+
+
+def _remedy_for_behind(member: Member) -> str:
+    if member.report and member.report.failed_input:
+        return advise("They failed there, so take them off the other nodes with `{}`.", ROLLBACK)
+    if member.has_agent is not None:
+        return "Its agent's log says what it waits for."
+    return "Apply them there, or run the agent."
+
+
+def _reported_failures(members: Sequence[Member]) -> Iterator[Finding]:
+    """Yield each reason that living agents give for failing pods, once."""
+    nodes: dict[str, list[str]] = {}
+    for member in members:
+        if member.report and member.report.failing and member.has_agent:
+            nodes.setdefault(member.report.failing, []).append(member.name)
+    for message, names in nodes.items():
+        yield Finding("error", "pods-failing", message, ", ".join(names), WAY_OUT)
+
+
+def _missing_agents(members: Sequence[Member], *, has_resources: bool) -> Iterator[Finding]:
+    for member in members:
+        if member.has_lost_agent and (has_resources or (member.report and member.report.agent_patches)):
+            message = "its agent is not running, so nothing checks or removes its patches"
+            remedy = advise("Start it. If its pod is Pending, run `{}`.", RESCUE)
+            yield Finding("error", "agent-missing", message, member.name, remedy)
+
+
+def _pod_findings(view: "View", *, is_patched: bool, is_reported: bool) -> Iterator[Finding]:
+    """Look at the pods themselves, which needs no agent. A user who may not list them sees only reports."""
+    pods: list[Pod] = []
+    with contextlib.suppress(ApiError):
+        pods = view.unbound_pods() if is_patched else []
+    failing = [pod for pod in pods if pod.is_failing and pod.spec.scheduler_name == DEFAULT_PROFILE]
+    if failing and not is_reported:
+        yield Finding("error", "pods-failing", describe_failure(failing), remedy=WAY_OUT)
+    for pod in (each for each in pods if rescue.is_ours(each) and each.decision):
+        message = f"is one of schedpatch's own pods, and has no node: {pod.message[:500]}"
+        yield Finding("error", "agent-pending", message, str(pod), advise("Run `{}`.", RESCUE))
 
 
 def _resource_findings(resources: Sequence[Resource]) -> Iterator[Finding]:

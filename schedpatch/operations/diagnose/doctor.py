@@ -4,7 +4,7 @@ import contextlib
 import re
 from dataclasses import dataclass, replace
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.tables.access import rules_for
 from schedpatch.config.tables.flags import POLICY_FLAGS
 from schedpatch.model import Finding, Refused, State, advise, command, errors_in

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.documents import dig
 from schedpatch.model import Finding, Refused, advise
 from schedpatch.model.remedies import APPLY

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError, Member
-from schedpatch.model import Finding, Plan, Refused, Rendering, Revision, State, errors_in, refusal
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Member
+from schedpatch.cluster.pods import describe_failure
+from schedpatch.model import Edit, Finding, Plan, Refused, Rendering, Revision, State, errors_in, refusal
 from schedpatch.model.patch import is_resource
 from schedpatch.model.remedies import APPLY, DOCTOR, advise
 from schedpatch.operations import reports
@@ -20,6 +22,7 @@ from schedpatch.operations.session import Session
 from schedpatch.store import lock
 from schedpatch.verify import access, election, extender_health, health
 from schedpatch.wiring.protocol import Wiring
+from schedpatch.wiring.service.prestart_hook import SYSTEMD_FOLDER, is_ours
 
 RUN_APPLY = advise("Run `{}`.", APPLY)
 NOT_A_NODE = ("not-root", "not-live", "no-distro")
@@ -99,7 +102,7 @@ def of_cluster(session: Session) -> Status:
     except ApiError as error:
         status.add(Finding("error", "api-unreachable", f"cannot list the control plane: {error}"))
         return status
-    status.add(*cluster.findings)
+    status.add(*(each for each in cluster.findings if each not in status.findings))
     if cluster.in_effect is not None:
         stale = cluster.leader == session.name_of(status.wiring.node) and status.loaded is False
         failing = any(each.code.startswith("extender-") for each in errors_in(status.findings))
@@ -144,10 +147,15 @@ def drift(plan: Plan) -> list[Finding]:
     """Return findings for how the files differ from the plan for the recorded patches."""
     found = [replace(each, forceable=False) for each in plan.findings if each.severity != "note"]
     if not errors_in(found):
-        message = "is not as the recorded patches need it"
-        paths = (edit.path for edit in plan.edits if not edit.deletes_config)
-        found += (Finding("error", "drift", message, path, RUN_APPLY) for path in paths)
+        found += (_drift_finding(edit) for edit in plan.edits if not edit.deletes_config)
     return found
+
+
+def _drift_finding(edit: Edit) -> Finding:
+    if edit.path.startswith(SYSTEMD_FOLDER) and is_ours(edit.after or edit.before or b""):
+        message = "guards the patches through an upgrade, and is missing or out of date"
+        return Finding("warning", "hook-missing", message, edit.path, RUN_APPLY)
+    return Finding("error", "drift", "is not as the recorded patches need it", edit.path, RUN_APPLY)
 
 
 def _check_process(session: Session, status: Status, rendering: Rendering | None) -> None:
@@ -155,6 +163,9 @@ def _check_process(session: Session, status: Status, rendering: Rendering | None
     status.healthy, status.pid = not now.problem, now.instance.pid if now.instance else None
     if now.instance is None or now.problem:
         message = f"the scheduler is unhealthy: {now.problem}"
+        if (standby := wiring.supervisor.leftover_standby()) and (process := standby.instance()):
+            problem = now.problem if now.instance else "it is not running"
+            message = f"a standby (pid {process.pid}) stands in for the real scheduler, as {problem}"
         status.add(Finding("error", "unhealthy", message, remedy=advise("Run `{}`.", DOCTOR)))
         return
     if rendering:
@@ -163,8 +174,13 @@ def _check_process(session: Session, status: Status, rendering: Rendering | None
     if status.state.installed and status.leader:
         is_leader = status.leader == election.this_host()
         status.in_effect = status.loaded if is_leader else _leader_has_patches(session, status)
-    by_extender = extender_health.check(wiring, now.instance, partial(session.api, wiring.node), events=True)
+    failing = extender_health.failing_pods(wiring) if status.leader else []
+    by_extender = extender_health.check(wiring, now.instance, partial(session.api, wiring.node), failing)
     faults = list(filter(None, by_extender.values()))
+    if shut_out := [pod for pod in failing if pod.fails_on_profile]:
+        faults.append(
+            Finding("error", "pods-failing", describe_failure(shut_out), remedy=control_plane.WAY_OUT)
+        )
     stale = extender_health.stale_tls(wiring, now.instance)
     faults += (each for each in stale if each not in faults)
     status.add(*faults)
@@ -219,6 +235,7 @@ def _members(session: Session, api: Api, status: Status) -> list[Member]:
         if member.name == session.name_of(node):
             said = member.report.message if member.report else ""
             own = reports.of(session, node, said, drifted=status.in_sync is False)
-            own = replace(own, refused=bool(member.report and member.report.refused))
+            if published := member.report:
+                own = replace(own, refused=published.refused, failing=published.failing)
             members[index] = replace(member, report=own, pod_ready=None)
     return members

@@ -3,7 +3,7 @@
 import contextlib
 
 from schedpatch.cluster.connect import Api
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.model import Finding, KubeVersion, refusal
 from schedpatch.operations.session import Session
 from schedpatch.simulator.snapshot.objects import Objects

@@ -10,7 +10,9 @@ from schedpatch.verify.after.context import ProofContext, RestartMonitor
 
 Context = TypeVar("Context", bound=RestartMonitor)
 
-PROOF: tuple[Callable[[ProofContext], Sequence[Result]], ...] = (
+Proof = tuple[Callable[[ProofContext], Sequence[Result]], ...]
+
+PROOF: Proof = (
     process.has_started,
     process.is_healthy,
     api_access.can_read_the_api,
@@ -19,6 +21,7 @@ PROOF: tuple[Callable[[ProofContext], Sequence[Result]], ...] = (
     process.stays_up,
     api_access.logs_no_refusal,
 )
+TRIAL_START: Proof = (process.has_started, process.is_healthy, scheduling.binds_a_canary)
 STANDBY = (process.is_healthy,)
 RECOVERY = (process.has_started, process.is_healthy, process.stays_up)
 """The steps after an undo, which has only the journal and so no config to compare."""

@@ -1,6 +1,6 @@
 """Proof that the new scheduler may read what it needs."""
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.tables.access import stock_rules
 from schedpatch.host import ChangeFailed
 from schedpatch.model import Gap, Proven, Result, Rule

@@ -1,11 +1,11 @@
 """What a proof step receives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from schedpatch.host import ChangeFailed, Deadline, Instance
-from schedpatch.model import Code, Rendering
+from schedpatch.model import Code, Rendering, Result
 from schedpatch.verify.canary import Sender
 from schedpatch.wiring.protocol import Restart, Wiring
 
@@ -52,3 +52,10 @@ class ProofContext(RestartMonitor):
     rendering: Rendering | None
     canary: Sender
     is_stopped_by: Callable[[Code], bool]
+    proofs: Collection[str] = ()
+    """What was proven before this restart."""
+    needs_scheduling_proof: bool = False
+    """Whether the change must not be kept unless a scheduler places a pod with it."""
+    earlier_extenders: Sequence[dict[str, Any]] = ()
+    rehearse: Callable[[], Sequence[Result]] = tuple
+    """Rehearses with the scheduler that runs now, where the one before the change could not."""

@@ -22,6 +22,7 @@ CHECKS = (
     Check("version", scheduler.has_the_given_version),
     Check("base", files.base_would_start, when=Proposal.removes_config),
     Check("settings", late_failures.settings_are_safe, when=Proposal.writes_config),
+    Check("timeouts", late_failures.slow_extenders, when=Proposal.restarts_with_config),
     Check("supervisor", scheduler.can_be_restarted, when=Proposal.restarts),
     Check("health", scheduler.is_healthy, when=Proposal.restarts_with_config),
     Check("trial run", trial_run.accepts_the_config, when=Proposal.restarts_with_config),

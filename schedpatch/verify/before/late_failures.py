@@ -4,9 +4,10 @@ import socket
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.config.documents import references
 from schedpatch.config.documents.scalars import SECOND, parse_duration
+from schedpatch.config.extender_defaults import IGNORABLE_TIMEOUT
 from schedpatch.model import Finding, Source
 from schedpatch.verify import access, extenders, health, in_force
 from schedpatch.verify.before.proposal import Proposal
@@ -45,6 +46,25 @@ def _too_long_timeouts(wanted: Iterable[extenders.Extender]) -> Iterator[Finding
             )
             remedy = f"Give it at most {MAX_TIMEOUT_SECONDS}s."
             yield Finding("error", "extender-timeout", message, remedy=remedy, forceable=True)
+
+
+def slow_extenders(proposal: Proposal) -> list[Finding]:
+    """Warn of a new ignorable extender that would hold pods up for long if it hung."""
+    in_use, found = in_force.extenders(proposal.wiring), []
+    for each in proposal.rendering.extenders:
+        seconds = extenders.timeout_of(each) * sum(
+            bool(each.get(verb)) for verb in ("filterVerb", "prioritizeVerb")
+        )
+        if each.get("ignorable") and "httpTimeout" not in each and each not in in_use and seconds:
+            message = (
+                f"if the extender at {each.get('urlPrefix')} hangs, each pod that it sees waits {seconds:g} s"
+            )
+            found.append(
+                Finding(
+                    "note", "extender-slow", message, remedy=f"Give it an httpTimeout of {IGNORABLE_TIMEOUT}."
+                )
+            )
+    return found
 
 
 def master_answers(proposal: Proposal) -> list[Finding]:

@@ -7,7 +7,7 @@ from schedpatch.config.tables.flags import GATES
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, LaunchRequirements, Node, Refused
 from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, choose_method, require_no_pod
-from schedpatch.wiring.rancher import server_edit
+from schedpatch.wiring.rancher import server_edit, unwire_script
 from schedpatch.wiring.rancher.server_binary import ServerProgram
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.service import prestart_hook
@@ -61,6 +61,7 @@ class EmbeddedScheduler(Wiring):
             persistence_note=PERSISTENCE_NOTES[edited],
             admin_kubeconfigs=settings.admin_kubeconfigs,
             environment=_environment(settings),
+            service_binary=host.resolve_program(settings.invocation[0]),
         )
 
     def faults(self) -> list[Finding]:
@@ -72,8 +73,12 @@ class EmbeddedScheduler(Wiring):
         restart = self._flags(wanted) != self.node.flags
         edits = server_edit.edits_between(self._settings, wanted)
         if needs and not restart and not self._changes_method:
-            edits = ()  # Wired already, perhaps by hand.
-        hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
+            edits, wanted = (), self._settings  # Wired already, perhaps by hand.
+        version, binary = self.node.version, self.node.service_binary
+        script = unwire_script.render(wanted, binary, version) if needs and version and binary else None
+        hook = prestart_hook.rewire(
+            self.host, self._settings.service, wanted=needs is not None, script=script
+        )
         warnings = self._process_wide_warnings(needs) if needs and restart else ()
         findings = (*self._settings.faults(), *hook.findings, *warnings)
         return Rewiring(edits + hook.edits, restart, findings=findings)

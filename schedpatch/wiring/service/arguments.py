@@ -40,5 +40,13 @@ def added_by_us(service: Service) -> list[str]:
         return []
 
 
+def added_text(service: Service) -> list[str]:
+    """Return each piece of text that `added` put into the unit."""
+    quoted = map(unit_file.quote, added_by_us(service))
+    forms = ((f"\t{word} \\\n", f"\t{word} \\\r\n", f" {word}") for word in quoted)
+    words = (next((form for form in each if form in service.text), None) for each in forms)
+    return [*(marker[0] for marker in _MARKER_LINE.finditer(service.text)), *filter(None, words)]
+
+
 def edit(old: Service, new: Service) -> Edit:
     return Edit(old.file, "unit", os.fsencode(old.text), os.fsencode(new.text))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from schedpatch.config.tables import flags
 from schedpatch.host import ChangeFailed, Deadline, Host, Instance
+from schedpatch.host.system import System
 from schedpatch.model import Edit, Finding, Supervision
 from schedpatch.wiring import logs, steps
 from schedpatch.wiring.protocol import NoStandby, RestartTraits, Standby, Supervisor
@@ -82,7 +83,7 @@ class ServiceSupervisor(Supervisor):
         return edits
 
     def restart(self, edits: Sequence[Edit], on_exit: Callable[[], None] = lambda: None) -> "ServiceRestart":
-        return ServiceRestart(self, edits)
+        return ServiceRestart(self, self._host.system, edits)
 
     def launch(self) -> None:
         return None
@@ -100,13 +101,14 @@ class ServiceSupervisor(Supervisor):
 
 
 class ServiceRestart:
-    def __init__(self, supervisor: ServiceSupervisor, edits: Sequence[Edit]) -> None:
+    def __init__(self, supervisor: ServiceSupervisor, system: System, edits: Sequence[Edit]) -> None:
         self.supervisor = supervisor
         self.old: Instance | None = None
         self.new: Instance | None = None
         self.steps: list[Step] = [
             *steps.writes(edits),
             Action("have the init system read the edits", lambda _: supervisor.reload()),
+            *steps.running(system, steps.unit_commands(edits)[1:]),
             Action(f"restart {supervisor.supervision.target}", self._begin),
         ]
 

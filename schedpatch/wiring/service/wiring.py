@@ -63,6 +63,7 @@ class SchedulerService(Wiring):
             flags=current_flags,
             persistence_note=unit.persistence_note,
             user=_uid(host, service.user),
+            service_binary=binary,
             admin_kubeconfigs=_admin_kubeconfigs(host, unit.admin_kubeconfigs, current_flags)
             if host.live
             else (),

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import time
 from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from urllib.parse import parse_qs, urlsplit
@@ -11,7 +12,10 @@ from schedpatch.config.documents import dig
 from tests.support.fakes.events import Killed
 
 REPORTS, ROLLOUT, CANARY = "schedpatch-status", "schedpatch-rollout", "schedpatch-canary"
-_PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?(/status)?")
+HEARTBEATS = "schedpatch-agents"
+_PATH = re.compile(
+    r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?(/status|/binding)?"
+)
 RESOURCES, CRDS = "schedulerpatches", "customresourcedefinitions"
 
 
@@ -22,6 +26,8 @@ class FakeApi:
         self.down = False
         self.forbidden = set()
         """Plurals that no client may touch."""
+        self.fails = lambda method, plural, name: None
+        """May return the status and the message with which a request fails."""
         self.unserved = set()
         self.denied = set()
         """Resources that an access review says the scheduler may not use."""
@@ -47,10 +53,14 @@ class FakeApi:
             self._events.note(f"api {method} {plural}/{name}")
         except Killed:
             return None
+        if failure := self.fails(method, plural, name):
+            return _failure(*failure)
         if plural in self.forbidden:
             return _failure(403, f"{plural} is forbidden")
         if (plural == RESOURCES and not self.objects[CRDS]) or plural in self.unserved:
             return _failure(404, "the server could not find the requested resource")
+        if match[3] == "/binding":
+            return self._bind(name, body)
         if match[3] and (stored := self.objects[plural].get(name)):
             body = stored | {"metadata": stored["metadata"] | body["metadata"], "status": body["status"]}
         if plural.startswith("selfsubject"):
@@ -59,12 +69,18 @@ class FakeApi:
             return 200, {"metadata": {}, "items": self._list(plural, parse_qs(url.query))}
         return self._act(method, plural, name or f"generated-{next(self._serial)}", body)
 
+    def _bind(self, name, binding):
+        if (pod := self.objects["pods"].get(name)) is None or pod["spec"].get("nodeName"):
+            return _failure(409 if pod else 404, "is gone, or already assigned")
+        pod["spec"]["nodeName"] = binding["target"]["name"]
+        return 201, {}
+
     def _act(self, method, plural, name, body):
         stored = self.objects[plural].get(name)
         if method == "PATCH" and plural != "configmaps":  # Every patch is a server-side apply.
             return self._create(plural, name, body)
         if method == "PATCH":
-            self.published += map(json.loads, body["data"].values())
+            self.published += (json.loads(each) for each in body["data"].values() if each.startswith("{"))
             return 200, self.put(plural, name, data=(stored or {}).get("data", {}) | body["data"])
         if method == "POST":
             return _failure(409, "already exists") if stored else (201, self.put(plural, name, **body))
@@ -84,7 +100,7 @@ class FakeApi:
             return _failure(422, "field is immutable")
         if plural == "pods" and (refusal := self.admit(body)):
             return _failure(403, refusal)
-        body["metadata"]["uid"] = f"uid-{next(self._serial)}"
+        body["metadata"] |= {"uid": f"uid-{next(self._serial)}", "namespace": "kube-system"}
         made = self.put(plural, name, **body, status={})
         self.canaries += [made] if plural == "pods" else []
         return 201, made
@@ -92,12 +108,12 @@ class FakeApi:
     def _list(self, plural, query):
         key, _, value = query.get("labelSelector", [""])[0].partition("=")
         labelled = ((each, each["metadata"].get("labels", {})) for each in self.objects[plural].values())
-        field, _, wanted = query.get("fieldSelector", [""])[0].partition("=")
+        fields = [each.split("=") for each in query.get("fieldSelector", [""])[0].split(",") if each]
         return [
             each
             for each, labels in labelled
             if not key or (key in labels and value in ("", labels[key]))
-            if not field or dig(each, *field.split(".")) == wanted
+            if all((dig(each, *field.split(".")) or "") == wanted for field, wanted in fields)
         ]
 
     def _review(self, spec):
@@ -136,6 +152,10 @@ class FakeApi:
             labels = {"labels": {"component": "kube-scheduler"}}
             self.put("pods", f"kube-scheduler-{name}", labels, spec=spec, status=_readiness(pod_ready))
 
+    def heartbeat(self, name, seconds_ago=0):
+        beats = self.objects["configmaps"].get(HEARTBEATS, {}).get("data", {})
+        self.put("configmaps", HEARTBEATS, data=beats | {name: f"{time.time() - seconds_ago:.0f}"})
+
     def elect(self, host, lease="kube-scheduler"):
         """None lets the Lease lapse."""
         self.leader = host
@@ -143,6 +163,9 @@ class FakeApi:
 
     def hold_rollout(self, holder, *, expired=False):
         self.lease(ROLLOUT, holder, expired)
+
+    def release_rollout(self):
+        self.put("leases", ROLLOUT, spec={})
 
     def lease(self, name, holder, expired=False):
         # Expiry goes by the wall clock, so a Lease lasts until the test says otherwise.

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import pytest
 
 import distros
+import schedpatch.cluster.api  # noqa: F401 (it is loaded late, and must get the fake clock)
+from schedpatch.cluster.canary import UNSERVED_PROFILE
 from schedpatch.host import atomic, commands
 from schedpatch.host.processes import Instance
 from schedpatch.host.root import Host
@@ -27,7 +29,7 @@ from tests.support.fakes.events import Events, Killed
 from tests.support.fakes.kubelet import FakeKubelet
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.scheduler import Behaviour, Scheduler
-from tests.support.fakes.services import FakeOpenRC, FakeSystemd
+from tests.support.fakes.services import FakeOpenRC, FakeSystemd, FakeTimers
 from tests.support.fakes.system import FakeSystem
 from tests.support.samples import STATE, SampleNode
 
@@ -62,7 +64,10 @@ class FakeNode(SampleNode):
         self.system, self.api, self.stop = FakeSystem(self.events), FakeApi(self.events), Stop(self.clock)
         self.binary, self.api.schedule = FakeBinary(self, monkeypatch), self._schedule
         self._replace_the_machine(monkeypatch)
-        self._join(KUBECONFIGS[distro], stack.enter_context(serving(self.api.answer)))
+        self._join(
+            KUBECONFIGS[distro], stack.enter_context(serving(lambda *request: self.api.answer(*request)))
+        )
+        self.timers = FakeTimers(self) if variant != "openrc" else None
         init = FakeOpenRC if variant == "openrc" else FakeSystemd
         self.supervisor = FakeKubelet(self) if distro == "kubeadm" else init(self)
         self.age_files()
@@ -104,8 +109,10 @@ class FakeNode(SampleNode):
 
     def _schedule(self, pod):
         """Another node's scheduler, if it leads, places every pod."""
-        reason = None
-        if self.api.leader in (None, self.name):
+        reason, is_on_trial = None, self.scheduler and UNSERVED_PROFILE in self.scheduler.config
+        if pod["spec"].get("schedulerName") == UNSERVED_PROFILE:
+            reason = self.scheduler.behaviour.turns_down if is_on_trial else ""
+        elif self.api.leader in (None, self.name):
             acting = self.election.leader if self.election and self.api.leader else self.scheduler
             reason = acting.behaviour.turns_down if acting else ""
         if reason is None:

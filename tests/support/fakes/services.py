@@ -12,6 +12,24 @@ UNIT = "/etc/systemd/system/k3s.service"
 RESTART_SECONDS = 5
 
 
+class FakeTimers(list):
+    """The arguments of each `systemd-run` that has not been stopped."""
+
+    def __init__(self, node):
+        super().__init__()
+        node.path("/run/systemd/system").mkdir(parents=True)
+        node.write("/usr/bin/flock", "")
+        node.system.programs["systemd-run"] = lambda *args: self.append(args) or output()
+        node.system.programs["systemctl"] = self.systemctl
+
+    def systemctl(self, verb, *names):
+        if verb == "stop" and all(name.startswith("schedpatch-undo-") for name in names):
+            self.clear()
+        else:
+            assert verb == "daemon-reload" or names == ("schedpatch-repair.path",)
+        return output()
+
+
 class FakeService:
     def __init__(self, node):
         self.server, self.wanted, self.refusal = None, True, None
@@ -57,16 +75,8 @@ class FakeService:
 class FakeSystemd(FakeService):
     def __init__(self, node):
         super().__init__(node)
-        self.timers = []
-        """The arguments of each `systemd-run` that has not been stopped."""
         self._unit, self._journal, self._invocation, self._began = node.read(UNIT), [], "", 0
-        node.path("/run/systemd/system").mkdir(parents=True)
-        node.write("/usr/bin/flock", "")
-        node.system.programs |= {
-            "systemctl": self._systemctl,
-            "journalctl": self._journalctl,
-            "systemd-run": lambda *args: self.timers.append(args) or output(),
-        }
+        node.system.programs |= {"systemctl": self._systemctl, "journalctl": self._journalctl}
 
     def _starting(self, server):
         self._invocation, self._began = str(server.pid), self._node.clock.now
@@ -79,9 +89,8 @@ class FakeSystemd(FakeService):
             return output("\n".join(f"{name}={value}" for name, value in self._properties().items()))
         if verb == "daemon-reload":
             self._unit = self._node.read(UNIT)
-        elif verb == "stop":
-            assert all(name.startswith("schedpatch-undo-") for name in args)
-            self.timers.clear()
+        elif verb == "stop" or "schedpatch-repair.path" in args:
+            return self._node.timers.systemctl(verb, *args)
         else:
             assert verb in ("restart", "reset-failed")
         return self.restart() if verb == "restart" else output()

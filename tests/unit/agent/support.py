@@ -10,7 +10,10 @@ import distros
 from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
+from schedpatch.agent.pacing import Pace
 from schedpatch.agent.reconciler import Reconciler
+from schedpatch.agent.scheduling import SchedulingWatch
+from schedpatch.agent.unbound_pods import UnboundPods
 from schedpatch.host.root import open_host
 from schedpatch.operations.patch_options import Patches
 from schedpatch.operations.session import Session
@@ -49,12 +52,14 @@ class Volume:
 
 
 class SteppedAgent:
-    def __init__(self, session, folder, **source):
+    def __init__(self, session, folder, restart_interval=0, **source):
         self.session, self._folder = session, folder
         self.monitor, self._capture = Monitor(), structlog.testing.LogCapture()
         log = AgentLog(structlog.wrap_logger(None, processors=[self._capture]))
+        self.scheduling = SchedulingWatch(session, UnboundPods())
+        given = AgentInput(Patches(patch_dir=folder), **source)
         self.reconciler = Reconciler(
-            session, AgentInput(Patches(patch_dir=folder), **source), self.monitor, log
+            session, given, self.monitor, log, self.scheduling, Pace(restart_interval)
         )
 
     def ask(self, *options):
@@ -67,6 +72,12 @@ class SteppedAgent:
             if (delay := self.reconciler.reconcile()) != 0:
                 return delay
         raise AssertionError(f"the agent never rests: {self._capture.entries}")
+
+    def look(self):
+        """Look at the extenders and the pods as the loop does, and return whether anything has changed."""
+        has_changed = self.scheduling.look(self.session.detect(self.session.store.state()))
+        self.monitor.set_scheduling_metrics(self.scheduling.latest)
+        return has_changed
 
     @property
     def codes(self):

@@ -17,14 +17,17 @@ def test_a_watch_that_fails_unexpectedly_is_logged_and_started_again(monkeypatch
     def resource_changes():
         if failures:
             raise failures.pop()
-        session.stop.set()
         yield
+        threading.Event().wait()
 
     api = SimpleNamespace(resource_changes=resource_changes)
-    session = SimpleNamespace(api=lambda node: contextlib.nullcontext(api), stop=threading.Event())
+    session = SimpleNamespace(api=lambda node: contextlib.nullcontext(api))
     log = AgentLog(structlog.wrap_logger(None, processors=[capture]))
+    watch = cluster_watch.ClusterWatch(session, woken.set, log)
+    for other in ("_beat", "_watch_pods"):
+        monkeypatch.setattr(watch, other, threading.Event().wait)
 
-    cluster_watch.ClusterWatch(session, woken.set, log).start("a node", {}, resources=True)
+    watch.start(SimpleNamespace(node="a node"), {}, resources=True)
 
     assert woken.wait(30)
     assert [(each["code"], "KeyError" in each["event"]) for each in capture.entries] == [("bug", True)]

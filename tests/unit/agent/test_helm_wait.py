@@ -2,7 +2,8 @@ import pytest
 import structlog
 
 from schedpatch.agent import helm_wait
-from schedpatch.cluster.members import ApiError, Member, Report
+from schedpatch.cluster.errors import ApiError
+from schedpatch.cluster.members import Member, Report
 from schedpatch.model import Refused
 from tests.support.fakes.node import request_for
 

@@ -129,7 +129,7 @@ def test_a_bare_apply_renders_again_after_an_upgrade(sample):
     node.write(MANIFEST, upgraded)
     assert "drift" in node.run("status", "--json", status=1).codes
     assert "image-set-aside" in node.run("apply", "--json").codes
-    assert config_of(node)["extenders"][0]["httpTimeout"] == "15s"
+    assert config_of(node)["extenders"][0]["httpTimeout"] == "900ms"
     assert [path.name for path in node.path(CONFIG).parent.iterdir()] == ["config.yaml"]
     node.run("uninstall")
     assert node.read(MANIFEST) == upgraded
@@ -178,7 +178,7 @@ def test_a_patch_brings_its_mounts_and_cluster_dns(node):
         in node.run("apply", "--extender", "intel-tas", status=2).stderr
     )
     assert node.snapshot() == before
-    for name in ("client.crt", "client.key"):
+    for name in ("ca.crt", "client.crt", "client.key"):
         node.write(f"/etc/schedpatch/intel-tas/{name}", "placeholder")
     node.run("apply", "--extender", "intel-tas")
     assert "mountPath: /etc/schedpatch/intel-tas/client.key" in node.read(MANIFEST)

@@ -63,7 +63,7 @@ def test_the_undo_script_of_a_spilled_revision_finds_its_node(node, monkeypatch)
     patched = node.read(MANIFEST)
     jam(monkeypatch, node.path(STATE), errno.EROFS)
     node.run("uninstall")
-    subprocess.run(["sh", node.path("/run/schedpatch/revisions/2/undo.sh")], check=True)
+    subprocess.run(["sh", node.path("/etc/schedpatch-state/revisions/2/undo.sh")], check=True)
     assert node.read(MANIFEST) == patched
 
 

@@ -78,6 +78,6 @@ def test_starting_up_leaves_the_heavy_libraries_alone():
 def test_up_to_1_18_the_policy_follows_the_config_and_can_be_had_alone():
     arguments = ("render", "--extender", "csi", "--kube-version")
     policy = schedpatch(*arguments, "1.18", "--format", "policy")
-    assert policy.json["extenders"][0]["httpTimeout"] == 15_000_000_000
+    assert policy.json["extenders"][0]["httpTimeout"] == 900_000_000
     assert schedpatch(*arguments, "1.18").stdout.endswith(f"---\n{policy.stdout}")
     schedpatch(*arguments, "1.34", "--format", "policy", status=2)

@@ -91,7 +91,7 @@ def test_diff_compares_any_two_revisions_and_by_default_the_last_change(node):
 
     last = node.run("diff", "--json")
     assert changes(last) == (2, 3, [("change", "csi"), ("create", "scoring")])
-    assert "-  httpTimeout: 15s\n+  httpTimeout: 5s" in last.json["edits"][0]["diff"]
+    assert "-  httpTimeout: 900ms\n+  httpTimeout: 5s" in last.json["edits"][0]["diff"]
     assert node.run("diff", "1", "2", "--json").json["edits"] == []
     assert changes(node.run("diff", "2", "--json")) == (2, 4, changes(last)[2])
     assert changes(node.run("diff", "1", "0", "--json")) == (1, 0, [("delete", "csi")])

@@ -17,6 +17,9 @@ def node(sample):
     return sample("kubeadm-1.34")
 
 
+HAMI_CA = "/etc/schedpatch/hami/ca.crt"
+
+
 def extender(node):
     [only] = yaml.safe_load(node.read(CONFIG))["extenders"]
     return only
@@ -27,7 +30,7 @@ def extender(node):
     [
         ("httpTimeout=5s", {"httpTimeout": "5s"}),
         ("weight=3", {"weight": 3}),
-        ("ignorable=false", {"ignorable": False}),
+        ("ignorable=false", {"ignorable": False, "httpTimeout": "15s"}),
         ("filterVerb=true", {"filterVerb": "true"}),
         ("filterVerb=a: [b # c", {"filterVerb": "a: [b # c"}),
         ("tlsConfig.serverName=1.10", {"tlsConfig": {"serverName": "1.10"}}),
@@ -94,13 +97,14 @@ def test_without_a_node_it_needs_its_patch():
     [
         (
             "hami",
-            {"bindVerb": "bind", "nodeCacheCapable": True, "tlsConfig": {"insecure": True}},
+            {"bindVerb": "bind", "nodeCacheCapable": True, "tlsConfig": {"caFile": HAMI_CA}},
             "nvidia.com/gpumem",
         ),
         ("galaxy", {"bindVerb": "bind", "nodeCacheCapable": True}, "tke.cloud.tencent.com/eni-ip"),
     ],
 )
 def test_a_binder_sees_only_its_own_pods(node, name, settings, resource):
+    node.write(HAMI_CA, "placeholder")
     node.run("apply", f"--extender={name}=https://10.96.0.50")
     assert extender(node).items() >= settings.items()
     assert resource in [each["name"] for each in extender(node)["managedResources"]]
@@ -110,7 +114,7 @@ def test_a_binder_sees_only_its_own_pods(node, name, settings, resource):
 def test_one_that_was_written_for_a_second_scheduler_cannot_block_every_pod(node, name):
     node.run("apply", f"--extender={name}")
     written = extender(node)
-    assert (written["ignorable"], written["httpTimeout"], written.get("bindVerb")) == (True, "5s", None)
+    assert (written["ignorable"], written["httpTimeout"], written.get("bindVerb")) == (True, "900ms", None)
 
 
 @pytest.mark.parametrize("preset", presets.catalog(), ids=lambda each: each.name)

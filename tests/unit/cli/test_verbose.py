@@ -32,12 +32,12 @@ WITHOUT_A_NODE = {
     "validate": [NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml", "--kube-version", "1.34"],
     "presets": [],
 }
-RUN_UNTIL_STOPPED = ("agent", "await-retirement", "await-input")
+NEED_A_CLUSTER = ("agent", "await-retirement", "await-input", "repair", "rescue")
 FORMS = [
     (command, form)
     for command in COMMANDS
     for form in ("", "--json")
-    if command not in RUN_UNTIL_STOPPED and not (form and command == "prestart")
+    if command not in NEED_A_CLUSTER and not (form and command == "prestart")
 ]
 UNIT = "/etc/systemd/system/k3s.service"
 CERTIFICATE, KEY = (

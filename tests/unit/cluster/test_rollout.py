@@ -87,7 +87,7 @@ def blocker(members, request):
     ],
 )
 def test_a_resources_status_is_judged_by_the_same_rules(entry, code, after_waiting):
-    peers = [rollout.peer_from_status("b", entry, "new")]
+    peers = [rollout.peer_from_status(Member("b", True, False, None), entry, "new")]
     decisions = (rollout.decide(Peer("a", leads=True), peers, TURN.rules, each) for each in (179, 180))
     assert [each and each.findings[0].code for each in decisions] == [code, after_waiting]
 

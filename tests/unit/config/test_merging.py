@@ -183,7 +183,9 @@ def test_the_nodes_leader_election_is_kept(minor):
 
 def test_only_a_patchs_tls_files_are_needed():
     needs = render(34, extender("intel-tas"), config=fixture("site.yaml")).needs
-    assert needs.files == ("/etc/schedpatch/intel-tas/client.crt", "/etc/schedpatch/intel-tas/client.key")
+    assert needs.files == tuple(
+        f"/etc/schedpatch/intel-tas/{n}" for n in ("ca.crt", "client.crt", "client.key")
+    )
 
 
 @pytest.mark.parametrize(

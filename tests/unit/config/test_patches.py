@@ -21,7 +21,7 @@ def test_csi_is_the_documented_extender():
             "enableHTTPS": False,
             "nodeCacheCapable": False,
             "ignorable": True,
-            "httpTimeout": "15s",
+            "httpTimeout": "900ms",
         }
     ]
 
@@ -38,12 +38,11 @@ def test_every_preset_renders(preset, minor):
 def test_another_name_gets_csis_settings_and_is_told_so():
     made, (note,) = patches.from_extender("ours=http://[::1]:9/x")
     assert render(34, made).extenders[0]["urlPrefix"] == "http://[::1]:9/x"
-    assert "httpTimeout: 15s" in note.message
+    assert "httpTimeout: 900ms" in note.message
 
 
 def test_the_urls_scheme_decides_about_tls():
-    made, (warning,) = patches.from_extender("csi=https://10.0.0.1")
-    assert (render(34, made).extenders[0]["enableHTTPS"], warning.code) == (True, "tls-unchecked")
+    assert render(34, extender("hami=https://10.0.0.1")).needs.files == ("/etc/schedpatch/hami/ca.crt",)
     assert render(34, extender("intel-tas=http://10.0.0.1")).needs.files == ()
 
 

@@ -62,7 +62,7 @@ def test_openshift_up_to_4_9_gets_a_policy():
     configmap, scheduler = objects(render("openshift", "1.22", *CSI).stdout)
     assert scheduler["spec"]["policy"]["name"] == configmap["metadata"]["name"]
     [extender] = json.loads(configmap["data"]["policy.cfg"])["extenders"]
-    assert (extender["enableHttps"], extender["httpTimeout"]) == (False, 15_000_000_000)
+    assert (extender["enableHttps"], extender["httpTimeout"]) == (False, 900_000_000)
 
 
 def test_the_secondary_scheduler_does_not_contend_with_the_clusters_own():

@@ -116,7 +116,10 @@ def assert_starts(node, pristine):
         _assert_regenerated_pod_starts(node, f"{wiring.node.config_dir}/config.yaml")
     for folder in {path.rpartition("/")[0] for path in wiring.node.wiring_files}:
         for file in node.path(folder).glob("[!.]*"):
-            ours = file.name in ("zz-schedpatch.yaml", "schedpatch.conf") and file.stat().st_size
+            ours = (
+                file.name in ("zz-schedpatch.yaml", "schedpatch.conf", "schedpatch.sh")
+                and file.stat().st_size
+            )
             assert ours or file.is_dir() or f"{folder}/{file.name}" in pristine
         assert all(file.suffix == ".schedpatch-tmp" for file in node.path(folder).glob(".*"))
 

@@ -2,8 +2,10 @@ import contextlib
 
 import pytest
 
+from tests.support.fakes.extender import FakeExtender
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.node import FakeNode
+from tests.unit.live.kubectl import Cluster
 from tests.unit.live.support import HEAD, PACK, Agent
 
 
@@ -57,7 +59,7 @@ def patch_file(tmp_path):
 
 @pytest.fixture
 def extender():
-    with serving(lambda *request: (200, {})) as url:
+    with serving(FakeExtender(None).answer) as url:
         yield url
 
 
@@ -65,3 +67,16 @@ def extender():
 def dead_extender():
     with serving(lambda *request: None) as url:
         yield url
+
+
+@pytest.fixture
+def working(node):
+    """An extender that passes every node and binds, until it is given other `replies`."""
+    made = FakeExtender(node.api)
+    with serving(made.answer) as made.url:
+        yield made
+
+
+@pytest.fixture
+def cluster(node, agent):
+    return Cluster(node, agent)

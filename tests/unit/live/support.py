@@ -22,9 +22,11 @@ FORBIDDEN = (
 class Agent(SteppedAgent):
     """On a fake live node."""
 
-    def __init__(self, node, folder, configmap=None, resources=True, **choices):
+    def __init__(self, node, folder, configmap=None, resources=True, restart_interval=0, **choices):
         folder.mkdir(exist_ok=True)
-        super().__init__(node.session(**choices), folder, configmap=configmap, resources=resources)
+        super().__init__(
+            node.session(**choices), folder, restart_interval, configmap=configmap, resources=resources
+        )
         self._node = node
 
     @property

@@ -82,7 +82,7 @@ def test_it_comes_back_for_a_busy_lease_instead_of_waiting(node, agent):
     assert agent.reconcile() == 10
     assert not node.events.like("say Checking")
 
-    node.api.hold_rollout("cp-2", expired=True)
+    node.api.release_rollout()
     assert agent.reconcile() is None and PACKS in node.scheduler.config
 
 
@@ -114,7 +114,8 @@ def test_a_follower_goes_at_once(node, agent):
     node.api.member("cp-2")
     node.api.elect("cp-2")
 
-    assert agent.ask(PACK) is None and node.outcomes == ["kept"]
+    agent.ask(PACK)
+    assert node.outcomes == ["kept"]
 
 
 @pytest.mark.parametrize("waited_first", [False, True])
@@ -122,7 +123,7 @@ def test_a_halt_outlasts_the_report_behind_it(node, agent, waited_first):
     if waited_first:
         node.api.hold_rollout("cp-2")
         agent.ask(PACK)
-        node.api.hold_rollout("cp-2", expired=True)
+        node.api.release_rollout()
     node.api.member("cp-2", report={"condition": "unpatched", "failed_input": input_of(PACK)})
     agent.ask(PACK)
     node.api.member("cp-2", report={"condition": "in-sync", "agent_input": input_of(SPREAD)})
@@ -150,7 +151,7 @@ def test_retiring_keeps_to_the_rollouts_rules(node, agent):
 def test_once_told_to_wait_it_does_not_go_alone(node, agent, moment):
     node.api.hold_rollout("cp-2")
     agent.ask(PACK)
-    node.api.hold_rollout("cp-2", expired=True)
+    node.api.release_rollout()
     node.events.before(moment, lambda: node.api.forbidden.add("leases"))
 
     agent.reconcile()
@@ -158,14 +159,19 @@ def test_once_told_to_wait_it_does_not_go_alone(node, agent, moment):
     assert agent.monitor.problem.startswith("cannot ask for the rollout Lease") and node.outcomes == []
 
 
-def test_without_the_api_server_it_goes_alone_and_reports_later(node, agent):
+def test_without_the_api_server_it_repairs_alone_but_takes_no_new_input(node, agent):
+    stock = node.read(MANIFEST)
+    agent.ask(PACK)
     node.api.down = True
+    node.write(MANIFEST, stock)
 
-    assert agent.ask(PACK) == 2
-    assert {"uncoordinated", "unreported"} <= set(agent.codes) and node.outcomes == ["kept"]
+    assert agent.ask(SPREAD) == 2
+    assert {"api-unreachable", "uncoordinated", "unreported"} <= set(agent.codes)
+    assert PACKS in node.scheduler.config and node.outcomes == ["kept"] * 2
 
     node.api.down = False
-    assert agent.reconcile() is None and agent.report["condition"] == "in-sync"
+    agent.run_for(10)
+    assert SPREADS in node.scheduler.config and agent.report["condition"] == "in-sync"
 
 
 def test_it_leaves_reporting_to_a_command_that_holds_the_node(node, agent):
@@ -220,7 +226,7 @@ def test_a_dead_change_is_undone_only_under_the_lease(node, agent):
     agent.reconcile()
     assert node.outcomes == ["pending"] and agent.report["condition"] == "changing"
 
-    node.api.hold_rollout("cp-2", expired=True)
+    node.api.release_rollout()
     agent.reconcile()
     assert node.outcomes == ["interrupted"] and agent.report["condition"] == "unpatched"
     node.events.assert_in_order("api PUT leases", "end scheduler", "api PUT leases")

@@ -223,9 +223,9 @@ def test_it_asks_for_the_hard_spread_that_a_deployments_pod_would_be_given(node,
 
 
 @pytest.mark.parametrize("canary", [True, False])
-def test_an_extender_that_binds_every_pod_is_not_verified_without_one(node, tmp_path, extender, canary):
+def test_an_extender_that_binds_every_pod_is_not_verified_without_one(node, tmp_path, working, canary):
     (tmp_path / "binder.json").write_text(
-        json.dumps({"extenders": [{"urlPrefix": extender, "bindVerb": "bind"}]})
+        json.dumps({"extenders": [{"urlPrefix": working.url, "bindVerb": "bind"}]})
     )
     change = node.apply(f"--file={tmp_path}/binder.json", canary=canary)
     assert "rehearsal" in change.proofs and change.verified == canary
@@ -268,12 +268,12 @@ def test_one_that_has_taken_its_place_is_not_deleted(node):
     assert node.api.objects["pods"][CANARY]["metadata"]["uid"] == "another"
 
 
-def test_a_node_that_may_not_ask_for_the_lease_still_sends_one_unless_the_name_is_taken(node):
+def test_a_node_that_is_forced_past_a_forbidden_lease_still_sends_one_unless_the_name_is_taken(node):
     node.events.before(f"api GET leases/{ROLLOUT}", lambda: node.api.forbidden.add("leases"), times=99)
     node.events.before(f"api GET pods/{CANARY}", node.api.forbidden.clear, times=99)
     node.schedulers(PACKS, turns_down="no")
-    assert errors(raised(RolledBack, node.apply, PACK)) == ["change-failed"]
+    assert errors(raised(RolledBack, node.apply, PACK, force=True)) == ["change-failed"]
 
     theirs = node.api.put("pods", CANARY, {"uid": "theirs"}, spec={"containers": []})
-    assert excuse(node.apply(SPREAD)) == "another node's canary is in the way"
+    assert excuse(node.apply(SPREAD, force=True)) == "another node's canary is in the way"
     assert node.api.objects["pods"][CANARY] is theirs

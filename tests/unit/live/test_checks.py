@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from schedpatch.model import Refused
+from schedpatch.model import NotYet, Refused, errors_in
 from tests.support.fakes.dns import cluster_dns
 from tests.support.fakes.loopback import serving
 from tests.support.fakes.system import failure, output
@@ -107,10 +107,12 @@ def test_missing_access_is_refused_with_the_command_that_grants_it(node):
     assert "rbac-missing" not in codes(node.plan(PACK, version="1.35"))
 
 
-def test_without_the_api_server_the_change_goes_ahead_with_warnings(node):
+def test_without_the_api_server_a_new_patch_is_refused_unless_forced(node):
     node.api.down = True
+    [refusal] = errors_in(raised(NotYet, node.apply, PACK).findings)
+    assert (refusal.code, refusal.forceable, node.outcomes) == ("api-unreachable", True, [])
 
-    change = node.apply(PACK)
+    change = node.apply(PACK, force=True)
 
     assert codes(change) == [
         "api-unreachable",

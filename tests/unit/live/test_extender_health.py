@@ -6,11 +6,10 @@ import time
 
 import pytest
 
-from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.monitoring import Monitor
-from schedpatch.agent.watched import WatchedFiles
+from schedpatch.agent.scheduling import Scheduling, SchedulingWatch
+from schedpatch.agent.unbound_pods import UnboundPods
 from schedpatch.operations.diagnose import doctor, status
-from schedpatch.operations.patch_options import Patches
 from schedpatch.wiring.service.supervisor import OpenRC, ServiceSupervisor
 from tests.support.fakes.binary import unschedulable
 from tests.support.fakes.loopback import serving
@@ -29,9 +28,9 @@ def skip(url, error):
 
 
 def gauges(node):
-    watched, monitor = WatchedFiles(node.session(), AgentInput(Patches())), Monitor()
-    watched.refresh()
-    monitor.set_extender_metrics(watched.check_extenders())
+    watch, monitor = SchedulingWatch(node.session(), UnboundPods()), Monitor()
+    watch.look(of(node).wiring)
+    monitor.set_scheduling_metrics(watch.latest)
     lines = monitor.answer("/metrics")[1].decode().splitlines()
     return {line.partition("{")[0]: line[-3:] for line in lines if line.startswith("schedpatch_extender_")}
 
@@ -87,18 +86,14 @@ def test_a_failure_in_the_log_counts_if_it_is_recent_lasting_and_this_extenders(
     assert finding(of(wired), "extender-failing").message.endswith("/filter, code 500")
 
 
-def test_an_event_counts_while_its_pod_still_waits_and_is_not_read_by_the_agent(wired, extender):
+def test_a_pod_that_waits_on_it_counts_wherever_the_leader_runs(wired, extender):
     reason = f"failed bind with extender at URL {extender}/bind, code 500"
-    pod = {"name": "web", "namespace": "default"}
-    wired.api.put("events", "web.1", reason="FailedScheduling", message=reason, involvedObject=pod)
+    pending = unschedulable(reason) | {"phase": "Pending"}
+    wired.api.put("pods", "web", spec={"containers": [], "schedulerName": "another"}, status=pending)
     assert codes(of(wired)) == []
 
-    wired.api.put("pods", "web", spec={"containers": []}, status=unschedulable(reason))
+    wired.api.put("pods", "web", spec={"containers": []}, status=pending)
     assert finding(of(wired), "extender-failing").message.endswith(reason)
-    assert gauges(wired)["schedpatch_extender_working"] == "1.0"
-
-    wired.api.forbidden.add("events")
-    assert codes(of(wired)) == []
 
 
 def test_a_tls_file_that_the_scheduler_has_not_read_is_noticed(node, patch_file, extender):
@@ -131,6 +126,6 @@ def test_only_the_extender_that_failed_is_blamed(node, extender):
 
 def test_the_metrics_show_no_password():
     monitor = Monitor()
-    monitor.set_extender_metrics({"http://user:hunter2@extender.test": None})
+    monitor.set_scheduling_metrics(Scheduling({"http://user:hunter2@extender.test": None}))
     shown = monitor.answer("/metrics")[1].decode()
     assert "extender.test" in shown and "hunter2" not in shown

@@ -6,70 +6,13 @@ import json
 import pytest
 
 from schedpatch.cluster.rollout import FOLLOWER_WAIT_SECONDS
-from schedpatch.model import Finding
 from schedpatch.verify import extenders
 from tests.support.fakes.api import CRDS, RESOURCES
 from tests.support.fakes.loopback import serving
 from tests.support.samples import MANIFEST
 from tests.unit.config.test_resource import PEM
+from tests.unit.live.kubectl import PACKING, PEER, SPREADING, binder, spread
 from tests.unit.live.support import PACK, PACKS, SPREADS, Agent
-
-PACKING, SPREADING = {"scoring": "most-allocated"}, {"scoring": "least-allocated"}
-PEER = {"condition": "unpatched"}
-
-
-def spread(key):
-    return {"spread": [{"key": key}]}
-
-
-def binder(url):
-    return {"extender": {"url": url, "settings": {"bindVerb": "bind"}}}
-
-
-class Cluster:
-    """What somebody with kubectl does and sees."""
-
-    def __init__(self, node, agent):
-        self.node, self.agent, self.stored = node, agent, node.api.objects[RESOURCES]
-
-    def apply(self, **specs):
-        for name, spec in specs.items():
-            self.node.api.apply_resource(name, spec)
-        self.agent.run_for(2)
-
-    def delete(self, *names):
-        for name in names:
-            del self.stored[name]
-        self.agent.run_for(2)
-
-    def conditions(self, name):
-        return {each["type"]: each for each in self.stored[name]["status"]["conditions"]}
-
-    def standing(self, name):
-        """The types of its conditions that are true."""
-        return {kind for kind, each in self.conditions(name).items() if each["status"] == "True"}
-
-    def entry(self, name, node="cp-1"):
-        return next(each for each in self.stored[name]["status"]["nodes"] if each["name"] == node)
-
-    def peer_says(self, name, state, peer="cp-2", **more):
-        own, status = self.entry(name), self.stored[name]["status"]
-        entry = {key: own[key] for key in ("digest", "observedGeneration")} | {"name": peer, "state": state}
-        status["nodes"] = [each for each in status["nodes"] if each["name"] != peer] + [entry | more]
-        self.agent.run_for(2)
-
-    @property
-    def patches(self):
-        return [name.removeprefix("schedulerpatch/") for name in self.agent.owners]
-
-    @property
-    def restarts(self):
-        return [each.outcome for each in self.agent.session.store.newest_first() if each.restart][::-1]
-
-
-@pytest.fixture
-def cluster(node, agent):
-    return Cluster(node, agent)
 
 
 @pytest.mark.parametrize("sample_name", ["kubeadm-1.34", "k3s"])
@@ -132,13 +75,13 @@ def test_with_nothing_to_do_nothing_is_written(node, cluster, agent):
     assert json.dumps(node.api.objects) == before
 
 
-def test_of_two_that_conflict_the_older_wins_whatever_their_names(node, cluster, extender):
-    cluster.apply(z=binder(f"{extender}/z"), a=binder(f"{extender}/a"))
+def test_of_two_that_conflict_the_older_wins_whatever_their_names(node, cluster, working):
+    cluster.apply(z=binder(f"{working.url}/z"), a=binder(f"{working.url}/a"))
     assert cluster.patches == ["z"]
     assert "from SchedulerPatch z" in cluster.conditions("a")["Accepted"]["message"]
 
     cluster.delete("z")
-    assert cluster.patches == ["a"] and cluster.restarts == ["kept"] * 2
+    assert cluster.patches == ["a"] and cluster.restarts == ["kept"] * 3
 
 
 def test_the_nodes_other_patches_win_and_are_left_alone(node, cluster, agent):
@@ -186,12 +129,43 @@ def test_an_extender_that_has_gone_down_can_still_be_made_ignorable(node, cluste
 
 
 def test_an_edit_that_has_to_wait_shuts_no_newer_resource_out(node, cluster, dead_extender):
-    cluster.apply(old=spread("zone"), new=PACKING)
+    cluster.apply(old=spread("zone"), new=spread("rack"))
     cluster.apply(old=SPREADING | {"extender": {"url": dead_extender}})
     assert cluster.entry("old")["state"] == "Waiting" and cluster.standing("new") == {"Accepted", "Ready"}
 
-    cluster.apply(new=PACKING | {"config": {"parallelism": 8}})
-    assert "parallelism: 8" in node.scheduler.config and PACKS in node.scheduler.config
+    cluster.apply(new=PACKING)
+    assert PACKS in node.scheduler.config
+
+
+def test_an_edit_never_displaces_another_that_is_in_force(node, cluster, working):
+    mandatory = {"extender": {"url": working.url, "settings": {"ignorable": False}}}
+    cluster.apply(old=spread("zone"))
+    cluster.apply(new=PACKING | mandatory)
+    running = node.scheduler
+
+    cluster.apply(old=SPREADING)
+
+    assert node.scheduler is running and cluster.standing("new") == {"Accepted", "Ready"}
+    assert "SchedulerPatch new" in cluster.conditions("old")["Accepted"]["message"]
+
+    cluster.delete("new")
+    assert SPREADS in node.scheduler.config
+
+
+@pytest.mark.parametrize("depth", [70, 1000, 9000])
+def test_one_that_is_nested_too_deeply_is_refused_and_freezes_no_other(node, cluster, monkeypatch, depth):
+    answer, deep = node.api.answer, b'{"a":' * depth + b'"[\\"{"' + b"}" * depth
+
+    def with_deep_config(*request):
+        status, body = answer(*request)
+        return status, json.dumps(body).encode().replace(b'"DEEP"', deep)
+
+    cluster.apply(doomed=PACKING)
+    monkeypatch.setattr(node.api, "answer", with_deep_config)
+    cluster.apply(deep={"config": "DEEP"}, other=spread("zone"))
+    cluster.delete("doomed")
+
+    assert cluster.patches == ["other"] and cluster.conditions("deep")["Accepted"]["reason"] == "TooDeep"
 
 
 def test_a_node_that_joins_takes_the_last_good_form(node, cluster):
@@ -264,7 +238,7 @@ def test_a_ca_is_awaited_and_followed(node, cluster, agent, monkeypatch):
     monkeypatch.setattr(extenders, "problems", lambda client, called: [None] * len(called))
 
     def has_news():
-        return agent.reconciler.resources.has_changes(agent.session.detect(agent.session.store.state()), {})
+        return agent.reconciler.resources.has_changes(agent.session.detect(agent.session.store.state()))
 
     source = {"namespace": "acme", "name": "ca"}
     cluster.apply(mine={"extender": {"url": "https://127.0.0.1:1", "caConfigMap": source}})
@@ -279,21 +253,6 @@ def test_a_ca_is_awaited_and_followed(node, cluster, agent, monkeypatch):
     del node.api.objects["configmaps"]["ca"]
     agent.run_for(60)
     assert cluster.restarts == ["kept"] * 2 and cluster.entry("mine")["reason"] == "ca-missing"
-
-
-def test_an_extender_that_fails_makes_it_degraded_until_it_answers(node, cluster, agent, extender):
-    def probe(fault):
-        wiring = agent.session.detect(agent.session.store.state())
-        assert agent.reconciler.resources.has_changes(wiring, {extender: fault})
-        agent.reconcile()
-
-    cluster.apply(mine={"extender": {"url": extender}}, other=PACKING)
-    probe(Finding("error", "extender-down", "it does not answer"))
-    assert cluster.standing("mine") == {"Accepted", "Ready", "Degraded"}
-    assert cluster.conditions("mine")["Ready"]["message"].endswith("but on cp-1: it does not answer")
-    assert cluster.standing("other") == {"Accepted", "Ready"}
-    probe(None)
-    assert cluster.standing("mine") == {"Accepted", "Ready"}
 
 
 def test_one_that_fails_its_rehearsal_is_marked_and_the_rest_go_in_together(node, cluster):
@@ -339,7 +298,7 @@ class TestARollback:
         cluster.apply(c=spread("c"), d=spread("d"))
         assert cluster.entry("d")["reason"] == "rollout-busy"
 
-        node.api.hold_rollout("cp-2", expired=True)
+        node.api.release_rollout()
         cluster.peer_says("c", "RolledBack", message="it crashed")
 
         assert (cluster.patches, cluster.restarts) == (["d"], ["kept"])
@@ -356,7 +315,7 @@ class TestARollback:
 )
 def test_an_interruption_is_not_its_fault_and_it_is_tried_again(node, cluster, moment, interrupt):
     node.events.before(moment, lambda: interrupt(node))
-    node.events.before("say Rolling back", lambda: node.api.hold_rollout("cp-2", expired=True))
+    node.events.before("say Rolling back", lambda: node.api.release_rollout())
 
     cluster.apply(mine=PACKING)
     cluster.agent.run_for(10)

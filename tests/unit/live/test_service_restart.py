@@ -125,7 +125,7 @@ def test_the_timer_is_armed_before_the_first_edit_and_stopped_after_the_record(k
         recording(1),
         "run systemctl stop",
     )
-    assert k3s.supervisor.timers == []
+    assert k3s.timers == []
 
 
 def test_the_timer_stands_by_until_a_rollback_is_over(k3s):
@@ -134,7 +134,7 @@ def test_the_timer_stands_by_until_a_rollback_is_over(k3s):
     raised(RolledBack, k3s.apply, PACK)
 
     k3s.events.assert_in_order("say Rolling back", recording(1), "run systemctl stop")
-    assert k3s.supervisor.timers == []
+    assert k3s.timers == []
 
 
 def test_no_timer_would_undo_an_uninstall(k3s):
@@ -149,14 +149,14 @@ def test_going_without_a_timer_is_a_warning(k3s):
     assert finding(k3s.apply(PACK), "no-timer").message.endswith("died: Failed to connect to bus")
 
     k3s.path("/usr/bin/flock").unlink()
-    assert finding(k3s.apply(SPREAD), "no-timer").message.endswith("died: it needs systemd and flock")
+    assert finding(k3s.apply(SPREAD), "no-timer").message.endswith("died: it needs flock")
 
 
 def test_what_the_timer_has_undone_is_not_restarted_again(k3s):
     before = k3s.files()
     k3s.schedulers(PACKS, crash="bad")
     k3s.die("say Waiting for the new scheduler", lambda: k3s.apply(PACK))
-    (timer,) = k3s.supervisor.timers
+    (timer,) = k3s.timers
     assert timer[-5:-2] == ("/usr/bin/flock", STATE, "/bin/sh")
 
     # Under a root, the script leaves the init system alone.
@@ -189,11 +189,11 @@ def test_the_lease_outlasts_the_api_servers_absence(k3s):
 
 def test_the_timer_stays_armed_when_the_undo_fails(k3s):
     k3s.schedulers(PACKS, crash="bad")
-    k3s.events.fail(f"write {UNIT}", DISK_FULL, skip=1)
+    k3s.events.before("say Rolling back", lambda: k3s.events.fail(f"write {UNIT}", DISK_FULL))
 
     raised(Stranded, k3s.apply, PACK)
 
-    assert k3s.outcomes == ["pending"] and len(k3s.supervisor.timers) == 1
+    assert k3s.outcomes == ["pending"] and len(k3s.timers) == 1
 
 
 def test_another_components_refusal_is_not_blamed_on_the_scheduler(k3s):

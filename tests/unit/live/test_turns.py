@@ -1,12 +1,14 @@
 """How a command takes its turn among the control-plane nodes, and what it tells them."""
 
 import threading
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from schedpatch.cluster import rollout_lease
 from schedpatch.model import NotYet, Refused, RolledBack
-from tests.support.samples import MANIFEST
+from tests.support.fakes.api import ROLLOUT
+from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import (
     PACK,
     PACKS,
@@ -175,10 +177,42 @@ def test_a_rollback_is_not_halted_by_a_failure_elsewhere(patched):
     assert codes(patched.rollback(1)) == [] and SPREADS not in patched.scheduler.config
 
 
-def test_a_node_that_may_not_use_leases_goes_alone(node):
+def test_a_dead_holders_lease_expires_whatever_its_clock_said(node):
+    spec = {"holderIdentity": "cp-2", "leaseDurationSeconds": 30}
+    for hours in (1, -1):
+        renewed = datetime.now(timezone.utc) + timedelta(hours=hours)
+        node.api.put("leases", ROLLOUT, spec=spec | {"renewTime": f"{renewed:%Y-%m-%dT%H:%M:%S.%fZ}"})
+        began, taken = node.clock.now, []
+        node.events.before("api PUT leases", lambda taken=taken: taken.append(node.clock.now))
+
+        assert node.apply(f"--spread=hours{hours}").verified and 30 <= taken[0] - began < 32
+
+
+def test_a_holder_whose_clock_is_behind_keeps_the_lease_while_it_renews(node):
+    def renew():
+        renewed = datetime.now(timezone.utc) - timedelta(hours=1)
+        spec = {"holderIdentity": "cp-2", "leaseDurationSeconds": 30}
+        node.api.put("leases", ROLLOUT, spec=spec | {"renewTime": f"{renewed:%Y-%m-%dT%H:%M:%S.%fZ}"})
+        node.clock.after(5, renew)
+
+    renew()
+    assert errors(raised(NotYet, node.apply, PACK)) == ["rollout-busy"]
+
+
+@pytest.mark.parametrize("status", [403, 429, 503])
+def test_a_server_that_answers_is_not_absent_so_only_an_undo_goes_without_a_turn(patched, status):
+    patched.api.fails = lambda method, plural, name: name == ROLLOUT and (status, "not now")
+    patched.write(CONFIG, patched.read(CONFIG).replace(PACKS, "LeastAllocated"))
+
+    for options in ([SPREAD], []):
+        assert "not now" in str(raised(NotYet, patched.apply, *options))
+    assert "not now" in finding(patched.uninstall(), "uncoordinated").message
+
+
+def test_a_node_that_may_not_use_leases_goes_alone_if_forced(node):
     node.api.forbidden.add("leases")
 
-    assert "leases is forbidden" in finding(node.apply(PACK), "uncoordinated").message
+    assert "leases is forbidden" in finding(node.apply(PACK, force=True), "uncoordinated").message
 
 
 def test_a_report_that_cannot_be_published_does_not_fail_the_change(node):

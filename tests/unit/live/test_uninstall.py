@@ -65,7 +65,8 @@ def test_it_is_kept_if_the_node_cannot_be_detected_for_its_proof(patched, monkey
 
 def test_one_that_cannot_be_recorded_anywhere_is_not_undone(patched):
     patched.events.fail(recording(2), DISK_FULL)
-    patched.events.fail("write /run/schedpatch", DISK_FULL)
+    for fallback in ("/etc/schedpatch-state", "/run/schedpatch"):
+        patched.events.fail(f"write {fallback}", DISK_FULL)
 
     assert errors(raised(Stranded, patched.uninstall)) == ["not-recorded"]
     running = patched.scheduler

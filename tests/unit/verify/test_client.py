@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from schedpatch.cluster.members import ApiError
+from schedpatch.cluster.errors import ApiError
 from schedpatch.host.http import Unreachable
 from schedpatch.model import ClusterDns
 from schedpatch.verify import client

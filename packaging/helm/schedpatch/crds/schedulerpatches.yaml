@@ -121,8 +121,9 @@ spec:
                 conditions:
                   type: array
                   description: >-
-                    Accepted is False if the spec is invalid, or conflicts with an older resource. Ready is
-                    True once every control-plane node has it. Degraded is True while a node has a fault with it.
+                    Accepted is False if the spec is invalid, or conflicts with what is in force. Ready is
+                    True while every control-plane node has it and no pod fails on its account.
+                    Degraded is True while a node has a fault with it.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:

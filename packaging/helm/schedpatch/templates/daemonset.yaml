@@ -16,7 +16,7 @@ spec:
       app.kubernetes.io/name: schedpatch
       app.kubernetes.io/component: agent
   template:
-    # No checksum of the patches: they arrive through the volume, since a new pod needs a working scheduler.
+    # No checksum of the patches: they arrive through the volume, so that they replace no pod.
     metadata:
       labels:
         {{- include "schedpatch.labels" . | nindent 8 }}
@@ -47,6 +47,9 @@ spec:
             {{- end }}
             {{- with int .Values.timeoutSeconds }}
             - --timeout={{ . }}
+            {{- end }}
+            {{- with int .Values.restartIntervalSeconds }}
+            - --restart-interval={{ . }}
             {{- end }}
             {{- if eq (toString .Values.canary) "false" }}
             - --no-canary

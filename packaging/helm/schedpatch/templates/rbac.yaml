@@ -61,7 +61,7 @@ rules:
   # A server-side apply names its object, so even `create` can be limited to it.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [schedpatch-status]
+    resourceNames: [schedpatch-status, schedpatch-agents]
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
@@ -104,7 +104,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedpatch}
 {{ include "schedpatch.subjects" . }}
 ---
-# The age of its own ConfigMap tells the agent a new install from a restart.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -113,10 +112,18 @@ metadata:
   labels:
     {{- include "schedpatch.labels" . | nindent 4 }}
 rules:
+  # The age of its own ConfigMap tells the agent a new install from a restart.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [schedpatch]
     verbs: [get]
+  # The uninstall Job starts any agent that a broken scheduler has left Pending.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
