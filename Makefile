@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo quick test faults lint schedulers e2e bench fuzz deb clean
+.PHONY: demo quick test faults lint schedulers e2e chaos bench fuzz deb clean
 
 demo: $(VENV)/.installed ## Plan, apply, status and uninstall on a sample node
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -27,6 +27,9 @@ schedulers: $(VENV)/.developing ## Real schedulers against a stub API server; ne
 # Lab nodes mostly wait, so more of them run at once than there are cores. tests/e2e/conftest.py sets the order.
 e2e: $(VENV)/.developing ## Real nodes; needs root and micromamba
 	$(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder --durations 10 tests/e2e
+
+chaos: $(VENV)/.developing ## The long form of the seeded test on three nodes; needs what e2e does
+	SCHEDPATCH_ROUNDS=$${SCHEDPATCH_ROUNDS:-30} $(BIN)/pytest -q -x tests/e2e/test_chaos.py
 
 bench: $(VENV)/.developing
 	$(BIN)/python -m bench

@@ -3,14 +3,14 @@
 import argparse
 import statistics
 
-from bench import agent, commands, large, rehearsal, resources, restarts, rollout, simulate
+from bench import agent, commands, large, outage, rehearsal, resources, restarts, rollout, simulate
 from tests.lab import LabCluster, LabNode
 from tests.lab.node import NODE_VERSIONS
 
 # Each part, and how many runs it has by default.
 PARTS = {
     **dict.fromkeys(("1.34", "1.29", "1.25"), 20),
-    **dict.fromkeys(("rollout", "commands", "agent", "resources", "resources-3"), 10),
+    **dict.fromkeys(("rollout", "outage", "commands", "agent", "resources", "resources-3"), 10),
     **dict.fromkeys(("large", "rehearsal", "simulate"), 5),
 }
 VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
@@ -19,12 +19,12 @@ VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
 def measure(part, runs):
     if part == "simulate":
         return simulate.measure(runs)
-    if part in ("rollout", "resources-3"):
+    if part in ("rollout", "outage", "resources-3"):
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)
             if part == "resources-3":
                 return resources.time_to_ready(cluster, cluster.nodes, runs)
-            return rollout.measure(cluster, runs)
+            return (outage if part == "outage" else rollout).measure(cluster, runs)
     with LabNode(VERSIONS.get(part, VERSIONS["1.34"])) as node:
         node.install_schedpatch()
         node.start_extender()

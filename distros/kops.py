@@ -35,7 +35,8 @@ def detect(host: Host) -> Detection | None:
         evidence=evidence,
         manifest=manifest,
         config_dir=CONFIG_DIR,
-        persistence_note="A boot undoes this edit unless the agent runs; or see render --format kops.",
+        persistence_note="A boot undoes this edit unless the agent runs or schedpatch-repair.service does; "
+        "or see render --format kops.",
         admin_kubeconfigs=("/var/lib/kubectl/kubeconfig", "/root/.kube/config"),
         regenerators=("nodeup",),
     )

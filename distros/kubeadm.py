@@ -58,8 +58,8 @@ def detect(host: Host) -> Detection | None:
         evidence=(*evidence, f"static-pod folder from {settings.manifests_source or 'the usual default'}"),
         manifest=manifest,
         config_dir=CONFIG_DIR,
-        persistence_note="An upgrade rewrites the manifest; the agent re-applies, or see render --format "
-        f"{render_format}.",
+        persistence_note="An upgrade rewrites the manifest; the agent or schedpatch-repair.service "
+        f"re-applies, or see render --format {render_format}.",
         admin_kubeconfigs=("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"),
         regenerators=("kubeadm",),
         settings_files=(*SETTINGS_FILES, *host.entries(PATCHES_DIR)),

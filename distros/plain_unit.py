@@ -10,7 +10,9 @@ from schedpatch.wiring.service.wiring import SchedulerService, Unit, supervisor_
 
 NAME = "plain-unit"
 CONFIG_DIR = "/etc/kubernetes/schedpatch"
-PERSISTENCE_NOTE = "An installer that rewrites the unit undoes this; the agent re-applies."
+PERSISTENCE_NOTE = (
+    "An installer that rewrites the unit undoes this; the agent or schedpatch-repair.service re-applies."
+)
 ADMIN_KUBECONFIGS = (
     "/etc/kubernetes/admin.conf",
     "/etc/kubernetes/admin.kubeconfig",

@@ -123,8 +123,9 @@ spec:
                 conditions:
                   type: array
                   description: >-
-                    Accepted is False if the spec is invalid, or conflicts with an older resource. Ready is
-                    True once every control-plane node has it. Degraded is True while a node has a fault with it.
+                    Accepted is False if the spec is invalid, or conflicts with what is in force. Ready is
+                    True while every control-plane node has it and no pod fails on its account.
+                    Degraded is True while a node has a fault with it.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
@@ -248,7 +249,7 @@ rules:
   # A server-side apply names its object, so even `create` can be limited to it.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [schedpatch-status]
+    resourceNames: [schedpatch-status, schedpatch-agents]
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
@@ -279,7 +280,6 @@ rules:
     resources: [leases]
     verbs: [create]
 ---
-# The age of its own ConfigMap tells the agent a new install from a restart.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -289,10 +289,18 @@ metadata:
     app.kubernetes.io/name: schedpatch
     app.kubernetes.io/version: "0.2.0"
 rules:
+  # The age of its own ConfigMap tells the agent a new install from a restart.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [schedpatch]
     verbs: [get]
+  # The uninstall Job starts any agent that a broken scheduler has left Pending.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
 ---
 # Events about a Node or a SchedulerPatch belong in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -358,7 +366,7 @@ spec:
       app.kubernetes.io/name: schedpatch
       app.kubernetes.io/component: agent
   template:
-    # No checksum of the patches: they arrive through the volume, since a new pod needs a working scheduler.
+    # No checksum of the patches: they arrive through the volume, so that they replace no pod.
     metadata:
       labels:
         app.kubernetes.io/name: schedpatch

@@ -1,7 +1,10 @@
 #!/bin/sh
 # Puts back the files that schedpatch revision @NUMBER@ changed. One that was edited since is left alone.
 cd "$(dirname "$0")" || exit 1
-if [ "$1" = --if-unfinished ]; then
+
+# The undo timer gives these two options in turn, so that a standby places pods until the scheduler is back.
+mode=$1
+if [ "$mode" = --if-unfinished ]; then
     grep -q '^ "outcome": "pending"' revision.json && [ ! -e undone ] || exit 0
 fi
 
@@ -37,7 +40,8 @@ put_back() {
 }
 
 remove_own() {
-    grep -qs '^# Written by schedpatch' "$root$1" || return 0
+    [ "$mode" != --if-unfinished ] && grep -qs '^# Written by schedpatch' "$root$1" || return 0
+    if [ "$mode" = --if-listening ]; then grep -qs ':@PORT@ 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || exit 1; fi
     if [ "$edited" ]; then echo "left for you to delete once the real scheduler runs: $root$1"; else rm "$root$1"; fi
 }
 
@@ -50,5 +54,10 @@ fail() {
     exit 1
 }
 
+remove_standby() {
+    for file in @STANDBY@; do remove_own "$file"; done
+}
+
+if [ "$mode" = --if-listening ]; then remove_standby; exit 0; fi
 @STEPS@
 touch undone

@@ -1,5 +1,6 @@
 """A revision's undo as a shell script, which needs neither schedpatch nor Python on the node."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from importlib import resources
@@ -21,13 +22,17 @@ def render(revision: Revision, restart: Sequence[str], user: int) -> bytes:
         private = secrets.contains_secret(edit.after or b"")
         owner = user if private and edit.is_config else 0
         lines.append(shlex.join(["put_back", edit.path, "600" if private else "644", str(owner), *digests]))
-    standby = revision.checkpoint.supervision.standby if revision.checkpoint else ()
-    lines += [shlex.join(["remove_own", path]) for path in standby]
+    lines.append("remove_standby")
     commands = [restart] if restart and revision.restart else []
     commands[:0] = steps.unit_commands(steps.reverse(revision.edits))
     lines += [f'[ -n "$root" ] || {shlex.join(command)}' for command in commands]
-    script = resources.files(__package__).joinpath(NAME).read_text()
-    script = script.replace("@NUMBER@", str(revision.number))
-    folders = " ".join(f"{each}/revisions/{revision.number}" for each in (FOLDER, *FALLBACK_DIRS))
-    script = script.replace("@FOLDERS@", folders)
-    return script.replace("@STEPS@", "\n".join(lines)).encode("utf-8", "surrogateescape")
+    checkpoint = revision.checkpoint
+    values = {
+        "NUMBER": str(revision.number),
+        "FOLDERS": " ".join(f"{each}/revisions/{revision.number}" for each in (FOLDER, *FALLBACK_DIRS)),
+        "STANDBY": shlex.join(checkpoint.supervision.standby if checkpoint else ()),
+        "PORT": f"{int(checkpoint.endpoint.rpartition(':')[2]) if checkpoint else 0:04X}",
+        "STEPS": "\n".join(lines),
+    }
+    template = resources.files(__package__).joinpath(NAME).read_text()
+    return re.sub("@([A-Z]+)@", lambda match: values[match[1]], template).encode("utf-8", "surrogateescape")

@@ -1,8 +1,10 @@
 """The order of the live tests, and the node that they share."""
 
+import contextlib
+
 import pytest
 
-from tests.lab import SCHEDULER_MANIFEST
+from tests.lab import SCHEDULER_MANIFEST, LabCluster, LabNode
 from tests.lab.binaries import DEFAULT_VERSION
 from tests.lab.sharing import SharedNode
 from tests.support.live import uninstall_quickly
@@ -10,6 +12,7 @@ from tests.support.live import uninstall_quickly
 # The files of a group run in turn on one worker and share `booted`, so only the last may change it for good.
 # The longest groups start first, so that all workers end together. An unlisted file is a group of its own.
 GROUPS = [
+    ["test_rollout", "test_outage", "test_chaos"],
     ["test_standby"],
     ["test_proof"],
     ["test_live_faults"],
@@ -19,7 +22,6 @@ GROUPS = [
     ["test_k3s"],
     ["test_deb"],
     ["test_helm"],
-    ["test_rollout"],
     ["test_agent", "test_kops"],
     ["test_install"],
     ["test_simulate"],
@@ -54,6 +56,26 @@ def booted(shared_node, request):
     finally:
         if group_of(request.path)[-1] == request.path.stem:
             shared_node.close()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with contextlib.ExitStack() as stack:
+        stack.cluster = None
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def cluster(shared_cluster, request):
+    """Three kubeadm nodes, with schedpatch and an extender on 8889, as the group's last file left them."""
+    if shared_cluster.cluster is None:
+        shared_cluster.cluster = cluster = shared_cluster.enter_context(LabCluster())
+        cluster.on_each(LabNode.install_schedpatch)
+        cluster.on_each(LabNode.start_extender)
+    yield shared_cluster.cluster
+    if group_of(request.path)[-1] == request.path.stem:
+        shared_cluster.close()
+        shared_cluster.cluster = None
 
 
 @pytest.fixture

@@ -96,7 +96,10 @@ def test_the_unit_patches_a_kubeadm_node_and_removing_the_package_leaves_it_patc
 
     node.run("dpkg --purge schedpatch")
     assert node.run("systemctl is-active schedpatch", check=False).stdout == "inactive\n"
-    assert node.run("find /etc/systemd /usr/lib -maxdepth 3 -name 'schedpatch*'").stdout == ""
+    assert (
+        node.run("find /etc/systemd /usr/lib -maxdepth 3 -name 'schedpatch*' ! -name '*-repair.*'").stdout
+        == ""
+    )
     assert (node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()) == (patched, scheduler)
     assert extender_is_called(node)
 

@@ -92,8 +92,7 @@ def test_a_full_disk_under_the_state(node):
     pristine = node.snapshot()
     assert statuses_as_space_is_freed(node, "/var", CSI) == {0, 2, 3}
     assert statuses_as_space_is_freed(node, "/var", ("uninstall",)) == {0}
-    node.run("apply")  # It gathers what was recorded in /run.
-    node.path("/run").rmdir()
+    node.run("apply")  # It gathers what was recorded elsewhere.
     assert node.snapshot() == pristine
 
 
@@ -105,6 +104,7 @@ def test_going_back_with_the_state_folder_read_only(node):
     run("mount", "-o", "remount,ro", node.path("/var"))
     assert node.run("rollback", "--json").json["patches"] == ["csi"]
     node.run("uninstall")
+    assert not node.path("/run").exists(), "a reboot would lose the record"
     assert node.read(MANIFEST) == stock and not node.run("status", "--json").json["installed"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.lab.sandbox import CHECKOUT
-from tests.support import resources
+from tests.support import outages, resources
 from tests.support.live import extender_is_called, schedpatch
 
 CHART = "/root/packaging/helm/schedpatch"
@@ -107,8 +107,22 @@ def test_a_release_from_install_to_uninstall(node, original):
 
     scheduler = node.scheduler_pid()
     node.kubectl("delete", "pods", NAMESPACE, AGENTS)
-    await_agent_in_sync(node)
+    wait_until(
+        lambda: "in sync" in node.kubectl("logs", NAMESPACE, AGENTS, check=False).stdout, "the next", PATIENCE
+    )
     assert node.scheduler_pid() == scheduler
+
+    node.start_extender(8890)
+    resources.apply(node, mine=outages.MANDATORY)
+    resources.wait(node, "mine")
+    node.stop_extender(8890)
+    with outages.waiting_pod(node) as is_bound:
+        assert "connection refused" in resources.wait(node, "mine", "Ready=False")["message"].lower()
+        node.kubectl("delete", "pods", NAMESPACE, AGENTS)
+        assert not is_bound()
+        node.kubectl("delete", "schedulerpatch/mine")
+        wait_until(is_bound, "the pod that waited", PATIENCE, interval=1)
+    await_patches(node, "csi")
 
     agents = agent_pods(node)
     node.start_extender(8890)
@@ -120,9 +134,12 @@ def test_a_release_from_install_to_uninstall(node, original):
     assert pod not in node.extender_calls(8889)
     assert agent_pods(node) == agents
 
+    # With no agent left and no scheduler to start one, the uninstall's Job does.
     node.stop_extender(8890)
+    outages.lose_agent_pod(node, node, NAMESPACE)
     with pytest.raises(LabError, match="connection refused"):
         node.bind_pod(timeout=10)
+    assert not node.kubectl("get", "pods", NAMESPACE, AGENTS, "-ojsonpath={..spec.nodeName}").stdout
     helm(node, "uninstall")
     assert node.read_bytes(SCHEDULER_MANIFEST) == original
     assert leftovers(node) == []

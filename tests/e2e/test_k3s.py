@@ -10,7 +10,7 @@ from tests.lab.forwarding import route_service
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
 from tests.lab.standins.k3s import DATA_DIR, UNIT_PATH, write_k3s_unit
 from tests.support.agents import LiveAgent
-from tests.support.live import extender_is_called, schedpatch
+from tests.support.live import await_repair, extender_is_called, schedpatch
 from tests.support.samples import NODES
 
 OLD, NEW = "1.24.3", "1.34.3"
@@ -107,11 +107,12 @@ def test_apply_reaches_the_extender_and_a_repeat_restarts_nothing(node):
     assert node.scheduler_pid() == pid
 
 
-def test_a_config_that_places_nothing_is_rolled_back_by_the_canary(node):
+def test_a_filter_that_passes_no_node_is_refused_and_if_forced_rolled_back_by_the_canary(node):
     config = node.read(CONFIG)
     node.start_extender(8890, "no-nodes")
     node.write("/root/picky.yaml", 'extenders: [{urlPrefix: "http://127.0.0.1:8890", filterVerb: filter}]')
-    said = schedpatch(node, "apply", "-f", "/root/picky.yaml", status=3).stderr
+    assert "turns down every node" in schedpatch(node, "apply", "-f", "/root/picky.yaml", status=2).stderr
+    said = schedpatch(node, "apply", "-f", "/root/picky.yaml", "--force", status=3).stderr
     assert "a canary pod was bound before the change, but not after it: 0/1 nodes are available" in said
     assert node.read(CONFIG) == config
     assert "canary" not in node.kubectl("get", "pods,jobs", "--namespace=kube-system").stdout
@@ -270,6 +271,55 @@ def test_the_timer_brings_the_server_back_when_apply_is_killed(node, stock_unit)
     assert "recovered" in schedpatch(node, "apply", "--json").codes
     assert outcomes(node)[-1] == "interrupted"
     assert not node.exists(CONFIG)
+
+
+def test_the_patches_come_back_after_the_installer_has_written_the_unit_afresh(node, stock_unit):
+    schedpatch(node, "apply", "--extender", "csi")
+    write_k3s_unit(node)
+    node.run("systemctl restart k3s")
+
+    await_repair(node)
+    assert extender_is_called(node)
+    schedpatch(node, "uninstall")
+    assert node.read(UNIT_PATH) == stock_unit
+
+
+@pytest.mark.parametrize("agent_is_alive", [True, False])
+def test_with_no_schedpatch_on_the_host_an_upgrade_cannot_loop_the_server(node, stock_unit, agent_is_alive):
+    def restart(as_version):
+        replace_k3s_binary(node, as_version)
+        old = node.scheduler_pid()
+        node.run("systemctl restart k3s", check=False)
+        wait_for_scheduler(node, other_than=old)
+
+    agent, program = LiveAgent(node), "/opt/schedpatch/bin/schedpatch"
+    node.run("rm /usr/local/bin/schedpatch")
+    try:
+        restart(OLD)
+        agent.forget()
+        agent.ask("--extender csi")
+        agent.start(program)
+        agent.wait_for("in sync")
+        assert "/v1beta3\n" in node.read(CONFIG)
+        if not agent_is_alive:
+            agent.kill()
+        agent.forget()
+
+        restart(NEW)
+
+        assert int(unit_property(node, "NRestarts")) <= 1
+        if not agent_is_alive:
+            assert node.read(UNIT_PATH) == stock_unit and node.bind_pod()
+            agent.start(program)
+        wait_until(lambda: "/v1\n" in node.read(CONFIG) and extender_is_called(node), "the patch", 240, 2)
+        agent.wait_for("in sync")
+        agent.forget()
+        agent.ask()
+        agent.wait_for("change kept")
+    finally:
+        agent.kill()
+        node.run(["ln", "-s", program, "/usr/local/bin/schedpatch"])
+    assert node.read(UNIT_PATH) == stock_unit and not node.exists(f"{UNIT_PATH}.d")
 
 
 def test_on_an_ipv6_first_cluster_with_a_stray_word_in_its_unit(node):

@@ -1,5 +1,7 @@
 """Three of k3s's stand-ins as the servers of one cluster, which elect a leader as they do on etcd."""
 
+import json
+
 from tests.lab import LabCluster, LabNode
 from tests.lab.standins import become_k3s
 from tests.lab.standins.k3s import DATA_DIR
@@ -11,7 +13,7 @@ def starts(node):
     return node.run("journalctl --unit=k3s --output=cat").stdout.count("Starting k3s v")
 
 
-def test_agents_roll_a_change_across_the_servers_one_at_a_time_and_one_scheduler_leads():
+def test_agents_roll_a_change_across_the_servers_one_at_a_time_and_a_follower_proves_its_own():
     with LabCluster() as cluster:
         joining = ["--server", f"https://{cluster.first.address}:6443", "--token", "hunter2"]
         cluster.on_each(LabNode.install_schedpatch)
@@ -41,3 +43,13 @@ def test_agents_roll_a_change_across_the_servers_one_at_a_time_and_one_scheduler
         pod = cluster.bind_pod()
         assert [node for node in cluster.nodes if pod in node.extender_calls()] == [cluster.leader()]
         assert schedpatch(cluster.first, "status", "--cluster", "--json").json["inEffect"]
+
+        follower = next(node for node in cluster.nodes if node is not cluster.leader())
+        for key, status in (("example.test/no", 3), ("kubernetes.io/hostname", 0)):
+            terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "Exists"}]}]}
+            args = {"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+            profile = {"pluginConfig": [{"name": "NodeAffinity", "args": args}]}
+            follower.write("/root/pool.json", json.dumps({"profiles": [profile]}))
+            run = schedpatch(follower, "apply", "-f", "/root/pool.json", "--json", status=status)
+            assert "scheduler-enforced" in run.stdout if status else run.json["verified"]
+        assert cluster.leader() is not follower, "it proved both without ever leading"

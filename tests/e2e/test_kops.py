@@ -8,7 +8,7 @@ from schedpatch.config import documents
 from schedpatch.model import Source
 from tests.lab.errors import wait_until
 from tests.lab.standins import become_kops
-from tests.support.live import extender_is_called, schedpatch
+from tests.support.live import await_repair, extender_is_called, schedpatch
 
 MANIFEST = "/etc/kubernetes/manifests/kube-scheduler.manifest"
 BASE = "/var/lib/kube-scheduler/config.yaml"
@@ -65,6 +65,10 @@ def test_a_node_stuck_on_a_policy_configmap_is_migrated_once_that_can_be_read(no
     assert extender_is_called(node, 8890)
 
 
-def test_status_reports_that_a_boot_has_undone_the_edit(node):
+def test_the_patches_come_back_after_nodeup_has_undone_the_edit(node):
+    schedpatch(node, "apply", "--extender", "csi", "--no-standby")
+
     node.run("systemctl restart kops-configuration")
-    assert "drift" in schedpatch(node, "status", "--json", status=1).codes
+
+    await_repair(node)
+    assert extender_is_called(node)

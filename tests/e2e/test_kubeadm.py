@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab import KUBEADM_CONFIG, SCHEDULER_MANIFEST, wait_until
-from tests.support.live import configz, extender_is_called, schedpatch
+from tests.support.live import await_repair, configz, extender_is_called, schedpatch
 from tests.support.samples import CONFIG
 
 CRASHES = ("--scheduler-arg", "tls-cert-file=/etc/hostname")
@@ -263,18 +263,22 @@ def test_clearing_a_pods_leftovers_removes_only_exited_containers(node):
     node.bind_pod()
 
 
-def test_uninstall_keeps_what_kubeadm_regenerated(booted):
+def test_the_patches_come_back_after_kubeadm_and_uninstall_keeps_what_it_wrote(booted):
     schedpatch(booted, "apply", "--extender", "csi")
     booted.run(
         "ctr -n k8s.io images tag registry.k8s.io/kube-scheduler:v1.34.3 "
         "registry.k8s.io/kube-scheduler:v1.34.9"
     )
     booted.write("/root/upgrade.yaml", booted.read(KUBEADM_CONFIG).replace("v1.34.3", "v1.34.9"))
-    booted.run("kubeadm init phase control-plane scheduler --config /root/upgrade.yaml")
-    upgraded = booted.read(SCHEDULER_MANIFEST)
-    assert "drift" in schedpatch(booted, "status", "--json", status=1).codes
+    regenerate = "kubeadm init phase control-plane scheduler --config /root/upgrade.yaml >&2"
+    upgraded = booted.run(f"{regenerate} && cat {SCHEDULER_MANIFEST}").stdout
+    assert CONFIG not in upgraded
+
+    await_repair(booted)
+    assert extender_is_called(booted) and schedpatch(booted, "status", "--json").json["inEffect"]
 
     schedpatch(booted, "uninstall")
     assert booted.read(SCHEDULER_MANIFEST) == upgraded
     assert "kube-scheduler:v1.34.9" in upgraded
     assert not booted.exists(CONFIG)
+    assert not booted.run("systemctl list-units --plain --no-legend 'schedpatch-*.path'").stdout

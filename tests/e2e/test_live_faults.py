@@ -97,7 +97,10 @@ def test_a_dropped_connection_does_not_stop_the_change(node):
 
 
 def test_a_kill_between_the_two_writes_leaves_a_scheduler_and_the_next_command_recovers(node):
-    killer = f"until grep -q handover {SCHEDULER_MANIFEST}; do :; done; kill -KILL $!"
+    lose_timer = (
+        "kill -STOP $!; systemctl stop 'schedpatch-*.timer' 'schedpatch-*.service' 'schedpatch-*.path'"
+    )
+    killer = f"until grep -q handover {SCHEDULER_MANIFEST}; do :; done; {lose_timer}; kill -KILL $!"
     node.run(f"{' '.join(APPLY)} & {killer}")
     assert "handover" in node.read(SCHEDULER_MANIFEST)
     wait_until(lambda: extender_is_called(node), "the interim pod to schedule", timeout=120)
@@ -178,6 +181,7 @@ def test_with_the_api_server_stopped_the_output_says_what_is_unproven(node):
         wait_until(
             lambda: node.kubectl("get", "--raw=/livez", check=False).returncode, "the API server to stop"
         )
+        assert "cannot ask for the rollout Lease" in schedpatch(node, *APPLY[1:], status=2).stderr
         result = schedpatch(node, "apply", "--extender", "csi", "--force", "--json").json
         assert (result["changed"], result["verified"]) == (True, False)
         assert any("API server could not be asked" in gap for gap in result["unverified"])

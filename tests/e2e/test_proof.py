@@ -2,12 +2,12 @@
 
 import json
 import re
-from contextlib import contextmanager
 
 import pytest
 
 from tests.lab import SCHEDULER_MANIFEST, LabError, dns, wait_until
 from tests.lab.extender import TLS_FOLDER, issue_certificates
+from tests.support import admission, presets
 from tests.support.live import extender_is_called, schedpatch, uninstall_quickly
 
 CANARY = "schedpatch-canary"
@@ -151,6 +151,7 @@ class TestAChangeThatWouldLeavePodsPending:
         run = schedpatch(node, "apply", *given(node, extender(FAULTY, bindVerb="bind")), "--json")
         assert run.json["proofs"] == [
             "rehearsal",
+            "binding",
             "standby",
             "health",
             "access",
@@ -160,7 +161,7 @@ class TestAChangeThatWouldLeavePodsPending:
         ]
         assert (run.json["verified"], run.codes) == (True, [])
         assert schedpatch(node, "history", "--json").json["revisions"][-1]["proofs"] == run.json["proofs"]
-        assert node.extender_calls(8890, "bind") == [CANARY]
+        assert node.extender_calls(8890, "bind") == [CANARY] * 2
         assert canaries(node) == []
 
         assert_refused(node, extender(FAULTY, filterVerb="fitler"), "extender-blocks", "/fitler answers 404")
@@ -277,16 +278,16 @@ class TestTheCanary:
         with pytest.raises(LabError, match="node affinity"):
             node.bind_pod(timeout=2)
 
-    def test_rolls_back_a_binder_that_fails_which_no_rehearsal_calls(self, node):
-        node.start_extender(8890, "500")
-        patch = {"extenders": [{"urlPrefix": FAULTY, "bindVerb": "bind"}]}
-        run = schedpatch(node, "apply", *given(node, patch), status=3)
-        assert re.search("canary pod was bound before the change, but not after.*code 500", run.stderr)
+    def test_rolls_back_a_binder_that_was_forced_past_its_own_proof(self, node):
+        node.start_extender(8890, "cannot-bind")
+        run = schedpatch(node, "apply", *given(node, extender(FAULTY, bindVerb="bind")), "--force", status=3)
+        assert re.search("warning: no pod would be bound.*pods/binding is forbidden", run.stderr)
+        assert re.search("canary pod was bound before the change, but not after.*is forbidden", run.stderr)
         assert canaries(node) == []
         node.bind_pod()
 
     def test_is_said_to_be_unproven_when_admission_refuses_it(self, node, restored):
-        with canaries_forbidden(node):
+        with admission.pods_must(node, f"object.metadata.name != '{CANARY}'", "no canaries here"):
             run = schedpatch(node, "apply", "--extender", "csi", "--json")
         assert "no canaries here" in said(run, "canary-unproven")
         assert (run.json["verified"], BOTH & set(run.json["proofs"])) == (True, {"rehearsal"})
@@ -308,31 +309,11 @@ class TestTheCanary:
         assert "recovered" in schedpatch(node, "apply", "--json").codes
         assert canaries(node) == []
 
-    def test_of_a_killed_command_is_removed_by_its_job_if_nobody_comes(self, node, orphaned):
+    def test_of_a_killed_command_is_removed_by_its_job_and_the_timer_undoes_the_change(self, node, orphaned):
+        node.stop_extender(8890)
+        node.bind_pod(timeout=120)
+        assert "schedpatch" not in node.read(SCHEDULER_MANIFEST)
         wait_until(lambda: not canaries(node), "Kubernetes to delete the canary", timeout=110, interval=3)
-
-
-@contextmanager
-def canaries_forbidden(node):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    check = {"expression": f"object.metadata.name != '{CANARY}'", "message": "no canaries here"}
-    specs = {
-        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
-        "ValidatingAdmissionPolicyBinding": {"policyName": "lab", "validationActions": ["Deny"]},
-    }
-    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "lab"}}
-    policy = "\n".join(json.dumps(common | {"kind": kind, "spec": spec}) for kind, spec in specs.items())
-
-    def is_refused():
-        return node.kubectl("run", CANARY, "--image=none", "--dry-run=server", check=False).returncode
-
-    node.kubectl("create", "--filename=-", input=policy)
-    try:
-        wait_until(is_refused, "the policy to take effect")
-        yield
-    finally:
-        node.kubectl("delete", "--filename=-", input=policy)
-        wait_until(lambda: not is_refused(), "the policy to lapse")
 
 
 SERVICE, SERVICE_ADDRESS = "extender.default.svc", "10.96.0.50"
@@ -466,19 +447,12 @@ class TestAnExtenderThatFailsLater:
 class TestAGoodChangeIsNotRefused:
     """Last, since the cluster loses its node."""
 
-    def test_with_any_preset(self, node):
-        presets = re.findall(r"^([\w-]+): ", schedpatch(node, "presets").stdout, re.MULTILINE)
-        assert len(presets) >= 12
-        secure = node.start_extender(8891, client_certificate=True)
-        for name in presets:
-            url = WORKING
-            if name.startswith("intel-"):
-                url = secure.url
-                node.write(f"/etc/schedpatch/{name}/client.crt", node.read(secure.cert_file))
-                node.write(f"/etc/schedpatch/{name}/client.key", node.read(secure.key_file), 0o600)
-            run = schedpatch(node, "plan", "--extender", f"{name}={url}", "--json")
-            assert run.json["proofs"] == ["rehearsal"], name
-            assert not [code for code in run.codes if code.startswith(("extender-", "unschedulable"))], name
+    def test_with_any_preset_in_a_strict_cluster(self, node, restored):
+        with admission.strict(node):
+            for options in presets.in_groups(node):
+                run = schedpatch(node, "apply", *options, "--no-standby", "--json")
+                assert run.json["verified"] and set(run.json["proofs"]) >= BOTH, run.stdout
+                assert not [code for code in run.codes if code.startswith("extender-")], run.stdout
 
     def test_when_every_node_is_tainted(self, node):
         node.kubectl("taint", "node", node.name, "example.test/reserved:NoSchedule", "--overwrite")

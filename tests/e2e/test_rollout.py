@@ -2,21 +2,13 @@
 
 import pytest
 
-from tests.lab import LabCluster, LabNode
 from tests.lab.errors import wait_until
-from tests.support import resources
+from tests.support import admission, presets, resources
 from tests.support.agents import LiveAgent
-from tests.support.live import each_alone, outages, schedpatch
+from tests.support.live import each_alone, outages, schedpatch, uninstall_quickly
 
 CSI = "--extender csi"
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LabCluster() as cluster:
-        cluster.on_each(LabNode.install_schedpatch)
-        cluster.on_each(LabNode.start_extender)
-        yield cluster
+BINDER = ("--extender=b=http://127.0.0.1:8890", "--set=b.bindVerb=bind", "--set=b.ignorable=false")
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +63,27 @@ def test_a_patched_follower_is_not_in_effect_and_status_says_why(cluster):
     finally:
         schedpatch(follower, "uninstall")
     assert events(cluster, "SchedulerUnpatched") == [follower.name]
+
+
+def test_a_binder_that_cannot_bind_is_refused_on_every_node(cluster):
+    before = [node.scheduler_pid() for node in cluster.nodes]
+    for node in cluster.nodes:
+        node.start_extender(8890, "cannot-bind")
+        run = schedpatch(node, "apply", *BINDER, "--json", status=2)
+        assert "bind-failed" in run.codes and "pods/binding is forbidden" in run.json["error"]
+    assert [node.scheduler_pid() for node in cluster.nodes] == before
+
+
+def test_on_a_follower_in_a_strict_cluster_every_preset_and_a_binder_are_verified(cluster):
+    follower = next(node for node in cluster.nodes if node is not cluster.leader())
+    follower.start_extender(8890)
+    with admission.strict(cluster.first):
+        for options in (*presets.in_groups(follower), ["--prune", *BINDER]):
+            change = schedpatch(follower, "apply", *options, "--no-standby", "--json").json
+            assert change["verified"], change
+    assert "binding" in change["proofs"] and "canary" not in change["proofs"]
+    uninstall_quickly(follower)
+    cluster.kubectl("delete", "events", "--field-selector=source=schedpatch")
 
 
 def test_a_rollout_restarts_one_scheduler_at_a_time_and_the_leader_last(cluster, agents):

@@ -33,10 +33,13 @@ CRASHING_STEPS = [*UP_TO_THE_RESTART, "Rolling back", INTERIM, REAL_WRITTEN, *RE
 # On the node itself, so that the signal follows the line at once.
 KILL_AFTER = """
 import json, subprocess, sys
-command, lines = json.loads(sys.argv[1])
+command, lines, keeps_timer = json.loads(sys.argv[1])
 process = subprocess.Popen([*command, "--verbose"], stderr=subprocess.PIPE, text=True)
 for wanted in lines:
     assert any(wanted in line for line in process.stderr), f"never reached: {wanted}"
+if not keeps_timer:
+    process.send_signal(19)
+    subprocess.run(["systemctl", "stop", "schedpatch-*.timer", "schedpatch-*.service", "schedpatch-*.path"])
 process.kill()
 print(process.wait())
 """
@@ -61,10 +64,11 @@ def manifests(node):
     return node.run(f"cd {MANIFESTS} && sha256sum $(ls -A)").stdout
 
 
-def kill_after(node, command, lines):
-    """SIGKILL it once it has logged each of these in turn."""
+def kill_after(node, command, lines, timer=False):
+    """SIGKILL it once it has logged each of these. Unless `timer`, that dies too, as in a power cut."""
     assert (
-        int(node.run(["python3", "-c", KILL_AFTER, json.dumps([command, lines])]).stdout) == -signal.SIGKILL
+        int(node.run(["python3", "-c", KILL_AFTER, json.dumps([command, lines, timer])]).stdout)
+        == -signal.SIGKILL
     )
 
 
@@ -76,11 +80,11 @@ def each_step(name, command, steps):
     ("command", "lines"),
     each_step("good", GOOD, GOOD_STEPS) + each_step("crashing", CRASHING, CRASHING_STEPS),
 )
-def test_after_a_kill_pods_are_bound_with_nobodys_help(node, command, lines):
-    kill_after(node, command, lines)
+def test_after_a_kill_pods_are_bound_and_the_change_is_undone_with_nobodys_help(node, stock, command, lines):
+    kill_after(node, command, lines, timer=True)
     node.bind_pod(timeout=30)
-    for verb in ("status", "doctor"):
-        assert ("standby-left" in schedpatch(node, verb, "--json", status=1).codes) == node.exists(STANDBY)
+    wait_until(lambda: manifests(node) == stock, "the timer", timeout=150, interval=1)
+    node.bind_pod(timeout=30)
 
 
 def test_a_killed_undo_is_finished_once_its_interim_pod_runs(node):
@@ -95,6 +99,8 @@ def test_a_left_standby_places_pods_after_a_reboot_when_the_real_scheduler_canno
     kill_after(node, CRASHING, UP_TO_THE_RESTART)
     node.reboot()
     node.bind_pod()
+    for verb in ("status", "doctor"):
+        assert "standby-left" in schedpatch(node, verb, "--json", status=1).codes
 
 
 def test_a_left_standby_does_no_harm_to_a_kubeadm_upgrade(node):

@@ -7,7 +7,7 @@ from typing import Literal
 from tests.lab.errors import LabError, wait_until
 from tests.lab.shell import Shell
 
-Mode = Literal["answers", "hangs", "500", "html", "no-nodes", "empty"]
+Mode = Literal["answers", "hangs", "500", "html", "no-nodes", "empty", "cannot-bind"]
 TLS_FOLDER = "/etc/lab-extender"
 
 

@@ -8,7 +8,8 @@ from tests.lab.node import LabNode
 
 STOCK = "/opt/lab/stock"
 _CLEAN_UP = f"""set -e
-    systemctl stop 'lab-extender-*'
+    systemctl stop 'lab-extender-*' 'schedpatch-*'
+    rm -rf /etc/systemd/system/schedpatch-repair.* /etc/systemd/system/multi-user.target.d
     rm -rf /var/lib/schedpatch /etc/schedpatch /etc/lab-extender
     cd /etc/kubernetes
     find . -depth | while read -r path; do [ -e "{STOCK}/$path" ] || rm -r "$path"; done
@@ -52,7 +53,7 @@ class SharedNode:
     def _reset(self, node: LabNode) -> None:
         node.write(SCHEDULER_MANIFEST, node.read(f"{STOCK}/manifests/kube-scheduler.yaml"))
         node.run(_CLEAN_UP)
-        ours = ("configmap/schedpatch-status", "lease/schedpatch-rollout")
+        ours = ("configmap/schedpatch-status", "configmap/schedpatch-agents", "lease/schedpatch-rollout")
         node.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *ours)
         node.kubectl("delete", "events", "--field-selector=source=schedpatch", "--all-namespaces")
         node.start_extender()

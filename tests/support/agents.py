@@ -14,8 +14,9 @@ class LiveAgent:
         self.node, self._process, self._mark = node, None, 0
         node.run(f"mkdir -p {INPUT} && touch {LOG}")
 
-    def start(self):
-        self._process = self.node.popen(f"exec schedpatch agent --patch-dir {INPUT} >>{LOG} 2>&1")
+    def start(self, program="schedpatch"):
+        options = f"--patch-dir {INPUT} --restart-interval 0"  # Tests change things faster than people do.
+        self._process = self.node.popen(f"exec {program} agent {options} >>{LOG} 2>&1")
 
     def kill(self):
         if self._process:

@@ -22,6 +22,15 @@ def uninstall_quickly(node):
     schedpatch(node, "uninstall", "--no-standby", "--no-canary")
 
 
+def await_repair(node):
+    """Until systemd's repair has put the patches back. There must have been none before."""
+    log = "journalctl --output=cat --unit=schedpatch-repair"
+    try:
+        wait_until(lambda: "put the patches back" in node.run(log).stdout, "the repair", 240, interval=1)
+    finally:
+        print(node.run(log).stdout)
+
+
 def extender_is_called(node, port=8889):
     """For a new pod, which must also get bound."""
     return node.bind_pod() in node.extender_calls(port)

@@ -94,10 +94,12 @@ class Replay:
         changed = {edit.path for edit in steps.in_write_order(edits) if edit.before != edit.after}
         if not revision.restart or supervisor.why_cannot_restart():
             return False
+        running, target = supervisor.instance(), supervisor.supervision.target
         if not changed and undo_timer.has_fired(self._host, revision.number):
-            return False
-        running = supervisor.instance()
-        if running is None or supervisor.supervision.target in changed:
+            # The script restarts a service itself, but the kubelet may not have followed it yet.
+            is_pod = supervisor.supervision.by == "kubelet"
+            return is_pod and (running is None or health.changed_since_start(self._host, target, running))
+        if running is None or target in changed:
             return True
         return (running.identity == revision.instance) == self._forwards
 

@@ -28,7 +28,7 @@ def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
     host, revision = journal.host, journal.revision
     if not revision.uninstalls:
         script = f"{run.store.folder_of(revision.number)}/{undo_script.NAME}"
-        if reason := _arm(host, revision.number, "/bin/sh", script, "--if-unfinished"):
+        if reason := _arm(host, revision.number, script):
             message = f"no timer would have undone this change had schedpatch died: {reason}"
             run.add(Finding("warning", "no-timer", message))
     elif _has_systemd(host) and (program := host.find_program("schedpatch")):
@@ -42,15 +42,19 @@ def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
             )
 
 
-def _arm(host: Host, number: int, *command: str) -> str | None:
-    """Run the command once the lock is free. Return why that cannot be arranged."""
+def _arm(host: Host, number: int, script: str) -> str | None:
+    """Run the undo script once the lock is free. Return why that cannot be arranged."""
     if not (flock := host.find_program("flock")):
         return "it needs flock"
+    locked = f"{flock} {FOLDER} /bin/sh {script}"
+    command = (
+        f"{locked} --if-unfinished && while sleep 5; [ -e {script} ] && ! {locked} --if-listening; do :; done"
+    )
     if _has_systemd(host):
-        return _start_timer(host, number, 1, flock, FOLDER, *command)
+        return _start_timer(host, number, 1, "/bin/sh", "-c", command)
     if host.root != Path("/"):
         return "in a container it needs systemd"
-    result = host.system.run("/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", flock, FOLDER, *command)
+    result = host.system.run("/bin/sh", "-c", f"({command}) >/dev/null 2>&1 &")
     return None if result.ok else result.last_error_line
 
 

@@ -15,7 +15,8 @@ from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
 
 PERSISTENCE_NOTES = {
-    "unit": "Running the installer again rewrites the unit; the agent re-applies, or use --method drop-in.",
+    "unit": "Running the installer again rewrites the unit; the agent or schedpatch-repair.service "
+    "re-applies, or use --method drop-in.",
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
     "override": "The unit's override survives restarts, upgrades and the installer.",
 }

@@ -21,6 +21,7 @@ FAULTS = {
     "no-nodes": (200, '{"Nodes": {"items": []}, "NodeNames": []}'),
     "empty": (200, "{}"),
 }
+CANNOT_BIND = (200, '{"Error": "pods/binding is forbidden"}')
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -39,7 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         if verb is None:
             self.send_error(404)
             return
-        status, text = FAULTS.get(mode) or (200, json.dumps(answer(verb, arguments)))
+        fault = CANNOT_BIND if (mode, verb) == ("cannot-bind", "bind") else FAULTS.get(mode)
+        status, text = fault or (200, json.dumps(answer(verb, arguments)))
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(text)))
@@ -87,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--mode", choices=("answers", "hangs", *FAULTS), required=True)
+    parser.add_argument("--mode", choices=("answers", "hangs", "cannot-bind", *FAULTS), required=True)
     parser.add_argument("--only", default="", help="the mode is for pods whose names start so")
     parser.add_argument("--tls-folder", type=Path)
     parser.add_argument("--require-client-certificate", action="store_true")

@@ -157,10 +157,11 @@ def test_what_the_timer_has_undone_is_not_restarted_again(k3s):
     k3s.schedulers(PACKS, crash="bad")
     k3s.die("say Waiting for the new scheduler", lambda: k3s.apply(PACK))
     (timer,) = k3s.timers
-    assert timer[-5:-2] == ("/usr/bin/flock", STATE, "/bin/sh")
+    *locked, script, option = timer[-1].partition(" && ")[0].split()
+    assert locked == ["/usr/bin/flock", STATE, "/bin/sh"]
 
     # Under a root, the script leaves the init system alone.
-    subprocess.run(["sh", k3s.path(timer[-2]), timer[-1]], check=True, capture_output=True)
+    subprocess.run(["sh", k3s.path(script), option], check=True, capture_output=True)
     k3s.system.run("systemctl", "daemon-reload")
     k3s.supervisor.restart()
     k3s.clock.sleep(2)
