@@ -4,10 +4,13 @@ import pytest
 
 from tests.lab import LabNode, wait_until
 from tests.lab.kubeadm import LAB_KUBECONFIG
+from tests.lab.sandbox import CHECKOUT
 from tests.support import admission, outages, resources
 from tests.support.live import schedpatch
 from tests.support.outages import BINDER, MANDATORY, PATIENCE, PORT
 from tests.support.samples import CONFIG
+
+RUNBOOK = CHECKOUT / "docs/how-to/end-an-outage.md"
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +23,16 @@ def charted(cluster):
 
 def start_extenders(cluster, *mode, **options):
     cluster.on_each(lambda node: node.start_extender(PORT, *mode, **options))
+
+
+def lose_every_agent(cluster):
+    cluster.on_each(lambda node: outages.signal_agent(node, "STOP"))
+    cluster.on_each(lambda node: outages.lose_agent_pod(cluster, node))
+
+    def are_pending():
+        return outages.status_from_afar(cluster).codes.count("agent-pending") == 3
+
+    wait_until(are_pending, "status to ask for a rescue", PATIENCE, interval=2)
 
 
 def test_what_cannot_be_proven_or_parsed_restarts_nothing(cluster):
@@ -55,15 +68,15 @@ def test_a_leader_gives_way_and_with_no_agent_left_rescue_ends_an_outage(cluster
     assert cluster.leader() is not leader
     wait_until(lambda: resources.events(cluster, "SchedulerGaveWay"), "the Event", PATIENCE, interval=1)
 
-    cluster.on_each(lambda node: outages.signal_agent(node, "STOP"))
     cluster.on_each(lambda node: node.stop_extender(PORT))
-    cluster.on_each(lambda node: outages.lose_agent_pod(cluster, node))
+    lose_every_agent(cluster)
+    (script,) = (each for each in RUNBOOK.read_text().split("```") if "kind: Binding" in each)
+    by_hand = cluster.first.run(f"export KUBECONFIG={LAB_KUBECONFIG}{script.removeprefix('sh')}")
+    assert by_hand.stdout.count("created") == 3
+    wait_until(lambda: all(cluster.on_each(outages.metrics)), "the agents to start", PATIENCE, interval=1)
+
+    lose_every_agent(cluster)
     cluster.kubectl("delete", "schedulerpatch/mine")
-
-    def are_pending():
-        return outages.status_from_afar(cluster).codes.count("agent-pending") == 3
-
-    wait_until(are_pending, "status to ask for a rescue", PATIENCE, interval=2)
     assert all(node.exists(CONFIG) for node in cluster.nodes)
     assert (
         len(schedpatch(cluster.first, "rescue", f"--kubeconfig={LAB_KUBECONFIG}", "--json").json["bound"])
