@@ -2,11 +2,25 @@
 # Puts back the files that schedpatch revision @NUMBER@ changed. One that was edited since is left alone.
 cd "$(dirname "$0")" || exit 1
 
-# The undo timer gives these two options in turn, so that a standby places pods until the scheduler is back.
+is_unfinished() {
+    grep -q '^ "outcome": "pending"' revision.json && [ ! -e undone ]
+}
+
+# The undo timer runs `--timer LOCK SECONDS [COMMAND...]`. The command, or an agent, may undo the change first.
 mode=$1
-if [ "$mode" = --if-unfinished ]; then
-    grep -q '^ "outcome": "pending"' revision.json && [ ! -e undone ] || exit 0
+if [ "$mode" = --timer ]; then
+    lock=$2 seconds=$3
+    shift 3
+    flock "$lock" true
+    is_unfinished && "$@"
+    is_unfinished || exit 0
+    sleep "$seconds"
+    flock "$lock" sh undo.sh --if-unfinished || exit
+    # A standby places pods until the scheduler is back.
+    while [ -e undone ] && sleep 5 && ! flock "$lock" sh undo.sh --if-listening; do :; done
+    exit 0
 fi
+[ "$mode" != --if-unfinished ] || is_unfinished || exit 0
 
 # The node's / is mounted elsewhere on a rescue system, or in a copy.
 root=

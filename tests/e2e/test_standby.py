@@ -87,6 +87,18 @@ def test_after_a_kill_pods_are_bound_and_the_change_is_undone_with_nobodys_help(
     node.bind_pod(timeout=30)
 
 
+def test_on_a_host_without_schedpatch_the_undo_script_does_it(node, stock):
+    node.run("mv /usr/local/bin/schedpatch /root/")
+    try:
+        kill_after(node, ["/root/schedpatch", *CRASHING[1:]], UP_TO_THE_RESTART, timer=True)
+    finally:
+        node.run("mv /root/schedpatch /usr/local/bin/")
+    node.bind_pod(timeout=30)
+    wait_until(lambda: manifests(node) == stock, "the timer", timeout=150, interval=1)
+    assert node.run("ls /var/lib/schedpatch/revisions/*/undone").stdout
+    node.bind_pod(timeout=30)
+
+
 def test_a_killed_undo_is_finished_once_its_interim_pod_runs(node):
     kill_after(node, CRASHING, [*UP_TO_THE_RESTART, "Rolling back", INTERIM])
     probe = "curl -fsk https://127.0.0.1:10259/healthz"

@@ -36,7 +36,7 @@ def before_restart(run: Run, checked: CheckedPlan, lease: Lease) -> canary.Sende
 
 def needs_scheduling_proof(run: Run, checked: CheckedPlan) -> bool:
     """Return whether the change could shut every pod out, and no rehearsal has looked."""
-    was_rehearsed = "rehearsal" in run.proofs or all(each.code != "not-rehearsed" for each in run.findings)
+    was_rehearsed = "rehearsal" in run.proofs or not run.lacks_rehearsal
     if was_rehearsed or not (checked.plan.rendering and run.brings_new_patches(checked)):
         return False
     return filtering.differs(in_force.config(checked.wiring), proposal_of(run, checked).config)

@@ -112,8 +112,10 @@ def _restart(
         wiring = session.detect(plan.goal)
 
         def rehearse() -> Sequence[Result]:
+            if not (plan.rendering and run.lacks_rehearsal):
+                return ()
             now = replace(checked, wiring=wiring, health=health.of(wiring))
-            return rehearsal.after_restart(proposal_of(run, now)) if plan.rendering else ()
+            return rehearsal.after_restart(proposal_of(run, now))
 
         context = ProofContext(
             restart=started,

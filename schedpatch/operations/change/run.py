@@ -68,6 +68,11 @@ class Run(RunResults):
         """Return whether the change must be proven. A repair or an undo returns to what has worked."""
         return checked.plan.adds_to(checked.state) and not self.request.rules.is_way_out
 
+    @property
+    def lacks_rehearsal(self) -> bool:
+        """Whether a rehearsal was due before the change, and could not be had."""
+        return any(each.code == "not-rehearsed" for each in self.findings)
+
     def outcome(self, checked: CheckedPlan, revision: Revision | None = None) -> Change:
         results = {each.name: getattr(self, each.name) for each in fields(RunResults)}
         return Change(**vars(checked), **results, revision=revision)

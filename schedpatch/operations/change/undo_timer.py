@@ -1,17 +1,19 @@
 """A timer that undoes a change if schedpatch dies before confirming it.
 
 An unproven config may stop all scheduling, or on k3s the API server, and with it any means of starting an
-agent again. The timer waits on the node's lock, so it acts the moment the lock's holder is gone, and then
-only if the revision is still pending.
+agent again. The timer waits on the node's lock, so it starts the moment the lock's holder is gone, and then
+only if the revision is still pending. For a static pod the undo script is the last resort, since without a
+standby pods wait for the kubelet.
 """
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from schedpatch.host import Host
-from schedpatch.model import Finding
+from schedpatch.model import Finding, Revision
 from schedpatch.operations.change.journal import Journal
 from schedpatch.operations.change.run import Run
 from schedpatch.store import undo_script
@@ -21,6 +23,10 @@ UNIT = "schedpatch-undo"
 FINISH_SECONDS = 60
 """How long the user has to run a killed uninstall again, before the timer finishes it."""
 
+REPAIR_SECONDS = 180
+AGENT_SECONDS = 30
+"""How long the kubelet may take to start a killed agent again."""
+
 
 @contextlib.contextmanager
 def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
@@ -28,7 +34,7 @@ def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
     host, revision = journal.host, journal.revision
     if not revision.uninstalls:
         script = f"{run.store.folder_of(revision.number)}/{undo_script.NAME}"
-        if reason := _arm(host, revision.number, script):
+        if reason := _arm(host, revision, script):
             message = f"no timer would have undone this change had schedpatch died: {reason}"
             run.add(Finding("warning", "no-timer", message))
     elif _has_systemd(host) and (program := host.find_program("schedpatch")):
@@ -42,19 +48,19 @@ def undo_timer(run: Run, journal: Journal) -> Iterator[None]:
             )
 
 
-def _arm(host: Host, number: int, script: str) -> str | None:
-    """Run the undo script once the lock is free. Return why that cannot be arranged."""
-    if not (flock := host.find_program("flock")):
+def _arm(host: Host, revision: Revision, script: str) -> str | None:
+    """Have the change undone once the lock is free. Return why that cannot be arranged."""
+    if not host.find_program("flock"):
         return "it needs flock"
-    locked = f"{flock} {FOLDER} /bin/sh {script}"
-    command = (
-        f"{locked} --if-unfinished && while sleep 5; [ -e {script} ] && ! {locked} --if-listening; do :; done"
-    )
+    is_pod = revision.checkpoint and revision.checkpoint.supervision.by == "kubelet"
+    command = ["/bin/sh", script, "--timer", FOLDER, str(AGENT_SECONDS if is_pod else 0)]
+    if is_pod and (program := host.find_program("schedpatch")):
+        command += ["timeout", str(REPAIR_SECONDS), program, "repair"]
     if _has_systemd(host):
-        return _start_timer(host, number, 1, "/bin/sh", "-c", command)
+        return _start_timer(host, revision.number, 1, *command)
     if host.root != Path("/"):
         return "in a container it needs systemd"
-    result = host.system.run("/bin/sh", "-c", f"({command}) >/dev/null 2>&1 &")
+    result = host.system.run("/bin/sh", "-c", f"{shlex.join(command)} >/dev/null 2>&1 &")
     return None if result.ok else result.last_error_line
 
 

@@ -12,8 +12,9 @@ from tests.unit.faults.nodes import CSI, NODES, assert_starts, stage, store_of
 def undo(node, *args):
     script = node.path(f"{STATE}/revisions/{store_of(node).numbers()[0]}/undo.sh")
     # `sync` would wait for every disk on the machine.
-    node.write(f"{STATE}/bin/sync", "#!/bin/sh\n")
-    node.path(f"{STATE}/bin/sync").chmod(0o755)
+    for slow in ("sync", "sleep"):
+        node.write(f"{STATE}/bin/{slow}", "#!/bin/sh\n")
+        node.path(f"{STATE}/bin/{slow}").chmod(0o755)
     path = f"{node.path(STATE)}/bin:/usr/bin:/bin"
     return subprocess.run(
         ["sh", script, *args], capture_output=True, text=True, env={"PATH": path}, umask=0o77
@@ -60,8 +61,17 @@ def test_the_timer_leaves_a_finished_change_alone(sample):
     node = sample("kubeadm-1.34")
     node.run(*CSI)
     after = node.snapshot()
+    assert undo(node, "--timer", node.path(STATE), "0", "echo", "repairing").stdout == ""
     assert undo(node, "--if-unfinished").returncode == 0
     assert node.snapshot() == after
+
+
+def test_the_timer_undoes_what_its_command_has_not(sample):
+    scene = stage(sample, "kubeadm", "swap-mount")
+    node, before = scene.node, scene.node.snapshot()
+    injection.killed_before_rename(scene, "/revision.json")
+    assert undo(node, "--timer", node.path(STATE), "0", "echo", "tried").stdout.startswith("tried\nput back")
+    assert node.snapshot() == before
 
 
 def test_it_leaves_a_file_that_was_edited_since(sample):

@@ -157,11 +157,11 @@ def test_what_the_timer_has_undone_is_not_restarted_again(k3s):
     k3s.schedulers(PACKS, crash="bad")
     k3s.die("say Waiting for the new scheduler", lambda: k3s.apply(PACK))
     (timer,) = k3s.timers
-    *locked, script, option = timer[-1].partition(" && ")[0].split()
-    assert locked == ["/usr/bin/flock", STATE, "/bin/sh"]
+    shell, script, *options = timer[-5:]
+    assert (shell, options) == ("/bin/sh", ["--timer", STATE, "0"])
 
     # Under a root, the script leaves the init system alone.
-    subprocess.run(["sh", k3s.path(script), option], check=True, capture_output=True)
+    subprocess.run(["sh", k3s.path(script), "--if-unfinished"], check=True, capture_output=True)
     k3s.system.run("systemctl", "daemon-reload")
     k3s.supervisor.restart()
     k3s.clock.sleep(2)

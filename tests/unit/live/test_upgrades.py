@@ -120,7 +120,7 @@ def test_a_removal_outlasts_a_reboot_while_the_state_folder_is_read_only(patched
 def test_a_killed_change_to_a_static_pod_has_a_timer_too(node):
     node.die("say Watching", lambda: node.apply(PACK))
     [timer] = node.timers
-    assert f"flock {STATE} /bin/sh {STATE}/revisions/1/undo.sh --if-unfinished" in timer[-1]
+    assert f"/bin/sh {STATE}/revisions/1/undo.sh --timer {STATE} 30" in " ".join(timer)
 
 
 def test_the_agent_renders_for_a_new_k3s_before_it_starts(k3s, tmp_path):
