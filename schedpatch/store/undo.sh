@@ -37,14 +37,14 @@ put_back() {
     shift 3
     file=$(readlink -f "$link") || file=$link
     case $file in "$root"/*) ;; *) fail "$link leads out of $root" ;; esac
-    now=$(digest_of "$file")
+    now=$(digest_of "$file") staged=$(staged_for "$file")
+    rm -f "$staged"
     [ "$now" != "$(digest_of "$backup")" ] || return 0
     case " $* " in *" $now "*) ;; *) echo "left alone, as it was edited since: $link"; edited=1; return 0 ;; esac
-    staged=${file%/*}/.${file##*/}.schedpatch-tmp
     if [ ! -e "$backup" ]; then
         rm "$file"
     elif [ -e "$file" ]; then
-        rm -f "$staged" && cp -a "$file" "$staged" && cat "$backup" >"$staged" && sync && mv "$staged" "$file"
+        cp -a "$file" "$staged" && cat "$backup" >"$staged" && sync && mv "$staged" "$file"
     else
         mkdir -p "${file%/*}" && cp "$backup" "$staged" && chmod "$mode" "$staged" &&
             { [ "$owner" = 0 ] || chown "$owner" "$staged"; } && sync && mv "$staged" "$file"
@@ -54,9 +54,14 @@ put_back() {
 }
 
 remove_own() {
+    rm -f "$(staged_for "$root$1")"
     [ "$mode" != --if-unfinished ] && grep -qs '^# Written by schedpatch' "$root$1" || return 0
     if [ "$mode" = --if-listening ]; then grep -qs ':@PORT@ 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || exit 1; fi
     if [ "$edited" ]; then echo "left for you to delete once the real scheduler runs: $root$1"; else rm "$root$1"; fi
+}
+
+staged_for() {
+    printf %s "${1%/*}/.${1##*/}.schedpatch-tmp"
 }
 
 digest_of() {

@@ -359,7 +359,7 @@ class TestAnExtenderThatFailsLater:
         }
         patch = {"extenders": [extender(url, **each)["extenders"][0] for url, each in settings.items()]}
         run = schedpatch(node, "apply", *given(node, patch), "--json")
-        assert (run.json["verified"], run.codes) == (True, [])
+        assert (run.json["verified"], set(run.codes)) == (True, {"extender-slow"})
         for port in (8890, 8891, 8892, 8893, PROXY_PORT):
             assert {CANARY, "schedpatch-rehearsal-1"} <= set(node.extender_calls(port)), port
         yield

@@ -57,6 +57,15 @@ def test_it_undoes_a_killed_change_once_and_the_next_command_closes_it(sample):
     assert node.snapshot() == before
 
 
+def test_it_removes_a_file_that_was_never_renamed_into_place(sample):
+    scene = stage(sample, "kubeadm", "swap-mount")
+    before = scene.node.snapshot()
+    injection.killed_before_rename(scene, MANIFEST)
+    assert any(path.endswith(".schedpatch-tmp") for path in scene.node.snapshot())
+    assert undo(scene.node).returncode == 0
+    assert scene.node.snapshot() == before
+
+
 def test_the_timer_leaves_a_finished_change_alone(sample):
     node = sample("kubeadm-1.34")
     node.run(*CSI)
