@@ -1,10 +1,12 @@
 """Slow the agent down when another tool keeps reverting its changes, or a repair keeps failing."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic
 
-from schedpatch.model import Plan, Refused, Revision, State, advise, refusal
+from schedpatch.model import NotYet, Plan, Refused, Revision, State, advise, refusal
 from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
@@ -59,14 +61,20 @@ class Backoff:
         if is_backing_off and _is_repeat(change.state, plan):
             raise backing_off(plan.edits[-1].path if plan.edits else "the scheduler's config")
 
-    def record_recovery(self) -> None:
-        """Record a recovery, and raise if it keeps failing. A first try is never delayed."""
+    @contextlib.contextmanager
+    def recovering(self) -> Iterator[None]:
+        """Record a recovery, and raise if it keeps failing. Waiting for the rollout Lease is no try."""
         pending = self.session.store.pending()
         number = pending.number if pending else None
         if number == self._recovering and self.is_backing_off:
             raise backing_off("the files while they are being put back")
         self._recovering = number
         self.record_try()
+        try:
+            yield
+        except NotYet:
+            self._tries.pop()
+            raise
 
     def record_repair(self, change: Change) -> None:
         if _is_repeat(change.state, change.plan):

@@ -118,8 +118,8 @@ class Reconciler:
                 if not session.store.pending():  # It was a command's, which has just finished.
                     self._changed = True
                     return
-                self._backoff.record_recovery()
-                self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
+                with self._backoff.recovering():
+                    self._log.findings(pipeline.recover(session, session.store, REPAIR.queueing))
                 if unrecorded := session.store.pending():
                     message = f"cannot record that revision {unrecorded.number} was undone"
                     raise refusal("state-unwritable", message, remedy="Free some space for the state folder.")

@@ -139,7 +139,8 @@ class Handover(contextlib.ExitStack):
         try:
             lease = self._lease(new)
             # The process may be older than its files, and not wait for the lease at all.
-            if self.supervisor.instance() and not deadline.until(lease.holder, SECOND_TRY_SECONDS):
+            is_in_doubt = not lease.holder() and self.supervisor.instance()
+            if is_in_doubt and not deadline.until(lease.holder, SECOND_TRY_SECONDS):
                 raise NoStandby("the running scheduler holds no lease")
         except ApiError as error:
             raise NoStandby(f"the scheduler's lease cannot be read ({error})") from error

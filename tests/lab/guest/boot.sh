@@ -41,6 +41,9 @@ ip link set eth0-peer up
 ip link set eth0 up
 
 rm -rf etc/systemd/system/*.wants etc/systemd/system/etcd2.service
+# All nodes share one user's quota of 200 kernel keys, and a container cannot start once that is used up.
+mkdir -p etc/systemd/system/service.d
+printf '[Service]\nKeyringMode=inherit\n' >etc/systemd/system/service.d/lab.conf
 mkdir .host
 pivot_root . .host
 umount -l /.host

@@ -308,6 +308,18 @@ def test_it_backs_off_from_a_recovery_that_keeps_failing(node, agent):
     assert len(node.events.like("say Rolling back")) == 3 and "backing-off" in agent.codes
 
 
+def test_a_recovery_that_waits_for_the_rollout_lease_is_no_reason_to_back_off(node, agent):
+    node.die("say Watching", lambda: node.apply(PACK))
+    node.api.hold_rollout("cp-2")
+    for _ in range(6):
+        agent.reconcile()
+    assert node.outcomes == ["pending"]
+
+    node.api.release_rollout()
+    agent.reconcile()
+    assert node.outcomes == ["interrupted"] and "backing-off" not in agent.codes
+
+
 def test_a_patch_that_was_removed_by_hand_stays_out_until_a_new_install(node, tmp_path):
     def start(installed):
         node.api.put("configmaps", "schedpatch", {"creationTimestamp": installed})

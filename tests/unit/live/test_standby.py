@@ -282,6 +282,12 @@ def test_there_is_none_beside_a_scheduler_that_holds_no_lease(node):
     assert "holds no lease" in goes_without(node)
 
 
+def test_there_is_none_while_the_api_server_is_down_and_the_scheduler_with_it(node):
+    node.api.down = True
+    node.scheduler.end()
+    assert "lease cannot be read" in goes_without(node)
+
+
 def test_there_is_none_without_a_free_port(node, monkeypatch):
     monkeypatch.setattr(standby, "free_port", lambda taken: None)
     assert "no port from 10270 to 10279 is free" in goes_without(node)
