@@ -5,15 +5,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from time import monotonic
 
 from schedpatch.agent.backoff import retry_delay
 from schedpatch.agent.unbound_pods import UnboundPods
 from schedpatch.cluster import rollout_lease
 from schedpatch.cluster.errors import ApiError
-from schedpatch.cluster.pods import Pod, describe_failure
+from schedpatch.cluster.pods import Pod, describe_failure, stall
 from schedpatch.cluster.resources import STOPS_PODS
 from schedpatch.config import filtering
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding, NotYet, Refused
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -29,8 +31,8 @@ TRIAL_SECONDS = 20
 class Scheduling:
     faults: Mapping[str, Finding | None] = field(default_factory=dict)
     """The fault of each extender in force, by URL."""
-    general: Finding | None = None
-    """Why pods fail, where none of this node's extenders is to blame."""
+    profile_faults: Mapping[str, Finding] = field(default_factory=dict)
+    """Why each profile that places none of its pods fails, by its name."""
     outage: Finding | None = None
     """Why ordinary pods are not placed, or would not be if this node led."""
     failing_pods: int = 0
@@ -41,15 +43,21 @@ class Scheduling:
 
     @property
     def failure(self) -> Finding | None:
-        """The outage, or else why the pods of one extender fail."""
+        """The outage, or else why the pods of one extender or profile fail."""
         stopping = (each for each in self.faults.values() if each and each.code in STOPS_PODS)
-        return self.outage or next(stopping, None)
+        return self.outage or next(chain(stopping, self.profile_faults.values()), None)
 
     @property
     def summary(self) -> object:
         """What is worth a reconcile when it changes. Messages name pods, which come and go."""
         codes = {url: fault.code for url, fault in self.faults.items() if fault}
-        return codes, self.general and self.general.code, self.is_own_fault, self.can_lead
+        return (
+            codes,
+            set(self.profile_faults),
+            self.outage and self.outage.code,
+            self.is_own_fault,
+            self.can_lead,
+        )
 
 
 class SchedulingWatch:
@@ -109,16 +117,34 @@ class SchedulingWatch:
         if (failure := self._trial_failure) and not is_unanswered:
             blocks = Finding("error", "extender-blocks", f"no pod can be placed: {failure}")
             faults[failure.extender.get("urlPrefix", "")] = blocks
-        stopping = {url: each for url, each in faults.items() if each and each.code in STOPS_PODS}
-        general = _general_fault(failing, stalled, is_explained=bool(stopping))
-        for_all = (
-            stopping.get(each.get("urlPrefix", "")) for each in in_use if extenders.sees_every_pod(each)
-        )
-        outage = next(filter(None, for_all), general)
-        is_blocked, is_shut_out = is_unanswered or bool(failure), any(pod.fails_on_profile for pod in failing)
+        profile_faults = _profile_faults(failing)
+        outage = self._outage(in_use, faults, failing, stalled) or profile_faults.get(DEFAULT_PROFILE)
+        is_blocked = is_unanswered or bool(failure)
+        is_shut_out = DEFAULT_PROFILE in profile_faults
         can_lead = self._had_pods and not (is_blocked or is_shut_out or health.of(wiring).problem)
         is_own_fault = bool(stalled) or (self._had_pods and is_blocked)
-        return Scheduling(faults, general, outage, len(failing) + len(stalled), is_own_fault, can_lead)
+        return Scheduling(faults, profile_faults, outage, len(failing) + len(stalled), is_own_fault, can_lead)
+
+    def _outage(
+        self,
+        in_use: Sequence[extenders.Extender],
+        faults: Mapping[str, Finding | None],
+        failing: Sequence[Pod],
+        stalled: Sequence[Pod],
+    ) -> Finding | None:
+        """Return what stops ordinary pods. An extender that fails some while others are placed does not."""
+        is_total = not self.pods.is_placing_beside(failing)
+        stopping = {url: each for url, each in faults.items() if each and each.code in STOPS_PODS}
+        for extender in filter(extenders.sees_every_pod, in_use):
+            fault = stopping.get(extender.get("urlPrefix", ""))
+            if fault and (fault.code == "extender-blocks" or is_total):
+                return fault
+        if stalled:  # Pods are tried one at a time, so an extender that hangs for a few holds up all.
+            return next(iter(stopping.values()), stall(stalled[0]))
+        # The leader has an extender that this node lacks.
+        if is_total and not stopping and (elsewhere := [pod for pod in failing if "://" in pod.message]):
+            return Finding("error", "extender-failing", describe_failure(elsewhere))
+        return None
 
     def _try_extenders(self, wiring: Wiring, in_use: Sequence[extenders.Extender], *, binds: bool) -> None:
         """Place a pod through this node's extenders. If that cannot be tried, the last outcome stands."""
@@ -146,14 +172,8 @@ class SchedulingWatch:
             pass
 
 
-def _general_fault(failing: Sequence[Pod], stalled: Sequence[Pod], *, is_explained: bool) -> Finding | None:
-    if shut_out := [pod for pod in failing if pod.fails_on_profile]:
-        return Finding("error", "pods-failing", describe_failure(shut_out))
-    if is_explained:
-        return None
-    if stalled:
-        message = f"the scheduler has stopped deciding, and has not tried the pod {stalled[0]}"
-        return Finding("error", "scheduling-stalled", message)
-    # The leader has an extender that this node lacks.
-    elsewhere = [pod for pod in failing if "://" in pod.message]
-    return Finding("error", "extender-failing", describe_failure(elsewhere)) if elsewhere else None
+def _profile_faults(failing: Sequence[Pod]) -> dict[str, Finding]:
+    shut_out: dict[str, list[Pod]] = {}
+    for pod in (each for each in failing if each.fails_on_profile):
+        shut_out.setdefault(pod.spec.scheduler_name, []).append(pod)
+    return {name: Finding("error", "pods-failing", describe_failure(pods)) for name, pods in shut_out.items()}

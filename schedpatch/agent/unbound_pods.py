@@ -5,12 +5,10 @@ import threading
 from collections.abc import Callable, Collection
 from time import monotonic
 
-from schedpatch.cluster.pods import CANARY, Pod
+from schedpatch.cluster.pods import CANARY, STALLED_SECONDS, Pod
 
 FAILING_SECONDS = 3
 """How long a pod must fail. The scheduler tries again after 1 s, so a single slip is not reported."""
-STALLED_SECONDS = 20
-"""How long the scheduler may decide nothing while a pod waits. A lost lease takes 17 s to pass on."""
 
 
 class UnboundPods:
@@ -22,6 +20,7 @@ class UnboundPods:
         self._progress_at: dict[str, float] = {}
         self.turned_down_at = -math.inf
         """When a pod was last found to fit nowhere."""
+        self._placed_at = -math.inf
         self._is_watched = self._has_news = False
 
     def forget(self) -> None:
@@ -42,6 +41,8 @@ class UnboundPods:
                 self._pods[uid] = pod, since if is_same else now
             elif is_waiting:
                 self.turned_down_at = now
+            elif before and not (before.decision or pod.metadata.deletion_timestamp):
+                self._placed_at = now
             if before and not before.decision and (pod.decision or not is_waiting):
                 self._progress_at[pod.spec.scheduler_name] = now
             self._has_news, was_watched, self._is_watched = True, self._is_watched, True
@@ -57,6 +58,12 @@ class UnboundPods:
 
     def failing(self, profiles: Collection[str]) -> list[Pod]:
         return [pod for pod in self._older_than(FAILING_SECONDS, profiles) if pod.is_failing]
+
+    def is_placing_beside(self, failing: Collection[Pod]) -> bool:
+        """Return whether none of these still fails, or a new pod has been placed since the last began to."""
+        with self._lock:
+            began = [known[1] for pod in failing if (known := self._pods.get(pod.metadata.uid))]
+        return self._placed_at >= max(began, default=-math.inf)
 
     def stalled(self, profiles: Collection[str]) -> list[Pod]:
         """Return the pods that wait untried while the scheduler decides on none, for any profile."""

@@ -40,7 +40,10 @@ def agent(
     restart_interval: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", min=0, help="The time between restarts for new input: 60, or 180 on k3s."
+            metavar="SECONDS",
+            min=0,
+            max=86400,
+            help="The time between restarts for new input: 60, or 180 on k3s.",
         ),
     ] = None,
 ) -> None:

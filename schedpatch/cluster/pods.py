@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
 from schedpatch.config.documents import dig
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
+from schedpatch.model import Finding
 
 CANARY = "schedpatch-canary"
 UNBOUND = "spec.nodeName=,status.phase=Pending"
 """The field selector for pods that have no node."""
+STALLED_SECONDS = 20
+"""How long the scheduler may decide nothing while a pod waits. A lost lease takes 17 s to pass on."""
 _CLAIM_VOLUMES = frozenset({"persistentVolumeClaim", "ephemeral"})
 # The scheduler passes an extender's error on bare. Its own errors have these words.
 _OWN_ERROR = re.compile(r"running [^:]*plugin|nodeinfo not found|in the cache|already assigned|be fulfilled")
@@ -33,6 +37,7 @@ class _Metadata(_Fields, frozen=True):
     name: str = ""
     namespace: str = ""
     uid: str = ""
+    creation_timestamp: datetime | None = None
     deletion_timestamp: str | None = None
     owner_references: tuple[_Owner, ...] = ()
 
@@ -139,3 +144,8 @@ class PodEvent(_Fields, frozen=True):
 def describe_failure(pods: list[Pod]) -> str:
     others = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
     return f"the pod {pods[0]}{others} cannot be placed: {pods[0].message[:500]}"
+
+
+def stall(untried: Pod) -> Finding:
+    message = f"the scheduler has stopped deciding, and has not tried the pod {untried}"
+    return Finding("error", "scheduling-stalled", message)

@@ -115,6 +115,9 @@ class View:
     def reports(self) -> dict[str, str]:
         return self.configmap(REPORTS) or {}
 
+    def server_time(self) -> float:
+        return self._transport.server_time()
+
     def agents(self) -> dict[str, bool]:
         """Return whether the agent is alive, for each node that has had one."""
         with calling(403):
@@ -122,7 +125,7 @@ class View:
         return {}
 
     def _alive(self, heartbeats: Mapping[str, str]) -> dict[str, bool]:
-        oldest = self._transport.server_time() - MISSED_HEARTBEATS * HEARTBEAT_SECONDS
+        oldest = self.server_time() - MISSED_HEARTBEATS * HEARTBEAT_SECONDS
         return {node: beat.isdecimal() and int(beat) > oldest for node, beat in heartbeats.items()}
 
     def members(self, leading_host: str | None = None) -> list[Member]:

@@ -78,7 +78,7 @@ class NodeReport:
 
 @dataclass(frozen=True)
 class ResourceReport:
-    """A SchedulerPatch's conditions. None is one that no agent has set for its present spec."""
+    """A SchedulerPatch's conditions. None is one that no agent has set for its present spec, or keeps up."""
 
     name: str
     accepted: bool | None
@@ -132,7 +132,10 @@ def of_status(status: Status | ControlPlane) -> StatusResult:
     result = StatusResult(is_ok, status.findings, leader=status.leader, in_effect=status.in_effect)
     if cluster := status.cluster if isinstance(status, Status) else status:
         nodes = [_node_report(each) for each in cluster.members]
-        result = replace(result, nodes=nodes, resources=list(map(_resource_report, cluster.resources)))
+        resources = list(map(_resource_report, cluster.resources))
+        if cluster.members and all(each.has_lost_agent for each in cluster.members):
+            resources = [replace(each, ready=None, degraded=None) for each in resources]
+        result = replace(result, nodes=nodes, resources=resources)
     if not isinstance(status, Status):
         return result
     return replace(

@@ -20,6 +20,7 @@ from schedpatch.cluster.resources import (
 from schedpatch.config.documents import dig
 from schedpatch.config.extender_defaults import is_unchecked
 from schedpatch.config.resource import written_urls
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.host import secrets
 from schedpatch.model import Finding, Revision, State
 
@@ -100,11 +101,12 @@ def _applied_status(
 def _fault_of(desired: DesiredResource, state: State, scheduling: Scheduling) -> Finding | None:
     """Return the fault that may be this resource's doing. One that stops pods comes first."""
     faults = [scheduling.faults.get(url) for url in written_urls(desired.parsed.extenders, state.addresses)]
-    general, has_profiles = scheduling.general, dig(desired.parsed.spec, "config", "profiles")
-    if general and (
-        general.code == "scheduling-stalled" or (general.code == "pods-failing" and has_profiles)
-    ):
-        faults.append(general)
+    profiles = dig(desired.parsed.spec, "config", "profiles") or ()
+    faults += [
+        scheduling.profile_faults.get(dig(each, "schedulerName") or DEFAULT_PROFILE) for each in profiles
+    ]
+    if scheduling.outage and scheduling.outage.code == "scheduling-stalled":
+        faults.append(scheduling.outage)
     return min(filter(None, faults), key=lambda each: each.code not in STOPS_PODS, default=None)
 
 

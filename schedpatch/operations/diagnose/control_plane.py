@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 from typing import TYPE_CHECKING
 
 from schedpatch.cluster import rescue
 from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.members import Member
-from schedpatch.cluster.pods import Pod, describe_failure
+from schedpatch.cluster.pods import STALLED_SECONDS, Pod, describe_failure, stall
 from schedpatch.cluster.resources import Resource
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Code, Finding, advise, refusal
@@ -69,9 +69,10 @@ def examine(view: "View", members: list[Member], wanted: str | None = None) -> C
         findings.append(Finding("warning", "resources-unlisted", f"cannot list SchedulerPatches: {error}"))
     leader = next((member for member in members if member.leader), None)
     findings += _missing_agents(members, has_resources=bool(resources))
-    findings += _pod_findings(
-        view, is_patched=bool(wanted), is_reported=any(f.code == "pods-failing" for f in findings)
-    )
+    pods = _unbound_pods(view) if wanted or not leader else []
+    findings += _pod_findings(pods, is_reported=any(each.code == "pods-failing" for each in findings))
+    if not leader:
+        findings += _stall_findings(pods, view.server_time())
     findings += _resource_findings(resources)
     is_failing = any(each.code == "pods-failing" for each in findings)
     in_effect = not (why_behind(leader, wanted) or is_failing) if leader and wanted else None
@@ -124,11 +125,24 @@ def _missing_agents(members: Sequence[Member], *, has_resources: bool) -> Iterat
             yield Finding("error", "agent-missing", message, member.name, remedy)
 
 
-def _pod_findings(view: "View", *, is_patched: bool, is_reported: bool) -> Iterator[Finding]:
+def _unbound_pods(view: "View") -> list[Pod]:
     """Look at the pods themselves, which needs no agent. A user who may not list them sees only reports."""
-    pods: list[Pod] = []
     with contextlib.suppress(ApiError):
-        pods = view.unbound_pods() if is_patched else []
+        return view.unbound_pods()
+    return []
+
+
+def _stall_findings(pods: Sequence[Pod], now: float) -> list[Finding]:
+    """Report a pod that has long gone untried. Only with no leader is that certain to be no backlog."""
+    untried = (pod for pod in pods if pod.spec.scheduler_name == DEFAULT_PROFILE and not pod.decision)
+    for pod in (each for each in untried if not each.may_wait_in_silence):
+        if (created := pod.metadata.creation_timestamp) and now - created.timestamp() >= STALLED_SECONDS:
+            remedy = advise("No scheduler leads. Run `{}` on a control-plane node.", DOCTOR)
+            return [replace(stall(pod), remedy=remedy)]
+    return []
+
+
+def _pod_findings(pods: Sequence[Pod], *, is_reported: bool) -> Iterator[Finding]:
     failing = [pod for pod in pods if pod.is_failing and pod.spec.scheduler_name == DEFAULT_PROFILE]
     if failing and not is_reported:
         yield Finding("error", "pods-failing", describe_failure(failing), remedy=WAY_OUT)

@@ -76,7 +76,7 @@ class Proposal:
         if (binary := program.binary()) is None:
             if self.wiring.supervisor.traits.restarts_api_server:
                 raise SimulationUnavailable(f"{node.distro} has no scheduler binary to ask")
-            raise SimulationUnavailable("none is running")
+            raise SimulationUnavailable("no scheduler is running")
         if not same_image(needs.image.ref if needs and needs.image else node.base_image, node.image):
             raise SimulationUnavailable("the image changes")
         if node.version is None:

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -10,7 +11,7 @@ from schedpatch.agent.giving_way import INTERVAL_SECONDS
 from schedpatch.operations import results
 from schedpatch.operations.diagnose import control_plane, status
 from tests.unit.live.kubectl import PACKING, PEER
-from tests.unit.live.support import PACK, finding
+from tests.unit.live.support import PACK, codes, finding
 
 GPU = "example.test/gpu"
 WANTS_GPU = [{"name": "c", "resources": {"limits": {GPU: 1}}}]
@@ -133,6 +134,47 @@ def test_a_profile_that_shuts_a_pod_out_of_every_node_is_red(cluster, agent):
     cluster.pend("web", f"0/3 nodes are available: {reasons}. preemption: none", "Unschedulable")
     cluster.watch_for(5)
     assert (cluster.standing("mine"), cluster.standing("other")) == (RED, GREEN)
+
+
+def test_a_second_profile_that_does_so_is_red_alone_and_no_outage(node, cluster, agent):
+    cluster.apply(
+        **{name: {"config": {"profiles": [{"schedulerName": name}]}} for name in ("batch", "other")}
+    )
+    node.api.heartbeat("cp-1")
+    agent.look()
+    message = "0/2 nodes are available: 2 node(s) didn't match scheduler-enforced node affinity."
+    cluster.pend("job", message, "Unschedulable", schedulerName="batch")
+    cluster.watch_for(5)
+    assert (cluster.standing("batch"), cluster.standing("other")) == (RED, GREEN)
+    assert metrics(agent).items() >= {"scheduling_blocked": 0, "in_sync": 1, "pods_failing": 1}.items()
+
+
+def test_an_extender_that_fails_one_pod_is_an_outage_only_until_another_is_placed(cluster, agent, in_force):
+    in_force()
+    cluster.pend("odd", "out of order")
+    cluster.watch_for(5)
+    assert metrics(agent)["scheduling_blocked"] == 1
+
+    cluster.pend("web")
+    cluster.place("web")
+    cluster.watch_for(5)
+    assert cluster.standing("mine") == RED
+    assert metrics(agent).items() >= {"scheduling_blocked": 0, "in_sync": 1, "pods_failing": 1}.items()
+
+
+@pytest.mark.parametrize(("age", "leader", "is_ok"), [(30, None, False), (5, None, True), (30, "cp-1", True)])
+def test_with_no_agent_and_no_leader_status_sees_an_untried_pod(node, age, leader, is_ok):
+    node.apply(PACK)
+    node.api.elect(leader)
+    created = (datetime.now(timezone.utc) - timedelta(seconds=age)).isoformat()
+    node.api.put("pods", "web", {"creationTimestamp": created}, spec={}, status={"phase": "Pending"})
+    assert codes(from_afar(node)) == ([] if is_ok else ["scheduling-stalled"])
+
+
+def test_with_every_agent_gone_status_does_not_repeat_that_a_resource_is_ready(node, in_force):
+    in_force()
+    node.api.heartbeat("cp-1", seconds_ago=50)
+    assert [each.ready for each in from_afar(node).resources] == [None, None]
 
 
 def test_a_scheduler_that_decides_nothing_is_red_but_one_with_a_backlog_is_not(cluster, in_force):

@@ -189,9 +189,9 @@ def in_another_container(node):
 @pytest.mark.parametrize(
     ("scene", "reason"),
     [
-        (lambda node: node.scheduler.end(), "none is running"),
-        (lambda node: node.scheduler.files.clear(), "none is running"),
-        (in_another_container, "none is running"),
+        (lambda node: node.scheduler.end(), "no scheduler is running"),
+        (lambda node: node.scheduler.files.clear(), "no scheduler is running"),
+        (in_another_container, "no scheduler is running"),
         (lambda node: setattr(node, "version", "1.33.2"), "the running one is 1.33.2"),
         (
             lambda node: setattr(node.binary, "refusal", OSError(errno.EPERM, "Not permitted")),
