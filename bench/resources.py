@@ -68,7 +68,7 @@ def _spec(index):
 
 
 def _versions(node):
-    """Of everything that an agent writes to."""
+    """Of everything that an agent writes to, apart from its heartbeat."""
     query = "--output=jsonpath={..metadata.resourceVersion}"
     options = {"events": ["--field-selector=source=schedpatch"], "schedulerpatches": []}
     reads = (node.kubectl("get", kind, query, *options.get(kind, ["-nkube-system"])) for kind in WRITTEN)
