@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from time import monotonic
 
+from schedpatch.cluster import rescue
 from schedpatch.cluster.pods import CANARY, STALLED_SECONDS, Pod
 
 FAILING_SECONDS = 3
@@ -41,7 +42,7 @@ class UnboundPods:
                 self._pods[uid] = pod, since if is_same else now
             elif is_waiting:
                 self.turned_down_at = now
-            elif before and not (before.decision or pod.metadata.deletion_timestamp):
+            elif before and not (before.decision or pod.metadata.deletion_timestamp or rescue.is_ours(pod)):
                 self._placed_at = now
             if before and not before.decision and (pod.decision or not is_waiting):
                 self._progress_at[pod.spec.scheduler_name] = now

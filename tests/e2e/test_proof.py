@@ -294,26 +294,36 @@ class TestTheCanary:
         assert canaries(node) == []
 
     @pytest.fixture
-    def orphaned(self, node):
-        """By a command that was killed while its canary was pending."""
-        node.start_extender(8890, "hangs", only=CANARY)
-        with node.popen(["schedpatch", "apply", *given(node, extender(FAULTY, httpTimeout="2m"))]) as apply:
-            wait_until(lambda: CANARY in node.extender_calls(8890), "the canary to be pending", 120)
-            apply.kill()
-        assert len(canaries(node)) == 2
-        yield
+    def orphan(self, node):
+        """A function that kills an apply whose canary is pending. Unless `timer`, that dies too."""
+
+        def kill(timer=False):
+            node.start_extender(8890, "hangs", only=CANARY)
+            patch = given(node, extender(FAULTY, httpTimeout="2m"))
+            with node.popen(["schedpatch", "apply", *patch]) as apply:
+                wait_until(lambda: CANARY in node.extender_calls(8890), "the canary to be pending", 120)
+                assert len(canaries(node)) == 2
+                if not timer:
+                    node.run("systemctl stop 'schedpatch-undo-*'")
+                apply.kill()
+
+        yield kill
         node.stop_extender(8890)
         schedpatch(node, "uninstall")
 
-    def test_of_a_killed_command_is_removed_by_the_next(self, node, orphaned):
+    def test_of_a_killed_command_is_removed_by_the_next(self, node, orphan):
+        orphan()
         assert "recovered" in schedpatch(node, "apply", "--json").codes
         assert canaries(node) == []
 
-    def test_of_a_killed_command_is_removed_by_its_job_and_the_timer_undoes_the_change(self, node, orphaned):
-        node.stop_extender(8890)
-        node.bind_pod(timeout=120)
-        assert "schedpatch" not in node.read(SCHEDULER_MANIFEST)
+    def test_of_a_killed_command_is_removed_by_its_job(self, node, orphan):
+        orphan()
         wait_until(lambda: not canaries(node), "Kubernetes to delete the canary", timeout=110, interval=3)
+
+    def test_of_a_killed_command_holds_up_pods_only_until_the_timer_undoes_the_change(self, node, orphan):
+        orphan(timer=True)
+        node.bind_pod(timeout=90)
+        wait_until(lambda: "schedpatch" not in node.read(SCHEDULER_MANIFEST), "the undo to end")
 
 
 SERVICE, SERVICE_ADDRESS = "extender.default.svc", "10.96.0.50"
