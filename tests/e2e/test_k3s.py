@@ -70,7 +70,7 @@ def kill_apply_as_the_server_starts(node, *, lose_timer=False):
         assert any("Waiting for the new scheduler" in line for line in apply.stderr)
         if lose_timer:
             apply.send_signal(signal.SIGSTOP)
-            node.run("systemctl stop 'schedpatch-undo-*.timer' 'schedpatch-undo-*.service'")
+            node.run("systemctl stop 'schedpatch-*.timer' && systemctl stop 'schedpatch-undo-*.service'")
         else:
             assert any("Waiting for it to be healthy" in line for line in apply.stderr)
         apply.kill_group()  # nsenter too, which stops when its child does.

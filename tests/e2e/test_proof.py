@@ -304,7 +304,7 @@ class TestTheCanary:
                 wait_until(lambda: CANARY in node.extender_calls(8890), "the canary to be pending", 120)
                 assert len(canaries(node)) == 2
                 if not timer:
-                    node.run("systemctl stop 'schedpatch-undo-*'")
+                    node.run("systemctl stop 'schedpatch-*.timer' && systemctl stop 'schedpatch-*.service'")
                 apply.kill()
 
         yield kill

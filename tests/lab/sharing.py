@@ -8,6 +8,7 @@ from tests.lab.node import LabNode
 
 STOCK = "/opt/lab/stock"
 _CLEAN_UP = f"""set -e
+    systemctl stop 'schedpatch-*.timer'  # First, since a timer goes with its service.
     systemctl stop 'lab-extender-*' 'schedpatch-*'
     rm -rf /etc/systemd/system/schedpatch-repair.* /etc/systemd/system/multi-user.target.d
     rm -rf /var/lib/schedpatch /etc/schedpatch /etc/lab-extender
