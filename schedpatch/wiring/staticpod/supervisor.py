@@ -128,7 +128,7 @@ class PodRestart:
         self._supervisor = supervisor
         self._pod = Pod.parse(manifest.after, manifest.path)
         self._port_may_be_held = not delays_same_name
-        # Otherwise a new log may be that of an earlier manifest's pod, still starting.
+        # Otherwise a new log or process may be that of an earlier manifest's pod, still starting.
         self._is_only_new_pod = running is not None and supervisor.runs_as_written(running)
         self._old_instances: set[str] = set()
         self._old_logs: set[Path] = set()
@@ -177,7 +177,7 @@ class PodRestart:
         restarted = len({run.parent for run in self._new_logs}) < len(self._new_logs)
         runs = sorted((run for run in self._new_logs if run.exists()), key=modified_time)
         wrote = self._is_only_new_pod and runs and _log_lines(runs[0])
-        died = self._last_seen is not None and not self._last_seen.alive()
+        died = self._is_only_new_pod and self._last_seen is not None and not self._last_seen.alive()
         if not (restarted or died or (wrote and not self.instance() and not self._wrapper_runs())):
             return None
         time.sleep(0.1)  # The runtime may still be copying its last log lines.

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from schedpatch.model import RolledBack
+from tests.support.fakes.scheduler import Scheduler
 from tests.support.fakes.system import Process
 from tests.support.samples import CONFIG, MANIFEST
 from tests.unit.live.support import PACK, PACKS, SPREAD, SPREADS, raised
@@ -85,6 +86,20 @@ def test_another_scheduler_on_the_node_is_not_taken_for_ours(node):
     node.events.before("say Waiting for", lambda: node.system.spawn(Process("kube-scheduler", "--v=9")))
 
     assert "no new scheduler process started" in str(raised(RolledBack, node.apply, PACK))
+
+
+def test_the_end_of_an_earlier_manifests_pod_is_no_crash(patched):
+    """With no scheduler running, the interim form's pod starts at once, and has the new pod's flags."""
+    passing = Scheduler(patched, patched.scheduler.argv, None, lambda *line: None, port=1)
+
+    def start_and_end():
+        patched.system.spawn(passing)
+        patched.clock.after(0.5, passing.end)
+
+    patched.scheduler.end()
+    patched.events.before("say Waiting for the new scheduler", start_and_end)
+
+    assert patched.apply(SPREAD, force=True, standby=False).restarted and not passing.alive()
 
 
 def test_a_wrapper_that_has_logged_is_not_a_scheduler_that_has_died(node):
