@@ -2,6 +2,7 @@
 
 import pytest
 
+from schedpatch.store.revisions import FALLBACK_DIRS
 from tests.unit.faults import injection
 from tests.unit.faults.nodes import NODES, assert_starts, stage, store_of
 
@@ -56,11 +57,9 @@ def test_an_error_at_every_step(sample, kind, change, for_good):
 def files_in(node):
     """A disk that refuses may keep an empty folder, or a staged file that nothing loads.
 
-    What the state folder refuses is kept under /run, where the store finds it.
+    What the state folder refuses is kept in a fallback folder, where the store finds it.
     """
     files = node.snapshot().items()
     return {
-        path: file
-        for path, file in files
-        if file and "/." not in path and not path.startswith("/run/schedpatch/")
+        path: file for path, file in files if file and "/." not in path and not path.startswith(FALLBACK_DIRS)
     }
