@@ -31,7 +31,11 @@ def binder_that_cannot_bind(cluster, chance, disturb):
     cluster.on_each(lambda node: node.start_extender(PORT, "cannot-bind"))
     resources.apply(cluster, mine=BINDER)
     disturb()
-    assert "pods/binding is forbidden" in resources.wait(cluster, "mine", "Degraded", PATIENCE)["message"]
+
+    def is_blamed():  # Until a scheduler that was ended is back, that is the reason given.
+        return "pods/binding is forbidden" in resources.wait(cluster, "mine", "Degraded", PATIENCE)["message"]
+
+    wait_until(is_blamed, "the binder to be refused", PATIENCE, interval=2)
 
 
 def filter_that_fails_only_where_it_leads(cluster, chance, disturb):
