@@ -11,12 +11,11 @@ from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.change.run import Change
+from schedpatch.operations.repair import FREE_TRIES, WINDOW_SECONDS
 from schedpatch.operations.session import Session
 
-FREE_TRIES = 3
 FIRST_DELAY_SECONDS = 60
 """The delay after the free tries. Each further try within the window doubles it."""
-WINDOW_SECONDS = 1800
 MIN_RETRY_SECONDS = 2.0
 MAX_RETRY_SECONDS = 60.0
 

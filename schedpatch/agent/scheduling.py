@@ -103,8 +103,9 @@ class SchedulingWatch:
 
     def _stalled(self) -> list[Pod]:
         # Another build's plugin may hold a pod for as long as it likes.
-        stock = [name for name, each in self._profiles.items() if not filtering.foreign_plugins(dict(each))]
-        return self.pods.stalled(stock) if len(stock) == len(self._profiles) else []
+        if any(filtering.foreign_plugins(dict(each)) for each in self._profiles.values()):
+            return []
+        return self.pods.stalled(self._profiles)
 
     def _examine(self, wiring: Wiring) -> Scheduling:
         self._profiles, in_use = in_force.profiles(wiring), in_force.extenders(wiring)

@@ -72,7 +72,7 @@ class UnboundPods:
         if monotonic() - max(progress, default=0) < STALLED_SECONDS:
             return []
         waiting = self._older_than(STALLED_SECONDS, profiles)
-        return [pod for pod in waiting if not (pod.decision or pod.may_wait_in_silence)]
+        return [pod for pod in waiting if pod.is_untried]
 
     def _older_than(self, seconds: float, profiles: Collection[str]) -> list[Pod]:
         with self._lock:

@@ -111,6 +111,10 @@ class Pod(_Fields, frozen=True):
         return bool(has_claims) or any("/" in name for name in self.resources)
 
     @property
+    def is_untried(self) -> bool:
+        return not (self.decision or self.may_wait_in_silence)
+
+    @property
     def is_failing(self) -> bool:
         """Whether the scheduler's config is at fault, as opposed to a cluster that has no room for it."""
         is_wanted = not self.metadata.deletion_timestamp and self.metadata.name != CANARY

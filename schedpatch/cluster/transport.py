@@ -1,7 +1,6 @@
 """Sending requests to the API server, and retrying while it is busy."""
 
 import contextlib
-import itertools
 import time
 from email.utils import parsedate_to_datetime
 
@@ -26,9 +25,8 @@ class RetryingTransport(httpx2.BaseTransport):
         return time.time() + self._skew
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        deadline, tries = time.monotonic() + RETRY_SECONDS, itertools.count()
+        deadline, earlier_tries = time.monotonic() + RETRY_SECONDS, 0
         while True:
-            earlier_tries = next(tries)
             delay = FIRST_DELAY_SECONDS * 2**earlier_tries
             try:
                 response = self.client.send(request, stream=True)
@@ -47,6 +45,7 @@ class RetryingTransport(httpx2.BaseTransport):
                     return response
                 response.close()
             time.sleep(delay)
+            earlier_tries += 1
 
     def close(self) -> None:
         self.client.close()

@@ -134,8 +134,7 @@ def _unbound_pods(view: "View") -> list[Pod]:
 
 def _stall_findings(pods: Sequence[Pod], now: float) -> list[Finding]:
     """Report a pod that has long gone untried. Only with no leader is that certain to be no backlog."""
-    untried = (pod for pod in pods if pod.spec.scheduler_name == DEFAULT_PROFILE and not pod.decision)
-    for pod in (each for each in untried if not each.may_wait_in_silence):
+    for pod in (each for each in pods if each.spec.scheduler_name == DEFAULT_PROFILE and each.is_untried):
         if (created := pod.metadata.creation_timestamp) and now - created.timestamp() >= STALLED_SECONDS:
             remedy = advise("No scheduler leads. Run `{}` on a control-plane node.", DOCTOR)
             return [replace(stall(pod), remedy=remedy)]
