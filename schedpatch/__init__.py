@@ -11,6 +11,7 @@ from schedpatch.api import (
     detect,
     diff,
     doctor,
+    explain,
     history,
     plan,
     presets,
@@ -25,10 +26,12 @@ from schedpatch.api import (
     validate,
 )
 from schedpatch.config.presets import Preset
-from schedpatch.model import Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
+from schedpatch.model import AffectedWorkload, Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
+from schedpatch.model.shortfall import Shortfall
 from schedpatch.operations.diagnose.detect import DetectResult
 from schedpatch.operations.diagnose.doctor import DoctorResult
 from schedpatch.operations.diff import DiffResult, PatchChange
+from schedpatch.operations.explain.results import ExplainResult, NodeVerdict
 from schedpatch.operations.history import HistoryResult, RevisionRecord
 from schedpatch.operations.own_presets import PresetsResult
 from schedpatch.operations.patch_options import Patches
@@ -64,4 +67,5 @@ __all__ += ["ChangeResult", "FileChange", "Finding", "PlanResult", "RenderResult
 __all__ += ["DetectResult", "DoctorResult", "NodeReport", "RecordedPatch", "ResourceReport", "StatusResult"]
 __all__ += ["DiffResult", "HistoryResult", "PatchChange", "RevisionRecord", "Setting", "ShowResult"]
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "Preset", "PresetsResult", "SimulationResult", "Unplaced"]
+__all__ += ["AffectedWorkload", "ExplainResult", "NodeVerdict", "Shortfall", "explain"]
 __all__ += ["NotYet", "Refused", "RescueResult", "RolledBack", "SchedpatchError", "Stranded"]

@@ -26,9 +26,19 @@ from schedpatch.operations.diagnose.detect import DetectResult, detect_node
 from schedpatch.operations.diagnose.doctor import DoctorResult, examine
 from schedpatch.operations.diagnose.status import get_status
 from schedpatch.operations.diff import DiffResult, diff_revisions
+from schedpatch.operations.explain.results import ExplainResult
 from schedpatch.operations.history import HistoryResult, kept_revision, list_revisions, previous_revision
 from schedpatch.operations.patch_input import PatchInput
-from schedpatch.operations.patch_options import OPTIONS, File, Files, Patches, as_arguments, each_of
+from schedpatch.operations.patch_options import (
+    OPTIONS,
+    File,
+    Files,
+    OneOrMore,
+    Patches,
+    allowed_codes,
+    as_arguments,
+    each_of,
+)
 from schedpatch.operations.prestart import run_prestart
 from schedpatch.operations.render import RenderResult, for_stock_node, for_this_node, format_names
 from schedpatch.operations.repair import run_repair
@@ -57,6 +67,7 @@ class ChangeOptions(NodeOptions, total=False):
     force: bool | None
     canary: bool | None
     standby: bool | None
+    scheduler: File | None
     progress: Callable[[str], object] | None
     """Called with a line of text as each step begins."""
     on_findings: Callable[[Sequence[Finding]], object] | None
@@ -99,6 +110,19 @@ def _read(patches: Patches | None, root: File | None) -> PatchInput:
     return patch_folder.read(patches or Patches(), Path(root or "/"))
 
 
+def _simulating(
+    options: NodeOptions, snapshot: File | None, scheduler: File | None, stop: threading.Event | None
+) -> Session:
+    offline = bool(options.get("offline")) or snapshot is not None
+    return _session(
+        {**options, "offline": offline, "scheduler": scheduler, "stop": stop or threading.Event()}
+    )
+
+
+def _path(file: File | None) -> str | None:
+    return None if file is None else os.fspath(file)
+
+
 def _preview(session: Session, request: requests.Request) -> PlanResult:
     return results.of_plan(pipeline.preview(session, request))
 
@@ -127,35 +151,45 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> C
 
 @overload
 def rollback(
-    revision: int | None = None, *, dry_run: Literal[False] = False, **options: Unpack[ChangeOptions]
+    revision: int | None = None,
+    *,
+    allow: OneOrMore = (),
+    dry_run: Literal[False] = False,
+    **options: Unpack[ChangeOptions],
 ) -> ChangeResult: ...
 @overload
 def rollback(
-    revision: int | None = None, *, dry_run: bool, **options: Unpack[ChangeOptions]
+    revision: int | None = None, *, allow: OneOrMore = (), dry_run: bool, **options: Unpack[ChangeOptions]
 ) -> ChangeResult | PlanResult: ...
 @_public
 def rollback(
-    revision: int | None = None, *, dry_run: bool = False, **options: Unpack[ChangeOptions]
+    revision: int | None = None,
+    *,
+    allow: OneOrMore = (),
+    dry_run: bool = False,
+    **options: Unpack[ChangeOptions],
 ) -> ChangeResult | PlanResult:
     """Go back to a revision's patches, by default the previous ones. Raises as `apply` does."""
     session = _session(options)
     find = previous_revision if revision is None else functools.partial(kept_revision, number=revision)
-    request = requests.rollback(lambda: find(session.store))
+    request = requests.rollback(lambda: find(session.store), allowed_codes(allow))
     return _preview(session, request) if dry_run else _execute(session, request, options)
 
 
 @overload
 def uninstall(
-    *names: str, dry_run: Literal[False] = False, **options: Unpack[ChangeOptions]
+    *names: str, allow: OneOrMore = (), dry_run: Literal[False] = False, **options: Unpack[ChangeOptions]
 ) -> ChangeResult: ...
 @overload
-def uninstall(*names: str, dry_run: bool, **options: Unpack[ChangeOptions]) -> ChangeResult | PlanResult: ...
+def uninstall(
+    *names: str, allow: OneOrMore = (), dry_run: bool, **options: Unpack[ChangeOptions]
+) -> ChangeResult | PlanResult: ...
 @_public
 def uninstall(
-    *names: str, dry_run: bool = False, **options: Unpack[ChangeOptions]
+    *names: str, allow: OneOrMore = (), dry_run: bool = False, **options: Unpack[ChangeOptions]
 ) -> ChangeResult | PlanResult:
     """Remove the named patches, or all of them. Raises as `apply` does."""
-    session, request = _session(options), requests.uninstall(names)
+    session, request = _session(options), requests.uninstall(names, allowed_codes(allow))
     return _preview(session, request) if dry_run else _execute(session, request, options)
 
 
@@ -241,10 +275,25 @@ def simulate(
     from schedpatch.operations.simulate import run  # Its parsers are slow to import.
 
     given = _read(patches, options.get("root"))
-    snapshot, scheduler = (None if each is None else os.fspath(each) for each in (snapshot, scheduler))
-    offline = bool(options.get("offline")) or snapshot is not None
-    session = _session({**options, "offline": offline, "stop": stop or threading.Event()})
-    return run.simulate(session, given, snapshot, scheduler, each_of(workload), on_progress)
+    session = _simulating(options, snapshot, scheduler, stop)
+    return run.simulate(session, given, _path(snapshot), each_of(workload), on_progress)
+
+
+@_public
+def explain(
+    pod: str,
+    patches: Patches | None = None,
+    *,
+    snapshot: File | None = None,
+    scheduler: File | None = None,
+    stop: threading.Event | None = None,
+    **options: Unpack[NodeOptions],
+) -> ExplainResult:
+    """Return why each node turns `[NAMESPACE/]POD` down, or how it scores. `best` is empty if none fits."""
+    from schedpatch.operations.explain import run  # Its parsers are slow to import.
+
+    given = _read(patches, options.get("root"))
+    return run.explain(_simulating(options, snapshot, scheduler, stop), pod, given, _path(snapshot))
 
 
 @_public

@@ -14,7 +14,7 @@ from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.members import Report
 from schedpatch.operations import reports
 from schedpatch.operations.patch_options import Patches
-from schedpatch.operations.requests import digest_of
+from schedpatch.operations.requests import digest_of_input
 
 UNREPORTED_SECONDS = 120
 """How long to wait for a node with no report. It may have no agent, or one that is starting."""
@@ -28,7 +28,7 @@ def until_removed(log: FilteringBoundLogger) -> None:
 
 def until_applied(log: FilteringBoundLogger, folder: Path) -> None:
     """Wait until every agent has applied the folder, or Helm gives up. Raises `Refused` on bad input."""
-    wanted = reports.unless_empty(digest_of(AgentInput(Patches(patch_dir=folder)).read().patches))
+    wanted = reports.unless_empty(digest_of_input(AgentInput(Patches(patch_dir=folder)).read().patches))
     settled = ("in-sync", "unpatched")
     _wait(log, lambda report: report.agent_input == wanted and report.condition in settled, applying=True)
     log.info("every agent has taken up the patches")

@@ -7,7 +7,7 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output, progress
-from schedpatch.cli.options import Method, NodeFlags, RestartFlags, command
+from schedpatch.cli.options import Method, NodeFlags, RestartFlags, Scheduler, command
 from schedpatch.host.deadline import deferred_signals
 
 
@@ -17,6 +17,7 @@ def agent(
     node: NodeFlags,
     how: RestartFlags,
     method: Method = None,
+    scheduler: Scheduler = None,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics; empty for none.")
     ] = "127.0.0.1:10269",
@@ -66,6 +67,7 @@ def agent(
             configmap=configmap,
             resources=resources,
             restart_interval=restart_interval,
+            scheduler=scheduler,
             stop=stop,
             **options,
         )

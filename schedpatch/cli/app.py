@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import agent, change, render, rescue, show, simulate, status, validate
+from schedpatch.cli import agent, change, explain, render, rescue, show, simulate, status, validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -35,6 +35,7 @@ def schedpatch(
       sudo schedpatch plan --extender csi     see what would change
       sudo schedpatch apply --extender csi    do it, and verify it
       sudo schedpatch uninstall               go back
+      sudo schedpatch explain shop/db-0       see why a pod is Pending, or where it goes
 
     \b
     Exit status:
@@ -48,6 +49,7 @@ for command in (
     status.detect,
     change.plan,
     simulate.simulate,
+    explain.explain,
     change.apply,
     status.status,
     show.show,

@@ -8,7 +8,16 @@ import typer
 
 from schedpatch import ChangeResult, Finding, Patches, PlanResult, api
 from schedpatch.cli import output
-from schedpatch.cli.options import ChangeFlags, DryRun, Method, NodeFlags, RestartFlags, command
+from schedpatch.cli.options import (
+    Allow,
+    ChangeFlags,
+    DryRun,
+    Method,
+    NodeFlags,
+    RestartFlags,
+    Scheduler,
+    command,
+)
 from schedpatch.cli.progress import Steps
 from schedpatch.host.deadline import deferred_signals
 
@@ -17,6 +26,7 @@ POD_PROOFS = {
     "binding": "the extender bound a pod",
     "canary": "a canary pod was bound",
 }
+MAX_WORKLOADS = 20
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 
@@ -26,6 +36,7 @@ def plan(
     node: NodeFlags,
     flags: ChangeFlags,
     method: Method = None,
+    scheduler: Scheduler = None,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if something would change.")] = False,
 ) -> None:
     """Run every check and show what `apply` would change. Writes nothing.
@@ -36,7 +47,7 @@ def plan(
       sudo schedpatch plan --kube-version 1.35    before an upgrade
       sudo schedpatch plan --patch-dir ./scheduler --prune --exit-code
     """
-    result = api.plan(patches, method=method, force=flags.force, **vars(node))
+    result = api.plan(patches, method=method, scheduler=scheduler, force=flags.force, **vars(node))
     _print(result, node, flags.as_json)
     if exit_code and result.would_change:
         raise typer.Exit(1)
@@ -44,7 +55,12 @@ def plan(
 
 @command(changes=True)
 def apply(
-    patches: Patches, node: NodeFlags, how: RestartFlags, flags: ChangeFlags, method: Method = None
+    patches: Patches,
+    node: NodeFlags,
+    how: RestartFlags,
+    flags: ChangeFlags,
+    method: Method = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Check, back up, write, restart and verify; roll back if that fails.
 
@@ -59,7 +75,7 @@ def apply(
       sudo schedpatch apply -f scheduler-config.yaml
       sudo schedpatch apply                       after an upgrade
     """
-    _run_change(partial(api.apply, patches, method=method), node, how, flags)
+    _run_change(partial(api.apply, patches, method=method, scheduler=scheduler), node, how, flags)
 
 
 @command(changes=True)
@@ -68,6 +84,7 @@ def rollback(
     how: RestartFlags,
     flags: ChangeFlags,
     revision: Annotated[int | None, typer.Argument(metavar="REVISION", help="From `history`.")] = None,
+    allow: Allow = None,
     dry_run: DryRun = False,
 ) -> None:
     """Go back to an earlier revision's patches, rendered for the node as it is now.
@@ -77,7 +94,7 @@ def rollback(
       sudo schedpatch rollback      the previous patches
       sudo schedpatch rollback 3
     """
-    _run_change(partial(api.rollback, revision, dry_run=dry_run), node, how, flags)
+    _run_change(partial(api.rollback, revision, allow=allow, dry_run=dry_run), node, how, flags)
 
 
 @command(changes=True)
@@ -86,6 +103,7 @@ def uninstall(
     how: RestartFlags,
     flags: ChangeFlags,
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="From `status`.")] = None,
+    allow: Allow = None,
     dry_run: DryRun = False,
 ) -> None:
     """Remove the named patches, or all of them. Other people's edits stay.
@@ -95,7 +113,7 @@ def uninstall(
       sudo schedpatch uninstall
       sudo schedpatch uninstall csi
     """
-    _run_change(partial(api.uninstall, *names or (), dry_run=dry_run), node, how, flags)
+    _run_change(partial(api.uninstall, *names or (), allow=allow, dry_run=dry_run), node, how, flags)
 
 
 @command(changes=True)
@@ -158,6 +176,7 @@ def _print(result: ChangeResult | PlanResult, node: NodeFlags, as_json: bool) ->
 def _print_plan(result: PlanResult, offline: bool) -> None:
     for edit in result.edits:
         output.diff(edit.diff)
+    _print_workloads(result, "would lose")
     _print_proofs(result.proofs)
     if not result.would_change:
         output.say("Nothing to do.")
@@ -188,9 +207,30 @@ def _print_change(result: ChangeResult) -> None:
             output.say("The scheduler was restarted, but only partly verified:", colour="yellow")
         elif not result.restarts:
             output.say("No restart was needed.")
+    _print_workloads(result, "lost")
     _print_proofs(result.proofs)
     for gap in result.unverified:
         output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
+
+
+def _print_workloads(result: ChangeResult | PlanResult, verb: str) -> None:
+    if not result.workloads:
+        if "workloads" in result.proofs:
+            output.say(f"No workload {verb} a node.", colour="green")
+        return
+    shown = result.workloads[:MAX_WORKLOADS]
+    width = max(len(each.workload) for each in shown)
+    output.say(f"{output.count(len(result.workloads), 'workload')} {verb} nodes:")
+    for each in shown:
+        sign, colour = ("~", "yellow") if each.nodes_after else ("-", "red")
+        lost = output.some(each.lost_nodes, each.nodes_before - each.nodes_after)
+        counts = f"{each.nodes_before:,} -> {output.count(each.nodes_after, 'node')}"
+        output.say(f"  {sign} {each.workload:{width}}  {counts}, without {lost}", colour=colour)
+        if each.misplaced_pods:
+            output.say(f"      running there now: {output.some(each.misplaced_pods)}")
+    if more := len(result.workloads) - len(shown):
+        output.say(f"  and {more:,} more, which --json lists")
+    output.say()
 
 
 def _print_proofs(proofs: Sequence[str]) -> None:

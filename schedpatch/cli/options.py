@@ -26,6 +26,13 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log and time eve
 Method = Annotated[str | None, option("unit|drop-in", "How to wire k3s. Recorded, then reused.")]
 Force = Annotated[bool, typer.Option("--force", help="Go ahead despite the refusals that can be forced.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and write nothing.")]
+Scheduler = Annotated[
+    str | None, option("BINARY", "A kube-scheduler to run where the node has none, as on k3s.")
+]
+Snapshot = Annotated[
+    str | None, option("FILE", "Use this output of `kubectl get -o json` or `yaml`, and no node.")
+]
+Allow = Annotated[list[str] | None, option("CODE", api.PATCH_OPTIONS["allow"].help)]
 Root = Annotated[Path | None, option("DIR", "Where the node's / is mounted.", readable=False)]
 _PatchDir = Annotated[
     list[Path] | None, option("DIR", "Also the *.yaml, *.json and patches.conf here.", readable=False)

@@ -1,88 +1,58 @@
-"""Drawing a simulation's before and after side by side; in plain ASCII when piped."""
+"""Drawing a simulation's before and after side by side."""
 
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from schedpatch import NodeLoad, Outcome, SimulationResult, Unplaced
-from schedpatch.cli import output
+from schedpatch.cli.canvas import Canvas, draw, short_names, text
+from schedpatch.cli.output import count
 from schedpatch.host import secrets
 
 MAX_NODES = 30
 """More than these are drawn as a histogram."""
 MAX_ROWS = 10
-PIPED_WIDTH, MAX_WIDTH, MIN_WIDTH = 100, 132, 60
 BARS_TEXT_WIDTH, HISTOGRAM_TEXT_WIDTH, SHORT_BAR = 39, 42, 5
 BANDS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
 CPU, MEMORY = "cyan", "magenta"
 
 
-@dataclass(frozen=True)
-class Canvas:
-    width: int
-    full: str
-    empty: str
-
-    def bar(self, share: float, cells: int, label: str, colour: str) -> Text:
-        filled = min(cells, max(round(share * cells), share > 0))
-        rest = self.empty * (cells - filled)
-        return Text.assemble(
-            (self.full * filled, colour), (rest, "bright_black"), (f" {label:>4}", "" if share else "dim")
-        )
-
-
 def show(result: SimulationResult) -> None:
-    terminal = Console()
-    is_unicode = sys.stdout.isatty() and terminal.encoding.startswith("utf")
-    width = max(MIN_WIDTH, min(terminal.width, MAX_WIDTH)) if sys.stdout.isatty() else PIPED_WIDTH
-    canvas = Canvas(width, "■", "·") if is_unicode else Canvas(width, "#", ".")
-    console = Console(width=width, highlight=False, markup=False, emoji=False)
-    with console.capture() as captured:
-        for part in _parts(result, canvas):
-            console.print(part)
-    output.write("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    draw(partial(_parts, result))
 
 
 def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]:
     before, after = result.before, result.after
-    pods, nodes = _count(before.placed + before.unplaced, "pod"), _count(len(before.nodes), "node")
+    pods, nodes = count(before.placed + before.unplaced, "pod"), count(len(before.nodes), "node")
     yield Text(f"{pods} on {nodes}, placed by kube-scheduler {result.kube_version}\n", "bold")
     yield (_bars if len(before.nodes) <= MAX_NODES else _histogram)(before, after, canvas)
     yield ""
     yield _totals(before, after)
     if (freed := before.nodes_used - after.nodes_used) > 0:
-        short = _short_names(before)
+        short = short_names(before.nodes)
         names = [name for name, load in after.nodes.items() if not load.pods and before.nodes[name].pods]
         more = f", and {freed - MAX_ROWS:,} more" if freed > MAX_ROWS else ""
-        yield Text(f"\n{_count(freed, 'more node')} would be left empty", "bold green")
-        yield _indented(_text(", ".join(short[name] for name in names[: min(freed, MAX_ROWS)]) + more))
+        yield Text(f"\n{count(freed, 'more node')} would be left empty", "bold green")
+        yield _indented(text(", ".join(short[name] for name in names[: min(freed, MAX_ROWS)]) + more))
     if result.lost_spread:
         yield from _lost_spread(result)
     if result.lost:
-        title = f"{_count(len(result.lost), 'pod')} would no longer fit"
+        title = f"{count(len(result.lost), 'pod')} would no longer fit"
         yield from _unplaced(title, "bold red", result.lost)
     lost = set(result.lost)
     if never_placed := [each for each in after.unplaced_pods if each not in lost]:
-        title = f"{_count(len(never_placed), 'pod')} would fit neither before nor after"
+        title = f"{count(len(never_placed), 'pod')} would fit neither before nor after"
         yield from _unplaced(title, "bold", never_placed)
     yield Text(
         f"\nThe bars are requests, as a share of what each node can allocate.\n"
         f"Left out: {' and '.join(result.left_out)}. Ties between nodes fall at random.",
         "dim",
     )
-
-
-def _short_names(side: Outcome) -> dict[str, str]:
-    """Return the nodes' names without their domains, unless those are needed to tell them apart."""
-    short = {name: name.partition(".")[0] for name in side.nodes}
-    are_distinct = len(set(short.values())) == len(short) and not any(map(str.isdigit, short.values()))
-    return short if are_distinct else {name: name for name in short}
 
 
 def _empty_table(first: str, first_width: int, counted: str) -> Table:
@@ -98,13 +68,13 @@ def _empty_table(first: str, first_width: int, counted: str) -> Table:
 
 
 def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
-    short = _short_names(before)
+    short = short_names(before.nodes)
     room = canvas.width - BARS_TEXT_WIDTH  # For the names and four bars.
     name_width = max(4, min(max(map(len, short.values())), room - 4 * SHORT_BAR))
     cells = max(3, (room - name_width) // 4)
     table = _empty_table("Node", name_width, "Pods")
     for name in before.nodes:
-        row: list[RenderableType] = [_text(short[name])]
+        row: list[RenderableType] = [text(short[name])]
         for load in (before.nodes[name], after.nodes[name]):
             shares = zip(_shares(load), (CPU, MEMORY), strict=True)
             bars = (canvas.bar(share, cells, f"{share:.0%}", colour) for share, colour in shares)
@@ -154,22 +124,22 @@ def _lost_spread(result: SimulationResult) -> Iterator[RenderableType]:
     changes = defaultdict(list)
     for each in result.lost_spread:
         changes[each.workload, each.pods].append(each)
-    yield Text(f"\n{_count(len(changes), 'workload')} would be less spread out", "bold yellow")
+    yield Text(f"\n{count(len(changes), 'workload')} would be less spread out", "bold yellow")
     for (workload, pods), found in list(changes.items())[:MAX_ROWS]:
         spans = (
             Text(f"from {each.before} {each.over} to {each.after}", "yellow" if each.after == 1 else "")
             for each in sorted(found, key=lambda each: each.over)
         )
-        yield _indented(Text.assemble(_text(workload), f" ({_count(pods, 'pod')}): ", Text(", ").join(spans)))
+        yield _indented(Text.assemble(text(workload), f" ({count(pods, 'pod')}): ", Text(", ").join(spans)))
     yield from _more_line(len(changes))
 
 
 def _unplaced(title: str, style: str, pods: Sequence[Unplaced]) -> Iterator[RenderableType]:
     counts, reasons = Counter(each.workload for each in pods), {each.workload: each.reason for each in pods}
     yield Text(f"\n{title}", style)
-    for workload, count in counts.most_common(MAX_ROWS):
-        yield _indented(_text(f"{workload} ({_count(count, 'pod')})"))
-        yield _indented(_text(secrets.mask(reasons[workload])), 4)
+    for workload, replicas in counts.most_common(MAX_ROWS):
+        yield _indented(text(f"{workload} ({count(replicas, 'pod')})"))
+        yield _indented(text(secrets.mask(reasons[workload])), 4)
     yield from _more_line(len(counts))
 
 
@@ -178,13 +148,5 @@ def _more_line(workloads: int) -> Iterator[RenderableType]:
         yield _indented(Text(f"and {workloads - MAX_ROWS:,} more, which --json lists", "dim"))
 
 
-def _indented(text: Text, depth: int = 2) -> Padding:
-    return Padding(text, (0, 0, 0, depth), expand=False)
-
-
-def _text(untrusted: str) -> Text:
-    return Text(output.printable(untrusted))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _indented(line: Text, depth: int = 2) -> Padding:
+    return Padding(line, (0, 0, 0, depth), expand=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from schedpatch.model import Finding
+from schedpatch.model import ALLOWABLE, Finding
 from schedpatch.model.remedies import Command, command
 
 NOT_ON_A_NODE = ("render", "validate")
@@ -87,7 +87,7 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
         remedy += f"\nThat is: sudo {invocation}"
     elif retry:
         remedy += f"\nThat is: {retry}"
-    is_forceable = finding.forceable and finding.severity == "error"
+    is_forceable = finding.forceable and finding.severity == "error" and finding.code not in ALLOWABLE
     if offers_force and is_forceable and (forced := invocation.with_option("--force")):
         remedy += f"\nOr go ahead with --force: {forced}"
     return replace(finding, remedy=remedy.strip())
@@ -97,13 +97,13 @@ def _is_replaced_by(word: Word, name: str, value: str) -> bool:
     """Return whether the new option replaces this word. A --file replaces only the file that it names."""
     path = word[1] or ""
     is_same_file = value.partition("=")[2] in (path, os.path.normpath(Path(path).absolute()))
-    return word[0] == name and (name != "--file" or is_same_file)
+    return word[0] == name != "--allow" and (name != "--file" or is_same_file)
 
 
 def _name_parts(value: str) -> Iterator[str]:
     """Yield the parts of a value that may be misspelt: all of it, the name before `=`, a patch, a field."""
     name = value.partition("=")[0]
-    yield from (value, name, *name.split(".", 1), *name.rsplit(".", 1))
+    yield from (value, name, name.partition(":")[0], *name.split(".", 1), *name.rsplit(".", 1))
 
 
 def _as_arguments(words: Iterable[Word]) -> list[str]:

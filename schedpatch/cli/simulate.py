@@ -9,7 +9,7 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, NodeFlags, command, option
+from schedpatch.cli.options import Json, NodeFlags, Scheduler, Snapshot, command, option
 from schedpatch.host import trace
 
 
@@ -17,12 +17,8 @@ from schedpatch.host import trace
 def simulate(
     patches: Patches,
     node: NodeFlags,
-    snapshot: Annotated[
-        str | None, option("FILE", "Use this output of `kubectl get -o json` or `yaml`, and no node.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, option("BINARY", "The kube-scheduler to run, off a node and on k3s.")
-    ] = None,
+    snapshot: Snapshot = None,
+    scheduler: Scheduler = None,
     workload: Annotated[
         list[str] | None,
         option("FILE", "Keep today's pods, and add these Deployments, StatefulSets, Jobs or Pods."),

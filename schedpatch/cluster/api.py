@@ -65,6 +65,7 @@ KEEPALIVE = (
 
 class _Page(msgspec.Struct):
     metadata: dict[str, Any]
+    items: list[msgspec.Raw] | None = None
 
 
 class Api(View):
@@ -140,9 +141,14 @@ class Api(View):
             finished = ("Succeeded", "Failed")
             return [pod.to_dict() for pod in pods if not (pod.status and pod.status.phase in finished)]
 
-    def pages(self, path: str) -> Iterator[bytes]:
+    def items(self, path: str, fields: str = "") -> Iterator[msgspec.Raw]:
+        """Yield a list's objects unparsed, holding one page at a time."""
+        for page in self.pages(path, fields):
+            yield from msgspec.json.decode(page, type=_Page).items or ()
+
+    def pages(self, path: str, fields: str = "") -> Iterator[bytes]:
         """Yield a list's pages unparsed, since it may be too large for models. A 404 yields nothing."""
-        query = {"limit": str(PAGE)}
+        query = {"limit": str(PAGE), "fieldSelector": fields}
         with calling(404):
             while True:
                 yield (body := self._request("GET", path, params=query))

@@ -14,7 +14,7 @@ from schedpatch.config.merging.node_settings import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import GATES, POLICY_FLAGS, normalise
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND
-from schedpatch.model import Finding, Patch, Source, advise, refusal
+from schedpatch.model import ALLOWABLE, Finding, Patch, Source, advise, refusal
 
 DEFAULT_PRESET = "csi"
 """The preset whose settings an extender gets if it names none."""
@@ -145,6 +145,13 @@ def from_spread(spec: str) -> Patch:
     constraint = {"maxSkew": int(skew or 1), "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway"}
     text = _arguments_fragment("PodTopologySpread", defaultConstraints=[constraint], defaultingType="List")
     return Patch(f"spread.{key}", f"--spread {key}:{constraint['maxSkew']}", text)
+
+
+def allowed_code(value: str) -> str:
+    if (code := value.strip().lower()) not in ALLOWABLE:
+        message = f"{quote(value)} is not a refusal that can be allowed"
+        raise refusal("bad-value", message, where="--allow", remedy=choose_from(value, ALLOWABLE))
+    return code
 
 
 def from_image(ref: str) -> Patch:

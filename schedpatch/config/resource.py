@@ -56,6 +56,7 @@ class Spec(Struct):
     scoring: str = ""
     spread: tuple[Spread, ...] = ()
     config: dict[str, Any] = msgspec.field(default_factory=dict)
+    allow: tuple[str, ...] = ()
 
 
 def patch_name(name: str) -> str:
@@ -96,7 +97,8 @@ def to_patch(name: str, spec: Any) -> Patch:
     if not parts:
         remedy = "Give it an extender, scoring, spread or config."
         raise refusal("empty", "asks for nothing", where=_where(name, "spec"), remedy=remedy)
-    return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent")
+    allow = tuple(sorted({_build(name, "allow", patches.allowed_code, each) for each in parsed.allow}))
+    return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent", allow=allow)
 
 
 def extenders_of(patch: Patch) -> list[dict[str, Any]]:

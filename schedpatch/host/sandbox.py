@@ -95,10 +95,10 @@ class Sandbox(contextlib.ExitStack):
             return commands.Result(None, "", f"it did not finish in {timeout:g} s")
         return commands.Result(status, self.output(), "")
 
-    def output(self) -> str:
+    def output(self, last_bytes: int = KEPT_OUTPUT_BYTES) -> str:
         """Return the end of the process's output."""
-        start = max(0, os.fstat(self._output).st_size - KEPT_OUTPUT_BYTES)
-        return os.pread(self._output, KEPT_OUTPUT_BYTES, start).decode(errors="replace")
+        length = min(size := os.fstat(self._output).st_size, last_bytes)
+        return os.pread(self._output, length, size - length).decode(errors="replace")
 
     def _close_on_exit(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)

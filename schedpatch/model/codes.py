@@ -1,9 +1,15 @@
 """Every code that a finding can have. Programs match on them, so a released one never changes."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 # fmt: off
+Allowable = Literal[
+    "workload-stranded", "profile-in-use", "rule-dropped", "unknown-label", "unknown-resource",
+    "backoff-long",
+]
+"""The refusals that `--allow` accepts."""
 Code = Literal[
+    Allowable,
     # In a config, a patch or a file.
     "api-version", "bad-flag", "bad-image", "bad-name", "bad-url", "bad-value", "ca-missing", "completed",
     "config-map", "conflict", "converted", "dead-flag", "dead-gate", "default-profile", "default-weights",
@@ -33,7 +39,7 @@ Code = Literal[
     "extender-failing", "extender-skipped", "extender-timeout", "extender-tls-stale", "file-missing",
     "lease-fragile", "master-unreachable", "not-judged", "not-mounted", "not-rehearsed", "nothing-placed",
     "partly-placed", "rbac-missing", "rehearsal-crashed", "repairs", "scheduler-rejects", "tls-unusable",
-    "unschedulable", "unwritable", "wrong-version",
+    "unschedulable", "unwritable", "nodes-lost", "workloads-unchecked", "wrong-version",
     # From commands.
     "adopted", "adopted-anew", "also-needed", "as-patch", "bad-distro", "bad-format", "bad-input",
     "bad-objects", "bad-option", "bad-preset", "bad-root", "bad-scheduler", "bad-version", "base-changed",
@@ -41,7 +47,8 @@ Code = Literal[
     "config-stale", "crashed", "drift", "held", "host-unknown", "in-progress", "incomplete", "input-failed",
     "input-refused", "interrupted", "leader-unknown", "left-out", "locked", "malformed", "name-taken",
     "no-base", "no-cluster", "no-control-plane", "no-distro", "no-extenders", "no-kubeconfig", "no-nodes",
-    "no-policy", "no-scheduler", "no-standby", "no-such-patch", "no-such-revision", "no-timer",
+    "no-policy", "no-profile", "no-such-pod", "sampled",
+    "no-scheduler", "no-standby", "no-such-patch", "no-such-revision", "no-timer",
     "no-workload", "node-behind", "not-in-effect", "not-loaded", "not-read", "not-recorded",
     "not-recovered", "not-root", "not-simulated", "offline", "origin", "other-patcher", "peer-unproven",
     "pruned", "recovered", "regenerating", "replaced", "rerendered", "resource-degraded",
@@ -55,3 +62,4 @@ Code = Literal[
     "resources-unreported", "rollout-busy", "standbys-first", "unproven", "unreported",
 ]
 # fmt: on
+ALLOWABLE: tuple[Allowable, ...] = get_args(Allowable)

@@ -60,7 +60,9 @@ class Finding:
 class Proven:
     """Something that a check or a proof step showed."""
 
-    name: Literal["rehearsal", "binding", "standby", "health", "access", "configz", "canary", "stability"]
+    name: Literal[
+        "rehearsal", "workloads", "binding", "standby", "health", "access", "configz", "canary", "stability"
+    ]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,20 @@ class Gap:
     reason: str
 
 
-Result = Finding | Proven | Gap
+@dataclass(frozen=True)
+class AffectedWorkload:
+    """A workload that a change leaves with fewer nodes. The counts are those of its worst-off pods."""
+
+    workload: str
+    nodes_before: int
+    nodes_after: int
+    lost_nodes: list[str]
+    """The first few nodes that it loses."""
+    misplaced_pods: list[str]
+    """Its pods that run where they could not be placed again."""
+
+
+Result = Finding | Proven | Gap | AffectedWorkload
 SCHEDULING_PROOFS = frozenset({"rehearsal", "canary"})
 
 

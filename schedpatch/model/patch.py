@@ -33,6 +33,8 @@ class Patch:
     """The scheduler's path in the image."""
     mounts: dict[str, str] = field(default_factory=dict)
     """Paths on the node, by the path at which the scheduler sees them."""
+    allow: tuple[str, ...] = ()
+    """The codes of the refusals that its author accepts."""
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,14 @@ class Original:
 
 
 @dataclass(frozen=True)
+class RecordedBinary:
+    """A kube-scheduler that was given to rehearse with. It is run again only while its digest holds."""
+
+    path: str
+    digest: str
+
+
+@dataclass(frozen=True)
 class State:
     """What is recorded for a node. Without `needs`, schedpatch is not installed on it."""
 
@@ -97,6 +105,7 @@ class State:
     base: BaseFiles | None = None
     """Where the base was read from. None if 0.1.0 wrote this state."""
     adoption: Adoption | None = None
+    scheduler: RecordedBinary | None = None
 
     @property
     def installed(self) -> bool:

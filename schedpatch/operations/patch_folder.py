@@ -21,7 +21,7 @@ VOLUME_LINK = "..data"
 def read(options: Patches, root: Path) -> PatchInput:
     """Read the patches from the options and the folder. Own presets come from the node at `root`."""
     folder, values = folder_of(options), list(patch_options.values_of(options))
-    if options.prune and not (folder or options.config or values):
+    if options.prune and not (folder or options.config or any(each.option != "allow" for each in values)):
         message = "would remove every patch, since none is given"
         raise refusal("bad-option", message, where="--prune", remedy="Add --patch-dir, or use uninstall.")
     paths = entries(folder)

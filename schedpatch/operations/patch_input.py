@@ -18,6 +18,8 @@ class PatchInput:
     settings: list[Setting] = field(default_factory=list)
     """The --set values for patches that are not among these, and may be recorded on the node."""
     prune: bool = False
+    allow: tuple[str, ...] = ()
+    """The refusals to accept. Each of the patches has them too."""
 
     def standalone(self) -> list[Patch]:
         """Return the patches with every --set applied, where there are no recorded patches to change."""

@@ -74,12 +74,17 @@ def _parse_set(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     given.settings.append(extender_settings.parse_setting(value))
 
 
+def _parse_allow(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
+    given.allow = allowed_codes([*given.allow, value])
+    given.patches = [replace(each, allow=given.allow) for each in given.patches]
+
+
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class Patches:
     """Each field takes what the command line's option of that name takes: one value, or several."""
 
-    # Options are parsed in field order, so `binary` must follow `image`.
+    # Options are parsed in field order, so `binary` must follow `image`, and `allow` comes last.
     extender: Annotated[OneOrMore, Option(
         "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
@@ -98,6 +103,8 @@ class Patches:
         "PATH[:IN_POD]", "Let the scheduler read this path on the node.", _patch_of(patches.from_mount))] = ()
     set: Annotated[OneOrMore, Option(
         "NAME.FIELD=VALUE", "Change one setting of an extender: csi.httpTimeout=5s.", _parse_set)] = ()
+    allow: Annotated[OneOrMore, Option(
+        "CODE", "Accept this refusal on purpose, such as workload-stranded.", _parse_allow)] = ()
     config: Mapping[str, str | dict[str, Any]] = field(default_factory=dict)
     """Configs given as text or data instead of in files, by patch name."""
     patch_dir: File | None = None
@@ -126,6 +133,10 @@ def values_of(options: Patches) -> Iterator[OptionValue]:
 def each_of(one_or_several: Files) -> list[str]:
     several = [one_or_several] if isinstance(one_or_several, str | os.PathLike) else one_or_several or ()
     return [os.fspath(each) for each in several]
+
+
+def allowed_codes(values: OneOrMore) -> tuple[str, ...]:
+    return tuple(sorted({patches.allowed_code(code) for each in each_of(values) for code in each.split(",")}))
 
 
 def as_arguments(options: Patches) -> list[str]:

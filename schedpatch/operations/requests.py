@@ -52,6 +52,8 @@ class Request:
     notes: tuple[Finding, ...] = ()
     """The findings from reading the patches."""
     gate: RolloutGate = field(default_factory=RolloutGate)
+    allow: tuple[str, ...] = ()
+    """The refusals that the user accepts for this change."""
 
 
 def digest_of(patches: Iterable[Patch]) -> str:
@@ -63,6 +65,12 @@ def digest_of(patches: Iterable[Patch]) -> str:
         return (*fields, *added_fields) if any(added_fields) else fields  # Keeps 0.1.0's digests.
 
     return digest(json.dumps(sorted(map(content, patches), key=lambda each: str(each[0]))).encode())[:16]
+
+
+def digest_of_input(patches: Sequence[Patch]) -> str:
+    """Return the digest of an agent's input, which an `--allow` changes though no scheduler sees that."""
+    allowed = {code for patch in patches for code in patch.allow}
+    return digest_of([*patches, *(Patch(f"--allow {code}", "") for code in allowed)])
 
 
 def require_state(wiring: Wiring, state: State) -> None:
@@ -96,7 +104,9 @@ def apply(given: PatchInput) -> Request:
     settings = (Patch(each.patch, "", settings={each.field: each.value}) for each in given.settings)
     asked = [*given.patches, *settings]
     input_digest = digest_of(asked) if asked else ""
-    return Request("apply", rules.APPLY, desired_state, input_digest, tuple(given.findings))
+    return Request(
+        "apply", rules.APPLY, desired_state, input_digest, tuple(given.findings), allow=given.allow
+    )
 
 
 def _check_set_targets(
@@ -119,7 +129,7 @@ def _suggest_adopt(name: str, known: Collection[str], wiring: Wiring, state: Sta
 
 def _replace_recorded(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
     if earlier and _is_same_file(earlier, patch):
-        return replace(earlier, owner=patch.owner, settings=patch.settings)
+        return replace(earlier, owner=patch.owner, settings=patch.settings, allow=patch.allow)
     # An unnamed patch is identified by its path or, from standard input, by its text.
     sources = {p.origin if p.origin.startswith("/") else p.text for p in (earlier or patch, patch)}
     if earlier and patch.name in given.named_after_file and not given.prune and len(sources) > 1:
@@ -141,7 +151,7 @@ def _apply_settings(patches: Iterable[Patch], given: PatchInput) -> Iterator[Pat
         yield old if old == new else replace(new, owner="cli")
 
 
-def uninstall(names: Sequence[str]) -> Request:
+def uninstall(names: Sequence[str], allow: tuple[str, ...] = ()) -> Request:
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         if not names:  # Only this goes back to a base that was adopted, or that would not start.
             return _manual_change(replace(state, adoption=None), (), installed=False)
@@ -151,7 +161,7 @@ def uninstall(names: Sequence[str]) -> Request:
         kept = tuple(patch for patch in state.patches if patch not in selected)
         return _manual_change(state, kept, installed=bool(kept or faults.in_base(wiring)))
 
-    return Request("uninstall", rules.UNDO if names else rules.UNINSTALL, desired_state)
+    return Request("uninstall", rules.UNDO if names else rules.UNINSTALL, desired_state, allow=allow)
 
 
 def restart() -> Request:
@@ -168,14 +178,14 @@ def restart() -> Request:
     return Request("restart", rules.RESTART, desired_state)
 
 
-def rollback(find_revision: Callable[[], Revision | None]) -> Request:
+def rollback(find_revision: Callable[[], Revision | None], allow: tuple[str, ...] = ()) -> Request:
     """Return the request to restore a revision's patches. No revision means no patches."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         old = revision.state if (revision := find_revision()) else State()
         return _manual_change(replace(state, adoption=old.adoption), old.patches, installed=old.installed)
 
-    return Request("rollback", rules.UNDO, desired_state)
+    return Request("rollback", rules.UNDO, desired_state, allow=allow)
 
 
 def agent_input(
@@ -185,7 +195,7 @@ def agent_input(
 
     Patches from the command line stay. So do those from SchedulerPatches, unless the agent is `retiring`.
     """
-    input_digest = digest_of(patches)
+    input_digest = digest_of_input(patches)
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         agents = (patch for patch in state.patches if patch.owner == "agent")
@@ -199,7 +209,7 @@ def agent_input(
         return DesiredState(merged, installed, input_digest, tuple(sorted(held)), state.adoption)
 
     kind = kind or replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
-    return Request("agent", kind, desired_state, input_digest)
+    return Request("agent", kind, desired_state, input_digest, allow=patches[0].allow if patches else ())
 
 
 def resources(patches: Sequence[Patch], held: Collection[str], kind: ChangeRules | None = None) -> Request:

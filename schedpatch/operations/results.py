@@ -8,7 +8,7 @@ from schedpatch.cluster.members import Member
 from schedpatch.cluster.resources import Resource
 from schedpatch.config.documents import decode_leniently
 from schedpatch.host import secrets
-from schedpatch.model import Edit, Finding, Owner, errors_in
+from schedpatch.model import AffectedWorkload, Edit, Finding, Owner, errors_in
 from schedpatch.operations.change.run import Change
 from schedpatch.operations.diagnose.control_plane import ControlPlane
 from schedpatch.operations.diagnose.status import Status
@@ -34,6 +34,8 @@ class _ChangeFields:
     changed: bool
     verified: bool
     proofs: list[str]
+    workloads: list[AffectedWorkload]
+    """Those that lose nodes, worst first."""
     installed: bool
     """Whether the scheduler runs schedpatch's config afterwards. With no patches, that is the base."""
     adopted: bool
@@ -175,6 +177,7 @@ def _change_fields(change: Change, *, with_persistence: bool) -> dict[str, Any]:
         "restarts": change.wiring.supervisor.restart_subject if change.plan.restart else None,
         "edits": [FileChange(edit.path, edit.action, diff_of(edit)) for edit in change.plan.edits],
         "proofs": change.proofs,
+        "workloads": change.workloads,
         "installed": goal.installed,
         "adopted": goal.adoption is not None,
         "persistence": change.node.persistence_note if with_persistence and goal.installed else None,

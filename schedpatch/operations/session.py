@@ -17,6 +17,7 @@ from schedpatch.host import trace
 from schedpatch.host.root import Host, open_host
 from schedpatch.model import Finding, KubeVersion, Node, Refused, State, advise, command, refusal
 from schedpatch.model.remedies import PATCHES, VERSION
+from schedpatch.simulator.binary import Binary
 from schedpatch.store.revisions import Store
 from schedpatch.wiring.protocol import Detection, Distro, Hints, Wiring
 
@@ -39,6 +40,8 @@ class Session:
     stop: threading.Event = field(default_factory=threading.Event)
     canary: bool = True
     standby: bool = True
+    scheduler: Binary | None = None
+    """The kube-scheduler that the user gave to rehearse or simulate with."""
     lenient: bool = False
     """Whether to tolerate broken files that are not schedpatch's, which must not prevent an undo."""
     began: float = field(default_factory=time.time)
@@ -129,6 +132,8 @@ def open_session(
         raise refusal("bad-value", message, where="--timeout", remedy="Give it in seconds.")
     if method := choices.get("method"):
         choices["method"] = method.lower()
+    if (scheduler := choices.get("scheduler")) is not None:
+        choices["scheduler"] = Binary.given(os.fspath(scheduler))
     return Session(open_host(Path(root or "/"), offline=offline), distros, version=version, **choices)
 
 

@@ -22,6 +22,8 @@ _MUTABLE_KINDS = {
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",
 }
+OWN_EXTENDER = "/apis/schedpatch.io/v1/extender"
+"""The path at which the server is an extender too."""
 _LIST_VERSION = 1
 """The resourceVersion of every list. A resource's changes are numbered from it."""
 _NOT_FOUND = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}
@@ -54,6 +56,7 @@ class Cluster:
         self.nodes_listed = threading.Event()
         """Set once the scheduler has got as far as asking for the nodes."""
         self.decided = threading.Event()
+        self.decisions = 0
         self.watching: dict[str, bool] = {}
         """For each resource that the scheduler has listed, whether it has gone on to watch it."""
         self._changes: dict[str, list[tuple[str, Object]]] = defaultdict(list)
@@ -69,6 +72,10 @@ class Cluster:
     def update(self, resource: str, item: Object) -> Object | None:
         """Return the object as stored, or None if it may not be changed."""
         return None
+
+    def extend(self, verb: str, call: Object) -> object:
+        """Answer the scheduler as the extender at `OWN_EXTENDER`."""
+        raise NotImplementedError
 
     def report(self, pod: str, update: Object) -> None:
         if reason := unschedulable_reason(update):
@@ -165,7 +172,11 @@ class _Handler(BaseHTTPRequestHandler):
         resource, key, subresource = self._parse_path()
         body, cluster = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.cluster
         is_pod = resource == "pods" and key in cluster.pods
-        if is_pod and subresource == "binding" and cluster.bind(key, json.loads(body)):
+        if resource == "extender":
+            self._reply(200, cluster.extend(key.lstrip("/"), msgspec.json.decode(body)))
+        elif is_pod and self.command == "DELETE":  # A preemption's victim. It stays, so others may try too.
+            self._reply(200, cluster.pods[key])
+        elif is_pod and subresource == "binding" and cluster.bind(key, json.loads(body)):
             self._reply(200, {})
         elif is_pod and subresource == "status":
             cluster.report(key, json.loads(body))
@@ -196,7 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
         for batch in self.server.cluster.changes(resource, since):
             self.wfile.write(batch)
 
-    def _reply(self, status: int, data: Object) -> None:
+    def _reply(self, status: int, data: object) -> None:
         body = msgspec.json.encode(data)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

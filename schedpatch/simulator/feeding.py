@@ -4,31 +4,17 @@ The pods are created only once its caches are full. Each binding is confirmed, o
 eventually forget it. A pod that does not fit is deleted, and created again after the rest.
 """
 
-import re
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-from schedpatch.host import sandbox
 from schedpatch.simulator import volumes
 from schedpatch.simulator.cluster import Cluster, Object, key_of, unschedulable_reason
 from schedpatch.simulator.isolation import SchedulerSetup
-from schedpatch.simulator.placement import POLL_SECONDS, Placement, Scheduler, SimulationUnavailable, running
+from schedpatch.simulator.placement import Placement, memory_for, running, without_preemption
 
 WINDOW = 256
 """How many pods are pending at once: enough to keep the scheduler busy, few enough to confirm promptly."""
-DECISION_TIMEOUT_SECONDS = 120
-IDLE_SECONDS = 0.03
-BYTES_PER_OBJECT = 64 * 1024
-_DECODE_ERROR = re.compile(
-    r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
-)
-_PREEMPTION_DETAILS = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
-
-
-class UndecodableObject(SimulationUnavailable):
-    """The scheduler cannot decode one of the objects."""
 
 
 def place_in_order(
@@ -39,50 +25,27 @@ def place_in_order(
     stop: threading.Event,
 ) -> Placement:
     """Place `pods` among `objects`, and tell `progress` how many are done. Raises `SimulationUnavailable`."""
-    feed = _Feed(objects, pods)
-    memory_bytes = sandbox.MEMORY_BYTES + BYTES_PER_OBJECT * (len(pods) + sum(map(len, objects.values())))
-    waiting = [key_of(pod) for pod in pods]
-    with running(setup, feed, stop, memory_bytes) as scheduler:
+    feed, waiting = _Feed(objects, pods), [key_of(pod) for pod in pods]
 
-        def is_ready() -> bool:
-            has_lists = {"nodes", "pods"} <= feed.watching.keys() and all(list(feed.watching.values()))
-            return has_lists and sandbox.is_idle(scheduler.process.pid, IDLE_SECONDS)
+    def report_progress() -> None:
+        progress(len(feed.bound) + len(feed.reasons))
 
+    with running(setup, feed, stop, memory_for(objects, len(pods))) as scheduler:
         # A pod may fit only once another is placed, so rounds go on for as long as they place any.
         while waiting:
-            _wait(scheduler, feed, is_ready, progress)
+            scheduler.wait_until(scheduler.is_ready, report_progress)
             feed.offer(waiting)
-            _wait(scheduler, feed, feed.is_drained, progress)
+            scheduler.wait_until(feed.is_drained, report_progress)
             rest = [pod for pod in waiting if pod not in feed.bound]
             waiting = rest if len(rest) < len(waiting) else []
-    reasons = {pod: _PREEMPTION_DETAILS.sub("", reason) for pod, reason in feed.reasons.items()}
+    reasons = {pod: without_preemption(reason) for pod, reason in feed.reasons.items()}
     return Placement(feed.bound, reasons)
-
-
-def _wait(
-    scheduler: Scheduler, feed: "_Feed", is_done: Callable[[], bool], progress: Callable[[int], None]
-) -> None:
-    seen, deadline = feed.decisions, time.monotonic() + DECISION_TIMEOUT_SECONDS
-    while not is_done():
-        time.sleep(POLL_SECONDS)
-        scheduler.check()
-        progress(len(feed.bound) + len(feed.reasons))
-        if feed.decisions != seen:
-            seen, deadline = feed.decisions, time.monotonic() + DECISION_TIMEOUT_SECONDS
-        elif error := _DECODE_ERROR.search(scheduler.box.output()):
-            reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
-            raise UndecodableObject(reason.replace("\\", ""))
-        elif time.monotonic() > deadline:
-            raise SimulationUnavailable(
-                f"the scheduler came to no decision within {DECISION_TIMEOUT_SECONDS} s"
-            )
 
 
 class _Feed(Cluster):
     def __init__(self, objects: Mapping[str, Sequence[Object]], pods: Sequence[Object]) -> None:
         super().__init__(objects)
         self.pods |= {key_of(pod): pod for pod in pods}
-        self.decisions = 0
         self._claims = {key_of(claim): claim for claim in objects.get(volumes.CLAIMS, ())}
         classes = objects.get("storageclasses", ())
         self._drivers = {each["metadata"]["name"]: each["provisioner"] for each in classes}

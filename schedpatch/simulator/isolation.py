@@ -2,16 +2,20 @@
 
 import json
 import socket
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.documents import parse_duration
+from schedpatch.config.profiles import Profiles, profiles_of
 from schedpatch.config.tables import schema
 from schedpatch.host.sandbox import Sandbox
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, KubeVersion, Rendering, Source
+from schedpatch.simulator.cluster import OWN_EXTENDER
 
+ConfigEdit = Callable[[dict[str, Any]], None]
 LAST_WITH_PLAIN_PORT = 22
 LAST_WITH_PORT_FLAG = 23
 _UNTHROTTLED = {"qps": 5000, "burst": 5000}
@@ -36,6 +40,28 @@ class SchedulerSetup:
     environment: Mapping[str, str] = field(default_factory=dict)
     roots: bytes | None = None
     """The CA certificates that it trusts by default, or None for this machine's."""
+    edits: tuple[ConfigEdit, ...] = ()
+    """Changes to the config, for this run alone."""
+    logging_flags: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def without_extenders(
+        cls, binary: str, version: KubeVersion, rendering: Rendering, flags: Mapping[str, str]
+    ) -> "SchedulerSetup":
+        """Return a setup for real pods. Its extenders are never called, but keep `ignoredByScheduler`."""
+        stubs = [
+            {"urlPrefix": f"http://extender-{index}.invalid", "managedResources": each["managedResources"]}
+            for index, each in enumerate(rendering.extenders)
+            if each.get("managedResources")
+        ]
+        return cls(binary, version, rendering, flags, stubs)
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return profiles_of(self.rendering, self.version.minor)
+
+    def edited(self, edit: ConfigEdit) -> "SchedulerSetup":
+        return replace(self, edits=(*self.edits, edit))
 
 
 def arguments(
@@ -51,6 +77,7 @@ def arguments(
         # A path would be one inside the pod.
         if value is not None and not value.startswith("/") and not name.endswith(("-file", "-dir"))
     }
+    flags |= setup.logging_flags
     flags |= {"config": _isolated_config(setup, sandbox, server, keep_election), "secure-port": "0"}
     flags |= {"port": "0"} if setup.version.minor <= LAST_WITH_PORT_FLAG else {}
     return [f"--{name}={value}" for name, value in flags.items()]
@@ -62,10 +89,14 @@ def _isolated_config(setup: SchedulerSetup, sandbox: Sandbox, server: str, keep_
 
     files = {name: documents.load(Source(name, text)) for name, text in setup.rendering.files.items()}
     config = files[CONFIG_FILE]
+    for edit in setup.edits:
+        edit(config)
     document = files.get(POLICY_FILE, config)
-    if document.pop("extenders", None):
-        is_old = config["apiVersion"].rpartition("/")[2] in schema.OLD_EXTENDER_APIS
-        document["extenders"] = [_in_nanoseconds(each) if is_old else each for each in setup.extenders]
+    is_old = config["apiVersion"].rpartition("/")[2] in schema.OLD_EXTENDER_APIS
+    document.pop("extenders", None)
+    for each in setup.extenders:
+        each = each | {"urlPrefix": server + OWN_EXTENDER} if each["urlPrefix"] == OWN_EXTENDER else each
+        document.setdefault("extenders", []).append(_in_nanoseconds(each) if is_old else each)
     if POLICY_FILE in files:
         config["algorithmSource"]["policy"]["file"]["path"] = store(document)
     kubeconfig = {

@@ -5,7 +5,7 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sized
 from dataclasses import dataclass
 
 from schedpatch.host import sandbox
@@ -14,6 +14,13 @@ from schedpatch.simulator.cluster import Cluster, serving
 from schedpatch.wiring import logs
 
 POLL_SECONDS = 0.05
+DECISION_TIMEOUT_SECONDS = 120
+IDLE_SECONDS = 0.03
+BYTES_PER_OBJECT = 64 * 1024
+_DECODE_ERROR = re.compile(
+    r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
+)
+_PREEMPTION_DETAILS = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
 _NODES_SEEN = re.compile(r"no nodes available|\b0/(\d+) nodes are available")
 
 
@@ -23,6 +30,10 @@ class SimulationUnavailable(Exception):
 
 class SchedulerCrashed(SimulationUnavailable):
     pass
+
+
+class UndecodableObject(SimulationUnavailable):
+    """The scheduler cannot decode one of the objects."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Placement:
 class Scheduler:
     process: subprocess.Popen[bytes]
     box: sandbox.Sandbox
+    cluster: Cluster
     stop: threading.Event
 
     def check(self) -> None:
@@ -46,6 +58,40 @@ class Scheduler:
         if self.process.poll() is not None:
             error = logs.last_error(self.box.output().splitlines())
             raise SchedulerCrashed(f"the simulated scheduler exited: {error}")
+
+    def is_ready(self) -> bool:
+        """Return whether its caches are full. Before 1.28, it may try a pod while they are not."""
+        watching = self.cluster.watching
+        has_lists = {"nodes", "pods"} <= watching.keys() and all(list(watching.values()))
+        return has_lists and sandbox.is_idle(self.process.pid, IDLE_SECONDS)
+
+    def wait_until(
+        self,
+        is_done: Callable[[], object],
+        on_poll: Callable[[], None] = lambda: None,
+        timeout: float = DECISION_TIMEOUT_SECONDS,
+    ) -> None:
+        """Wait for as long as it goes on deciding. Raises `SimulationUnavailable`."""
+        seen, deadline = self.cluster.decisions, time.monotonic() + timeout
+        while not is_done():
+            time.sleep(POLL_SECONDS)
+            self.check()
+            on_poll()
+            if self.cluster.decisions != seen:
+                seen, deadline = self.cluster.decisions, time.monotonic() + timeout
+            elif error := _DECODE_ERROR.search(self.box.output()):
+                reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
+                raise UndecodableObject(reason.replace("\\", ""))
+            elif time.monotonic() > deadline:
+                raise SimulationUnavailable(f"the scheduler came to no decision within {timeout:g} s")
+
+
+def memory_for(objects: Mapping[str, Sized], more_pods: int) -> int:
+    return sandbox.MEMORY_BYTES + BYTES_PER_OBJECT * (more_pods + sum(map(len, objects.values())))
+
+
+def without_preemption(reason: str) -> str:
+    return _PREEMPTION_DETAILS.sub("", reason)
 
 
 @contextlib.contextmanager
@@ -63,7 +109,7 @@ def running(
             process = box.start(setup.binary, arguments, {**setup.environment, **roots}, memory_bytes)
         except OSError as error:
             raise SimulationUnavailable(sandbox.cannot_start(error)) from error
-        yield Scheduler(process, box, stop)
+        yield Scheduler(process, box, cluster, stop)
 
 
 def place(

@@ -8,8 +8,6 @@ from lightkube.utils.quantity import parse_quantity
 
 from schedpatch.simulator.cluster import Object
 
-_UNITS = {"cpu": 1000, "memory": 1}
-
 
 @functools.lru_cache(maxsize=4096)
 def quantity(value: str | float) -> Decimal:
@@ -24,8 +22,8 @@ def quantity(value: str | float) -> Decimal:
 
 
 def amount(resources: Object, name: str) -> int:
-    """Return the cpu in millicores, or the memory in bytes."""
-    return math.ceil(quantity(resources.get(name, 0)) * _UNITS[name])
+    """Return the cpu in millicores, or any other resource in whole units such as bytes."""
+    return math.ceil(quantity(resources.get(name, 0)) * (1000 if name == "cpu" else 1))
 
 
 def requested(pod: Object, name: str) -> int:
@@ -39,3 +37,11 @@ def requested(pod: Object, name: str) -> int:
             sidecars += request_of(container)
     total = request_of(spec) or max(init_peak, sidecars + sum(map(request_of, spec["containers"])))
     return total + amount(spec.get("overhead", {}), name)
+
+
+def names_in(pod: Object) -> list[str]:
+    """Return the resources that the pod may request."""
+    spec = pod["spec"]
+    parts = (spec, *spec["containers"], *spec.get("initContainers", ()))
+    named = (name for each in parts for name in each.get("resources", {}).get("requests", ()))
+    return list(dict.fromkeys((*named, *spec.get("overhead", ()))))

@@ -7,10 +7,9 @@ from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import Finding
 from schedpatch.simulator import volumes
 from schedpatch.simulator.cluster import Object, key_of
+from schedpatch.simulator.owners import controller_of, is_daemon_or_static, is_finished
 from schedpatch.simulator.snapshot.objects import Objects
-from schedpatch.simulator.workloads import TEMPLATE_HASH
 
-_MIRROR = "kubernetes.io/config.mirror"
 _SPREAD_OWNERS = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}
 _PER_POD_LABELS = (
     "statefulset.kubernetes.io/pod-name",
@@ -36,9 +35,9 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
     for key, pod in cluster["pods"].items():
         spec = pod["spec"]
         spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_PROFILE
-        phase = pod.pop("status", {}).get("phase")
-        if phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
+        if is_finished(pod) or "deletionTimestamp" in pod["metadata"]:
             continue
+        pod.pop("status", None)
         is_unbound = not spec.get("nodeName")
         is_wanted = not is_daemon_or_static(pod) if added is None else key in added and is_unbound
         reason = _why_unmovable(pod, cluster, profiles) if is_wanted else None
@@ -50,33 +49,25 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
         elif f"/{spec.get('nodeName')}" in cluster["nodes"]:
             staying.append(pod)
     moving.sort(key=_queue_order)
-    objects = {resource: list(items.values()) for resource, items in cluster.by_resource.items()}
-    objects |= {"pods": staying, "namespaces": _namespaces(cluster)}
     findings = []
     for (why, remedy), keys in skipped.items():
         message = f"{_describe_pods(keys)} left as found: {why}"
         findings.append(Finding("warning" if remedy else "note", "not-simulated", message, remedy=remedy))
-    return Scenario(objects, [_unbound(pod) for pod in moving], findings)
+    return Scenario(_with_pods(cluster, staying), [_unbound(pod) for pod in moving], findings)
 
 
-def is_daemon_or_static(pod: Object) -> bool:
-    """Return whether it is a DaemonSet's pod or a static pod."""
-    is_static = _MIRROR in pod["metadata"].get("annotations", ())
-    return is_static or _controller(pod).get("kind") in ("DaemonSet", "Node")
+def without(cluster: Objects, pod: Object) -> dict[str, list[Object]]:
+    """Return the cluster as the scheduler would see it if `pod` were new. Terminating pods still count."""
+    _add_missing_owner(pod, cluster)
+    others = (each for each in cluster["pods"].values() if each is not pod and not is_finished(each))
+    return _with_pods(
+        cluster, [each for each in others if f"/{each['spec'].get('nodeName')}" in cluster["nodes"]]
+    )
 
 
-def workload_of(pod: Object) -> str:
-    """Return the name of the pod's workload, such as `Deployment shop/web`."""
-    metadata, owner = pod["metadata"], _controller(pod)
-    kind, name = owner.get("kind", "Pod"), owner.get("name", metadata["name"])
-    if kind == "ReplicaSet" and name.endswith(suffix := f"-{metadata.get('labels', {}).get(TEMPLATE_HASH)}"):
-        kind, name = "Deployment", name.removesuffix(suffix)
-    return f"{kind} {metadata['namespace']}/{name}"
-
-
-def _controller(pod: Object) -> Object:
-    owners: list[Object] = pod["metadata"].get("ownerReferences") or [{}]
-    return next((each for each in owners if each.get("controller")), owners[0])
+def _with_pods(cluster: Objects, pods: list[Object]) -> dict[str, list[Object]]:
+    objects = {resource: list(items.values()) for resource, items in cluster.by_resource.items()}
+    return objects | {"pods": pods, "namespaces": _namespaces(cluster)}
 
 
 def _why_unmovable(pod: Object, cluster: Objects, profiles: Collection[str]) -> tuple[str, str] | None:
@@ -98,7 +89,7 @@ def _why_unmovable(pod: Object, cluster: Objects, profiles: Collection[str]) -> 
 
 def _add_missing_owner(pod: Object, cluster: Objects) -> None:
     """Add the pod's owner if the snapshot lacks it, since the scheduler spreads pods by owner."""
-    owner, metadata = _controller(pod), pod["metadata"]
+    owner, metadata = controller_of(pod), pod["metadata"]
     if resource := _SPREAD_OWNERS.get(owner.get("kind", "")):
         pod_labels = metadata.get("labels", {})
         labels = {key: value for key, value in pod_labels.items() if key not in _PER_POD_LABELS}

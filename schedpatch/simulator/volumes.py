@@ -5,6 +5,11 @@ from collections.abc import Iterator
 from schedpatch.simulator.cluster import Object, key_of
 
 CLAIMS, VOLUMES = "persistentvolumeclaims", "persistentvolumes"
+TOPOLOGY_LABELS = tuple(
+    f"{prefix}.kubernetes.io/{name}"
+    for prefix in ("topology", "failure-domain.beta")
+    for name in ("zone", "region")
+)
 
 
 def claims_of(pod: Object) -> Iterator[str]:

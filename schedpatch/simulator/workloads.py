@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from schedpatch.model import Finding, refusal
 from schedpatch.simulator import admission, volumes
 from schedpatch.simulator.cluster import Object, key_of, owner_reference
+from schedpatch.simulator.owners import TEMPLATE_HASH
 from schedpatch.simulator.snapshot.objects import Objects, check_count, set_uid_and_version
 from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, CONTROLLERS
 
-TEMPLATE_HASH = "pod-template-hash"
 _HASH = "simulated"
 _UNSUPPORTED_CONTROLLERS = ("CronJob", "DaemonSet")
 

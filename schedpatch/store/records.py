@@ -25,6 +25,7 @@ class Patch(Struct):
     settings: dict[str, str] = {}
     binary: str | None = None
     mounts: dict[str, str] = {}
+    allow: tuple[str, ...] = ()
 
 
 class Image(Struct):
@@ -74,6 +75,11 @@ class Adoption(Struct):
     order: tuple[str, ...]
 
 
+class RecordedBinary(Struct):
+    path: str
+    digest: str
+
+
 class State(Struct):
     patches: tuple[Patch, ...]
     needs: LaunchRequirements | None
@@ -87,6 +93,7 @@ class State(Struct):
     held: tuple[str, ...]
     base: BaseFiles | None = None
     adoption: Adoption | None = None
+    scheduler: RecordedBinary | None = None
 
 
 class Edit(Struct):

@@ -23,9 +23,9 @@ def install_schedpatch(node: Shell, wheel: Path | None = None, pins: Path = whee
 
 
 def load_schedpatch_image(node: Shell, tag: str) -> None:
-    """The installed wheel, Python, a shell and nsenter, with `schedpatch` as the entry point."""
+    """The installed wheel, Python, a shell, cp and nsenter, with `schedpatch` as the entry point."""
     python = ["/usr/bin/python3", f"/usr/lib/python{NODE_PYTHON}"]
-    files = [VENV, COMMAND, *python, "/bin/sh", "/usr/bin/nsenter", "/usr/sbin/chroot"]
+    files = [VENV, COMMAND, *python, "/bin/sh", "/bin/cp", "/usr/bin/nsenter", "/usr/sbin/chroot"]
     images.load_image(node, tag, files, ["schedpatch"])
 
 

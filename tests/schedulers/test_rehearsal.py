@@ -19,6 +19,7 @@ from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.verify.before import rehearsal, trial_run
 from schedpatch.verify.before.proposal import Proposal
+from schedpatch.verify.health import Health
 from tests.lab.binaries import SCHEDULER_VERSIONS, scheduler_binary
 from tests.support.samples import MANIFEST
 
@@ -52,11 +53,13 @@ def arguments(plugin, args):
 
 @pytest.fixture
 def rehearse(sample, monkeypatch):
-    def rehearse(version, config, nodes=None, *, in_force=None, check=rehearsal.places_pods):
+    def rehearse(version, config, nodes=None, *, in_force=None, replacing=None, check=rehearsal.places_pods):
         node = sample("kubeadm-1.34")
         node.write(MANIFEST, re.sub(r":v1\.34\.\d+", f":v{version}", node.read(MANIFEST)))
         if in_force:
             node.run("apply", "-f", "earlier=-", stdin=json.dumps(in_force))
+        if replacing:
+            node.run("apply", "-f", "mine=-", "--force", stdin=json.dumps(replacing))
         request = requests.apply(
             PatchInput([patches.from_file("mine", Source("mine.json", json.dumps(config)))])
         )
@@ -69,7 +72,7 @@ def rehearse(sample, monkeypatch):
                 change.wiring,
                 change.state,
                 change.plan,
-                None,
+                Health(None, None),
                 None,
                 None,
                 False,
@@ -189,3 +192,9 @@ def test_a_scheduler_that_asks_for_streamed_lists_gets_plain_ones(rehearse, monk
     streaming = {"KUBE_FEATURE_WatchListClient": "true"}
     monkeypatch.setattr(Proposal, "setup", lambda *args: replace(trial(*args), environment=streaming))
     assert rehearse("1.34.3", {"parallelism": 4}) == PROVEN
+
+
+@pytest.mark.parametrize("version", ["1.20.3", "1.22.4", "1.34.3"])
+def test_a_change_that_restores_a_rule_is_not_refused_for_what_the_rule_does(rehearse, version):
+    taints_off = {"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "TaintToleration"}]}}}]}
+    assert rehearse(version, {"parallelism": 4}, [worker("a", [TAINT])], replacing=taints_off) == PROVEN

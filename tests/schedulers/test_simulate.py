@@ -3,6 +3,7 @@
 import itertools
 import json
 import socket
+import time
 
 import pytest
 
@@ -184,7 +185,7 @@ def test_a_long_run_does_not_forget_where_it_put_pods(simulate, monkeypatch):
     offer, pauses = feeding._Feed.offer, itertools.chain([0, 33], itertools.repeat(0))
 
     def slowly(feed, pods):
-        feeding.time.sleep(next(pauses))
+        time.sleep(next(pauses))
         offer(feed, pods)
 
     monkeypatch.setattr(feeding._Feed, "offer", slowly)

@@ -63,3 +63,48 @@ def listing(items):
 def saved(path, items):
     path.write_text(json.dumps(listing(items)))
     return path
+
+
+def daemon_pod(owner, on):
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [on]}]}
+    return pod(f"{owner}-{on}", on, f"DaemonSet/{owner}", affinity={"nodeAffinity": _requiring(term)})
+
+
+def bound_volume(name, labels):
+    """A volume that needs a node with these labels, and its claim."""
+    term = {"matchExpressions": [{"key": key, "operator": "In", "values": [labels[key]]} for key in labels]}
+    shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    volume = shared | {
+        "capacity": {"storage": "1Gi"},
+        "local": {"path": "/data"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }
+    wanted = shared | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    claim = item("PersistentVolumeClaim", name, namespace="default", spec=wanted, status={"phase": "Bound"})
+    claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    volume["claimRef"] = {"namespace": "default", "name": name}
+    return item("PersistentVolume", name, spec=volume), claim
+
+
+def using(*claims):
+    return [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+
+
+# Fragments of a scheduler's config.
+
+
+def arguments(plugin, **args):
+    return {"profiles": [{"pluginConfig": [{"name": plugin, "args": args}]}]}
+
+
+def added_affinity(key, *values):
+    term = {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+    return arguments("NodeAffinity", addedAffinity=_requiring(term))
+
+
+def disabling(*plugins, point="multiPoint"):
+    return {"profiles": [{"plugins": {point: {"disabled": [{"name": each} for each in plugins]}}}]}
+
+
+def _requiring(term):
+    return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}

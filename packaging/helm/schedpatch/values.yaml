@@ -7,6 +7,7 @@ schedulerBinary: "" # --binary: where that image keeps its scheduler
 schedulerMounts: [] # --mount: PATH[:IN_POD]
 set: []             # NAME.FIELD=VALUE: one setting of an extender
 schedulerArgs: []   # FLAG=VALUE
+allow: []           # refusals to accept on purpose, such as workload-stranded
 files: {}           # a file name to its text: --set-file 'files.site\.yaml=./site.yaml'
 
 # Apply the cluster's SchedulerPatch resources too.
@@ -24,6 +25,7 @@ imagePullSecrets: []
 
 distro: ""         # only for nodes with signs of two
 method: ""         # on k3s: unit or drop-in
+rehearsalImage: "" # on k3s: the kube-scheduler image of the cluster's minor version, to rehearse with
 timeoutSeconds: 0  # for the scheduler to come back; 0 is the distro's default
 restartIntervalSeconds: 0  # between restarts for new patches; 0 is 60, or 180 on k3s
 canary: true       # prove each restart with a real pod, which never runs

@@ -148,7 +148,9 @@ class BatchApplier:
         suspects = [each for each in batch if each.name in self.suspects]
         self.suspects = {each.name for each in suspects}
         half = suspects[: max(1, len(suspects) // 2)]
-        return {each.name: each for each in half or batch}
+        batch = half or batch
+        # What one resource allows must not excuse another, so only those that allow the same go together.
+        return {each.name: each for each in batch if _allowed_by(each) == _allowed_by(batch[0])}
 
     def _wait_for_followers(self, states: ResourceStates, batch: Batch) -> None:
         """Raise if a follower has yet to try a new spec."""
@@ -156,6 +158,10 @@ class BatchApplier:
         new = (each for each in batch.values() if states.status(each).state == PENDING)
         behind = {peer for each in new for peer in listing.peers(each) if peer.progress == "behind"}
         self._gate.check(listing.me, sorted(behind), Rules(leader_last=True))
+
+
+def _allowed_by(desired: DesiredResource) -> tuple[str, ...]:
+    return desired.parsed.patch.allow if desired.parsed.patch else ()
 
 
 def _needs_canary(desired: DesiredResource) -> bool:

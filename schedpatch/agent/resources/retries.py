@@ -10,10 +10,12 @@ from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.cluster.resources import REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.host import secrets
-from schedpatch.model import Refused, SchedpatchError, errors_in
+from schedpatch.model import ALLOWABLE, Refused, SchedpatchError, errors_in
 
 ROLLBACK_RETRY_MINUTES = (1, 5, 25)
 """The delays after a rollback. They are few, since each try restarts the scheduler."""
+COSTLY_CHECK = 5
+"""How much longer to wait before a check that may list every pod or node."""
 NO_RETRY = "It is not tried again until it changes."
 MESSAGE_LENGTH = 1000
 
@@ -63,11 +65,12 @@ class RetrySchedule:
         for name in (refused := batch.keys() & refusals.keys()):
             now, earlier = monotonic(), self.get(batch[name])
             status = SyncStatus.of(WAITING, refusals[name])
-            if status.reason in ("scheduler-rejects", "tls-unusable"):  # Any other check may pass later.
+            if status.reason in ("scheduler-rejects", "tls-unusable", *ALLOWABLE):  # Others pass with time.
                 status = replace(status, state=REFUSED)
             since = earlier.since if earlier and earlier.status.reason == status.reason else now
             status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
-            self._retries[batch[name].key] = Retry(status, since, now + retry_delay(now - since))
+            delay = retry_delay(now - since) * (COSTLY_CHECK if status.reason in ALLOWABLE else 1)
+            self._retries[batch[name].key] = Retry(status, since, now + delay)
         return bool(refused)
 
     def record_rollback(self, desired: DesiredResource, error: SchedpatchError, *, is_final: bool) -> None:

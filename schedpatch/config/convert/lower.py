@@ -158,7 +158,10 @@ def _lower_spread(profile: Map, context: Context) -> None:
         if args.get("defaultConstraints") and not args.get("defaultingType"):
             args["defaultingType"] = "List"
         if args.get("defaultConstraints") and (place := args.at("defaultConstraints")).patch:
-            message = "default constraints replace the built-in ones: maxSkew 3 by host and 5 by zone"
+            keys = (
+                f"{each.get('maxSkew')} by {each.get('topologyKey')}" for each in args["defaultConstraints"]
+            )
+            message = f"in place of the built-in spreading, the default maxSkew is {' and '.join(keys)}"
             context.report.note("spread", place, message)
         return
     if args.get("defaultingType") in ("List", "System") and args.pop("defaultingType") == "List":

@@ -11,7 +11,7 @@ from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, read_first, read_patch_documents
 from schedpatch.config.documents.references import policy_in_config, policy_in_flags
-from schedpatch.config.merging import node_settings
+from schedpatch.config.merging import node_settings, spreading
 from schedpatch.config.merging.merge import merge
 from schedpatch.config.tables import versions
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
@@ -78,7 +78,10 @@ def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: R
     for patch in patches:
         extender_settings.apply_settings(patch, documents.get(patch.name, ()), report)
         _note_affected_pods(documents.get(patch.name, []), default_profile, report)
-    merged = merge([node, *(layer.document for layer in added)], report)
+    every_layer = [node, *(layer.document for layer in added)]
+    own_lists = spreading.own_lists(every_layer)
+    merged = merge(every_layer, report)
+    spreading.keep_host_spreading(merged, except_in=own_lists)
     _drop_empty_sections(merged)
     layers = [layer for layer in (config, policy, *added) if layer]
     return Merged(merged, default_profile, layers, config.api if config else None)

@@ -13,7 +13,7 @@ from schedpatch.cluster.connect import Api
 from schedpatch.cluster.errors import ApiAbsent, ApiError, NoCredentials
 from schedpatch.cluster.rollout_lease import RolloutLease, RolloutRequest
 from schedpatch.host import trace
-from schedpatch.model import Finding, NotYet, Refused, SchedpatchError
+from schedpatch.model import ALLOWABLE, Finding, NotYet, Refused, SchedpatchError
 from schedpatch.model.remedies import ROLLBACK, advise
 from schedpatch.operations import reports
 from schedpatch.operations.change.rules import Queueing
@@ -86,6 +86,9 @@ def announcing(run: Run, checked: CheckedPlan, api: Api | None) -> Iterator[None
         raise
     if api:
         reports.announce(session, api, node, None)
+        for each in (one for one in dict.fromkeys(run.findings) if one.code in (*ALLOWABLE, "nodes-lost")):
+            with contextlib.suppress(ApiError):
+                api.emit(session.name_of(node), "SchedulerAffectsWorkloads", each.message, warning=True)
 
 
 def _applied_elsewhere(run: Run, checked: CheckedPlan, api: Api) -> Iterator[Finding]:

@@ -91,6 +91,7 @@ def plan_for(wiring: Wiring, state: State, desired: DesiredState, rendering: Ren
         held=desired.held,
         base=base.files_of(found),
         adoption=desired.adoption,
+        scheduler=state.scheduler,
     )
     findings = [*rendering.findings, *rewiring.findings]
     if config_changed and node.wired and state.needs is None and any(edit.before for edit in writes):

@@ -4,13 +4,28 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from schedpatch.host import Deadline, Interrupted, trace
-from schedpatch.model import Finding, Gap, NotYet, Plan, Proven, Refused, Result, State, advise, errors_in
+from schedpatch.model import (
+    ALLOWABLE,
+    Finding,
+    Gap,
+    NotYet,
+    Plan,
+    Proven,
+    Refused,
+    Result,
+    State,
+    advise,
+    errors_in,
+)
 from schedpatch.model.remedies import DOCTOR
 from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.change.run import CheckedPlan, Run
+from schedpatch.operations.session import Session
+from schedpatch.simulator import binary
 from schedpatch.verify import before, extender_health, health
 from schedpatch.verify.before import scheduler
 from schedpatch.verify.before.proposal import Proposal
@@ -61,9 +76,19 @@ def _plan_edits(run: Run, wiring: Wiring, state: State) -> tuple[Plan, bool]:
         return Plan((), False, state, None), False
     plan = make_plan(run.session, wiring, state, desired)
     plan = replace(plan, restart=plan.restart or run.request.rules.always_restarts)
+    plan = _with_given_scheduler(run.session, wiring, plan)
     plan = cleanup.keep_configs_in_use(run.session, wiring.node, plan)
     run.add(*desired.findings, *(_replaced_patches(state, plan.goal) if run.request.input else ()))
     return plan, _changes_anything(state, plan) or run.store.has_damage()
+
+
+def _with_given_scheduler(session: Session, wiring: Wiring, plan: Plan) -> Plan:
+    """Record `--scheduler` where the node has no binary. A path inside a container means nothing later."""
+    given, host = session.scheduler, session.host
+    is_lasting = plan.goal.installed and not (host.live and host.root != Path("/"))
+    if given and is_lasting and binary.has_none(wiring) and given.suits(wiring.node.version):
+        return replace(plan, goal=replace(plan.goal, scheduler=given.record))
+    return plan
 
 
 def _wait_until_healthy(run: Run, wiring: Wiring, plan: Plan) -> health.Health:
@@ -118,14 +143,15 @@ def proposal_of(run: Run, checked: CheckedPlan) -> Proposal:
         run.request.rules.always_proves,
         session.progress,
         session.stop,
+        session.scheduler,
     )
 
 
 def judge(run: Run, checked: CheckedPlan, results: Iterable[Result]) -> None:
     """Add a check's results to the run. Raises `Refused` for an error that stops this kind of change."""
     for each in results:
-        if isinstance(each, Finding) and not _stops_change(each, run, checked):
-            each = each.as_warning()
+        if isinstance(each, Finding):
+            each = _with_way_to_allow(each) if _stops_change(each, run, checked) else each.as_warning()
         run.add(each)
     if errors := errors_in(run.findings):
         raise Refused(*errors)
@@ -137,7 +163,15 @@ def _stops_change(finding: Finding, run: Run, checked: CheckedPlan) -> bool:
         is_down = checked.health is None or checked.health.problem
         if run.request.input and is_down and not checked.node.wired:
             return False
-    return rules.is_stopped_by(finding.code) and not (run.session.force and finding.forceable)
+    is_accepted = (run.session.force and finding.forceable) or run.allows(finding.code, checked)
+    return rules.is_stopped_by(finding.code) and not is_accepted
+
+
+def _with_way_to_allow(finding: Finding) -> Finding:
+    if finding.code not in ALLOWABLE or finding.severity != "error":
+        return finding
+    remedy = f"{finding.remedy} If this is meant, allow {finding.code}, with --allow or in spec.allow."
+    return replace(finding, remedy=remedy, retry=f"--allow={finding.code}")
 
 
 def _replaced_patches(state: State, goal: State) -> Iterator[Finding]:
@@ -158,7 +192,7 @@ def _changes_anything(state: State, plan: Plan) -> bool:
     goal = plan.goal
     if plan.edits or plan.restart or not state.has_same_patches(goal):
         return True
-    if (state.agent_input, state.held) != (goal.agent_input, goal.held):
+    if (state.agent_input, state.held, state.scheduler) != (goal.agent_input, goal.held, goal.scheduler):
         return True
     recorded = (state.method, state.needs, state.base or goal.base)
     return goal.installed and recorded != (goal.method, goal.needs, goal.base)

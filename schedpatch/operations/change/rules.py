@@ -57,9 +57,10 @@ REPAIR = ChangeRules(Queueing())
 
 _CANNOT_START = frozenset[Code]({"unwritable", "scheduler-rejects", "file-missing", "base-missing"})
 _BROKEN_WIRING = frozenset[Code]({"volume-missing", "volume-type", "dead-gate", "unknown-flag"})
+_HARMS_WORKLOADS = frozenset[Code]({"workload-stranded", "profile-in-use", "rule-dropped"})
 UNDO = ChangeRules(
     Queueing(wait_seconds=LEASE_SECONDS + 5, overrides_blockers=True),  # Outlasts a dead holder's Lease.
-    stopped_by=_CANNOT_START | _BROKEN_WIRING,
+    stopped_by=_CANNOT_START | _BROKEN_WIRING | _HARMS_WORKLOADS,
     tolerates_broken_node=True,
 )
 UNINSTALL = replace(UNDO, stopped_by=_CANNOT_START, skips_damaged_state=True)

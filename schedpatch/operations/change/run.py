@@ -2,7 +2,19 @@
 
 from dataclasses import dataclass, field, fields
 
-from schedpatch.model import SCHEDULING_PROOFS, Finding, Gap, Node, Plan, Result, Revision, State
+from schedpatch.model import (
+    ALLOWABLE,
+    SCHEDULING_PROOFS,
+    AffectedWorkload,
+    Code,
+    Finding,
+    Gap,
+    Node,
+    Plan,
+    Result,
+    Revision,
+    State,
+)
 from schedpatch.operations.requests import Request
 from schedpatch.operations.session import Session
 from schedpatch.store.revisions import Store
@@ -26,6 +38,14 @@ class CheckedPlan:
     def node(self) -> Node:
         return self.wiring.node
 
+    @property
+    def is_repair(self) -> bool:
+        """Whether it puts back the recorded config, or what that has become in an upgrade."""
+        state, goal = self.state, self.plan.goal
+        if not (state.needs and goal.needs and state.patches == goal.patches):
+            return False
+        return state.needs.digest == goal.needs.digest or state.version != goal.version
+
 
 @dataclass(kw_only=True)
 class RunResults:
@@ -34,6 +54,7 @@ class RunResults:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     proofs: list[str] = field(default_factory=list)
+    workloads: list[AffectedWorkload] = field(default_factory=list)
     restarted: bool = False
 
     def add(self, *results: Result) -> None:
@@ -42,6 +63,8 @@ class RunResults:
                 self.findings.append(each)
             elif isinstance(each, Gap):
                 self.gaps.append(each.reason)
+            elif isinstance(each, AffectedWorkload):
+                self.workloads.append(each)
             else:
                 self.proofs.append(each.name)
 
@@ -67,6 +90,17 @@ class Run(RunResults):
     def brings_new_patches(self, checked: CheckedPlan) -> bool:
         """Return whether the change must be proven. A repair or an undo returns to what has worked."""
         return checked.plan.adds_to(checked.state) and not self.request.rules.is_way_out
+
+    def allows(self, code: Code, checked: CheckedPlan) -> bool:
+        """Return whether this refusal is accepted. One patch's `allow` never excuses another patch."""
+        state, goal = checked.state, checked.plan.goal
+        code = "workload-stranded" if code == "workloads-unchecked" else code
+        if code in self.request.allow:
+            return True
+        if goal.patches != state.patches:
+            new = [patch for patch in goal.patches if patch not in state.patches]
+            return bool(new) and all(code in patch.allow for patch in new)
+        return code in ALLOWABLE and (checked.is_repair or any(code in p.allow for p in state.patches))
 
     @property
     def lacks_rehearsal(self) -> bool:

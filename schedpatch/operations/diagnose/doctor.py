@@ -10,7 +10,7 @@ from schedpatch.config.tables.flags import POLICY_FLAGS
 from schedpatch.model import Finding, Refused, State, advise, command, errors_in
 from schedpatch.model.remedies import APPLY, ROLLBACK, VERSION
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.operations.diagnose import patchers, status
+from schedpatch.operations.diagnose import harm, patchers, status
 from schedpatch.operations.requests import DesiredState
 from schedpatch.operations.session import Session
 from schedpatch.store.format import Damaged
@@ -21,7 +21,7 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 
 # Faults that `apply` fixes by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
-UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified")
+UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified", "workloads-unchecked")
 FIXED_BEFORE_PLANNING = ("unfinished", "state-lost", "standby-left")
 
 
@@ -37,9 +37,10 @@ class DoctorResult:
 def examine(session: Session) -> DoctorResult:
     try:
         recorded = status.of_node(session)
-        wiring, findings = recorded.wiring, [each for each in recorded.findings if each.code != "unhealthy"]
+        wiring, state = recorded.wiring, recorded.state
+        findings = [each for each in recorded.findings if each.code != "unhealthy"]
     except Damaged as damaged:
-        wiring, findings = session.detect(State()), list(damaged.findings)
+        wiring, state, findings = session.detect(State()), State(), list(damaged.findings)
     except Refused as refused:
         if refused.findings[0].code not in ("bad-manifest", "no-manifest", "syntax", "encoding"):
             raise
@@ -51,6 +52,7 @@ def examine(session: Session) -> DoctorResult:
     except Refused as refused:
         message = f"the running scheduler was not checked: {refused}"
         findings.append(Finding("warning", "not-checked", message))
+    findings += harm.find(session, wiring, state)
     if wiring.node.base_flags.keys() & {*PATH_FLAGS, *POLICY_FLAGS}:
         findings += patchers.find(session, wiring)
     findings = _with_working_remedies(session, wiring, findings)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, Unplaced
 from schedpatch.simulator import resources
 from schedpatch.simulator.cluster import key_of
+from schedpatch.simulator.owners import is_daemon_or_static, workload_of
 from schedpatch.simulator.placement import Placement
-from schedpatch.simulator.scenario import Scenario, is_daemon_or_static, workload_of
+from schedpatch.simulator.scenario import Scenario
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 KEPT_SPREAD = 0.75

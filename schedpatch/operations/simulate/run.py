@@ -6,16 +6,16 @@ from schedpatch.host import trace
 from schedpatch.model import Finding, refusal
 from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
-from schedpatch.operations.simulate import comparison, live, schedulers
+from schedpatch.operations.simulate import comparison, sources
 from schedpatch.operations.simulate.results import Progress, SimulationResult
 from schedpatch.simulator import feeding, scenario, workloads
 from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.isolation import SchedulerSetup
-from schedpatch.simulator.placement import Placement, SimulationUnavailable
+from schedpatch.simulator.placement import Placement, SimulationUnavailable, UndecodableObject
 from schedpatch.simulator.scenario import Scenario
 from schedpatch.simulator.snapshot import files
 from schedpatch.simulator.snapshot.objects import malformed
-from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, WORKLOAD_KINDS
+from schedpatch.simulator.snapshot.shapes import WORKLOAD_KINDS
 
 LEFT_OUT = ("extenders", "preemption")
 
@@ -24,31 +24,18 @@ def simulate(
     session: Session,
     given: PatchInput,
     snapshot: str | None,
-    scheduler: str | None,
     workload_files: Sequence[str],
     progress: Progress,
 ) -> SimulationResult:
     progress("Reading", 0, None)
     added = [files.read(path, WORKLOAD_KINDS) for path in workload_files]
-    findings: list[Finding] = []
-    if snapshot is not None:
-        setups, cluster = schedulers.stock(session, given, scheduler), files.read(snapshot, CLUSTER_KINDS)
-    elif session.has_cluster:
-        wiring = session.detect(session.store.state())
-        setups = schedulers.of_node(session, wiring, given, scheduler)
-        cluster, findings = live.snapshot(session, wiring, for_new_pods=bool(added))
-    else:
-        remedy = "Give --snapshot FILE and --scheduler BINARY."
-        raise refusal("no-cluster", "an offline run cannot read the cluster", remedy=remedy)
-    if not cluster["nodes"]:
-        remedy = "Take a snapshot with `kubectl get nodes,pods,replicasets -A -o json`."
-        raise refusal("no-nodes", "has no nodes", where=cluster.source, remedy=remedy)
+    setups, cluster, findings = sources.read(session, given, snapshot, for_new_pods=bool(added))
     new: set[str] = set()
     for workload in added:
         keys, notes = workloads.add(workload, cluster)
         new.update(keys)
         findings += notes
-    profiles = schedulers.profiles_of(setups.before) | schedulers.profiles_of(setups.after)
+    profiles = {*setups.before.profiles, *setups.after.profiles}
     scene = scenario.of(cluster, profiles, new if added else None)
     if not scene.pods:
         remedy = "Add some with --workload."
@@ -58,9 +45,9 @@ def simulate(
         first = _place(session, setups.before, scene, "before", progress)
         # Placing twice under one config would only show how the ties fell.
         second = first if setups.are_equal else _place(session, setups.after, scene, "after", progress)
-    except feeding.UndecodableObject as error:
-        sources = " or ".join(each.source for each in (cluster, *added))
-        raise malformed(f"holds an object that the scheduler cannot read: {error}", sources) from error
+    except UndecodableObject as error:
+        names = " or ".join(each.source for each in (cluster, *added))
+        raise malformed(f"holds an object that the scheduler cannot read: {error}", names) from error
     compared = comparison.Comparison(scene)
     before, after = compared.outcome(first), compared.outcome(second)
     return SimulationResult(
@@ -70,14 +57,14 @@ def simulate(
         comparison.lost(before, after),
         compared.lost_spread(first, second),
         list(LEFT_OUT),
-        list(dict.fromkeys([*given.findings, *setups.findings, *findings, *scene.findings])),
+        list(dict.fromkeys([*findings, *scene.findings])),
     )
 
 
 def _place(
     session: Session, setup: SchedulerSetup, scene: Scenario, side: str, progress: Progress
 ) -> Placement:
-    profiles = schedulers.profiles_of(setup)
+    profiles = setup.profiles
     served = [pod for pod in scene.pods if pod["spec"]["schedulerName"] in profiles]
     unserved = [pod for pod in scene.pods if pod["spec"]["schedulerName"] not in profiles]
     reasons = {key_of(pod): f"no profile is called {pod['spec']['schedulerName']}" for pod in unserved}
@@ -88,7 +75,7 @@ def _place(
     try:
         with trace.timed("place", side=side, pods=len(served)):
             placement = feeding.place_in_order(setup, scene.objects, served, on_placed, session.stop)
-    except feeding.UndecodableObject:
+    except UndecodableObject:
         raise
     except SimulationUnavailable as error:
         config = "the patched config" if side == "after" else "the config as it is"

@@ -48,7 +48,7 @@ class Objects:
             check_count(resource, count, self.source)
         for name, kind, raw in found:
             try:
-                item = _validated(_decoded(raw, kind), kind, len(self[kind.resource]))
+                item = _validated(decoded(raw, kind.shape), kind, len(self[kind.resource]))
             except ValueError as error:
                 raise malformed(f"{_describe(name, raw)} is not valid: {error}", self.source) from None
             self[kind.resource][key_of(item)] = item
@@ -99,11 +99,11 @@ def _normalized(kind: str) -> str:
     return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", kind).lower())
 
 
-def _decoded(raw: msgspec.Raw, kind: Kind) -> Any:
+def decoded(raw: msgspec.Raw, shape: type) -> Any:
     try:
-        return msgspec.json.decode(raw, type=kind.shape)
+        return msgspec.json.decode(raw, type=shape)
     except msgspec.ValidationError:  # To Kubernetes, a field that is null is one that is left out.
-        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), kind.shape)
+        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -159,6 +159,7 @@ class PodSpec(TypedDict, total=False):
     volumes: list[Volume]
     hostNetwork: bool
     priority: int
+    preemptionPolicy: str
     priorityClassName: str
     runtimeClassName: str
     schedulerName: str
@@ -185,6 +186,17 @@ class NodeStatus(TypedDict, total=False):
 class Node(BaseObject, total=False):
     spec: NodeSpec
     status: NodeStatus
+
+
+class Room(TypedDict, total=False):
+    allocatable: Quantities
+
+
+class BareNode(BaseObject, total=False):
+    """A node without its images, which only scores depend on."""
+
+    spec: NodeSpec
+    status: Room
 
 
 class SelectorSpec(TypedDict, total=False):
@@ -214,6 +226,14 @@ class ControllerSpec(TypedDict, total=False):
 
 class Controller(BaseObject):
     spec: ControllerSpec
+
+
+class ControllerStatus(TypedDict, total=False):
+    replicas: int
+
+
+class LiveController(Controller, total=False):
+    status: ControllerStatus
 
 
 class WithOpaqueSpec(BaseObject, total=False):

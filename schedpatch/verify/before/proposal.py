@@ -1,5 +1,6 @@
 """The planned change, as a check receives it."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,15 +8,16 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from schedpatch.cluster.connect import Connect
-from schedpatch.config.tables.versions import same_image
-from schedpatch.model import CONFIG_FILE, KubeVersion, Plan, Rendering, Source, State
+from schedpatch.model import CONFIG_FILE, KubeVersion, Plan, Refused, Rendering, Source, State
+from schedpatch.simulator import binary
+from schedpatch.simulator.binary import Binary, NoBinary
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import SimulationUnavailable
-from schedpatch.verify import client
+from schedpatch.verify import client, in_force
 from schedpatch.verify.client import Client
+from schedpatch.verify.harm.comparison import Comparison, Config
 from schedpatch.verify.health import Health
 from schedpatch.wiring.protocol import Wiring
-from schedpatch.wiring.staticpod.program import running_version
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Proposal:
     """Whether to verify the scheduler even if nothing is to be restarted."""
     progress: Callable[[str], None]
     stop: threading.Event
+    given_scheduler: Binary | None = None
 
     # The conditions under which a check runs. An offline run restarts nothing.
 
@@ -71,27 +74,49 @@ class Proposal:
 
     @cached_property
     def binary(self) -> str:
-        """The plan's scheduler binary. Raises `SimulationUnavailable` unless it is the one running now."""
-        node, needs, program = self.wiring.node, self.plan.goal.needs, self.wiring.program
-        if (binary := program.binary()) is None:
-            if self.wiring.supervisor.traits.restarts_api_server:
-                raise SimulationUnavailable(f"{node.distro} has no scheduler binary to ask")
-            raise SimulationUnavailable("no scheduler is running")
-        if not same_image(needs.image.ref if needs and needs.image else node.base_image, node.image):
-            raise SimulationUnavailable("the image changes")
-        if node.version is None:
-            raise SimulationUnavailable("its version is not known")
-        if (running := running_version(program)) and running.minor != node.version.minor:
-            raise SimulationUnavailable(f"the running one is {running}")
-        return binary
+        """The plan's scheduler binary. Raises `NoBinary`."""
+        if self.health is None:
+            raise NoBinary("an offline run starts no scheduler")
+        needs = self.plan.goal.needs
+        image = needs.image.ref if needs and needs.image else self.wiring.node.base_image
+        return binary.find(self.wiring, image, self.given_scheduler, self.state.scheduler)
+
+    @cached_property
+    def candidate(self) -> Rendering:
+        """What the scheduler runs afterwards: without patches, its base. Raises `SimulationUnavailable`."""
+        node = self.wiring.node
+        try:
+            return self.plan.rendering or in_force.rendering(self.wiring, node.base_flags, node.base_image)
+        except Refused as refused:
+            raise SimulationUnavailable(f"the base cannot be read ({refused})") from refused
+
+    @cached_property
+    def current(self) -> Rendering | None:
+        """The config in force, unless it cannot be read."""
+        with contextlib.suppress(Refused):
+            return in_force.rendering(self.wiring, self.wiring.node.flags, self.wiring.node.image)
+        return None
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The config in force, or else the stock one, and the candidate. Raises `SimulationUnavailable`."""
+        candidate, node = self.candidate, self.wiring.node
+        version = node.known_version()
+        before = (
+            Config(version, self.current, node.flags) if self.current else Config.stock(version, node.flags)
+        )
+        after = Config(version, candidate, node.base_flags)
+        return Comparison(
+            self.wiring, before, after, lambda: self.binary, self.stop, self.progress, "with this change, "
+        )
 
     def setup(self, rendering: Rendering, flags: dict[str, str]) -> SchedulerSetup:
-        binary, proxies = self.binary, dict(self.client.proxies)
+        path, proxies = self.binary, dict(self.client.proxies)
         extenders = [self.client.self_contained(each) for each in rendering.extenders]
         # A name that is exempt from the proxy may have become an address.
         pairs = zip(rendering.extenders, (each["urlPrefix"] for each in extenders), strict=True)
         direct = (urlsplit(url).hostname or "" for old, url in pairs if url != old.get("urlPrefix", ""))
         proxies["NO_PROXY"] = ",".join((proxies.get("NO_PROXY", ""), *direct))
         return SchedulerSetup(
-            binary, self.wiring.node.known_version(), rendering, flags, extenders, proxies, self.client.roots
+            path, self.wiring.node.known_version(), rendering, flags, extenders, proxies, self.client.roots
         )

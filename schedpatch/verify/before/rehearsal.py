@@ -9,8 +9,9 @@ from threading import Event
 from schedpatch.cluster.errors import ApiError
 from schedpatch.config import filtering
 from schedpatch.config.documents import references
-from schedpatch.model import CONFIG_FILE, Code, Finding, Proven, Refused, Rendering, Result, Source
-from schedpatch.simulator import placement, synthetic
+from schedpatch.model import CONFIG_FILE, Code, Finding, Proven, Rendering, Result, Source
+from schedpatch.simulator import config_edits, placement, synthetic
+from schedpatch.simulator.binary import NoBinary
 from schedpatch.simulator.cluster import Cluster, Object
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import Placement, SchedulerCrashed, SimulationUnavailable
@@ -29,7 +30,8 @@ def places_pods(proposal: Proposal) -> list[Result]:
     try:
         return _compare(proposal)
     except SimulationUnavailable as reason:
-        skipped = Finding("note", "not-rehearsed", f"the config was not rehearsed: {reason}")
+        remedy = reason.remedy if isinstance(reason, NoBinary) else ""
+        skipped = Finding("note", "not-rehearsed", f"the config was not rehearsed: {reason}", remedy=remedy)
         return [skipped, *_ask_filters(proposal)]
 
 
@@ -63,12 +65,8 @@ def _ask_filters(proposal: Proposal) -> list[Finding]:
 
 
 def _compare(proposal: Proposal) -> list[Result]:
-    wiring, node = proposal.wiring, proposal.wiring.node
     _ = proposal.binary  # Raises if there is none, before the API server is called.
-    try:
-        candidate = proposal.plan.rendering or in_force.rendering(wiring, node.base_flags, node.base_image)
-    except Refused as refused:
-        raise SimulationUnavailable(f"the base cannot be read ({refused})") from refused
+    candidate = proposal.candidate
     profiles = _profiles(candidate)
     pods = list(synthetic.for_profiles(list(profiles)))
     try:
@@ -145,18 +143,17 @@ def _nodes(proposal: Proposal, limit: int | None) -> list[Object]:
 def _placed_by_current(
     proposal: Proposal, nodes: list[Object], pods: list[SyntheticPod], *, with_extenders: bool = True
 ) -> list[SyntheticPod]:
-    """Return those of `pods` that the config in force places."""
-    node = proposal.wiring.node
-    try:
-        current = in_force.rendering(proposal.wiring, node.flags, node.image) if pods else None
-    except Refused:
-        return []
+    """Return those of `pods` that the config in force places, given the rules that the change restores."""
+    current = proposal.current if pods else None
     if current is None or CONFIG_FILE not in current.files:
         return []
     current = current if with_extenders else replace(current, extenders=())
     served = references.profiles_in(Source(CONFIG_FILE, current.files[CONFIG_FILE]))
     pods = [pod for pod in pods if pod.profile in served]
-    before = _place(proposal.setup(current, node.flags), nodes, pods, proposal.stop).nodes if pods else {}
+    compared = proposal.comparison
+    restore = config_edits.restoring_rules(compared.before.profiles, compared.after.profiles)
+    setup = proposal.setup(current, proposal.wiring.node.flags).edited(restore)
+    before = _place(setup, nodes, pods, proposal.stop).nodes if pods else {}
     return [pod for pod in pods if pod.key in before]
 
 

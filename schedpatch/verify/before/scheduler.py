@@ -5,6 +5,7 @@ import time
 from schedpatch.config.tables.versions import same_image, version_in_image
 from schedpatch.model import Finding, advise, errors_in
 from schedpatch.model.remedies import DOCTOR
+from schedpatch.simulator.binary import how_to_get
 from schedpatch.verify import faults
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.wiring.protocol import Wiring
@@ -28,6 +29,16 @@ def has_the_given_version(proposal: Proposal) -> list[Finding]:
     return [
         Finding("error", "wrong-version", message, remedy=remedy, forceable=True, retry="no --kube-version")
     ]
+
+
+def given_one_suits(proposal: Proposal) -> list[Finding]:
+    """Refuse new patches that `--scheduler` was meant to prove and cannot. A repair goes ahead."""
+    given, version = proposal.given_scheduler, proposal.wiring.node.version
+    if given is None or given.suits(version):
+        return []
+    message = f"is the scheduler of {given.version}, but this node runs {version}"
+    finding = Finding("error", "bad-scheduler", message, given.path, how_to_get(version))
+    return [finding if proposal.plan.adds_to(proposal.state) else finding.as_warning()]
 
 
 def can_be_restarted(proposal: Proposal) -> list[Finding]:

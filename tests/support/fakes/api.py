@@ -108,12 +108,15 @@ class FakeApi:
     def _list(self, plural, query):
         key, _, value = query.get("labelSelector", [""])[0].partition("=")
         labelled = ((each, each["metadata"].get("labels", {})) for each in self.objects[plural].values())
-        fields = [each.split("=") for each in query.get("fieldSelector", [""])[0].split(",") if each]
+        fields = re.findall(r"([\w.]+)(!?)=([^,]*)", query.get("fieldSelector", [""])[0])
         return [
             each
             for each, labels in labelled
             if not key or (key in labels and value in ("", labels[key]))
-            if all((dig(each, *field.split(".")) or "") == wanted for field, wanted in fields)
+            if all(
+                ((dig(each, *field.split(".")) or "") == value) != bool(negated)
+                for field, negated, value in fields
+            )
         ]
 
     def _review(self, spec):

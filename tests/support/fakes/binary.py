@@ -7,6 +7,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from schedpatch.host.sandbox import Sandbox
+from schedpatch.simulator import fitting
+from schedpatch.simulator.cluster import key_of
+from schedpatch.simulator.placement import SimulationUnavailable
 
 POLL_SECONDS = 5
 
@@ -44,6 +47,9 @@ class FakeBinary:
         self.objection = lambda run, pod: None
         """Why it turns a pod down, if it does. With an empty reason it never decides."""
         self.rehearsals = []
+        self.shuts_out = None
+        """Text of a config under which no node is allowed for any of the cluster's own pods."""
+        monkeypatch.setattr(fitting, "fits", self._fits)
         self._node, self._printed = node, ""
         monkeypatch.setattr(Sandbox, "start", lambda box, *args: self._start(*args))
         monkeypatch.setattr(Sandbox, "output", lambda box: self._printed)
@@ -57,6 +63,14 @@ class FakeBinary:
 
         self.objection = objection
 
+    def _fits(self, setup, objects, pods, stop):
+        """A rule's probe gets no answer, which leaves the rules to the tables."""
+        if any(pod["metadata"]["name"].startswith("rule-") for pod in pods):
+            raise SimulationUnavailable("this stand-in has no filters")
+        names = [node["metadata"]["name"] for node in objects["nodes"]]
+        is_allowed = not (self.shuts_out and self.shuts_out in setup.rendering.files["config.yaml"])
+        return {key_of(pod): fitting.Fit(names, bytes([is_allowed] * len(names)), "shut out") for pod in pods}
+
     def _start(self, binary, arguments, environment=None, memory_bytes=None):
         self._node.events.note(f"run {binary} {' '.join(arguments)}")
         if self.refusal:
@@ -64,7 +78,9 @@ class FakeBinary:
         flags = dict(word.lstrip("-").partition("=")[::2] for word in arguments)
         run = Run(flags, _load(flags["config"]) if "config" in flags else {}, dict(environment or {}))
         run.clock = self._node.clock
-        if "version" in flags:
+        if "help" in flags:
+            run.status, self._printed = 0, "The Kubernetes scheduler is a control plane process"
+        elif "version" in flags:
             run.status, self._printed = 0, f"Kubernetes v{self._node.version}"
         elif "write-config-to" in flags:
             rejection = self._node.rejection

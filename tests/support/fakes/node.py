@@ -96,14 +96,8 @@ class FakeNode(SampleNode):
         return noted
 
     def _join(self, kubeconfigs, url):
-        kubeconfig = {
-            "clusters": [{"name": "c", "cluster": {"server": url}}],
-            "users": [{"name": "u", "user": {}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-            "current-context": "c",
-        }
         for path in kubeconfigs:
-            self.write(path, json.dumps(kubeconfig))
+            self.write(path, json.dumps(kubeconfig_for(url)))
         self.api.member(self.name)
         self.api.elect(self.name)
 
@@ -193,6 +187,15 @@ class FakeNode(SampleNode):
         """The snapshot, less what the supervisor writes."""
         theirs = ("/var/log", "/var/lib/kubelet/pods")
         return {path: file for path, file in self.snapshot().items() if not path.startswith(theirs)}
+
+
+def kubeconfig_for(url):
+    return {
+        "clusters": [{"name": "c", "cluster": {"server": url}}],
+        "users": [{"name": "u", "user": {}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "current-context": "c",
+    }
 
 
 def request_for(options):

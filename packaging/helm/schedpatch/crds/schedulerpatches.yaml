@@ -110,6 +110,12 @@ spec:
                     A partial KubeSchedulerConfiguration. It may set profiles, extenders,
                     percentageOfNodesToScore, parallelism, podInitialBackoffSeconds and podMaxBackoffSeconds.
                   x-kubernetes-preserve-unknown-fields: true
+                allow:
+                  type: array
+                  description: >-
+                    Refusals to accept on purpose, for this resource. They are workload-stranded, profile-in-use,
+                    rule-dropped, unknown-label, unknown-resource and backoff-long.
+                  items: {type: string}
             status:
               type: object
               description: What the agents have made of it.

@@ -33,6 +33,9 @@ data:
     {{- range compact (.Values.schedulerArgs | default list) }}
     --scheduler-arg {{ . }}
     {{- end }}
+    {{- range compact (.Values.allow | default list) }}
+    --allow {{ . }}
+    {{- end }}
   {{- range $name, $text := .Values.files }}
   {{ quote $name }}: {{ toJson $text }}
   {{- end }}

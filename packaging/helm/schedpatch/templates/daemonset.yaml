@@ -31,6 +31,32 @@ spec:
       # A change that is under way is rolled back first.
       terminationGracePeriodSeconds: 300
       {{- include "schedpatch.onControlPlane" . | nindent 6 }}
+      {{- with .Values.rehearsalImage }}
+      # The scheduler's image has no program that could copy a file, so it is first lent `cp` and its libraries.
+      initContainers:
+        - name: lend-cp
+          {{- include "schedpatch.image" $ | nindent 10 }}
+          command:
+            - sh
+            - -ec
+            - |
+              cd /rehearsal
+              cp -f /bin/cp .
+              for word in $(LD_TRACE_LOADED_OBJECTS=1 /bin/cp); do
+                case $word in /*/ld-*) cp -f "$word" ld.so ;; /*) cp -f "$word" . ;; esac
+              done
+          {{- include "schedpatch.unprivileged" $ | nindent 10 }}
+          volumeMounts:
+            - {name: rehearsal, mountPath: /rehearsal}
+        - name: copy-scheduler
+          image: {{ quote . }}
+          imagePullPolicy: IfNotPresent
+          workingDir: /rehearsal
+          command: [/rehearsal/ld.so, --library-path, /rehearsal, /rehearsal/cp, -f, /usr/local/bin/kube-scheduler, "."]
+          {{- include "schedpatch.unprivileged" $ | nindent 10 }}
+          volumeMounts:
+            - {name: rehearsal, mountPath: /rehearsal}
+      {{- end }}
       containers:
         - name: agent
           {{- include "schedpatch.image" . | nindent 10 }}
@@ -44,6 +70,9 @@ spec:
             {{- end }}
             {{- with .Values.method }}
             - --method={{ . }}
+            {{- end }}
+            {{- if .Values.rehearsalImage }}
+            - --scheduler=/rehearsal/kube-scheduler
             {{- end }}
             {{- with int .Values.timeoutSeconds }}
             - --timeout={{ . }}
@@ -99,7 +128,14 @@ spec:
             - {name: host, mountPath: /host, mountPropagation: HostToContainer}
             - {name: input, mountPath: /etc/schedpatch, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.rehearsalImage }}
+            - {name: rehearsal, mountPath: /rehearsal, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.rehearsalImage }}
+        - name: rehearsal
+          emptyDir: {}
+        {{- end }}
         - name: host
           hostPath: {path: /, type: Directory}
         - name: input

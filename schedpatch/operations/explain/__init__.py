@@ -1,0 +1,1 @@
+"""`explain`: why one pod is Pending, or why it goes where it does."""
