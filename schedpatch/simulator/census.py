@@ -18,7 +18,6 @@ from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.simulator import owners, synthetic, volumes
 from schedpatch.simulator.cluster import Object, key_of
 from schedpatch.simulator.snapshot import shapes
-from schedpatch.simulator.snapshot.objects import decoded
 
 ListItems = Callable[[str, str], Iterator[msgspec.Raw]]
 """Yields the objects at an API path that match a field selector."""
@@ -89,7 +88,7 @@ class Census:
 
     def _read(self, kind: str, shape: type | None = None, fields: str = "") -> Iterator[Any]:
         known = shapes.CLUSTER_KINDS[kind]
-        return (decoded(raw, shape or known.shape) for raw in self._list_items(known.path, fields))
+        return (shapes.decoded(raw, shape or known.shape) for raw in self._list_items(known.path, fields))
 
     def _pods(self, fields: str) -> Iterator[tuple[Object, Member]]:
         """Yield the pods that a scheduler may have to place again."""

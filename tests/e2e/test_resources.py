@@ -189,7 +189,7 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
 
 def test_two_vendors_and_a_mistyped_third_coexist_and_cost_one_restart(cluster):
     before, leader = restarts(cluster), cluster.leader()
-    storage = {"extender": {"preset": "csi"}, "spread": [{"key": "zone", "maxSkew": 2}]}
+    storage = {"extender": {"preset": "csi"}, "spread": [{"key": "kubernetes.io/os", "maxSkew": 2}]}
     resources.apply(cluster, binder=BINDER, mistyped={"scoring": "most-alocated"}, storage=storage)
 
     for name in ("binder", "storage"):

@@ -127,7 +127,7 @@ def test_a_crashing_input_is_tried_on_one_node_only(cluster, agents):
 
 def test_killing_the_holder_of_the_lease_does_not_wedge_a_rollout(cluster, agents):
     with outages(cluster) as down:
-        ask(agents, CSI, "--spread zone")
+        ask(agents, CSI, "--spread kubernetes.io/os")
         holder = first_to_log(agents, "Restarting")
         holder.kill()
         query = ("get", "-n=kube-system", "lease/schedpatch-rollout", "-ojsonpath={.spec.holderIdentity}")
@@ -136,7 +136,7 @@ def test_killing_the_holder_of_the_lease_does_not_wedge_a_rollout(cluster, agent
         first_to_log([agent for agent in agents if agent is not holder], "change kept")
         holder.start()
         for agent in agents:
-            assert agent.wait_for("change kept")["patches"] == ["csi", "spread.zone"]
+            assert agent.wait_for("change kept")["patches"] == ["csi", "spread.kubernetes.io/os"]
 
     assert down == each_alone(cluster)
     assert cluster_status(cluster).json["inEffect"]

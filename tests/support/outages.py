@@ -134,7 +134,8 @@ def bind_under_each_scheduler(cluster):
             cluster.kubectl("patch", "lease/kube-scheduler", NAMESPACE, "--type=merge", released)
     finally:
         for node, pid in frozen.items():
-            node.run(["kill", "-KILL", pid], check=False)
+            # A new kubelet has forgotten earlier kills, after nine of which it would wait five minutes.
+            node.run(f"systemctl stop kubelet; kill -KILL {pid}; systemctl start kubelet")
         wait_until(lambda: all(cluster.on_each(_scheduler_answers)), "every scheduler", PATIENCE, interval=1)
 
 

@@ -188,6 +188,7 @@ def test_a_wrong_argument_is_refused_whichever_it_is(node, on, name):
     before, function = node.snapshot(state=True), getattr(schedpatch, name)
     usual = {
         "validate": {"file": "a.yaml", "kube_version": "1.34"},
+        "explain": on | {"pod": "db-0"},
         "Patches": {},
         "presets": {},
         "rescue": {},

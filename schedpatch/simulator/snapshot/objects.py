@@ -13,7 +13,7 @@ from schedpatch.config.documents import dig, quote
 from schedpatch.model import Refused, refusal
 from schedpatch.simulator import resources
 from schedpatch.simulator.cluster import Object, key_of
-from schedpatch.simulator.snapshot.shapes import Controller, Kind
+from schedpatch.simulator.snapshot.shapes import Controller, Kind, decoded
 
 MAX_COUNTS = {"nodes": 10_000, "pods": 300_000}
 """Twice what Kubernetes supports."""
@@ -97,19 +97,6 @@ def set_uid_and_version(metadata: Object, resource: str) -> None:
 
 def _normalized(kind: str) -> str:
     return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", kind).lower())
-
-
-def decoded(raw: msgspec.Raw, shape: type) -> Any:
-    try:
-        return msgspec.json.decode(raw, type=shape)
-    except msgspec.ValidationError:  # To Kubernetes, a field that is null is one that is left out.
-        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _validated(item: Object, kind: Kind, index: int) -> Object:

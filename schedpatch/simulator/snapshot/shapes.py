@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from msgspec import Meta
 from typing_extensions import Required, TypedDict
 
@@ -325,3 +326,17 @@ CONTROLLERS = {
     "Job": Kind("jobs", "batch", Controller),
 }
 WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS
+
+
+def decoded(raw: msgspec.Raw, shape: type) -> Any:
+    """Return the fields of a JSON object that the shape has. Raises `msgspec.ValidationError`."""
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except msgspec.ValidationError:  # To Kubernetes, a field that is null is one that is left out.
+        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -11,7 +11,6 @@ from schedpatch.config.profiles import Profiles
 from schedpatch.model import CONFIG_FILE, Code, Finding
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.snapshot import shapes
-from schedpatch.simulator.snapshot.objects import decoded
 from schedpatch.verify import access
 from schedpatch.verify.harm.comparison import Comparison
 
@@ -47,7 +46,7 @@ def check_names(compared: Comparison) -> list[Finding]:
     def nodes() -> Iterator[Object]:
         with access.as_scheduler(compared.wiring) as api:
             yield from (
-                decoded(each, shapes.BareNode) for each in api.items(shapes.CLUSTER_KINDS["Node"].path)
+                shapes.decoded(each, shapes.BareNode) for each in api.items(shapes.CLUSTER_KINDS["Node"].path)
             )
 
     with contextlib.suppress(ApiError):  # Other checks report an API server that does not answer.

@@ -16,6 +16,8 @@ HEARTBEATS = "schedpatch-agents"
 _PATH = re.compile(
     r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?(/status|/binding)?"
 )
+SPREAD_KEYS = ("zone", "rack", "hall", *"abcde", *(f"key{number}" for number in range(13)))
+"""Labels that every node has, for tests that need many distinct patches."""
 RESOURCES, CRDS = "schedulerpatches", "customresourcedefinitions"
 
 
@@ -145,7 +147,7 @@ class FakeApi:
 
     def member(self, name, *, ready=True, report=None, pod_ready=None, pod_command=()):
         """Add a control-plane node, or replace it. With `pod_ready`, its scheduler is a pod."""
-        role = {"labels": {"node-role.kubernetes.io/control-plane": ""}}
+        role = {"labels": dict.fromkeys(("node-role.kubernetes.io/control-plane", *SPREAD_KEYS), "")}
         self.put("nodes", name, role, status=_readiness(ready))
         if report:
             reports = self.objects["configmaps"].get(REPORTS, {}).get("data", {})

@@ -18,6 +18,7 @@ ON_A_NODE = {
     "detect": "",
     "plan": "--extender gpushare",
     "simulate": f"--workload {NODES}/kubeadm-1.34{MANIFEST}",
+    "explain": "shop/db-0",
     "apply": "--extender gpushare",
     "status": "",
     "doctor": "",

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from schedpatch.config import patches
+from schedpatch.config import patches, resource
 from tests.unit.config.support import (
     CONFIG_DIR,
     KUBECONFIG,
@@ -100,7 +100,29 @@ def test_spread_constraints_add_up():
     assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == [
         ("hall", 1),
         ("rack", 2),
+        ("kubernetes.io/hostname", 3),
     ]
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (patches.from_scoring("most-allocated"), [("rack", 1), ("kubernetes.io/hostname", 3)]),
+        (patches.from_scoring("pack"), [("rack", 1)]),
+        (patches.from_spread("kubernetes.io/hostname:7"), [("kubernetes.io/hostname", 7), ("rack", 1)]),
+        (
+            resource.to_patch("mine", {"spread": [{"key": "hall"}]}),
+            [("hall", 1), ("rack", 1), ("kubernetes.io/hostname", 3)],
+        ),
+        (
+            resource.to_patch("mine", {"spread": [{"key": "hall"}], "scoring": "pack"}),
+            [("hall", 1), ("rack", 1)],
+        ),
+    ],
+)
+def test_spread_keeps_the_built_in_spreading_over_hosts_unless_something_else_ends_it(other, expected):
+    args = args_of(render(34, patches.from_spread("rack"), other), "PodTopologySpread")
+    assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == expected
 
 
 def test_the_default_profile_is_kept_beside_a_patchs():

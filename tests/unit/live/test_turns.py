@@ -185,7 +185,7 @@ def test_a_dead_holders_lease_expires_whatever_its_clock_said(node):
         began, taken = node.clock.now, []
         node.events.before("api PUT leases", lambda taken=taken: taken.append(node.clock.now))
 
-        assert node.apply(f"--spread=hours{hours}").verified and 30 <= taken[0] - began < 32
+        assert node.apply(f"--spread=key{hours % 13}").verified and 30 <= taken[0] - began < 32
 
 
 def test_a_holder_whose_clock_is_behind_keeps_the_lease_while_it_renews(node):

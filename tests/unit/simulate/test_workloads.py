@@ -5,7 +5,7 @@ import json
 import pytest
 
 from schedpatch.model import Refused
-from schedpatch.simulator import resources, scenario, workloads
+from schedpatch.simulator import owners, resources, scenario, workloads
 from schedpatch.simulator.snapshot.objects import Objects
 from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, WORKLOAD_KINDS
 from tests.support.clusters import deployment, item, listing, nodes, pod, pod_spec
@@ -41,7 +41,7 @@ def test_a_deployments_pods_are_owned_by_a_replica_set_that_selects_them():
     made = scene(pod("old", "worker-0"), pod("waiting", phase="Pending"), workload=[deployment("web", 2)])
     [replica_set], first = made.objects["replicasets"], made.pods[0]["metadata"]
     assert names(made.objects["pods"]) == ["old"]
-    assert [scenario.workload_of(each) for each in made.pods] == ["Deployment default/web"] * 2
+    assert [owners.workload_of(each) for each in made.pods] == ["Deployment default/web"] * 2
     assert first["ownerReferences"][0]["name"] == replica_set["metadata"]["name"]
     assert replica_set["spec"]["selector"]["matchLabels"] == first["labels"]
     assert first["uid"] != made.pods[1]["metadata"]["uid"]
