@@ -3,7 +3,19 @@
 import argparse
 import statistics
 
-from bench import agent, commands, large, outage, rehearsal, resources, restarts, rollout, simulate
+from bench import (
+    agent,
+    commands,
+    explain,
+    large,
+    outage,
+    rehearsal,
+    resources,
+    restarts,
+    rollout,
+    simulate,
+    workloads,
+)
 from tests.lab import LabCluster, LabNode
 from tests.lab.node import NODE_VERSIONS
 
@@ -11,14 +23,14 @@ from tests.lab.node import NODE_VERSIONS
 PARTS = {
     **dict.fromkeys(("1.34", "1.29", "1.25"), 20),
     **dict.fromkeys(("rollout", "outage", "commands", "agent", "resources", "resources-3"), 10),
-    **dict.fromkeys(("large", "rehearsal", "simulate"), 5),
+    **dict.fromkeys(("large", "rehearsal", "workloads", "simulate", "explain"), 5),
 }
 VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
 
 
 def measure(part, runs):
-    if part == "simulate":
-        return simulate.measure(runs)
+    if offline := {"simulate": simulate, "explain": explain}.get(part):
+        return offline.measure(runs)
     if part in ("rollout", "outage", "resources-3"):
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)
@@ -30,7 +42,13 @@ def measure(part, runs):
         node.start_extender()
         if part == "resources":
             return resources.time_to_ready(node, [node], runs) | resources.idle_cost(node, runs)
-        modules = {"commands": commands, "agent": agent, "large": large, "rehearsal": rehearsal}
+        modules = {
+            "commands": commands,
+            "agent": agent,
+            "large": large,
+            "rehearsal": rehearsal,
+            "workloads": workloads,
+        }
         return modules.get(part, restarts).measure(node, runs)
 
 

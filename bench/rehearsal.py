@@ -23,16 +23,16 @@ def rehearsal_seconds(node, options, status):
     return next(entry["seconds"] for entry in log if entry.get("name") == "rehearsal")
 
 
-def register_nodes(node):
+def register_nodes(node, first=0, end=NODES, pods_each=0):
     # It would mark nodes that send no heartbeats as unreachable.
-    node.run("mv /etc/kubernetes/manifests/kube-controller-manager.yaml /root")
+    node.run("mv /etc/kubernetes/manifests/kube-controller-manager.yaml /root", check=False)
     wait_until(
         lambda: node.run("pgrep -x kube-controller", check=False).returncode, "the controllers to stop"
     )
     node.run(
         "sh /opt/lab/issue_certificate.sh /etc/kubernetes/pki/ca /root/registrar /O=system:masters/CN=lab"
     )
-    node.run(["python3", "/opt/lab/register_nodes.py", str(NODES)], timeout=1200)
+    node.run(["python3", "/opt/lab/register_nodes.py", *map(str, (first, end, pods_each))], timeout=3000)
 
 
 def measure(node, runs):

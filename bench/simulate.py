@@ -25,6 +25,7 @@ from tests.support import clusters
 
 NODES, PODS_PER_NODE, REPLICAS = 500, 10, 50
 SAMPLE_SECONDS = 0.05
+STOCK_AND_PACK = ([], [patches.from_scoring("pack")])
 
 
 def cluster_of(size):
@@ -47,10 +48,10 @@ def cluster_of(size):
     return objects
 
 
-def bare(objects):
-    """Seconds for both configs, and the scheduler's peak MiB."""
+def bare(objects, configs=STOCK_AND_PACK):
+    """Seconds for all the configs, and the scheduler's peak MiB."""
     version, peak, began = KubeVersion.parse(DEFAULT_VERSION), 0, time.monotonic()
-    for given in ([], [patches.from_scoring("pack")]):
+    for given in configs:
         rendering, cluster = compose(Target(version, "/", None), Base(), given), Cluster(objects)
         trial = SchedulerSetup(str(scheduler_binary(DEFAULT_VERSION)), version, rendering)
         with placement.running(trial, cluster, threading.Event(), memory_bytes=2**34) as scheduler:

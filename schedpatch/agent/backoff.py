@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic
 
-from schedpatch.model import NotYet, Plan, Refused, Revision, State, advise, refusal
+from schedpatch.model import ALLOWABLE, NotYet, Plan, Refused, Revision, State, advise, errors_in, refusal
 from schedpatch.model.remedies import APPLY
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
@@ -18,11 +18,21 @@ FIRST_DELAY_SECONDS = 60
 """The delay after the free tries. Each further try within the window doubles it."""
 MIN_RETRY_SECONDS = 2.0
 MAX_RETRY_SECONDS = 60.0
+HARM_CHECK_FACTOR = 5
 
 
 def retry_delay(lasted: float) -> float:
     """Return how long to wait before retrying a problem that has lasted this many seconds."""
     return min(max(lasted / 4, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
+
+
+def recheck_delay(refused: Refused, waited: float) -> float:
+    """Return when to check a refused change again: later if that may list every pod."""
+    return retry_delay(waited) * (HARM_CHECK_FACTOR if is_for_harm(refused) else 1)
+
+
+def is_for_harm(refused: Refused) -> bool:
+    return any(each.code in ALLOWABLE for each in errors_in(refused.findings))
 
 
 def backing_off(what: str) -> Refused:

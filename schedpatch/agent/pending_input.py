@@ -1,11 +1,13 @@
 """The input last read from the folder: whether it is applied, and whether it has failed before."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
 
+from schedpatch.agent.backoff import is_for_harm, recheck_delay
 from schedpatch.cluster.errors import ApiError
-from schedpatch.model import Patch, is_resource, refusal
+from schedpatch.model import Finding, Patch, Refused, is_resource, refusal
 from schedpatch.operations import reports
 from schedpatch.operations.requests import Request, digest_of
 from schedpatch.operations.session import Session
@@ -18,6 +20,9 @@ class PendingInput:
     request: Request
     patches: Sequence[Patch]
     configmap: str | None = None
+    _read_at: float = field(default_factory=lambda: monotonic())
+    _harm: tuple[float, tuple[Finding, ...]] = (0, ())
+    """Until when the last refusal for harm stands, and what it said."""
 
     def is_done(self, wiring: Wiring) -> bool:
         state = self.session.store.state()
@@ -42,7 +47,23 @@ class PendingInput:
             return (created := api.creation_time(name, namespace)) is not None and created > last.created_at
         return False
 
-    def require_not_failed(self) -> None:
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Raise if it was rolled back, or if it is too soon to check it for harm again."""
+        self._require_not_failed()
+        if monotonic() < self._harm[0]:
+            raise Refused(*self._harm[1])
+        try:
+            yield
+        except Refused as refused:
+            if is_for_harm(refused):
+                self._harm = (
+                    monotonic() + recheck_delay(refused, monotonic() - self._read_at),
+                    refused.findings,
+                )
+            raise
+
+    def _require_not_failed(self) -> None:
         for failed in reports.failed_inputs(self.session.store):
             if failed.input == self.request.input:
                 message = f"this input failed and was rolled back: {failed.failure}"

@@ -145,8 +145,8 @@ class Reconciler:
             if retreat := self._input_watch.retreat(wiring, self._retreat_rules(wiring)):
                 self._apply_input(wiring, retreat)
             return
-        self._pending.require_not_failed()
-        self._apply_input(wiring, self._pending.request)
+        with self._pending.attempt():
+            self._apply_input(wiring, self._pending.request)
 
     def _apply_input(self, wiring: Wiring, request: requests.Request, *, is_paced: bool = True) -> None:
         """Carry out a request from the folder or the SchedulerPatches, unless it still has to wait."""

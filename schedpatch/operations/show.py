@@ -69,6 +69,7 @@ def text_of(patch: Patch) -> str:
     """Return the patch's text, followed by its options as comments."""
     options = [f"--set {patch.name}.{field}={value}" for field, value in patch.settings.items()]
     options += (f"{each.path} {each.value}" for each in _launch_settings(patch))
+    options += (f"--allow {code}" for code in patch.allow)
     lines = (line for option in options for line in option.splitlines())
     return (patch.text.removesuffix("\n") + "\n").lstrip("\n") + "".join(f"# {line}\n" for line in lines)
 

@@ -18,13 +18,13 @@ GROUPS = [
     ["test_live_faults"],
     ["test_formats", "test_taking_over"],
     ["test_resources"],
+    ["test_predictions"],
     ["test_kubeadm", "test_rke2"],
     ["test_k3s"],
     ["test_deb"],
     ["test_helm"],
-    ["test_agent", "test_kops"],
+    ["test_agent", "test_workloads", "test_kops"],
     ["test_install"],
-    ["test_simulate"],
     ["test_k3s_servers"],
 ]
 ORDER = [name for group in GROUPS for name in group]

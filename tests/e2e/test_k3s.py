@@ -1,14 +1,19 @@
 """k3s's stand-in under real systemd, around the real scheduler. The tests share a node and run in order."""
 
+import contextlib
 import json
 import signal
 
 import pytest
 
+from schedpatch import __version__
+from tests.lab import install
 from tests.lab.errors import wait_until
 from tests.lab.forwarding import route_service
+from tests.lab.sandbox import CHECKOUT
 from tests.lab.standins import become_k3s, replace_k3s_binary, run_k3s_under_openrc
 from tests.lab.standins.k3s import DATA_DIR, UNIT_PATH, write_k3s_unit
+from tests.support import clusters, resources
 from tests.support.agents import LiveAgent
 from tests.support.live import await_repair, extender_is_called, schedpatch
 from tests.support.samples import NODES
@@ -119,11 +124,13 @@ def test_a_filter_that_passes_no_node_is_refused_and_if_forced_rolled_back_by_th
     assert extender_is_called(node)
 
 
-def test_a_hard_spread_over_a_missing_label_is_rolled_back_by_the_canary(node):
+def test_a_hard_spread_over_a_missing_label_is_refused_and_if_allowed_rolled_back_by_the_canary(node):
     constraint = "{maxSkew: 1, topologyKey: example.test/no, whenUnsatisfiable: DoNotSchedule}"
     entry = f"{{name: PodTopologySpread, args: {{defaultingType: List, defaultConstraints: [{constraint}]}}}}"
     node.write("/root/hard.yaml", f"profiles: [{{pluginConfig: [{entry}]}}]")
-    assert "missing required label" in schedpatch(node, "apply", "-f", "/root/hard.yaml", status=3).stderr
+    assert "no node has the label" in schedpatch(node, "apply", "-f", "/root/hard.yaml", status=2).stderr
+    allowed = schedpatch(node, "apply", "-f", "/root/hard.yaml", "--allow=unknown-label", status=3)
+    assert "missing required label" in allowed.stderr
     assert extender_is_called(node)
 
 
@@ -253,12 +260,57 @@ def test_another_server_being_down_is_refused_unless_forced(node):
         node.kubectl("delete", "node", "peer")
 
 
+@contextlib.contextmanager
+def database_elsewhere(node):
+    """Yields a config that shuts a running pod out of the only node that it selects."""
+    spec = {"nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}]}
+    objects = [clusters.node("ssd", labels={"disk": "ssd"}), clusters.pod("db", "ssd", **spec)]
+    node.kubectl("create", "--filename=-", input=json.dumps(clusters.listing(objects)))
+    try:
+        yield clusters.added_affinity("kubernetes.io/os", "linux")
+    finally:
+        node.kubectl("delete", "pod/db", "node/ssd", "--force")
+
+
+def test_a_binary_that_is_given_once_rehearses_every_later_change(node):
+    with database_elsewhere(node) as config:
+        node.write("/root/pool.json", json.dumps(config))
+        change = ("plan", "-f", "/root/pool.json", "--json")
+        unchecked = schedpatch(node, *change)
+        assert "workloads-unchecked" in unchecked.codes and f"v{NEW}/bin/linux" in unchecked.stdout
+
+        recorded = schedpatch(node, "apply", "--scheduler", "/opt/lab/bin/kube-scheduler", "--json").json
+
+        assert "rehearsal" in recorded["proofs"] and not recorded["restarted"]
+        assert "workload-stranded" in schedpatch(node, *change, status=2).codes
+        assert schedpatch(node, "explain", "db", "--json").json["best"] == ["ssd"]
+
+
 def test_uninstall_needs_no_state_folder(node, stock_unit):
     node.run(f"rm -r {SETTINGS} /var/lib/schedpatch")
     schedpatch(node, "uninstall")
     assert node.read(UNIT_PATH) == stock_unit
     assert not any(map(node.exists, (DROP_IN, HOOK, CONFIG)))
     assert not extender_is_called(node)
+
+
+def test_the_chart_supplies_the_binary_from_an_image(node):
+    install.load_schedpatch_image(node, f"localhost/schedpatch:{__version__}")
+    node.put(CHECKOUT / "packaging/helm/schedpatch", "/root/chart")
+    image = node.kubectl(
+        "get", "pods", "-A", "-lcomponent=kube-apiserver", "-ojsonpath={..spec..image}"
+    ).stdout
+    release = ("schedpatch", "--namespace=kube-system")
+    node.helm(
+        "install", *release, "/root/chart", f"--set=rehearsalImage={image.replace('apiserver', 'scheduler')}"
+    )
+    try:
+        with database_elsewhere(node) as config:
+            resources.apply(node, pool={"config": config})
+            assert resources.wait(node, "pool", "Accepted=False", 120)["reason"] == "WorkloadStranded"
+            node.kubectl("delete", "schedulerpatch/pool")
+    finally:
+        node.helm("uninstall", *release, "--no-hooks", "--wait", "--cascade=foreground")
 
 
 def test_the_timer_brings_the_server_back_when_apply_is_killed(node, stock_unit):

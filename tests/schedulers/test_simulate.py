@@ -11,7 +11,7 @@ import schedpatch as api
 from schedpatch.model import KubeVersion
 from schedpatch.simulator import feeding
 from tests.lab.binaries import DEFAULT_VERSION, SCHEDULER_VERSIONS, kubectl_binary, scheduler_binary
-from tests.support.clusters import HOST, ZONE, deployment, item, node, nodes, pod, saved
+from tests.support.clusters import HOST, ZONE, arguments, deployment, item, node, nodes, pod, saved
 from tests.support.samples import schedpatch
 
 PACK = ("--scoring", "pack")
@@ -278,3 +278,17 @@ def test_the_python_api(tmp_path):
     )
     assert (result.before.nodes_used, result.after.nodes_used, result.lost) == (10, 3, [])
     assert result.before.nodes["top-secret"].cpu_allocatable == 8000
+
+
+def test_spread_over_zones_keeps_replicas_on_their_own_hosts(simulate):
+    said = simulate(nodes(6, zones=3), "--spread", ZONE, workload=[deployment("web", 6)])
+    assert counts(said["after"]) == [1] * 6
+
+
+def test_a_spread_key_or_a_resource_that_no_node_has_is_named(simulate):
+    strategy = {"type": "MostAllocated", "resources": [{"name": "memroy", "weight": 5}]}
+    config = arguments("NodeResourcesFit", scoringStrategy=strategy)
+    said = simulate(nodes(3, zones=3), "--spread", f"{ZONE}s", config=config, workload=[deployment("web", 6)])
+    remedies = {each["code"]: each["remedy"] for each in said["findings"] if each["severity"] == "warning"}
+    assert remedies["unknown-resource"] == "Did you mean memory?"
+    assert remedies["unknown-label"].startswith(f"Did you mean {ZONE}?")

@@ -18,6 +18,11 @@ class LiveAgent:
         options = f"--patch-dir {INPUT} --restart-interval 0"  # Tests change things faster than people do.
         self._process = self.node.popen(f"exec {program} agent {options} >>{LOG} 2>&1")
 
+    @property
+    def pid(self):
+        """On this machine, of the agent's parent."""
+        return self._process.pid
+
     def kill(self):
         if self._process:
             self._process.kill()

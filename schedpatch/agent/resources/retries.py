@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from time import monotonic
 
-from schedpatch.agent.backoff import retry_delay
+from schedpatch.agent.backoff import recheck_delay
 from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.cluster.resources import REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
@@ -14,8 +14,6 @@ from schedpatch.model import ALLOWABLE, Refused, SchedpatchError, errors_in
 
 ROLLBACK_RETRY_MINUTES = (1, 5, 25)
 """The delays after a rollback. They are few, since each try restarts the scheduler."""
-COSTLY_CHECK = 5
-"""How much longer to wait before a check that may list every pod or node."""
 NO_RETRY = "It is not tried again until it changes."
 MESSAGE_LENGTH = 1000
 
@@ -69,7 +67,7 @@ class RetrySchedule:
                 status = replace(status, state=REFUSED)
             since = earlier.since if earlier and earlier.status.reason == status.reason else now
             status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
-            delay = retry_delay(now - since) * (COSTLY_CHECK if status.reason in ALLOWABLE else 1)
+            delay = recheck_delay(refusals[name], now - since)
             self._retries[batch[name].key] = Retry(status, since, now + delay)
         return bool(refused)
 

@@ -1,4 +1,7 @@
-"""Register Node objects as big as a cloud's, which no kubelet stands behind: register_nodes.py COUNT"""
+"""Register Node objects as big as a cloud's, which no kubelet stands behind, and pods on each.
+
+register_nodes.py FIRST END PODS_PER_NODE
+"""
 
 import hashlib
 import http.client
@@ -7,7 +10,8 @@ import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-WORKERS = 4
+WORKERS, SHAPES = 4, 300
+FIRST, END, PODS = map(int, sys.argv[1:])
 PKI = "/etc/kubernetes/pki"
 TIME = "2025-01-01T00:00:00Z"
 RESOURCES = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "hugepages-2Mi": "0", "pods": "110"}
@@ -63,21 +67,35 @@ def node(index: int) -> dict:
     return {"metadata": metadata, "spec": {"providerID": f"lab:///{zone}/{machine}"}, "status": status}
 
 
+def pod(node_name: str, number: int) -> dict:
+    app = f"app-{number % SHAPES}"
+    container = {
+        "name": "main",
+        "image": f"example.test/team/{app}:v1.2.3",
+        "env": [{"name": f"SETTING_{index}", "value": f"value-{index}"} for index in range(10)],
+        "resources": {"requests": {"cpu": f"{100 + number % SHAPES}m", "memory": "1Gi"}},
+    }
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": True}
+    metadata = {"name": f"{app}-{number}", "labels": {"app": app}, "ownerReferences": [owner]}
+    return {"metadata": metadata, "spec": {"nodeName": node_name, "containers": [container]}}
+
+
 def register(indexes: range) -> None:
     tls = ssl.create_default_context(cafile=f"{PKI}/ca.crt")
     tls.load_cert_chain("/root/registrar.crt", "/root/registrar.key")
     api = http.client.HTTPSConnection("10.77.0.1", 6443, context=tls)
     for index in indexes:
         data = node(index)
+        name = data["metadata"]["name"]
         # Admission taints a new node as not ready, and the update takes that off.
-        for method, path in (("POST", ""), ("PUT", f"/{data['metadata']['name']}")):
-            api.request(
-                method, f"/api/v1/nodes{path}", json.dumps(data), {"Content-Type": "application/json"}
-            )
+        calls = [("POST", "nodes", data), ("PUT", f"nodes/{name}", data)]
+        calls += (("POST", "namespaces/default/pods", pod(name, index * PODS + each)) for each in range(PODS))
+        for method, path, sent in calls:
+            api.request(method, f"/api/v1/{path}", json.dumps(sent), {"Content-Type": "application/json"})
             reply = api.getresponse()
             if (body := reply.read()) and reply.status >= 300:
                 raise RuntimeError(body)
 
 
 with ThreadPoolExecutor(WORKERS) as pool:
-    list(pool.map(register, (range(first, int(sys.argv[1]), WORKERS) for first in range(WORKERS))))
+    list(pool.map(register, (range(FIRST + first, END, WORKERS) for first in range(WORKERS))))

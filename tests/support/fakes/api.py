@@ -16,7 +16,7 @@ HEARTBEATS = "schedpatch-agents"
 _PATH = re.compile(
     r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?(/status|/binding)?"
 )
-SPREAD_KEYS = ("zone", "rack", "hall", *"abcde", *(f"key{number}" for number in range(13)))
+SPREAD_KEYS = ("zone", "rack", "hall", "row", "mended", *"abcde", *(f"key{number}" for number in range(13)))
 """Labels that every node has, for tests that need many distinct patches."""
 RESOURCES, CRDS = "schedulerpatches", "customresourcedefinitions"
 

@@ -74,7 +74,7 @@ def test_standard_output_the_exit_status_and_the_files_are_unchanged(sample, com
     )
     assert verbose.snapshot() == quiet.snapshot()
     assert "seconds" not in unsaid.stderr
-    if command not in ("render", "presets"):  # They read no file.
+    if command not in ("render", "presets", "explain"):  # They read no file here.
         assert "seconds" in said.stderr
     if form:
         assert all("event" in entry for entry in entries(said))
