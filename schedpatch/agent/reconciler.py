@@ -135,7 +135,8 @@ class Reconciler:
 
     def _reconcile_input(self, wiring: Wiring) -> None:
         given = self._input.read()
-        request = requests.agent_input(given.patches, retiring=self._input.retired)
+        recorded = self._session.store.state().patches
+        request = requests.agent_input(given.patches, recorded, retiring=self._input.retired)
         if self._pending is None or self._pending.request.input != request.input:
             self._pending = PendingInput(self._session, request, given.patches, self._input.configmap)
             self._log.info("input read", input=request.input, patches=[each.name for each in given.patches])

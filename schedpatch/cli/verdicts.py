@@ -90,7 +90,10 @@ def _refusals(refused: Nodes, here: str | None) -> Table:
     groups: dict[object, list[str]] = defaultdict(list)
     for name in sorted(refused, key=lambda name: (_distance(refused[name]), name != here)):
         verdict = refused[name]
-        lacking = tuple(each.resource for each in verdict.shortfalls)
+        # A node with none of a resource is no near miss, so it is not grouped with one that has some.
+        lacking = tuple(
+            (each.resource, each.free > 0 or "/" not in each.resource) for each in verdict.shortfalls
+        )
         pairs = zip(verdict.refused_by, verdict.reasons, strict=True)
         groups[
             tuple((plugin, lacking if plugin == FIT and lacking else why) for plugin, why in pairs)

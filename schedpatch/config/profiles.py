@@ -30,6 +30,7 @@ class Profile:
     settings: Map
     dialect: Dialect
     ignored_by_extenders: frozenset[str] = frozenset()
+    managed_by_extenders: frozenset[str] = frozenset()
     legacy_rules: str = ""
     """A Policy's predicates and `disablePreemption`, which only a scheduler can judge."""
 
@@ -54,6 +55,11 @@ class Profile:
             if rule.plugin in defaults(self.dialect, point) and rule.plugin not in self.at(point)
         }
 
+    def ignores(self, resource: str) -> bool:
+        """Return whether nothing checks requests for it: neither the scheduler nor an extender."""
+        is_exempt = not self.exemptions.isdisjoint((resource, resource.partition("/")[0]))
+        return "/" in resource and is_exempt and resource not in self.managed_by_extenders
+
     def where_disabled(self, rule: PlacementRule) -> Place | None:
         lists = (edits.entries(self.settings, point, "disabled") for point in (*rule.points, MULTI_POINT))
         entries = (named(each, name) for each in lists for name in (rule.plugin, ALL))
@@ -69,7 +75,7 @@ class Profile:
         return lost or self.legacy_rules != other.legacy_rules
 
     def may_refuse_more_than(self, other: "Profile") -> bool:
-        return bool(self._limits() - other._limits() or other._exemptions() - self._exemptions())
+        return bool(self._limits() - other._limits() or other.exemptions - self.exemptions)
 
     def _limits(self) -> set[str]:
         """Return a word for each setting that can turn a node down."""
@@ -84,7 +90,9 @@ class Profile:
         ]
         return {json.dumps(each, sort_keys=True) for each in limits if each}
 
-    def _exemptions(self) -> set[str]:
+    @property
+    def exemptions(self) -> set[str]:
+        """The resources, and groups of them, whose requests the scheduler does not check."""
         fit = edits.arguments(self.settings, FIT)
         ignored = self.ignored_by_extenders or fit.get("ignoredResources", ())
         return {*ignored, *fit.get("ignoredResourceGroups", ())}
@@ -98,10 +106,12 @@ def profiles_of(rendering: Rendering, minor: int) -> Profiles:
     dialect = Dialect(minor, config.get("apiVersion", POLICY).rpartition("/")[2])
     policy = rendering.trees.get(POLICY_FILE) or {}
     legacy = [policy.get("predicates"), config.get("disablePreemption")]
-    ignored = frozenset(each.name for each in ignored_resources((policy or config).get("extenders", [])))
+    extenders = (policy or config).get("extenders", [])
+    ignored = frozenset(each.name for each in ignored_resources(extenders))
+    managed = frozenset(each.name for extender in extenders for each in extender.get("managedResources", ()))
     listed = config.get("profiles") or [take_v1alpha1_profile(clone(config))]
     by_name = {each.get("schedulerName") or DEFAULT_PROFILE: each for each in listed}
     return {
-        name: Profile(name, each, dialect, ignored, json.dumps(legacy) if any(legacy) else "")
+        name: Profile(name, each, dialect, ignored, managed, json.dumps(legacy) if any(legacy) else "")
         for name, each in by_name.items()
     }

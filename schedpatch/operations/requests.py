@@ -128,6 +128,8 @@ def _suggest_adopt(name: str, known: Collection[str], wiring: Wiring, state: Sta
 
 
 def _replace_recorded(earlier: Patch | None, patch: Patch, given: PatchInput, node: Node) -> Patch:
+    if earlier and not patch.allow and earlier.text.splitlines() == patch.text.splitlines():
+        patch = replace(patch, allow=earlier.allow)
     if earlier and _is_same_file(earlier, patch):
         return replace(earlier, owner=patch.owner, settings=patch.settings, allow=patch.allow)
     # An unnamed patch is identified by its path or, from standard input, by its text.
@@ -189,7 +191,11 @@ def rollback(find_revision: Callable[[], Revision | None], allow: tuple[str, ...
 
 
 def agent_input(
-    patches: Sequence[Patch], *, retiring: bool = False, kind: ChangeRules | None = None
+    patches: Sequence[Patch],
+    recorded: Sequence[Patch] = (),
+    *,
+    retiring: bool = False,
+    kind: ChangeRules | None = None,
 ) -> Request:
     """Return the request to make the agent's patches exactly these.
 
@@ -208,7 +214,13 @@ def agent_input(
         held = (ours.keys() & others.keys()) | set(filter(is_resource, () if retiring else state.held))
         return DesiredState(merged, installed, input_digest, tuple(sorted(held)), state.adoption)
 
-    kind = kind or replace(rules.REPAIR if patches else rules.RETIRE, queueing=Queueing(leader_last=True))
+    in_force = {
+        digest_of([each]) for each in recorded if each.owner == "agent" and not is_resource(each.name)
+    }
+    only_removes = not patches or {digest_of([each]) for each in patches} < in_force
+    kind = kind or replace(
+        rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(leader_last=True)
+    )
     return Request("agent", kind, desired_state, input_digest, allow=patches[0].allow if patches else ())
 
 

@@ -15,7 +15,7 @@ import msgspec
 from schedpatch.config.documents import dig
 from schedpatch.config.profiles import REQUIRED
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
-from schedpatch.simulator import owners, synthetic, volumes
+from schedpatch.simulator import owners, selectors, synthetic, volumes
 from schedpatch.simulator.cluster import Object, key_of
 from schedpatch.simulator.snapshot import shapes
 
@@ -33,6 +33,8 @@ class Member(NamedTuple):
 
     name: str = ""
     node: str = ""
+    alone_in: str = ""
+    """The label of the domains, such as hosts, that can each hold only one pod like it."""
 
     @property
     def is_waiting(self) -> bool:
@@ -92,13 +94,14 @@ class Census:
 
     def _pods(self, fields: str) -> Iterator[tuple[Object, Member]]:
         """Yield the pods that a scheduler may have to place again."""
-        for pod in self._read("Pod", fields=fields):
+        for pod in self._read("Pod", shapes.LivePod, fields):
             metadata = pod["metadata"]
             is_ours = metadata.get("labels", {}).get("app.kubernetes.io/name", "").startswith("schedpatch")
-            if is_ours or owners.is_static(pod) or "deletionTimestamp" in metadata:
+            needs_no_scheduler = owners.is_static(pod) or owners.was_created_on_its_node(pod)
+            if is_ours or needs_no_scheduler or "deletionTimestamp" in metadata:
                 continue
             if not owners.is_finished(pod):
-                yield pod, Member(key_of(pod), sys.intern(pod["spec"].get("nodeName", "")))
+                yield pod, Member(key_of(pod), sys.intern(pod["spec"].get("nodeName", "")), _alone_in(pod))
             elif owners.workload_of(pod).startswith("CronJob "):
                 yield pod, Member()
         for kind in _GROUPING_KINDS:
@@ -159,9 +162,22 @@ class Census:
 
     def _is_grouped(self, pod: Object) -> bool:
         """Return whether a profile's default spread constraints apply to it."""
-        labels, selectors = pod["metadata"].get("labels", {}), self._selectors[pod["metadata"]["namespace"]]
+        labels, services = pod["metadata"].get("labels", {}), self._selectors[pod["metadata"]["namespace"]]
         has_owner = owners.controller_of(pod).get("kind") in _GROUPING_KINDS
-        return has_owner or any(each.items() <= labels.items() for each in selectors)
+        return has_owner or any(each.items() <= labels.items() for each in services)
+
+
+def _alone_in(pod: Object) -> str:
+    labels = pod["metadata"].get("labels", {})
+    keys = {
+        term["topologyKey"]
+        for term in dig(pod["spec"], "affinity", "podAntiAffinity", REQUIRED) or ()
+        if selectors.selects(term.get("labelSelector"), labels)
+        and pod["metadata"]["namespace"] in term.get("namespaces", [pod["metadata"]["namespace"]])
+    }
+    ports = (port for each in pod["spec"]["containers"] for port in each.get("ports", ()))
+    keys |= {synthetic.HOST for port in ports if port.get("hostPort")}
+    return sys.intern(min(keys, key=lambda key: (key == synthetic.HOST, key), default=""))  # The widest.
 
 
 def _needs_of(container: Object) -> Object:

@@ -34,6 +34,10 @@ _EXTENDER = {
 _SCORE = re.compile(r'"Plugin scored node for pod".* plugin="([^"]+)" node="([^"]+)" score=(-?\d+)')
 
 
+class ScoringFailed(Exception):
+    """A plugin could not score the pod, so the scheduler does not place it."""
+
+
 @dataclass(frozen=True)
 class Fit:
     """The scheduler's answer for one pod."""
@@ -65,10 +69,18 @@ class Questions:
         return {key: cluster.fit(key) for key in map(key_of, pods) if key in cluster.reasons}
 
     def scores(self, pod: Object) -> dict[str, dict[str, int]]:
-        """Return each plugin's weighted score for each node that fits. Ask last: the pod takes its room."""
-        self._cluster.to_score = key_of(pod)
-        self._cluster.offer(pod)
-        self._scheduler.wait_until(self._cluster.scored.is_set, timeout=DECISION_SECONDS)
+        """Return each plugin's weighted score for each node that fits. Raises `ScoringFailed`.
+
+        Ask this last, since the pod takes its room.
+        """
+        cluster = self._cluster
+        cluster.to_score = key = key_of(pod)
+        cluster.offer(pod)
+        self._scheduler.wait_until(
+            lambda: cluster.scored.is_set() or key in cluster.reasons, timeout=DECISION_SECONDS
+        )
+        if not cluster.scored.is_set():
+            raise ScoringFailed(cluster.reasons[key])
         scores: dict[str, dict[str, int]] = defaultdict(dict)
         for plugin, node, score in _SCORE.findall(self._scheduler.box.output(sandbox.OUTPUT_BYTES)):
             scores[node][plugin] = int(score)

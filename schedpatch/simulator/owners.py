@@ -24,6 +24,12 @@ def is_daemon_or_static(pod: Object) -> bool:
     return is_static(pod) or controller_of(pod).get("kind") == "DaemonSet"
 
 
+def was_created_on_its_node(pod: Object) -> bool:
+    """Return whether its creator set `nodeName`. A scheduler's binding leaves that field with no manager."""
+    managers = pod["metadata"].get("managedFields", ())
+    return any("f:nodeName" in each.get("fieldsV1", {}).get("f:spec", ()) for each in managers)
+
+
 def is_finished(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 

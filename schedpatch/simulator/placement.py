@@ -20,7 +20,9 @@ BYTES_PER_OBJECT = 64 * 1024
 _DECODE_ERROR = re.compile(
     r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
 )
-_PREEMPTION_DETAILS = re.compile(r",? (?:no new claims to deallocate|preemption:).*", re.DOTALL)
+_PREEMPTION_DETAILS = re.compile(
+    r",? (?:no new claims to deallocate|preemption:).*|(?<=\.) not found$", re.DOTALL
+)
 _NODES_SEEN = re.compile(r"no nodes available|\b0/(\d+) nodes are available")
 
 

@@ -46,7 +46,10 @@ class Reasons:
             found = [describe([each]) for each in lacking]
         elif plugin in self._describers:
             found = list(dict.fromkeys(self._describers[plugin](self._nodes[node])))
-        return "; ".join(found) or _COUNTS.sub("", message)
+        claims = [each.partition("/")[2] for each in volumes.claims_of(self._pod) if "Volume" in plugin]
+        return "; ".join(found) or _COUNTS.sub("", message) + (
+            f" (it claims {', '.join(claims)})" if claims else ""
+        )
 
     def shortfalls(self, node: str, message: str) -> list[Shortfall]:
         room, pods = self._nodes[node]["status"]["allocatable"], self._pods_on[node]

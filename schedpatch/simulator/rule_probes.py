@@ -9,8 +9,8 @@ from schedpatch.config.tables.placement_rules import PlacementRule
 from schedpatch.simulator import config_edits, fitting, synthetic, volumes
 from schedpatch.simulator.cluster import Object, key_of
 from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.simulator.synthetic import HOST
 
-HOST = "kubernetes.io/hostname"
 PLAIN, TAINTED, CORDONED = "plain", "tainted", "cordoned"
 _PORT = {"containerPort": 80, "hostPort": 80}
 _NOWHERE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "absent", "operator": "Exists"}]}]}

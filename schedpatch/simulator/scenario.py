@@ -59,10 +59,20 @@ def of(cluster: Objects, profiles: Collection[str], added: Collection[str] | Non
 def without(cluster: Objects, pod: Object) -> dict[str, list[Object]]:
     """Return the cluster as the scheduler would see it if `pod` were new. Terminating pods still count."""
     _add_missing_owner(pod, cluster)
-    others = (each for each in cluster["pods"].values() if each is not pod and not is_finished(each))
+    others = [each for each in cluster["pods"].values() if each is not pod and not is_finished(each)]
+    for other in others:  # The scheduler holds a preemptor's room against all but pods of higher priority.
+        if (node := nominated_node(other)) and other["spec"].get("priority", 0) >= pod["spec"].get(
+            "priority", 0
+        ):
+            other["spec"]["nodeName"] = node
     return _with_pods(
         cluster, [each for each in others if f"/{each['spec'].get('nodeName')}" in cluster["nodes"]]
     )
+
+
+def nominated_node(pod: Object) -> str:
+    """Return the node on which a Pending pod has evicted others, and waits for them to end."""
+    return "" if pod["spec"].get("nodeName") else pod.get("status", {}).get("nominatedNodeName", "")
 
 
 def _with_pods(cluster: Objects, pods: list[Object]) -> dict[str, list[Object]]:

@@ -43,7 +43,8 @@ def requirements(selector: Object) -> list[Requirement]:
     exact = [Requirement(key, "In", (value,)) for key, value in selector.get("matchLabels", {}).items()]
     listed = (*selector.get("matchExpressions", ()), *selector.get("matchFields", ()))
     return exact + [
-        Requirement(each["key"], each["operator"], tuple(each.get("values", ()))) for each in listed
+        Requirement(each.get("key", ""), each.get("operator", ""), tuple(each.get("values", ())))
+        for each in listed
     ]
 
 

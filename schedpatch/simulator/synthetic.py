@@ -9,6 +9,7 @@ from schedpatch.simulator.cluster import Object, owner_reference
 
 NAMESPACE = "default"
 IMAGE = "schedpatch.invalid/never-run"
+HOST = "kubernetes.io/hostname"
 GROUP_LABELS = {"schedpatch.io/rehearsal": "group"}
 _GROUP = {"name": "group", "namespace": NAMESPACE, "uid": "group"}
 

@@ -40,12 +40,15 @@ def node(booted):
         daemons,
         clusters.deployment("db", 1, "StatefulSet", nodeSelector={"disk": "ssd"}, **ANYWHERE),
         clusters.deployment("jobs", 1, cpu="", memory="", schedulerName="batch", **ANYWHERE),
+        clusters.deployment("pinned", 1, nodeName="ssd", nodeSelector={"disk": "ssd"}, **ANYWHERE),
         clusters.deployment("too-large", 1, cpu="500", **ANYWHERE),
         clusters.deployment("theirs", 1, schedulerName="volcano", nodeSelector={"disk": "ssd"}),
     ]
     listed = json.dumps(clusters.listing(objects))
     booted.kubectl("create", "--filename=-", input=listed)
     wait_until(lambda: node_of(booted, "db") == "ssd", "the database to be bound")
+    wait_until(lambda: len(node_of(booted, "daemon").split()) == 3, "the daemon's pods to be bound")
+    wait_until(lambda: node_of(booted, "pinned"), "the pinned pod to be created")
     yield booted
     uninstall_quickly(booted)
     booted.kubectl("delete", "--filename=-", "--cascade=orphan", input=listed)
@@ -89,7 +92,8 @@ def test_plan_lists_what_loses_nodes_and_explain_says_why(node):
     shown = schedpatch(node, "plan", *patch, "--allow=workload-stranded").stdout
 
     assert "- StatefulSet default/db    1 -> 0 nodes, without ssd" in shown
-    assert "~ DaemonSet default/daemon  3 -> 2 nodes, without ssd" in shown and "theirs" not in shown
+    assert "~ DaemonSet default/daemon  3 -> 2 nodes, without ssd" in shown
+    assert "theirs" not in shown and "pinned" not in shown
     assert "by the profile's addedAffinity" in schedpatch(node, "explain", "db-0", *patch, status=1).stdout
     assert "fits on 1 of 3 nodes, and runs on ssd" in schedpatch(node, "explain", "db-0").stdout
     assert not [each for each in node.extender_calls() if not each.startswith("schedpatch-")]

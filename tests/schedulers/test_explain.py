@@ -9,7 +9,7 @@ import schedpatch as api
 from schedpatch.simulator.reasons import Reasons
 from tests.lab.binaries import DEFAULT_VERSION, scheduler_binary
 from tests.support import random_clusters
-from tests.support.clusters import HOST, ZONE, disabling, item, node, nodes, pod, saved
+from tests.support.clusters import HOST, ZONE, disabling, item, node, nodes, pod, saved, using
 from tests.support.fakes.extender import FakeExtender
 from tests.support.fakes.loopback import serving
 from tests.support.samples import FIXTURES, schedpatch
@@ -169,3 +169,58 @@ def test_our_words_account_for_exactly_the_nodes_that_the_scheduler_turns_down(t
             filters = random_clusters.FILTERS - {"NodeUnschedulable"}
             accounted = {each for each in filters if made[-1].why(each, name, stock) != stock}
             assert accounted == set(verdict.refused_by) - {"NodeUnschedulable"}, (index, name, verdict)
+
+
+def test_a_preemptors_room_is_held_against_lesser_pods(explain):
+    high = pod("high", phase="Pending", cpu="7", priority=1000)
+    high["status"]["nominatedNodeName"] = "only"
+    cluster = [node("only"), pod("victim", "only", cpu="2"), high, pod("small", phase="Pending", cpu="1")]
+
+    assert "needs 1 CPU, and none is free" in explain("small", cluster, status=1).stdout
+    assert "it has evicted pods from only" in explain("high", cluster, status=1).stderr
+    explain("top", [*cluster, pod("top", phase="Pending", cpu="1", priority=1001)])
+
+
+@pytest.mark.parametrize("version", ["1.25.3", "1.29.4", DEFAULT_VERSION])
+def test_a_claim_that_is_missing_or_has_no_volume_is_named_once(explain, version):
+    def reasons(*objects):
+        cluster = [node("only"), pod("mine", phase="Pending", volumes=using("data")), *objects]
+        return explain("mine", cluster, "--json", version=version, status=1).json["nodes"]["only"]["reasons"]
+
+    assert reasons() == ["found no PersistentVolumeClaim default/data"]
+    late = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    claim = item("PersistentVolumeClaim", "data", spec={"storageClassName": "local"})
+    assert reasons(claim, item("StorageClass", "local", "storage.k8s.io/v1", **late)) == [
+        "didn't find available persistent volumes to bind (it claims data)"
+    ]
+
+
+def test_a_pod_that_a_plugin_cannot_score_goes_nowhere_unless_one_node_fits(explain):
+    wish = {
+        "weight": 1,
+        "preference": {"matchExpressions": [{"key": "a", "operator": "Gt", "values": ["b"]}]},
+    }
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
+    mine = pod("mine", phase="Pending", affinity=affinity)
+
+    assert "must be an integer" in " ".join(explain("mine", [*nodes(2), mine], status=1).stdout.split())
+    assert "Only worker-0 fits" in explain("mine", [*nodes(1), mine]).stdout
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"topologySpreadConstraints": [{"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
+        {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}},
+        {"topologySpreadConstraints": [{"topologyKey": HOST, "labelSelector": {"matchExpressions": [{}]}}]},
+    ],
+)
+def test_a_pod_that_lacks_a_required_field_is_refused_by_name(explain, spec):
+    said = explain("mine", [node("only"), pod("mine", phase="Pending", **spec)], status=2).stderr
+    assert 'the Pod "mine" is not valid' in said and "missing required field" in said
+
+
+def test_a_pod_that_has_ended_runs_nowhere(explain):
+    assert (
+        explain("done", [node("only"), pod("done", "only", phase="Succeeded")], "--json").json["node"] is None
+    )

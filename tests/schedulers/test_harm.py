@@ -22,6 +22,7 @@ from schedpatch.verify.before.proposal import Proposal
 from schedpatch.verify.health import Health
 from tests.lab.binaries import DEFAULT_VERSION, SCHEDULER_VERSIONS, scheduler_binary
 from tests.support.clusters import (
+    HOST,
     ZONE,
     added_affinity,
     arguments,
@@ -293,3 +294,45 @@ def test_a_rule_that_is_already_off_is_not_held_against_a_change_but_a_new_profi
     }
     found = check({"profiles": [disabling("NodeAffinity")["profiles"][0] | BATCH["profiles"][0]]})
     assert dropped(found) == {"NodeAffinity"} and "the profile batch" in found.errors["rule-dropped"].message
+
+
+def replicas(name, hosts, **spec):
+    return [pod(f"{name}-{on}", on, f"ReplicaSet/{name}", **spec) for on in hosts]
+
+
+def test_replicas_that_each_need_a_host_of_their_own_are_stranded_by_too_few(check):
+    hosts = [each["metadata"]["name"] for each in NODES]
+    term = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "apart"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    ingress = replicas("ingress", hosts)
+    for each in ingress:
+        each["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+
+    assert not check(GENERAL, [*NODES, *replicas("apart", hosts[1:], affinity=apart)]).errors
+    found = check(GENERAL, [*NODES, *replicas("apart", hosts, affinity=apart), *ingress, *WEB])
+
+    assert found.errors["workload-stranded"].message.endswith(
+        "ReplicaSet default/apart and ReplicaSet default/ingress. "
+        f"Of ReplicaSet default/apart, only 2 of its 3 pods fit, one for each {HOST}"
+    )
+
+
+def test_a_pod_that_was_created_on_its_node_needs_no_scheduler(check):
+    pinned = pod("pinned", "fast-0", "Job/pinned", nodeSelector={"disk": "ssd"})
+    pinned["metadata"]["managedFields"] = [{"fieldsV1": {"f:spec": {"f:nodeName": {}, "f:containers": {}}}}]
+    found = check(GENERAL, [*NODES, pinned])
+    assert found.is_proven and not (found.errors or found.affected)
+
+
+@pytest.mark.parametrize(
+    "ignored", [{"ignoredResourceGroups": ["nvidia.com"]}, {"ignoredResources": ["nvidia.com/gpu"]}]
+)
+def test_requests_for_what_nodes_have_are_ignored_only_for_an_extender(check, ignored):
+    config, gpu = arguments("NodeResourcesFit", **ignored), node("gpu")
+    gpu["status"]["allocatable"] = gpu["status"]["allocatable"] | {"nvidia.com/gpu": "1"}
+    manager = {"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter", "ignorable": True}
+    manager["managedResources"] = [{"name": "nvidia.com/gpu"}]
+
+    assert not check(config).errors
+    assert "requests for nvidia.com/gpu" in check(config, [gpu]).errors["rule-dropped"].message
+    assert not check(config | {"extenders": [manager]}, [gpu]).errors

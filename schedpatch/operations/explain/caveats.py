@@ -6,7 +6,7 @@ from schedpatch.config import urls
 from schedpatch.config.documents import closest
 from schedpatch.config.profiles import Profile
 from schedpatch.model import CONFIG_FILE, Finding
-from schedpatch.simulator import owners, resources
+from schedpatch.simulator import owners, resources, scenario
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.fitting import ObjectLists
 from schedpatch.simulator.isolation import SchedulerSetup
@@ -44,7 +44,11 @@ def of(
             url = urls.without_password(extender.get("urlPrefix", ""))
             yield Finding("note", "left-out", f"the extender at {url} was not asked, and may {effect}")
     has_victims = any(each["spec"].get("priority", 0) < spec.get("priority", 0) for each in objects["pods"])
-    if not fitting and has_victims and spec.get("preemptionPolicy") != "Never":
+    if node := scenario.nominated_node(pod):
+        yield Finding(
+            "note", "left-out", f"it has evicted pods from {node}, and goes there once they have ended"
+        )
+    elif not fitting and has_victims and spec.get("preemptionPolicy") != "Never":
         yield Finding(
             "note", "left-out", "preemption was not tried, and may evict pods of lower priority for it"
         )

@@ -2,10 +2,11 @@
 
 import re
 import threading
+from typing import NamedTuple
 
 from schedpatch.config.documents import closest, did_you_mean, quote
 from schedpatch.config.profiles import FILTER_POINTS, Profile
-from schedpatch.config.tables.placement_rules import GATES
+from schedpatch.config.tables.placement_rules import GATES, VOLUME_NODES
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.model import refusal
@@ -14,7 +15,7 @@ from schedpatch.operations.explain.results import ExplainResult, NodeVerdict
 from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
 from schedpatch.operations.simulate import sources
-from schedpatch.simulator import config_edits, fitting, scenario, volumes
+from schedpatch.simulator import config_edits, fitting, owners, scenario, volumes
 from schedpatch.simulator.cluster import Object, key_of
 from schedpatch.simulator.fitting import Fit, ObjectLists
 from schedpatch.simulator.isolation import SchedulerSetup
@@ -26,7 +27,15 @@ OLDEST_MINOR = 25
 OTHER_FILTER = "another filter"
 """Stands for a filter that the tables do not know to be on."""
 _POD_NAME = re.compile(r"(?:([^/\s]+)/)?([^/\s]+)")
-Scores = dict[str, dict[str, int]]
+SCORING = "scoring"
+
+
+class _Answers(NamedTuple):
+    whole: Fit
+    by_filter: dict[str, Fit]
+    scores: dict[str, dict[str, int]]
+    obstacles: dict[str, str]
+    """By plugin, what keeps the pod from every node alike."""
 
 
 def explain(session: Session, name: str, given: PatchInput, snapshot: str | None) -> ExplainResult:
@@ -42,7 +51,7 @@ def explain(session: Session, name: str, given: PatchInput, snapshot: str | None
     objects, wanted = scenario.without(cluster, pod), pod["spec"].get("schedulerName") or DEFAULT_PROFILE
     if profile := setup.profiles.get(wanted):
         try:
-            nodes = _verdicts(pod, profile, objects, *_ask(setup, profile, objects, pod, session.stop))
+            nodes = _verdicts(pod, profile, objects, _ask(setup, profile, objects, pod, session.stop))
         except UndecodableObject as error:
             raise malformed(
                 f"holds an object that the scheduler cannot read: {error}", cluster.source
@@ -63,7 +72,7 @@ def explain(session: Session, name: str, given: PatchInput, snapshot: str | None
     return ExplainResult(
         key_of(pod),
         wanted,
-        pod["spec"].get("nodeName") or None,
+        None if owners.is_finished(pod) else pod["spec"].get("nodeName") or None,
         str(setup.version),
         *_winners(nodes),
         dict(sorted(nodes.items())),
@@ -89,24 +98,40 @@ def _find(cluster: Objects, namespace: str | None, name: str) -> Object:
 
 def _ask(
     setup: SchedulerSetup, profile: Profile, objects: ObjectLists, pod: Object, stop: threading.Event
-) -> tuple[Fit, dict[str, Fit], Scores]:
-    """Return the whole profile's answer, each filter's own, and the scores."""
+) -> _Answers:
     plugins = dict.fromkeys(plugin for point in reversed(FILTER_POINTS) for plugin in profile.at(point))
     singles = {f"{profile.name}-{index}": plugin for index, plugin in enumerate(plugins)}
-    copies = [_copy(pod, index, name) for index, name in enumerate((profile.name, *singles))]
+    known = set(map(key_of, objects.get(volumes.CLAIMS, ())))
+    claims = [each for each in volumes.claims_of(pod) if each in known]
+    obstacles, scores = _obstacles(pod, profile, claims), {}
+    copies = [_copy(pod, claims, index, name) for index, name in enumerate((profile.name, *singles))]
     with fitting.asking(
         setup.edited(config_edits.one_profile_each(profile, singles)), objects, stop
     ) as asked:
         whole, *each = asked.fits(copies).values()
-        scores = asked.scores(_copy(pod, len(copies), profile.name)) if whole.nodes else {}
-    return whole, dict(zip(plugins, each, strict=True)), scores
+        try:
+            scores = asked.scores(_copy(pod, claims, len(copies), profile.name)) if whole.nodes else {}
+        except fitting.ScoringFailed as error:
+            obstacles |= {SCORING: str(error)} if len(whole.nodes) > 1 else {}  # A lone node needs no score.
+    return _Answers(whole, dict(zip(plugins, each, strict=True)), scores, obstacles)
 
 
-def _copy(pod: Object, index: int, profile: str) -> Object:
+def _obstacles(pod: Object, profile: Profile, found_claims: list[str]) -> dict[str, str]:
+    """Return what would end the scheduler's work before any filter. The pod is asked about without it."""
+    obstacles = {}
+    gates = [each.get("name", "") for each in pod["spec"].get("schedulingGates", ())]
+    if gates and GATES not in profile.dropped_rules:
+        obstacles[GATES.plugin] = f"held by {', '.join(gates)}"
+    if missing := [each for each in volumes.claims_of(pod) if each not in found_claims]:
+        obstacles[VOLUME_NODES.plugin] = f"found no PersistentVolumeClaim {', '.join(missing)}"
+    return obstacles
+
+
+def _copy(pod: Object, claim_keys: list[str], index: int, profile: str) -> Object:
     """Return a new pod like this one, with nothing that would keep it out of the queue or let it evict."""
     spec, name = pod["spec"], f"schedpatch-explain-{index}"
     # An ephemeral volume's claim is named after the pod, so the copy names it outright.
-    claims = [each.partition("/")[2] for each in volumes.claims_of(pod)]
+    claims = [each.partition("/")[2] for each in claim_keys]
     inline = [
         each for each in spec.get("volumes", ()) if not {"persistentVolumeClaim", "ephemeral"} & each.keys()
     ]
@@ -126,19 +151,16 @@ def _copy(pod: Object, index: int, profile: str) -> Object:
 
 
 def _verdicts(
-    pod: Object, profile: Profile, objects: ObjectLists, whole: Fit, singles: dict[str, Fit], scores: Scores
+    pod: Object, profile: Profile, objects: ObjectLists, answers: _Answers
 ) -> dict[str, NodeVerdict]:
+    whole, singles, scores, obstacles = answers
     reasons, fitting_nodes = Reasons(pod, profile, objects), whole.nodes
     allowed = {plugin: fit.nodes for plugin, fit in singles.items()}
-    gates = [each.get("name", "") for each in pod["spec"].get("schedulingGates", ())]
-    held = (
-        {GATES.plugin: f"held by {', '.join(gates)}"} if gates and GATES not in profile.dropped_rules else {}
-    )
     verdicts = {}
     for name in whole.names:
         refusing = {plugin: singles[plugin].reason for plugin, nodes in allowed.items() if name not in nodes}
         refusing = {} if name in fitting_nodes else refusing or {OTHER_FILTER: whole.reason}
-        why = held | {plugin: reasons.why(plugin, name, message) for plugin, message in refusing.items()}
+        why = {plugin: reasons.why(plugin, name, message) for plugin, message in refusing.items()} | obstacles
         lacks = reasons.shortfalls(name, refusing[FIT]) if FIT in refusing else []
         own = {} if why else dict(sorted(scores.get(name, {}).items()))
         verdicts[name] = NodeVerdict(

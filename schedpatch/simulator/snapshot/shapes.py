@@ -58,15 +58,21 @@ class Container(TypedDict, total=False):
     restartPolicy: str
 
 
+class Requirement(TypedDict, total=False):
+    key: Required[str]
+    operator: Required[str]
+    values: list[str]
+
+
 class Selector(TypedDict, total=False):
     matchLabels: Labels
-    matchExpressions: list[Opaque]
+    matchExpressions: list[Requirement]
 
 
 class Term(TypedDict, total=False):
     """A spread constraint, or a term of a pod's affinity."""
 
-    topologyKey: str
+    topologyKey: Required[str]
     labelSelector: Selector
     matchLabelKeys: list[str]
     mismatchLabelKeys: list[str]
@@ -168,9 +174,33 @@ class PodSpec(TypedDict, total=False):
     resourceClaims: list[Opaque]
 
 
+class PodStatus(PhaseStatus, total=False):
+    nominatedNodeName: str
+
+
 class Pod(BaseObject, total=False):
     spec: Required[PodSpec]
-    status: PhaseStatus
+    status: PodStatus
+
+
+OwnedSpec = TypedDict("OwnedSpec", {"f:nodeName": Opaque}, total=False)
+OwnedFields = TypedDict("OwnedFields", {"f:spec": OwnedSpec}, total=False)
+
+
+class Manager(TypedDict, total=False):
+    fieldsV1: OwnedFields
+
+
+class ManagedMetadata(Metadata, total=False):
+    managedFields: list[Manager]
+
+
+class LivePod(TypedDict, total=False):
+    """A pod with the record of whether its creator gave it a node."""
+
+    metadata: Required[ManagedMetadata]
+    spec: Required[PodSpec]
+    status: PodStatus
 
 
 class NodeSpec(TypedDict, total=False):

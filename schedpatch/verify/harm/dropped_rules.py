@@ -14,24 +14,35 @@ from schedpatch.verify.harm.comparison import Comparison, Config, in_words
 
 
 def check(compared: Comparison) -> list[Finding]:
-    """Report the rules that a profile stops enforcing. A new one must enforce what all the others do."""
-    before, after = compared.before.profiles, compared.after.profiles
-    peers = {name: [name] if name in before else list(before) for name in after}
-    suspects = [
-        name
-        for name, profile in after.items()
-        if compared.gates_differ or all(profile.may_enforce_less_than(before[each]) for each in peers[name])
-    ]
+    """Report the rules that a profile stops enforcing."""
+    after = compared.after.profiles
+    suspects = [each for each in after.values() if _is_suspect(compared, each)]
     if not suspects:
         return []
-    was = _probe(compared, compared.before, sorted({each for name in suspects for each in peers[name]}))
-    now, findings = _probe(compared, compared.after, suspects) if was else {}, []
-    for name in suspects:
-        lost = after[name].dropped_rules.difference(*(before[each].dropped_rules for each in peers[name]))
-        if is_judged := name in now and was.keys() >= set(peers[name]):
-            lost = (lost - rule_probes.PROBED) | now[name].difference(*(was[each] for each in peers[name]))
-        findings += [_finding(compared, after[name], lost, is_judged)] if lost else []
+    models = sorted({model.name for each in suspects for model in _models_for(compared, each)})
+    broken_before = _probe(compared, compared.before, models)
+    broken_after = _probe(compared, compared.after, [each.name for each in suspects]) if broken_before else {}
+    findings = []
+    for profile in suspects:
+        others = _models_for(compared, profile)
+        lost = profile.dropped_rules.difference(*(each.dropped_rules for each in others))
+        is_judged = profile.name in broken_after and all(each.name in broken_before for each in others)
+        if is_judged:  # The scheduler outranks the tables on the rules that it was asked about.
+            seen = broken_after[profile.name].difference(*(broken_before[each.name] for each in others))
+            lost = (lost - rule_probes.PROBED) | seen
+        if lost:
+            findings.append(_finding(compared, profile, lost, is_judged))
     return findings
+
+
+def _models_for(compared: Comparison, profile: Profile) -> list[Profile]:
+    """Return what it is held to: its own earlier form, or for a new one, what all the others enforce."""
+    before = compared.before.profiles
+    return [before[profile.name]] if profile.name in before else list(before.values())
+
+
+def _is_suspect(compared: Comparison, profile: Profile) -> bool:
+    return compared.gates_differ or all(map(profile.may_enforce_less_than, _models_for(compared, profile)))
 
 
 def _probe(compared: Comparison, config: Config, names: Sequence[str]) -> dict[str, set[PlacementRule]]:

@@ -12,7 +12,7 @@ from schedpatch.model import CONFIG_FILE, Code, Finding
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.snapshot import shapes
 from schedpatch.verify import access
-from schedpatch.verify.harm.comparison import Comparison
+from schedpatch.verify.harm.comparison import Comparison, in_words
 
 MAX_BACKOFF_SECONDS = {"podInitialBackoffSeconds": 60, "podMaxBackoffSeconds": 600}
 
@@ -50,8 +50,26 @@ def check_names(compared: Comparison) -> list[Finding]:
             )
 
     with contextlib.suppress(ApiError):  # Other checks report an API server that does not answer.
-        return unknown_names(compared.before.profiles, compared.after.profiles, nodes())
+        before, after = compared.before.profiles, compared.after.profiles
+        return [*unknown_names(before, after, nodes()), *_ignored_resources(compared, nodes())]
     return []
+
+
+def _ignored_resources(compared: Comparison, nodes: Iterable[Object]) -> Iterator[Finding]:
+    """Report the resources that nodes have, and for which a profile stops checking requests."""
+    before = compared.before.profiles
+    suspects = [
+        each for each in compared.after.profiles.values() if each.exemptions - each.managed_by_extenders
+    ]
+    offered = {name for node in (nodes if suspects else ()) for name in dig(node, *_RESOURCE.path) or ()}
+    for profile in suspects:
+        earlier = before.get(profile.name)
+        if lost := [
+            each for each in offered if profile.ignores(each) and not (earlier and earlier.ignores(each))
+        ]:
+            message = f"the profile {profile.name} does not enforce requests for {in_words(sorted(lost))}"
+            remedy = "Ignore a resource only if an extender lists it under managedResources."
+            yield Finding("error", "rule-dropped", compared.preface + message, remedy=remedy, forceable=True)
 
 
 def unknown_names(before: Profiles, after: Profiles, nodes: Iterable[Object]) -> list[Finding]:

@@ -3,21 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from schedpatch.cluster.errors import ApiError
-from schedpatch.model import AffectedWorkload, Finding, Proven, Result
+from schedpatch.model import Finding, Proven, Result
 from schedpatch.simulator import config_edits, fitting
 from schedpatch.simulator.binary import NoBinary
-from schedpatch.simulator.census import Census, Member, Shape
+from schedpatch.simulator.census import Census, Shape
 from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.fitting import Fit, ObjectLists
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import SimulationUnavailable
 from schedpatch.verify import access
 from schedpatch.verify.harm.comparison import Comparison, in_words
+from schedpatch.verify.harm.losses import Allowed, Losses
 
-MAX_LOST_NODES = 10
 _PLAIN_NAME = re.compile(r"[\w.-]+")
 
 
@@ -84,60 +84,24 @@ def _profiles_in_use(compared: Comparison, shapes: Iterable[Shape]) -> Iterator[
         yield Finding("error", "profile-in-use", compared.preface + message, remedy=remedy, forceable=True)
 
 
-@dataclass
-class _Losses:
-    affected: dict[str, AffectedWorkload] = field(default_factory=dict)
-    stranded: dict[str, str] = field(default_factory=dict)
-    """The scheduler's reason for each workload that the change leaves with no node."""
-    excused: set[str] = field(default_factory=set)
-    """The other workloads that have pods with no node afterwards."""
-
-    def add(self, workload: str, members: list[Member], was: set[str], now: set[str]) -> None:
-        lost = was - now
-        misplaced = [each.name for each in members if each.node in lost]
-        new = AffectedWorkload(workload, len(was), len(now), sorted(lost)[:MAX_LOST_NODES], misplaced)
-        if earlier := self.affected.get(workload):
-            worst = min(earlier, new, key=lambda each: each.nodes_after)
-            new = replace(worst, misplaced_pods=earlier.misplaced_pods + misplaced)
-        self.affected[workload] = new
-
-
 def _losses(
     compared: Comparison, setups: Sequence[SchedulerSetup], cluster: ObjectLists, shapes: list[Shape]
 ) -> list[Result]:
-    def ask(setup: SchedulerSetup, asked: Iterable[Shape]) -> dict[str, Fit]:
-        return fitting.fits(setup, cluster, [each.probe for each in asked], compared.stop)
+    def ask(setup: SchedulerSetup) -> dict[str, Fit]:
+        return fitting.fits(setup, cluster, [each.probe for each in shapes], compared.stop)
 
-    after = ask(setups[1], shapes)
+    old_setup, new_setup = setups
+    after = ask(new_setup)
     shapes = [each for each in shapes if after[key_of(each.probe)].mask.count(1) < len(cluster["nodes"])]
-    before = fair = ask(setups[0], shapes)
-    # What a restored rule then does is not held against the change.
+    before = lawful = ask(old_setup)
     old, new = compared.before.profiles, compared.after.profiles
     if any(new[each.profile].restores(old[each.profile]) for each in shapes):
-        fair = ask(setups[0].edited(config_edits.restoring_rules(old, new)), shapes)
+        lawful = ask(old_setup.edited(config_edits.restoring_rules(old, new)))
 
-    losses = _Losses()
+    losses = Losses(cluster["nodes"])
     for shape in shapes:
         key = key_of(shape.probe)
-        allowed = before[key].nodes, after[key].nodes, fair[key].nodes
-        for workload, members in shape.workloads.items() if allowed[0] - allowed[1] else ():
-            own = {each.node for each in members} if workload.startswith("DaemonSet ") else None
-            was, now, by_right = (each & own if own else each for each in allowed)
-            if was - now:
-                losses.add(workload, members, was, now)
-            if by_right and not now and not own and not all(each.is_waiting for each in members):
-                losses.stranded[workload] = after[key].reason
-            elif was - now and (own or not now):
-                losses.excused.add(workload)
-    worst_first = sorted(losses.affected.values(), key=lambda each: (each.nodes_after, each.workload))
-    return [*_findings(compared.preface, losses), *worst_first, Proven("workloads")]
-
-
-def _findings(preface: str, losses: _Losses) -> Iterator[Finding]:
-    if stranded := sorted(losses.stranded):
-        says = f"Of {stranded[0]}, the scheduler says" if stranded[1:] else "The scheduler says"
-        message = f"no node is left for {in_words(stranded)}. {says}: {losses.stranded[stranded[0]]}"
-        remedy = "Correct the patch, or move them first."
-        yield Finding("error", "workload-stranded", preface + message, remedy=remedy, forceable=True)
-    if excused := sorted(losses.excused - losses.stranded.keys()):
-        yield Finding("warning", "nodes-lost", f"{preface}some pods of {in_words(excused)} can go on no node")
+        allowed = Allowed(before[key].nodes, lawful[key].nodes, after[key].nodes)
+        for workload, members in shape.workloads.items() if allowed.lost else ():
+            losses.add(workload, members, allowed, after[key].reason)
+    return [*losses.findings(compared.preface), *losses.worst_first(), Proven("workloads")]

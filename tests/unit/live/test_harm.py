@@ -84,6 +84,24 @@ def test_the_agent_checks_a_refused_folder_seldom_and_takes_an_allow_at_once(nod
     assert "general" in node.scheduler.config
 
 
+def test_a_file_that_leaves_the_folder_goes_and_names_what_it_strands(node, agent):
+    (agent._folder / "batch.json").write_text(json.dumps(BATCH))
+    (agent._folder / "other.json").write_text(json.dumps({"percentageOfNodesToScore": 50}))
+    agent.run_for(120)
+    assert "batch" in node.scheduler.config
+
+    (agent._folder / "batch.json").unlink()
+    agent.run_for(2)
+
+    assert "batch" not in node.scheduler.config and "percentageOfNodesToScore" in node.scheduler.config
+    assert "profile-in-use" in agent.codes
+
+
+def test_what_was_allowed_for_a_file_stays_allowed_when_it_is_applied_again(node, option):
+    node.apply(option(POOL), f"--allow={STRANDED}")
+    assert not node.apply(option(POOL)).revision
+
+
 def test_resources_that_arrive_together_do_not_share_an_allow(node, cluster):
     no_ports = {"config": clusters.disabling("NodePorts")}
     cluster.apply(
