@@ -77,7 +77,7 @@ def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints
     version = hints.version or server_binary.version(host, settings)
     evidence += (*settings.files, *version_evidence(version, hints, settings.invocation[0]))
     flags = _built_in_flags(settings.data_dir, version) | {"bind-address": loopback_address(host, settings)}
-    if _uses_sqlite(host, settings):
+    if _has_local_datastore(host, settings):
         flags["leader-elect"] = "false"
     under_rancher = any(path.endswith("/50-rancher.yaml") for path in settings.files)
     needs_drop_in = under_rancher or settings.service.init == "openrc" or settings.stray_word
@@ -85,12 +85,12 @@ def _wire(host: Host, settings: ServerSettings, evidence: tuple[str, ...], hints
     return EmbeddedScheduler(host, Server(settings, evidence, version, flags, method), hints)
 
 
-def _uses_sqlite(host: Host, settings: ServerSettings) -> bool:
-    """Return whether the datastore is SQLite. An etcd WAL proves otherwise, whatever the settings say."""
+def _has_local_datastore(host: Host, settings: ServerSettings) -> bool:
+    """Return whether the datastore serves one server alone. An etcd WAL proves otherwise."""
     if host.is_dir(f"{settings.data_dir}/server/db/etcd/member/wal"):
         return False
     if endpoint := settings.value("datastore-endpoint"):
-        return endpoint.startswith("sqlite://")
+        return endpoint.startswith(("sqlite://", "litestream://", "memory://"))
     uses_etcd = settings.value("server") or settings.enabled("cluster-init")
     return not (uses_etcd or settings.enabled("disable-etcd"))
 
@@ -100,7 +100,8 @@ def _built_in_flags(data_dir: str, version: KubeVersion | None) -> dict[str, str
     flags = {"kubeconfig": kubeconfig, "bind-address": "127.0.0.1", "profiling": "false"}
     if version and version.minor <= LAST_WITH_PLAIN_HTTP:
         return flags | {"port": "10251", "address": "127.0.0.1", "secure-port": "0"}
-    return flags | {"secure-port": "10259"}
+    delegated = dict.fromkeys(("authentication-kubeconfig", "authorization-kubeconfig"), kubeconfig)
+    return flags | delegated | {"secure-port": "10259"}
 
 
 def target(version: KubeVersion) -> Target:

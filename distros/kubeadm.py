@@ -7,9 +7,9 @@ from typing import Any
 
 from schedpatch.config import documents
 from schedpatch.config.compose import compose
+from schedpatch.config.documents.wrappers import KUBESPRAY, KUBESPRAY_REST, NO_CONFIG
 from schedpatch.host import Host
-from schedpatch.model import Finding, KubeVersion, Patch, Rendering, Target, advise, command
-from schedpatch.model.remedies import PATCHES, VERSION
+from schedpatch.model import Finding, KubeVersion, Patch, Rendering, Target
 from schedpatch.wiring import formats
 from schedpatch.wiring.protocol import Detection, Distro
 from schedpatch.wiring.staticpod import kubelet
@@ -30,11 +30,8 @@ WORKER = Finding(
     "error",
     "not-control-plane",
     "this looks like a worker node: it has a kubelet and no scheduler manifest",
-    remedy=advise(
-        "Run schedpatch on a control-plane node. On EKS, GKE or AKS there is none: run a second "
-        "scheduler with the config from `{}`.",
-        command("render", PATCHES, "--kube-version", VERSION),
-    ),
+    remedy="Run schedpatch on a control-plane node. EKS, AKS and GKE have none, but each has a setting of "
+    "its own, which the render command gives with --distro eks, aks or gke.",
 )
 
 
@@ -92,6 +89,7 @@ def cluster_configuration(target: Target, patches: Sequence[Patch]) -> tuple[str
     comment = (
         "# Merge `scheduler` into ConfigMap kube-system/kubeadm-config. kubeadm does not copy the config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
+        f"{NO_CONFIG}\n"
     )
     return comment + documents.dump(settings), rendering
 
@@ -119,15 +117,16 @@ def patch_file(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering
         patch = [*_add_operations("/spec/containers/0", container), *_add_operations("/spec", spec), binary]
     comment = (
         f"# Save as {PATCHES_DIR}/kube-scheduler-schedpatch+{kind}.yaml, and give that folder to every\n"
-        "# kubeadm init, join and upgrade, as --patches or patches.directory. kubeadm copies no config:\n"
+        "# kubeadm init, join and upgrade, as --patches. kubeadm copies no config:\n"
         f"# every control-plane node needs it in {CONFIG_DIR} first, from `schedpatch apply` or `render`.\n"
+        f"{NO_CONFIG}\n"
     )
     return comment + documents.dump(patch), rendering
 
 
-def _pod_volume(volume: dict[str, Any]) -> dict[str, Any]:
-    kind = {"type": volume["pathType"]} if "pathType" in volume else {}
-    return {"name": volume["name"], "hostPath": {"path": volume["hostPath"], **kind}}
+def _pod_volume(extra: dict[str, Any]) -> dict[str, Any]:
+    kind = {"type": extra["pathType"]} if "pathType" in extra else {}
+    return {"name": extra["name"], "hostPath": {"path": extra["hostPath"], **kind}}
 
 
 def _add_operations(path: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -142,16 +141,12 @@ def kubespray_variables(target: Target, patches: Sequence[Patch]) -> tuple[str, 
     rendering = compose(target, target.base, patches)
     formats.require_expressible(rendering, "kubespray's variables", flags=True, files=True)
     config = formats.config_of(rendering, "kubespray")
-    election = config.pop("leaderElection", {})
-    variables = {
-        "kube_scheduler_extenders": config.pop("extenders", None),
-        "kube_scheduler_profiles": config.pop("profiles", None),
-        "kube_scheduler_client_conn_extra_opts": _without(config.pop("clientConnection"), "kubeconfig"),
-        # kubespray's template writes these two keys itself.
-        "kube_scheduler_leader_elect_lease_duration": election.pop("leaseDuration", None),
-        "kube_scheduler_leader_elect_renew_deadline": election.pop("renewDeadline", None),
-        "kube_scheduler_leader_elect_extra_opts": election,
-        "kube_scheduler_config_extra_opts": _without(config, "apiVersion", "kind"),
+    del config["clientConnection"]["kubeconfig"]
+    variables: dict[str, Any] = {}
+    for name, (*parents, key) in sorted(KUBESPRAY.items(), key=lambda each: -len(each[1])):
+        variables[name] = (documents.dig(config, *parents) or {}).pop(key, None)
+    variables |= {
+        KUBESPRAY_REST: _without(config, "apiVersion", "kind"),
         "kube_kubeadm_scheduler_extra_args": _without(formats.flags_of(rendering), "config"),
         "scheduler_extra_volumes": _file_volumes(rendering),
     }
@@ -167,15 +162,15 @@ def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _file_volumes(rendering: Rendering) -> list[dict[str, Any]]:
-    volumes = [_volume(path, path, pathType="File") for path in rendering.needs.files]
-    volumes += [_volume(source, path) for path, source in rendering.needs.mounts.items()]
+    volumes = [volume(path, path, pathType="File") for path in rendering.needs.files]
+    volumes += [volume(source, path) for path, source in rendering.needs.mounts.items()]
     return [{"name": f"schedpatch-{index}", **each} for index, each in enumerate(volumes)]
 
 
-def _volume(host_path: str, mount_path: str, **extra: str) -> dict[str, Any]:
+def volume(host_path: str, mount_path: str, **extra: str) -> dict[str, Any]:
     return {"hostPath": host_path, "mountPath": mount_path, "readOnly": True, **extra}
 
 
-CONFIG_VOLUME = {"name": "schedpatch", **_volume(CONFIG_DIR, CONFIG_DIR, pathType="DirectoryOrCreate")}
+CONFIG_VOLUME = {"name": "schedpatch", **volume(CONFIG_DIR, CONFIG_DIR, pathType="DirectoryOrCreate")}
 FORMATS = {"kubeadm": cluster_configuration, "kubeadm-patches": patch_file, "kubespray": kubespray_variables}
-DISTRO = Distro(("kubeadm", *DERIVED_DISTROS), detect, target, FORMATS)
+DISTRO = Distro(("kubeadm", *DERIVED_DISTROS, "cluster-api"), detect, target, FORMATS)

@@ -45,13 +45,14 @@ def detect(host: Host) -> Detection | None:
         return None
     release = unit_file.assignments(host.text("/etc/os-release")).get("OPENSHIFT_VERSION", "")
     minor = release.removeprefix("4.").partition(".")[0]
-    options = ["--kube-version", VERSION]
-    if minor.isdecimal():
-        version = int(minor) + MINOR_OFFSET
-        has_image = version <= LAST_WITH_POLICY or version in IMAGE_PATCH_LEVELS
-        options = ["--kube-version", f"1.{version}", *([] if has_image else ["--image", "REF"])]
+    version = int(minor) + MINOR_OFFSET if minor.isdecimal() else None
     message = f"this is OpenShift {release}".strip() + ", whose operators would overwrite an edit to the node"
-    remedy = advise("{} | oc apply -f -", command("render", PATCHES, "--format", "openshift", *options))
+    options = ("--format", "openshift", "--kube-version", f"1.{version}" if version else VERSION)
+    remedy = advise("{} | oc apply -f -", command("render", PATCHES, *options))
+    if version and version > LAST_WITH_POLICY and version not in IMAGE_PATCH_LEVELS:
+        remedy = (
+            f"Use the render command, with {' '.join(options)} and an --image that has /bin/kube-scheduler."
+        )
     refused = Finding("error", "unsupported", message, remedy=remedy)
     return Detection("openshift", evidence, host.live, refused)
 

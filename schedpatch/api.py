@@ -48,6 +48,7 @@ from schedpatch.operations.session import Session, open_session, parse_version
 from schedpatch.operations.show import ShowResult, show_config, show_patch
 from schedpatch.operations.simulate.results import Progress, SimulationResult
 from schedpatch.operations.validate import ValidationResult, validate_file
+from schedpatch.simulator.binary import Binary
 
 PATCH_OPTIONS = OPTIONS
 P = ParamSpec("P")
@@ -312,9 +313,12 @@ def render(
 
 
 @_public
-def validate(file: File, *, kube_version: str, image: str | None = None) -> ValidationResult:
+def validate(
+    file: File, *, kube_version: str, image: str | None = None, scheduler: File | None = None
+) -> ValidationResult:
     """Return whether that scheduler would start with the file. Raises `Refused` if it cannot be read."""
-    return validate_file(os.fspath(file), parse_version(kube_version), image)
+    binary = None if scheduler is None else Binary.given(os.fspath(scheduler))
+    return validate_file(os.fspath(file), parse_version(kube_version), image, binary)
 
 
 @_public

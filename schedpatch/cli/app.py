@@ -32,10 +32,10 @@ def schedpatch(
 
     \b
     Examples:
-      sudo schedpatch plan --extender csi     see what would change
-      sudo schedpatch apply --extender csi    do it, and verify it
-      sudo schedpatch uninstall               go back
-      sudo schedpatch explain shop/db-0       see why a pod is Pending, or where it goes
+      sudo schedpatch plan --extender csi     # see what would change
+      sudo schedpatch apply --extender csi    # do it, and verify it
+      sudo schedpatch uninstall               # go back
+      sudo schedpatch explain shop/db-0       # see why a pod is Pending, or where it goes
 
     \b
     Exit status:

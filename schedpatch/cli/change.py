@@ -44,7 +44,7 @@ def plan(
     \b
     Examples:
       sudo schedpatch plan --extender csi
-      sudo schedpatch plan --kube-version 1.35    before an upgrade
+      sudo schedpatch plan --kube-version 1.35    # before an upgrade
       sudo schedpatch plan --patch-dir ./scheduler --prune --exit-code
     """
     result = api.plan(patches, method=method, scheduler=scheduler, force=flags.force, **vars(node))
@@ -73,7 +73,7 @@ def apply(
       sudo schedpatch apply --extender mine=http://127.0.0.1:9000 --scoring most-allocated
       sudo schedpatch apply --set csi.httpTimeout=5s
       sudo schedpatch apply -f scheduler-config.yaml
-      sudo schedpatch apply                       after an upgrade
+      sudo schedpatch apply                       # after an upgrade
     """
     _run_change(partial(api.apply, patches, method=method, scheduler=scheduler), node, how, flags)
 
@@ -91,7 +91,7 @@ def rollback(
 
     \b
     Examples:
-      sudo schedpatch rollback      the previous patches
+      sudo schedpatch rollback      # the previous patches
       sudo schedpatch rollback 3
     """
     _run_change(partial(api.rollback, revision, allow=allow, dry_run=dry_run), node, how, flags)
@@ -122,7 +122,7 @@ def restart(node: NodeFlags, how: RestartFlags, flags: ChangeFlags) -> None:
 
     \b
     Example:
-      sudo schedpatch restart    after replacing an extender's certificate
+      sudo schedpatch restart    # after replacing an extender's certificate
     """
     _run_change(api.restart, node, how, flags)
 

@@ -12,6 +12,16 @@ from schedpatch.model import ALLOWABLE, Finding
 from schedpatch.model.remedies import Command, command
 
 NOT_ON_A_NODE = ("render", "validate")
+PATH_OPTIONS = (
+    "--file",
+    "--patch-dir",
+    "--root",
+    "--mount",
+    "--snapshot",
+    "--workload",
+    "--scheduler",
+    "--kubeconfig",
+)
 Word = tuple[str, str | None]
 """(option, value), (switch, None), or ("", positional argument)."""
 
@@ -60,7 +70,9 @@ class Invocation:
             wrong = (part for part in _name_parts(value.lstrip("-")) if part.lower() == typed)
             return next((value.replace(part, meant, 1) for part in wrong), value)
 
-        words = tuple((name, value and fix(value)) for name, value in self.words)
+        words = tuple(
+            (name, value if name in PATH_OPTIONS else value and fix(value)) for name, value in self.words
+        )
         return replace(self, words=words) if words != self.words else None
 
 
@@ -75,8 +87,10 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
     version = ["kube-version"] if invocation.arguments_for("offline") else []
     node = invocation.arguments_for("root", "offline", "distro", *version)
 
+    root = dict(invocation.words).get("--root") or "/"
+
     def for_this_node(advised: Command) -> Command:
-        words = advised.words
+        words = tuple(_under(root, word) for word in advised.words)
         return Command((*words, *node) if words[0] not in NOT_ON_A_NODE or "--from-node" in words else words)
 
     remedy = finding.with_commands(for_this_node, _sudo()).remedy
@@ -93,11 +107,18 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
     return replace(finding, remedy=remedy.strip())
 
 
+def _under(root: str, word: str) -> str:
+    """Return a word that names one of the node's files as this machine sees it."""
+    name, slash, path = word.partition("/")
+    is_file = slash and name[-1:] in ("", "=") and os.path.isfile(Path(root, path))  # noqa: PTH113
+    return f"{name}{Path(root, path).absolute()}" if is_file else word
+
+
 def _is_replaced_by(word: Word, name: str, value: str) -> bool:
     """Return whether the new option replaces this word. A --file replaces only the file that it names."""
     path = word[1] or ""
     is_same_file = value.partition("=")[2] in (path, os.path.normpath(Path(path).absolute()))
-    return word[0] == name != "--allow" and (name != "--file" or is_same_file)
+    return word[0] == name and name not in ("--allow", "--mount") and (name != "--file" or is_same_file)
 
 
 def _name_parts(value: str) -> Iterator[str]:

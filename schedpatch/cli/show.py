@@ -44,7 +44,7 @@ def diff(
     \b
     Examples:
       sudo schedpatch diff
-      sudo schedpatch diff 3      since revision 3
+      sudo schedpatch diff 3      # since revision 3
       sudo schedpatch diff 3 5
     """
     result = api.diff(before, after, **vars(node))

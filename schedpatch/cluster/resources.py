@@ -18,6 +18,9 @@ FAULTS = (REFUSED, ROLLED_BACK, HELD, FAILING, WAITING)
 """The states that make a resource Degraded. The first that any node has is reported."""
 STOPS_PODS = ("extender-blocks", "extender-failing", "pods-failing", "scheduling-stalled")
 """The reasons for Failing that keep pods from being placed. With any other, they are placed without it."""
+NO_RETRY = "It is not tried again until it changes."
+STALLED = "Stalled"
+"""A condition that is there only while it is true: a node has a fault that no retry mends."""
 
 
 class _ApiObject(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -117,7 +120,12 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
     else:
         caveat = f", but {degraded.message}" if fault else ""
         ready = Condition("Ready", "True", APPLIED, f"on every control-plane node{caveat}")
-    return tuple(_with_transition_time(each, resource) for each in (accepted, ready, degraded))
+    conditions = [accepted, ready, degraded]
+    if final := next(
+        (each for each in entries if each.state in (REFUSED, HELD) or each.message.endswith(NO_RETRY)), None
+    ):
+        conditions.append(Condition(STALLED, "True", final.state, f"on {final.name}: {final.message}"))
+    return tuple(_with_transition_time(each, resource) for each in conditions)
 
 
 def with_entry(
@@ -140,9 +148,11 @@ def with_entry(
 
 
 def _comparable(status: Status) -> object:
-    """Return the status without messages, which agents of two versions would keep overwriting."""
+    """Return the status without the parts that agents of two versions would keep overwriting."""
     conditions = [
-        (each.type, each.status, each.reason, each.observed_generation) for each in status.conditions
+        (each.type, each.status, each.reason, each.observed_generation)
+        for each in status.conditions
+        if each.type != STALLED
     ]
     return conditions, status.last_good
 

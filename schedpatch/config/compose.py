@@ -20,7 +20,7 @@ from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.merging import launch
 from schedpatch.config.merging.layers import Merged, merge_layers
 from schedpatch.config.merging.merge import merge
-from schedpatch.config.tables import schema, versions
+from schedpatch.config.tables import launch_options, schema, versions
 from schedpatch.config.tables.access import rules_in
 from schedpatch.config.tables.flags import files_in
 from schedpatch.config.tables.plugins import EARLY_APIS, MULTI_POINT_APIS
@@ -74,6 +74,7 @@ def _compose(target: Target, base: Base, patches: Sequence[Patch], apis: list[st
     attempt = _best_attempt(merged, apis, context, target)
     attempt.report.raise_errors()
 
+    flags |= launch.lock_change(target, attempt.config)
     files = _files(attempt)
     flag = "config" if attempt.config else "policy-config-file"
     name = model.CONFIG_FILE if attempt.config else model.POLICY_FILE
@@ -114,8 +115,8 @@ def _check_version(minor: int, report: Report) -> None:
     if minor < versions.OLDEST_KNOWN:
         message = f"is older than 1.{versions.OLDEST_KNOWN}, the oldest known"
         report.error("version", place, message, "Check the version.")
-    if minor > versions.NEWEST_KNOWN:
-        message = f"is newer than 1.{versions.NEWEST_KNOWN}, the newest known, and gets the same v1 config"
+    if minor > (newest := launch_options.newest_complete()):
+        message = f"is newer than 1.{newest}, the newest that is known in full, and gets the same v1 config"
         report.note("version", place, message)
 
 

@@ -55,17 +55,24 @@ def differences(rendering: Rendering, configz: dict[str, Any], version: KubeVers
     ]
 
 
-def unverified_reason(rendering: Rendering, version: KubeVersion) -> str | None:
+def unverified_reason(rendering: Rendering, configz: dict[str, Any], version: KubeVersion) -> str | None:
     """Return why /configz cannot confirm the whole config, or None if it can."""
     if CONFIG_FILE not in rendering.files:
         return f"on Kubernetes 1.{version.minor} /configz does not show the Policy"
     if POLICY_FILE in rendering.files:
         return "/configz shows the Policy's path but not its content"
-    written = load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE]))
-    entries = [entry for profile in written.get("profiles", ()) for entry in profile.get("pluginConfig", ())]
-    configured = {entry.get("name", "") for entry in entries}
-    if custom := sorted(configured - IN_TREE.keys()):
-        return f"/configz shows the arguments of {', '.join(custom)} in a form that cannot be compared"
+    loaded = {
+        each.get("schedulername"): each for each in mappings_in(plain(configz, str.lower).get("profiles"))
+    }
+    for profile in load(Source(CONFIG_FILE, rendering.files[CONFIG_FILE])).get("profiles", ()):
+        shown = mappings_in(dig(loaded.get(profile["schedulerName"]), "pluginconfig"))
+        for entry in (each for each in profile.get("pluginConfig", ()) if each.get("name") not in IN_TREE):
+            # Another build may rename or convert its arguments, so a difference proves nothing.
+            actual = named(shown, entry.get("name", ""))
+            if actual and (
+                difference := next(_compare(entry.get("args", {}), actual.get("args"), "args"), None)
+            ):
+                return f"/configz shows the arguments of {entry['name']} in another form: {difference}"
     return None
 
 

@@ -205,7 +205,13 @@ def _why_flag_is_refused(flag: str) -> tuple[str, str] | None:
         return None
     if CANCELLED_FLAGS[flag] in NODE_FIELDS:
         return "is the node's own setting", "Change it where the node's scheduler is set up."
-    return "is cancelled by --config", f"Set {CANCELLED_FLAGS[flag]} in a file, and give that with -f."
+    remedy = f"Set {CANCELLED_FLAGS[flag]} in a file, and give that with -f."
+    if flag.startswith("leader-elect"):
+        problem = (
+            "belongs in the config: as a flag it is ignored up to 1.21, and overrides the config from 1.22"
+        )
+        return problem, f"{remedy} If the node's scheduler has this flag already, change it there."
+    return "is cancelled by --config", remedy
 
 
 def _check_name(name: str, where: str) -> None:

@@ -6,12 +6,17 @@ from itertools import islice
 from types import MappingProxyType
 
 from schedpatch.config.checks.context import Context
+from schedpatch.config.checks.settings import check_settings
 from schedpatch.config.checks.whole import check_config, check_policy
 from schedpatch.config.documents import Map, Place, Report, quote, references
 from schedpatch.config.documents.parser import Document, parse
 from schedpatch.config.documents.reading import identify, is_policy, read_first
 from schedpatch.config.documents.schema_reader import SchemaReader
-from schedpatch.config.merging.node_settings import apply_election_flags
+from schedpatch.config.merging.node_settings import (
+    apply_election_flags,
+    election_in,
+    warn_of_cancelled_election_flags,
+)
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
 from schedpatch.config.tables.versions import POLICY, POLICY_EXCLUDES_PLUGINS, Dialect, since
@@ -39,9 +44,35 @@ def validate(
     return report.findings
 
 
+def validate_document(
+    document: Document, version: KubeVersion, *, image: str | None, read: Read
+) -> list[Finding]:
+    """Validate a config or Policy that was taken out of another file."""
+    context = Context(Report(), Dialect(version.minor, POLICY), {}, image)
+    _validate_document(lambda: document, context, read)
+    return context.report.findings
+
+
+def check_election_flags(flags: Mapping[str, str], version: KubeVersion, where: str) -> list[Finding]:
+    """Check the election flags of a scheduler that has no `--config`."""
+    report = Report()
+    config = Map(Place(where), leaderElection=election_in(flags, report))
+    check_settings(config, Context(report, Dialect(version.minor, POLICY), flags, None))
+    return [replace(each, where=f"{where}: {each.where.rpartition(' ')[2]}") for each in report.findings]
+
+
 def _validate_file(source: Source, context: Context, read: Read, *, as_policy: bool = False) -> None:
+    _validate_document(
+        lambda: read_first(source, POLICY if as_policy else None), context, read, as_policy=as_policy
+    )
+    _warn_of_later_documents(source, context.report)
+
+
+def _validate_document(
+    get: Callable[[], Document], context: Context, read: Read, *, as_policy: bool = False
+) -> None:
     try:
-        document = read_first(source, POLICY if as_policy else None)
+        document = get()
         api = identify(document.value, context.report)
     except Refused as refused:
         context.report.extend(refused.findings)
@@ -53,7 +84,6 @@ def _validate_file(source: Source, context: Context, read: Read, *, as_policy: b
         context.report.error("wrong-kind", place, "must be Policy", "Give the path of the Policy file.")
     else:
         _validate_config(document, api, context, read)
-    _warn_of_later_documents(source, context.report)
 
 
 def _warn_of_later_documents(source: Source, report: Report) -> None:
@@ -62,8 +92,8 @@ def _warn_of_later_documents(source: Source, report: Report) -> None:
     try:
         others = islice(parse(source), 1, None)
         later = next((document.place for document in others if document.value is not None), None)
-    except Refused:
-        later = Place(source.name)
+    except Refused as refused:
+        later = None if refused.findings[0] in report.findings else Place(source.name)
     if later:
         message = "has a second document, which the scheduler ignores"
         report.warn("second-document", later, message, "Remove it.")
@@ -102,6 +132,7 @@ def _validate_config(document: Document, api: str | None, context: Context, read
         minor = min(versions.API_VERSIONS[api], key=lambda other: abs(other - context.minor))
     context = replace(context, dialect=Dialect(minor, api), node_minor=context.minor)
     config = _conform(document, schema.CONFIG, context, lenient=api == "v1alpha1")
+    warn_of_cancelled_election_flags(config, context.flags, minor, report)
     apply_election_flags(config, context.flags, minor, report)
     check_config(config, context)
     client = config.child("clientConnection")
@@ -176,6 +207,6 @@ def _read_named_file(path: str, place: Place, read: Read, report: Report) -> Sou
 
 
 def _convert_remedy(place: Place, minor: int) -> str:
-    file = place.source if place.source.startswith("/") else "-"
+    file = place.source.partition("[")[0] if place.source.startswith("/") else "-"
     render = command("render", "-f", file, "--kube-version", f"1.{minor}")
     return advise("apply -f converts it, and `{}` shows how.", render)

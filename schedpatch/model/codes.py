@@ -31,7 +31,7 @@ Code = Literal[
     "mount-unsupported", "no-manifest", "no-prestart", "not-control-plane", "not-live", "not-running",
     "probes-astray", "probes-fixed", "process-wide", "reformatted", "repeated-config", "server-config",
     "shadowed", "shell-command", "stray-word", "uneditable", "unsupported", "volume-missing", "volume-name",
-    "volume-type",
+    "volume-type", "gate-mismatch", "setting-unread", "api-not-served",
     # From checks and proofs.
     "bind-failed", "extender-slow", "extender-untrusted", "pods-failing", "scheduling-stalled", "unprovable",
     "already-broken", "api-unreachable", "base-broken", "between-pods", "canary-unproven", "cannot-listen",
@@ -46,7 +46,8 @@ Code = Literal[
     "base-kept", "base-lost", "base-missing", "binary-dropped", "bug", "change-failed", "config-kept",
     "config-stale", "crashed", "drift", "held", "host-unknown", "in-progress", "incomplete", "input-failed",
     "input-refused", "interrupted", "leader-unknown", "left-out", "locked", "malformed", "name-taken",
-    "no-base", "no-cluster", "no-control-plane", "no-distro", "no-extenders", "no-kubeconfig", "no-nodes",
+    "no-base", "no-config", "network-policy",
+    "no-cluster", "no-control-plane", "no-distro", "no-extenders", "no-kubeconfig", "no-nodes",
     "no-policy", "no-profile", "no-such-pod", "sampled",
     "no-scheduler", "no-standby", "no-such-patch", "no-such-revision", "no-timer",
     "no-workload", "node-behind", "not-in-effect", "not-loaded", "not-read", "not-recorded",

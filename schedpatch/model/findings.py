@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from schedpatch.model.codes import Code
-from schedpatch.model.remedies import Command, Remedy
+from schedpatch.model.remedies import EXAMPLE_VERSION, VERSION, Command, Remedy
 
 Severity = Literal["note", "warning", "error"]
 
@@ -53,7 +53,12 @@ class Finding:
         return replace(self, remedy=remedy, commands=tuple(changed.values()))
 
     def filled(self, patches: Sequence[str], version: str | None = None) -> "Finding":
-        return self.with_commands(lambda each: each.filled(patches, version))
+        filled = self.with_commands(lambda each: each.filled(patches, version))
+        if version or not any(VERSION in each.words for each in self.commands):
+            return filled
+        return replace(
+            filled, remedy=f"{filled.remedy}\nIf the cluster is not on {EXAMPLE_VERSION}, give its version."
+        )
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,12 @@ class Node:
     """The files that the scheduler sees only because schedpatch mounted them."""
     environment: dict[str, str] = field(default_factory=dict)
     """The scheduler's proxy and trust settings, where its process does not show them."""
+    api_server_flags: dict[str, str] | None = None
+    """The flags of the API server on this node, where they can be read."""
+    closed_namespaces: tuple[str, ...] = ()
+    """Those whose NetworkPolicies, as the distro sets them, keep other nodes' schedulers out."""
+    keeps_base: bool = True
+    """False if only the manifest names the base, and the distro writes the manifest afresh at each start."""
     service_binary: str | None = None
     """The program that an upgrade replaces, where the scheduler is a service or inside one."""
 

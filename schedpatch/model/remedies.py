@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 PATCHES, VERSION = "PATCHES", "V"
 """Words of a command that stand for the user's patch options and Kubernetes version."""
+EXAMPLE_VERSION = "1.34"
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,8 @@ class Command:
         return shlex.join(("schedpatch", *self.words))
 
     def filled(self, patches: Sequence[str], version: str | None) -> "Command":
-        """Return a copy with `PATCHES` and `VERSION` replaced by the user's values, where known."""
-        known = {
-            PATCHES: patches if patches or "--from-node" in self.words else [PATCHES],
-            VERSION: [version or VERSION],
-        }
+        """Return a copy with `PATCHES` and `VERSION` replaced by the user's values."""
+        known = {PATCHES: patches, VERSION: [version or EXAMPLE_VERSION]}
         return Command(tuple(word for each in self.words for word in known.get(each, [each])))
 
 

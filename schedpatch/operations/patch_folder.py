@@ -94,8 +94,9 @@ def values_in(paths: list[Path]) -> Iterator[OptionValue]:
 def _read_options_file(file: Path) -> Iterator[OptionValue]:
     """Read one option a line, as on the command line but never quoted: `--extender csi`."""
     known = {flag_of(option): option for option in OPTIONS if option != "file"}
-    for number, line in enumerate(read_source(str(file)).text.splitlines(), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
+    for number, commented in enumerate(read_source(str(file)).text.splitlines(), 1):
+        line = re.split(r"(?:^|\s)#", commented)[0]  # As in a shell, a comment starts at a word.
+        if not line.strip():
             continue
         match = re.fullmatch(r"\s*(--[a-z-]+)[=\s]\s*(.*?)\s*", line)
         if not match or match[1] not in known:

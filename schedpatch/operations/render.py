@@ -7,9 +7,10 @@ from itertools import chain
 
 from schedpatch.config import documents
 from schedpatch.config.adoption import mounts_for
-from schedpatch.config.checks.launch import check_flags
+from schedpatch.config.checks.launch import check_flags, check_gate_needs
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import choose_from, references
+from schedpatch.config.documents.wrappers import NO_CONFIG
 from schedpatch.config.tables.access import rbac_objects
 from schedpatch.model import Finding, Patch, Refused, Rendering, Target, errors_in, refusal
 from schedpatch.model.node import CONFIG_FILE, POLICY_FILE
@@ -42,6 +43,12 @@ def for_stock_node(
     if given.prune:
         raise refusal("bad-option", "needs a node", where="--prune", remedy=remedy)
     patches, version = given.standalone(), parse_version(kube_version)
+    if (
+        distro_name
+        and name.lower() in COMMON_FORMATS
+        and (own := distro_named(distros, distro_name).default_format) != "config"
+    ):
+        name = own
     format_distro, write = _find_format(distros, name, distro_name)
     distro = distro_named(distros, distro_name) if distro_name else format_distro or distros[0]
     stock = next(each.target for each in (distro, *distros) if each.target)(version)
@@ -87,7 +94,8 @@ def _render(
     text, rendering = write(target, patches)
     image = rendering.needs.image.ref if rendering.needs.image else target.image
     errors = (check_flags(patch.flags, target.version, image, patch.origin) for patch in patches)
-    warnings = (replace(each.as_warning(), forceable=False) for each in chain(*errors))
+    unmet = check_gate_needs(rendering.needs.applied_to(target.flags), target.version, "--scheduler-arg")
+    warnings = (replace(each.as_warning(), forceable=False) for each in chain(*errors, unmet))
     return RenderResult(text, [*notes, *rendering.findings, *warnings])
 
 
@@ -139,8 +147,8 @@ def _rbac(target: Target, patches: Sequence[Patch]) -> tuple[str, Rendering]:
     # RBAC is rendered ahead of the image that needs it, so any build's plugins are allowed.
     rendering = compose(replace(target, image="a custom build"), target.base, patches)
     if not rendering.rules:
-        return "# These patches need no access beyond the stock scheduler's.\n", rendering
-    return "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering
+        return f"# These patches need no access beyond the stock scheduler's.\n{NO_CONFIG}\n", rendering
+    return f"{NO_CONFIG}\n" + "---\n".join(map(documents.dump, rbac_objects(rendering.rules))), rendering
 
 
 COMMON_FORMATS: dict[str, formats.Format] = {

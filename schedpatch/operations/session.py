@@ -68,7 +68,8 @@ class Session:
             raise Refused(detection.wire)
         recorded = state if state.distro == detection.distro else State()
         method = self.method or recorded.method
-        return detection.wire(Hints(self.version, method, recorded.displaced, self.starting, self.lenient))
+        hints = Hints(self.version, method, recorded.displaced, self.starting, self.lenient, recorded.version)
+        return detection.wire(hints)
 
     def api(self, node: Node) -> closing[Api]:
         """Connect to the API server as the node's admin. Raises `ApiError` if that is not possible."""
@@ -106,8 +107,8 @@ class Session:
         if not detections:
             message = f"found no {self.distro or 'Kubernetes'} control plane under {self.host.root}"
             remedy = advise(
-                "Run schedpatch on a control-plane node. For another distro, `{}` prints what it needs.",
-                command("render", PATCHES, "--format", "extenders", "--kube-version", VERSION),
+                "Run schedpatch on a control-plane node. For another distro, `{}` prints the config.",
+                command("render", PATCHES, "--kube-version", VERSION),
             )
             raise refusal("no-distro", message, remedy=remedy)
         if len(detections) > 1 and not detections[0].weak_evidence:

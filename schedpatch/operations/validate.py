@@ -2,41 +2,83 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from schedpatch.config import documents
 from schedpatch.config import validate as rules
 from schedpatch.config.compose import compose
-from schedpatch.config.documents import references
-from schedpatch.config.documents.reading import is_patch
+from schedpatch.config.documents import Place, references, wrappers
+from schedpatch.config.documents.reading import is_policy, is_whole, is_whole_file, read_patch_documents
 from schedpatch.config.patches import from_file
-from schedpatch.model import Base, Finding, KubeVersion, Refused, Source, Target, errors_in
+from schedpatch.config.tables import launch_options
+from schedpatch.config.tables.schema import TLS_FILES
+from schedpatch.model import (
+    CONFIG_FILE,
+    Base,
+    Finding,
+    KubeVersion,
+    LaunchRequirements,
+    Refused,
+    Rendering,
+    Source,
+    Target,
+    errors_in,
+    refusal,
+)
 from schedpatch.operations.patch_options import read_source
+from schedpatch.simulator import trial
+from schedpatch.simulator.binary import Binary, how_to_get
+from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.simulator.placement import SimulationUnavailable
+
+Judged = tuple[list[Finding], Source | None]
+"""The findings, and the config that a binary could be asked about."""
 
 
 @dataclass(frozen=True)
 class ValidationResult:
     """Whether a scheduler would start with a file. The findings say why not."""
 
-    valid: bool
+    valid: bool | None
+    """None if nothing is known against the file, but the version is newer than schedpatch's tables."""
     kube_version: str
     findings: list[Finding]
 
 
-def validate_file(file: str, version: KubeVersion, image: str | None) -> ValidationResult:
+def validate_file(
+    file: str, version: KubeVersion, image: str | None, binary: Binary | None
+) -> ValidationResult:
+    if binary and not binary.suits(version):
+        message = f"is the scheduler of {binary.version}, not of 1.{version.minor}"
+        raise refusal("bad-scheduler", message, where=binary.path, remedy=how_to_get(version))
     source = read_source(file)
-    if is_patch(source):
-        message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
-        findings = [Finding("note", "as-patch", message, source.name), *_check_patch(source, version, image)]
-    else:
-        findings = _check_whole_config(source, Path(file).parent, version, image)
+    if _is_marked_as_no_config(source):
+        note = Finding("note", "no-config", "holds no scheduler config to judge", source.name)
+        return ValidationResult(True, str(version), [note])
+    image = image or (binary and "the given build") or None  # Which plugins it has is for it to say.
+    findings, config = (
+        _check_file(source, Path(file).parent, version, image)
+        if is_whole_file(source)
+        else _check_contents(source, version, image)
+    )
+    is_known = version.minor <= launch_options.newest_complete()
+    if binary and config and not errors_in(findings):
+        findings, is_known = _with_verdict_of(binary, version, config, findings), True
+    if not is_known and not errors_in(findings):
+        message = f"Kubernetes 1.{version.minor} is newer than schedpatch's tables, so only a binary can tell"
+        unknown = Finding("warning", "version", message, remedy=how_to_get(version))
+        return ValidationResult(
+            None, str(version), [*(each for each in findings if each.code != "version"), unknown]
+        )
     return ValidationResult(not errors_in(findings), str(version), findings)
 
 
-def _check_whole_config(
-    source: Source, folder: Path, version: KubeVersion, image: str | None
-) -> list[Finding]:
+def _is_marked_as_no_config(source: Source) -> bool:
+    return wrappers.NO_CONFIG in source.text.splitlines() and not wrappers.NAMES_ITS_KIND.search(source.text)
+
+
+def _check_file(source: Source, folder: Path, version: KubeVersion, image: str | None) -> Judged:
     kubeconfig = references.kubeconfig_in(source)
     is_remote = kubeconfig is not None and not os.path.isdir(folder / posixpath.dirname(kubeconfig))  # noqa: PTH112
 
@@ -46,14 +88,73 @@ def _check_whole_config(
         except Refused:
             if not (is_remote and path.startswith("/")):
                 return None
-        message = "was not checked: the config is for a node, and this machine is not that node"
-        raise Refused(Finding("warning", "not-checked", message, path, "See that it is there on the node."))
+        return _read_elsewhere(path)
 
-    return rules.validate(source, version, image=image, read=read_named)
+    findings = rules.validate(source, version, image=image, read=read_named)
+    return findings, None if is_policy(references.read_leniently(source)) else source
 
 
-def _check_patch(source: Source, version: KubeVersion, image: str | None) -> Sequence[Finding]:
+def _read_elsewhere(path: str) -> Source | None:
+    message = "was not checked: the config is for a node, and this machine is not that node"
+    raise Refused(Finding("warning", "not-checked", message, path, "See that it is there on the node."))
+
+
+def _check_contents(source: Source, version: KubeVersion, image: str | None) -> Judged:
+    """Judge the whole configs inside a file as a scheduler would read them, and anything else as a patch."""
     try:
-        return compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)]).findings
+        found, _ = read_patch_documents(source, Place(source.name, 1))
     except Refused as refused:
-        return refused.findings
+        return list(refused.findings), None
+    if not all(is_whole(each.value) for each in found):
+        return _check_patch(source, version, image)
+    texts = [
+        Source(source.name, documents.dump(documents.plain(each.value)))
+        for each in found
+        if not is_policy(each.value)
+    ]
+    findings = [
+        f for each in found for f in rules.validate_document(each, version, image=image, read=_read_elsewhere)
+    ]
+    # A pod has its service account, and some platforms add the kubeconfig themselves.
+    findings = [replace(each, severity="note") if each.code == "kubeconfig" else each for each in findings]
+    return findings, next(iter(texts), None)
+
+
+def _check_patch(source: Source, version: KubeVersion, image: str | None) -> Judged:
+    message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
+    note = Finding("note", "as-patch", message, source.name)
+    try:
+        rendering = compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)])
+    except Refused as refused:
+        return [note, *refused.findings], None
+    is_one_config = list(rendering.files) == [CONFIG_FILE]
+    return [note, *rendering.findings], Source(
+        source.name, rendering.files[CONFIG_FILE]
+    ) if is_one_config else None
+
+
+def _with_verdict_of(
+    binary: Binary, version: KubeVersion, config: Source, findings: list[Finding]
+) -> list[Finding]:
+    extenders = references.extenders_in(config)
+    for tls in filter(None, (each.get("tlsConfig") for each in extenders)):
+        for key in TLS_FILES:  # They are on the node.
+            tls.pop(key, None)
+    rendering = Rendering({CONFIG_FILE: config.text}, LaunchRequirements("", {}))
+    try:
+        error = trial.rejection(SchedulerSetup(binary.path, version, rendering, extenders=extenders))
+    except SimulationUnavailable as reason:
+        raise refusal(
+            "bad-scheduler", f"could not be run: {reason}", where=binary.path, remedy=how_to_get(version)
+        ) from None
+    kept = [each for each in findings if not _is_settled(each, config)]
+    rejected = Finding(
+        "error", "scheduler-rejects", f"the scheduler rejects it: {error}", config.name, "Correct the file."
+    )
+    return [*kept, rejected] if error else kept
+
+
+def _is_settled(finding: Finding, config: Source) -> bool:
+    return finding.code == "version" or (
+        finding.code in trial.SETTLED_CODES and finding.where.startswith(config.name)
+    )

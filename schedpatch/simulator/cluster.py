@@ -14,9 +14,9 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from schedpatch.config.documents import dig
+from schedpatch.simulator import discovery
 
 Object = dict[str, Any]
-_POD_LIST = {"apiVersion": "v1", "kind": "PodList"}  # Up to 1.18, this one list must say what it is.
 _MUTABLE_KINDS = {
     "pods": "Pod",
     "persistentvolumes": "PersistentVolume",
@@ -152,7 +152,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         resource, key, _ = self._parse_path()
         query, cluster = parse_qs(urlsplit(self.path).query), self.server.cluster
-        if "sendInitialEvents" in query:  # A client that is refused a streamed list asks for a plain one.
+        if found := discovery.document(self._path()):
+            self._reply(200, found)
+        elif "sendInitialEvents" in query:  # A client that is refused a streamed list asks for a plain one.
             self._reply(400, _NOT_FOUND | {"reason": "BadRequest", "code": 400})
         elif "watch" in query:
             self._watch(resource, int(query.get("resourceVersion", ["0"])[0]))
@@ -162,7 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
             cluster.watching[resource] = False
             items = cluster.objects.get(resource, [])
             listing = {"metadata": {"resourceVersion": str(_LIST_VERSION)}, "items": items}
-            self._reply(200, listing | (_POD_LIST if resource == "pods" else {}))
+            self._reply(200, listing | discovery.list_header(self._path()))
         elif resource == "pods" and key in cluster.pods:
             self._reply(200, cluster.pods[key])
         else:
@@ -188,11 +190,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_PUT = do_PATCH = do_DELETE = do_POST
 
+    def _path(self) -> list[str]:
+        """Return the parts of the path after the secret, or none without it."""
+        secret, *parts = urlsplit(self.path).path.strip("/").split("/")
+        return parts if secrets.compare_digest(secret, self.server.secret) else []
+
     def _parse_path(self) -> tuple[str, str, str]:
         """Return the path's resource, object key and subresource. Each is empty if the path has none."""
-        secret, *parts = urlsplit(self.path).path.strip("/").split("/")
-        if not secrets.compare_digest(secret, self.server.secret):
-            return "", "", ""
+        parts = self._path()
         parts, namespace = parts[2 if parts[:1] == ["api"] else 3 :], ""
         if parts[:1] == ["namespaces"] and len(parts) > 2:
             _, namespace, *parts = parts

@@ -20,6 +20,7 @@ BYTES_PER_OBJECT = 64 * 1024
 _DECODE_ERROR = re.compile(
     r"(?:[Ff]ailed to list \*|unable to decode an event from the watch stream: )(.{1,400})"
 )
+_UNSERVED_KIND = re.compile(r'[Ff]ailed to list ([\w./-]+, Resource=\w+)|no matches for kind \\*"(\w+)')
 _PREEMPTION_DETAILS = re.compile(
     r",? (?:no new claims to deallocate|preemption:).*|(?<=\.) not found$", re.DOTALL
 )
@@ -61,6 +62,17 @@ class Scheduler:
             error = logs.last_error(self.box.output().splitlines())
             raise SchedulerCrashed(f"the simulated scheduler exited: {error}")
 
+    def check_lists(self) -> None:
+        """Raise `SimulationUnavailable` if the log shows a list that the scheduler would wait for in vain."""
+        output = self.box.output()
+        if kind := _UNSERVED_KIND.search(output):
+            raise SimulationUnavailable(
+                f"a plugin needs {kind[1] or kind[2]}, which the API server in memory does not serve"
+            )
+        if error := _DECODE_ERROR.search(output):
+            reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
+            raise UndecodableObject(reason.replace("\\", ""))
+
     def is_ready(self) -> bool:
         """Return whether its caches are full. Before 1.28, it may try a pod while they are not."""
         watching = self.cluster.watching
@@ -81,10 +93,9 @@ class Scheduler:
             on_poll()
             if self.cluster.decisions != seen:
                 seen, deadline = self.cluster.decisions, time.monotonic() + timeout
-            elif error := _DECODE_ERROR.search(self.box.output()):
-                reason = re.split(r'\\?"(?:\)| logger=| reflector=|$)', error[1])[0]
-                raise UndecodableObject(reason.replace("\\", ""))
-            elif time.monotonic() > deadline:
+                continue
+            self.check_lists()
+            if time.monotonic() > deadline:
                 raise SimulationUnavailable(f"the scheduler came to no decision within {timeout:g} s")
 
 
@@ -130,6 +141,8 @@ def place(
             scheduler.check()
             if decided := {pod for pod in waiting if pod in cluster.bound or _is_unschedulable(cluster, pod)}:
                 waiting, deadline = waiting - decided, time.monotonic() + timeout
+            else:
+                scheduler.check_lists()
         if not cluster.nodes_listed.is_set():
             raise SimulationUnavailable(f"the simulated scheduler did not start within {timeout:g} s")
     undecided = f"the scheduler came to no decision within {timeout:g} s"

@@ -15,7 +15,7 @@ from schedpatch.cluster.connect import Connect
 from schedpatch.cluster.errors import ApiError
 from schedpatch.config import urls
 from schedpatch.host import Instance, http
-from schedpatch.model import ClusterDns, LaunchRequirements
+from schedpatch.model import ClusterDns, KubeVersion, LaunchRequirements
 from schedpatch.wiring.protocol import Wiring, on_host
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -34,6 +34,7 @@ class Client:
     proxies: Mapping[str, str] = field(default_factory=dict)
     roots: bytes | None = None
     """The trusted CA bundle, or None for this machine's."""
+    version: KubeVersion | None = None
 
     def pem(self, tls: Mapping[str, Any], kind: str) -> bytes | None:
         if inline := tls.get(f"{kind}Data"):
@@ -102,7 +103,7 @@ def of(
     def read(path: str) -> bytes | None:
         return wiring.host.read((needs and needs.mounted_from(path)) or on_host(wiring, path))
 
-    return Client(read, resolve, proxies, roots)
+    return Client(read, resolve, proxies, roots, wiring.node.version)
 
 
 def _resolve(hosts: str, dns: ClusterDns | None, connect: Connect, name: str) -> str:

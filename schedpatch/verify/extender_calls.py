@@ -76,8 +76,11 @@ def bind_canary(
     *,
     has_lease: bool,
     excused: Collection[Extender] = (),
-) -> None:
-    """Have the extender that binds every pod bind a real one. Raises `ExtenderFailed` or `ApiError`."""
+) -> ExtenderFailed | None:
+    """Have the extender that binds every pod bind a real one. Raises `ExtenderFailed` or `ApiError`.
+
+    A failure that the scheduler would pass over, by binding the pod itself, is returned.
+    """
     binder = next(filter(extenders.binds_every_pod, in_config))
     with connect() as api, canary.created(api, canary.UNSERVED_PROFILE, (), has_lease=has_lease) as sent:
         # A binder may bind only a pod that its filter has seen.
@@ -86,9 +89,15 @@ def bind_canary(
             raise ApiError("the cluster has no nodes")
         pod = sent.pod["metadata"]
         arguments = {"PodName": pod["name"], "PodNamespace": pod["namespace"], "PodUID": pod["uid"]}
-        _call(client, binder, binder["bindVerb"], arguments | {"Node": nodes[0]})
+        try:
+            _call(client, binder, binder["bindVerb"], arguments | {"Node": nodes[0]})
+        except ExtenderFailed as failure:
+            if extenders.is_required(binder, client.version):
+                raise
+            return failure
         if not Deadline(BOUND_SECONDS).until(sent.decision):
             raise ExtenderFailed(binder, "says that it bound a pod, which still has no node")
+    return None
 
 
 def _filter(client: Client, extender: Extender, pod: Object, nodes: list[Object]) -> list[Object]:

@@ -46,7 +46,11 @@ def check(
     for extender, problem in zip(in_use, extenders.problems(probe_client, in_use), strict=True):
         fault = _stale_tls(wiring, instance, extender) if instance else None
         if problem:
-            fault = replace(extenders.as_finding(extender, problem), severity="error", forceable=False)
+            fault = replace(
+                extenders.as_finding(extender, problem, wiring.node.version),
+                severity="error",
+                forceable=False,
+            )
         blamed = [pod for pod in failing if _is_blamed(extender, in_use, pod)]
         url = extender.get("urlPrefix", "")
         if blamed and (fault is None or fault.code == "extender-down"):

@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from schedpatch.config.checks.extenders import IGNORABLE_BIND_SINCE
 from schedpatch.config.documents.scalars import SECOND, parse_duration
 from schedpatch.config.extender_defaults import is_unchecked
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.host import http
-from schedpatch.model import Finding
+from schedpatch.model import Finding, KubeVersion
 from schedpatch.verify.client import Client
 
 TIMEOUT_SECONDS = 1.0
@@ -132,20 +133,22 @@ def binds_every_pod(extender: Extender) -> bool:
     return bool(extender.get("bindVerb")) and sees_every_pod(extender)
 
 
-def is_required(extender: Extender) -> bool:
-    """Return whether its pods wait while it is down. `ignorable` covers filtering, but not binding."""
-    return bool(extender.get("bindVerb") or (extender.get("filterVerb") and not extender.get("ignorable")))
+def is_required(extender: Extender, version: KubeVersion | None = None) -> bool:
+    """Return whether its pods wait while it is down. Without a version, it is the worst case."""
+    if not extender.get("ignorable"):
+        return bool(extender.get("bindVerb") or extender.get("filterVerb"))
+    return bool(extender.get("bindVerb")) and not (version and version.minor >= IGNORABLE_BIND_SINCE)
 
 
-def blocks_every_pod(extender: Extender) -> bool:
-    return is_required(extender) and sees_every_pod(extender)
+def blocks_every_pod(extender: Extender, version: KubeVersion | None = None) -> bool:
+    return is_required(extender, version) and sees_every_pod(extender)
 
 
-def as_finding(extender: Extender, problem: str) -> Finding:
+def as_finding(extender: Extender, problem: str, version: KubeVersion | None) -> Finding:
     message = f"the extender at {extender.get('urlPrefix')} does not answer: {problem}"
-    if not blocks_every_pod(extender):
-        skipped = extender.get("ignorable") and not extender.get("bindVerb")
-        effect = "pods are placed without it" if skipped else "the pods that it handles may wait"
+    if not blocks_every_pod(extender, version):
+        skipped = f"pods are {'bound' if extender.get('bindVerb') else 'placed'} without it"
+        effect = "the pods that it handles may wait" if is_required(extender, version) else skipped
         message += f". Until it does, {effect}"
         return Finding("warning", "extender-down", message, remedy="Install or start it.")
     role, alternative = "is not ignorable", "set `ignorable: true`"

@@ -2,18 +2,19 @@
 
 import posixpath
 
-from schedpatch.config.checks.launch import check_flags
+from schedpatch.config.checks.api_server import check_shared_gates
+from schedpatch.config.checks.launch import check_flags, check_gate_needs
 from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
-from schedpatch.config.tables.versions import NEWEST_MEASURED, is_stock
-from schedpatch.config.validate import validate
+from schedpatch.config.tables.versions import is_stock
+from schedpatch.config.validate import check_election_flags, validate
 from schedpatch.model import Finding, KubeVersion, Node, Refused, Source, advise, errors_in
 from schedpatch.model.remedies import APPLY
 from schedpatch.verify import health
 from schedpatch.wiring.protocol import Wiring
 
 # Together, these versions cover every config format.
-_MINORS = (18, 20, 22, 25, 28, NEWEST_MEASURED)
+_MINORS = (18, 20, 22, 25, 28, 34)
 UNMOUNTED = "which is not mounted into the scheduler's pod"
 _REWRITE = advise(
     "Run `{}`, which writes a config that suits this node and leaves that file as it is.", APPLY
@@ -23,7 +24,15 @@ _REWRITE = advise(
 def in_files(wiring: Wiring) -> list[Finding]:
     node = wiring.node
     lacking = in_flags(wiring, node.flags, node.image, may_ask=wiring.host.live)
+    if node.version:
+        lacking += check_gate_needs(node.flags, node.version, _file_with(wiring, flags.GATES))
     return wiring.faults() + _in_config(wiring, node.flags, node.image) + lacking + _in_flag_files(wiring)
+
+
+def against_api_server(node: Node, values: dict[str, str], where: str) -> list[Finding]:
+    if node.api_server_flags is None or node.version is None:
+        return []
+    return check_shared_gates(values, node.api_server_flags, node.version.minor, where)
 
 
 def in_base(wiring: Wiring) -> list[Finding]:
@@ -101,6 +110,9 @@ def _in_config_on_version(
         message = f"Kubernetes {version} has no flag --{name}, so the scheduler exits at once"
         remedy = advise("Run `{}`, which removes it and migrates any Policy.", APPLY)
         findings.append(Finding("error", "dead-flag", message, node.wiring_files[0], remedy))
+
+    if not values.get("config"):
+        findings += check_election_flags(values, version, node.wiring_files[0])
 
     def read(path: str) -> Source | None:
         on_host = wiring.host_path(path)

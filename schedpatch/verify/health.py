@@ -88,7 +88,7 @@ def compare_config(wiring: Wiring, instance: Instance, rendering: Rendering) -> 
         return ConfigComparison(stale, f"/configz could not be read ({error})", read=False)
     version = node.known_version()
     differences = tuple(configz.differences(rendering, running, version))
-    return ConfigComparison(differences, configz.unverified_reason(rendering, version))
+    return ConfigComparison(differences, configz.unverified_reason(rendering, running, version))
 
 
 def running_config(host: Host, node: Node, instance: Instance) -> dict[str, Any]:

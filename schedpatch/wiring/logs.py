@@ -22,6 +22,13 @@ _TIMESTAMP = re.compile(r'(?:^|"time":")(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.\d+)?(Z|[
 _FATAL = re.compile(r'"command failed"|\bError: |^F\d{4} |^panic: |scheduler exited|level=fatal')
 _EXITED = re.compile(r'scheduler exited: (?!exit status|<nil>)(.+?)(?:\\")?"?$')
 _CLEAN_STOP = re.compile(r"finished without leader elect|leaderelection lost|lost lease")
+_UNSERVED = re.compile(
+    r"[Ff]ailed to list \*?(\S+(?: Resource=\w+)?): the server could not find the requested resource"
+)
+_LOG_RUNNER = re.compile(r"\d{4}/\d\d/\d\d [\d:]+ (running command|Got signal)")
+_ORDINARY = re.compile(
+    r"[IWEF]\d{4} |\s|[{>]|Trace\[|time=|\d{4}[-/]|Flag --|\[\w+-?\w*\]|.*\b(systemd|k3s|rke2)\b"
+)
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
 
 
@@ -79,12 +86,22 @@ def _time_of(record: str) -> float:
 
 def ends_fatally(lines: Sequence[str]) -> bool:
     """Return whether a log has a fatal error. A lost lease is none: old schedulers log it at every stop."""
-    return any(_FATAL.search(line) and not _CLEAN_STOP.search(line) for line in lines)
+    own = [line for line in lines if line.strip() and not _LOG_RUNNER.match(line)]
+    # Older schedulers print why they exit as a bare last line.
+    bare = [line for line in own[-1:] if not _ORDINARY.match(line)]
+    return any(not _CLEAN_STOP.search(line) for line in (*filter(_FATAL.search, lines), *bare))
+
+
+def unserved_kinds(lines: Sequence[str]) -> list[str]:
+    """Return the kinds that the scheduler is waiting for, because the API server does not have them."""
+    # It asks for its lease only once every list has come.
+    start = max((index for index, line in enumerate(lines) if "to acquire leader lease" in line), default=0)
+    return list(dict.fromkeys(match[1] for line in lines[start:] if (match := _UNSERVED.search(line))))
 
 
 def last_error(lines: Sequence[str]) -> str | None:
     """Return the last fatal message, or else the last line."""
-    lines = [line.strip() for line in lines if line.strip()]
+    lines = [line.strip() for line in lines if line.strip() and not _LOG_RUNNER.match(line)]
     if not lines:
         return None
     # A server's log holds other components' errors too, so prefer its "scheduler exited" line.

@@ -149,6 +149,10 @@ class Wiring(Protocol):
     def faults(self) -> list[Finding]:
         """Return the problems in the node's current manifest, unit or settings."""
 
+    def unread_settings(self) -> list[Finding]:
+        """Return the scheduler settings that somebody wrote where the distro does not take them."""
+        return []
+
     def starting_server(self) -> str | None:
         """Return the name of a service that is starting, and is about to rewrite the manifest."""
         return None
@@ -173,6 +177,7 @@ class Hints:
     """The server is about to start, so take the version from its binary and not from its old manifest."""
     lenient: bool = False
     """Carry on if the kubelet's settings are unreadable, or the manifest's formatting cannot be kept."""
+    recorded_version: KubeVersion | None = None
 
 
 def version_evidence(version: KubeVersion | None, hints: Hints, source: str) -> list[str]:
@@ -241,7 +246,9 @@ def require_no_pod(needs: LaunchRequirements, program: str) -> None:
 class Distro:
     names: tuple[str, ...]
     """The values of --distro that select it."""
-    detect: Callable[[Host], Detection | None]
+    detect: Callable[[Host], Detection | None] = lambda host: None
     target: Callable[[KubeVersion], Target] | None = None
     """Returns a stock node of this distro, for rendering without a real node."""
     formats: Mapping[str, Format] = field(default_factory=dict)
+    default_format: str = "config"
+    """Another is for a platform that has no place for a plain config."""

@@ -8,7 +8,7 @@ import re
 
 from schedpatch.config import documents, patches
 from schedpatch.config.compose import compose
-from schedpatch.config.documents.reading import is_patch
+from schedpatch.config.documents.reading import is_whole_file
 from schedpatch.config.tables import flags
 from schedpatch.config.validate import validate
 from schedpatch.host import secrets
@@ -79,7 +79,7 @@ def patch_files(data):
     """Any file is a patch or a refusal, and what is composed from it starts by the same rules."""
     with contextlib.suppress(Refused):
         source = documents.decode(data, "/fuzz.yaml")
-        is_patch(source)
+        is_whole_file(source)
         patch = patches.from_file("fuzz", source)
         for version in map(KubeVersion, (25, 37)):
             config = compose(Target(version, "/", "/kubeconfig"), Base(), [patch]).files[CONFIG_FILE]

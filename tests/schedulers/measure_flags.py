@@ -11,24 +11,30 @@ import tempfile
 import urllib.request
 from contextlib import suppress
 from importlib import resources
+from pathlib import Path
 
-from schedpatch.config.tables import measured
+from schedpatch.config.tables import launch_options
+from schedpatch.config.tables.launch_options import ABSENT, ANY, ONLY
 from schedpatch.model import KubeVersion
 from tests.lab import wait_until
 from tests.lab.binaries import SCHEDULER_VERSIONS, scheduler_binary
 
 HEADER = f"""\
 # Written by tests/schedulers/measure_flags.py. One column for each version on the first line below.
-# {measured.ANY} takes it, {measured.ABSENT} does not know it, {measured.ONLY[True]} only as true, \
-{measured.ONLY[False]} only as false.
+# {ANY} takes it, {ABSENT} does not know it, {ONLY[True]} only as true, \
+{ONLY[False]} only as false.
 """
 # Taken by some version, and in no version's --help.
 HIDDEN_FLAGS = {"azure-container-registry-config", "log-flush-frequency", "tls-ca-file", "h"}
 LISTS_EVERY_GATE = KubeVersion(26)
 
 
+def program(version):
+    return version if isinstance(version, Path) else scheduler_binary(version)
+
+
 def output(version, *arguments):
-    result = subprocess.run([scheduler_binary(version), *arguments], capture_output=True, text=True)
+    result = subprocess.run([program(version), *arguments], capture_output=True, text=True)
     return result.stdout + result.stderr
 
 
@@ -52,9 +58,12 @@ def gates_in_metrics(version):
     with tempfile.TemporaryFile() as log, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         master = f"--master=http://127.0.0.1:{closed.getsockname()[1]}"
-        with subprocess.Popen([scheduler_binary(version), master, *serving], stderr=log) as scheduler:
+        with subprocess.Popen([program(version), master, *serving], stderr=log) as scheduler:
             try:
-                return set(re.findall(r'feature_enabled\{name="(\w+)"', wait_until(metrics, "its metrics")))
+                found = re.findall(
+                    r'feature_enabled\{name="(\w+)",stage="(\w*)"\} (\d)', wait_until(metrics, "its metrics")
+                )
+                return {name: (stage, is_on == "1") for name, stage, is_on in found}
             finally:
                 scheduler.kill()
 
@@ -83,10 +92,10 @@ def gate_marks(version, gates):
     )
     absent = refused_gates(version, not_true, "false", r"unrecognized feature gate: (\w+)")
     return {
-        **dict.fromkeys(gates, measured.ANY),
-        **dict.fromkeys(refused_gates(version, hidden - not_true, "false", locked), measured.ONLY[True]),
-        **dict.fromkeys(not_true, measured.ONLY[False]),
-        **dict.fromkeys(absent, measured.ABSENT),
+        **dict.fromkeys(gates, ANY),
+        **dict.fromkeys(refused_gates(version, hidden - not_true, "false", locked), ONLY[True]),
+        **dict.fromkeys(not_true, ONLY[False]),
+        **dict.fromkeys(absent, ABSENT),
     }
 
 
@@ -94,7 +103,7 @@ def flag_rows():
     helped = {version: documented(version)[0] for version in SCHEDULER_VERSIONS}
     return {
         f"--{flag}": "".join(
-            measured.ANY if flag in helped[version] or takes_flag(version, flag) else measured.ABSENT
+            ANY if flag in helped[version] or takes_flag(version, flag) else ABSENT
             for version in SCHEDULER_VERSIONS
         )
         for flag in sorted(HIDDEN_FLAGS.union(*helped.values()))
@@ -111,9 +120,11 @@ def gate_rows():
 
 
 def table(rows):
-    lines = (f"{marks} {name}\n" for name, marks in rows.items() if marks.strip(measured.ABSENT))
+    lines = (f"{marks} {name}\n" for name, marks in rows.items() if marks.strip(ABSENT))
     return HEADER + " ".join(SCHEDULER_VERSIONS) + "\n" + "".join(lines)
 
 
 if __name__ == "__main__":
-    resources.files(measured.__package__).joinpath(measured.FILE).write_text(table(flag_rows() | gate_rows()))
+    resources.files(launch_options.__package__).joinpath(launch_options.MEASURED).write_text(
+        table(flag_rows() | gate_rows())
+    )

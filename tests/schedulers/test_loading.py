@@ -35,7 +35,7 @@ def test_the_csi_extender_is_loaded_and_configz_tells_a_changed_weight(bench, ve
     assert differences(rendering, run.configz, target.version) == []
     if POLICY_FILE in rendering.files:
         assert "Creating extender with config {URLPrefix:http://127.0.0.1:8889 " in run.log
-        assert "Policy" in unverified_reason(rendering, target.version)
+        assert "Policy" in unverified_reason(rendering, run.configz, target.version)
         changed = compose(
             bench.target(version), Base(), [edited(CSI, "kind:", "enableProfiling: true\nkind:")]
         )

@@ -11,12 +11,17 @@ import pytest
 
 import distros
 from schedpatch.config import patches
+from schedpatch.config.compose import compose
 from schedpatch.host import Host
-from schedpatch.model import KubeVersion, Proven, Source
+from schedpatch.model import Base, KubeVersion, Proven, Source, Target
 from schedpatch.operations import requests
 from schedpatch.operations.change import pipeline
 from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
+from schedpatch.simulator import placement, synthetic
+from schedpatch.simulator.cluster import Cluster
+from schedpatch.simulator.isolation import SchedulerSetup
+from schedpatch.verify import extenders
 from schedpatch.verify.before import rehearsal, trial_run
 from schedpatch.verify.before.proposal import Proposal
 from schedpatch.verify.health import Health
@@ -198,3 +203,18 @@ def test_a_scheduler_that_asks_for_streamed_lists_gets_plain_ones(rehearse, monk
 def test_a_change_that_restores_a_rule_is_not_refused_for_what_the_rule_does(rehearse, version):
     taints_off = {"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "TaintToleration"}]}}}]}
     assert rehearse(version, {"parallelism": 4}, [worker("a", [TAINT])], replacing=taints_off) == PROVEN
+
+
+@pytest.mark.parametrize("version", ["1.29.4", "1.30.3", "1.34.3"])
+def test_a_pod_is_bound_without_an_ignorable_binder_where_the_checks_say_so(version):
+    parsed, pod = KubeVersion.parse(version), next(synthetic.for_profiles(["default-scheduler"]))
+    binder = {"urlPrefix": "http://127.0.0.1:9", "bindVerb": "bind", "ignorable": True}
+    setup = SchedulerSetup(
+        str(scheduler_binary(version)),
+        parsed,
+        compose(Target(parsed, "/", None), Base(), []),
+        extenders=[binder],
+    )
+    cluster = Cluster({"nodes": [worker("a")], "pods": [pod.pod()]})
+    placed = placement.place(setup, cluster, [pod.key], 30, threading.Event())
+    assert bool(placed.nodes) != extenders.is_required(binder, parsed), placed

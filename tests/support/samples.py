@@ -1,11 +1,15 @@
 """Scratch copies of the sample nodes, and the command line run on them in this process."""
 
+import contextlib
 import json
 import os
+import re
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import distros
@@ -20,6 +24,11 @@ NODES = FIXTURES / "nodes"
 MANIFEST = "/etc/kubernetes/manifests/kube-scheduler.yaml"
 CONFIG = "/etc/kubernetes/schedpatch/config.yaml"
 STATE = "/var/lib/schedpatch"
+_COMMANDS = get_command(app).commands
+_NAMES = "|".join(_COMMANDS)
+_ADVISED = re.compile(
+    rf"`(?:sudo )?schedpatch ((?:{_NAMES})\b[^`|]*)|(?:: |^ *)(?:sudo )?schedpatch ((?:{_NAMES})\b[^|]*)"
+)
 
 
 @dataclass
@@ -47,7 +56,28 @@ def schedpatch(*args, status=0, stdin=None):
     result = CliRunner().invoke(app, [*map(str, args)], input=stdin, catch_exceptions=False)
     run = Run(result.exit_code, result.stdout, result.stderr)
     assert run.status == status or (status is None and run.status != 5), f"exit {run.status}\n{run.output}"
+    for advised in commands_in(run):
+        assert_parses(advised)
     return run
+
+
+def commands_in(run):
+    """Each schedpatch command that a remedy advises, as a shell would split it."""
+    remedies = run.output
+    with contextlib.suppress(ValueError):
+        remedies = (
+            "\n".join(each["remedy"] for each in run.json["findings"])
+            if run.stdout.startswith('{\n  "schemaV')
+            else remedies
+        )
+    lines = (line for line in remedies.splitlines() if not line.lstrip("+- ").startswith("#"))
+    return [shlex.split("".join(found), comments=True) for line in lines for found in _ADVISED.findall(line)]
+
+
+def assert_parses(words):
+    """Every test that prints advice checks it this way, so a new message is covered by its own test."""
+    assert not {"PATCHES", "FILE", "NAME", "V", "REF"} & set(words), words
+    _COMMANDS[words[0]].make_context(words[0], words[1:])
 
 
 class SampleNode:

@@ -233,7 +233,7 @@ def test_a_remedy_holds_the_callers_patches_and_version(sample):
     on = {"root": sample("kubeadm-1.34").root, "offline": True, "distro": "k3s", "kube_version": "1.33"}
     with pytest.raises(schedpatch.Refused) as raised:
         schedpatch.apply(CSI, **on)
-    advised = "`schedpatch render --extender csi --format extenders --kube-version 1.33`"
+    advised = "`schedpatch render --extender csi --kube-version 1.33`"
     assert advised in raised.value.findings[0].remedy
 
 

@@ -7,14 +7,13 @@ from time import monotonic
 
 from schedpatch.agent.backoff import recheck_delay
 from schedpatch.agent.resources.listing import DesiredResource, Listing
-from schedpatch.cluster.resources import REFUSED, ROLLED_BACK, WAITING
+from schedpatch.cluster.resources import NO_RETRY, REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.host import secrets
 from schedpatch.model import ALLOWABLE, Refused, SchedpatchError, errors_in
 
 ROLLBACK_RETRY_MINUTES = (1, 5, 25)
 """The delays after a rollback. They are few, since each try restarts the scheduler."""
-NO_RETRY = "It is not tried again until it changes."
 MESSAGE_LENGTH = 1000
 
 

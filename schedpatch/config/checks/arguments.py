@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from schedpatch.config.checks.context import Context, is_label_value
 from schedpatch.config.documents import Map, parse_duration, quote
-from schedpatch.config.tables.flags import GATES, gate
+from schedpatch.config.documents.scalars import SECOND
 from schedpatch.config.tables.plugins import FIT, RATIO, SCORERS
 
 # Operators, and how many values each takes.
@@ -18,15 +18,24 @@ _OPERATORS = {
     "Gt": range(1, 2),
     "Lt": range(1, 2),
 }
+_TIMEOUT_GATES = {
+    "filterTimeout": ("DRASchedulerFilterTimeout",),
+    "bindingTimeout": ("DRADeviceBindingConditions", "DRAResourceClaimDeviceStatus"),
+}
 _ZERO_BIND_TIMEOUT_SINCE = 21
 _CAPACITY_GATE_RENAMED_IN = 33
+_RATIO_NEEDS_ITS_TYPE_SINCE = 36
 
 
 def check_strategy(strategy: Map, context: Context) -> None:
     context.check_choice(strategy, "type", SCORERS)
     _check_weights(strategy, context)
-    if strategy.get("type") == RATIO:
-        check_shape(strategy.get("requestedToCapacityRatio", Map(strategy.at("type"))), context)
+    ratio, is_its_type = strategy.get("requestedToCapacityRatio"), strategy.get("type") == RATIO
+    if ratio is not None and not is_its_type and context.minor >= _RATIO_NEEDS_ITS_TYPE_SINCE:
+        message = f"is allowed only with the type {RATIO}"
+        context.bad_value(strategy, "requestedToCapacityRatio", message, "Remove it, or set that type.")
+    elif ratio is not None or is_its_type:
+        check_shape(Map(strategy.at("type")) if ratio is None else ratio, context)
 
 
 def check_shape(settings: Map, context: Context) -> None:
@@ -112,21 +121,26 @@ def _check_volume_binding(args: Map, context: Context) -> None:
         return
     renamed = context.minor >= _CAPACITY_GATE_RENAMED_IN
     name = "StorageCapacityScoring" if renamed else "VolumeCapacityPriority"
-    if gate(context.flags.get(GATES, ""), name):
+    if context.gate_is_on(name):
         check_shape(args, context)
     else:
-        remedy = f"Add --scheduler-arg feature-gates={name}=true."
-        context.report.error("feature-gate", args.at("shape"), f"needs the feature gate {name}", remedy)
+        _needs_gate(args, "shape", name, context)
 
 
 def _check_dynamic_resources(args: Map, context: Context) -> None:
-    if "filterTimeout" not in args:
-        return
-    place, name = args.at("filterTimeout"), "DRASchedulerFilterTimeout"
-    if gate(context.flags.get(GATES, ""), name) is False:
-        context.report.error("feature-gate", place, f"needs the feature gate {name}", "Remove it.")
-    if (parse_duration(args["filterTimeout"]) or 0) < 0:
-        context.report.error("bad-value", place, "cannot be negative", "Use 0s for no limit.")
+    for key, gates in _TIMEOUT_GATES.items():
+        for name in gates:
+            if key in args and context.gate_is_on(name) is False:
+                _needs_gate(args, key, name, context)
+    if (parse_duration(args.get("filterTimeout", "0")) or 0) < 0:
+        context.bad_value(args, "filterTimeout", "cannot be negative", "Use 0s for no limit.")
+    if (parse_duration(args.get("bindingTimeout", "1s")) or 0) < SECOND:
+        context.bad_value(args, "bindingTimeout", "must be at least 1s", "The default is 10m.")
+
+
+def _needs_gate(args: Map, key: str, gate: str, context: Context) -> None:
+    remedy = f"Remove it, or add --scheduler-arg feature-gates={gate}=true."
+    context.report.error("feature-gate", args.at(key), f"needs the feature gate {gate}", remedy)
 
 
 def _check_node_affinity(args: Map, context: Context) -> None:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from schedpatch.config.documents import Map, Report, choose_from, quote
-from schedpatch.config.tables.versions import NEWEST_MEASURED, Dialect
+from schedpatch.config.tables import launch_options
+from schedpatch.config.tables.flags import GATES
+from schedpatch.config.tables.versions import Dialect
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -38,7 +40,10 @@ class Context:
     @property
     def allow_unknown(self) -> bool:
         """Return whether the scheduler is newer than the tables, and so may accept names that they lack."""
-        return self.minor > NEWEST_MEASURED
+        return self.minor > launch_options.newest_complete()
+
+    def gate_is_on(self, name: str) -> bool | None:
+        return launch_options.is_on(name, self.flags.get(GATES, ""), self.minor)
 
     def in_format(self, api: str) -> "Context":
         return replace(self, dialect=Dialect(self.minor, api))

@@ -9,7 +9,7 @@ from schedpatch.config.tables.schema import TLS_DATA, TLS_FILES
 
 _VERBS = ("filterVerb", "preemptVerb", "prioritizeVerb", "bindVerb")
 _PARSES_CA_SINCE = 22
-_IGNORABLE_BIND_SINCE = 30
+IGNORABLE_BIND_SINCE = 30
 _MILLISECOND = 10**6
 
 
@@ -59,9 +59,9 @@ def _check_extender(extender: Map, context: Context) -> None:
     if extender.get("prioritizeVerb") and extender.get("weight", 0) <= 0:
         message = "an extender with a prioritizeVerb needs a positive weight"
         context.bad_value(extender, "weight", message, "Set weight: 1.")
-    if extender.get("bindVerb") and extender.get("ignorable") and context.minor < _IGNORABLE_BIND_SINCE:
+    if extender.get("bindVerb") and extender.get("ignorable") and context.minor < IGNORABLE_BIND_SINCE:
         message = (
-            f"does not cover bindVerb before Kubernetes 1.{_IGNORABLE_BIND_SINCE}: "
+            f"does not cover bindVerb before Kubernetes 1.{IGNORABLE_BIND_SINCE}: "
             "while this extender is down, the pods that it binds stay pending"
         )
         remedy = "Remove bindVerb, or limit the extender with managedResources."

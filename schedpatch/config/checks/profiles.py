@@ -84,6 +84,8 @@ def _check_plugins(profile: Map, context: Context) -> None:
 def _check_enabled(plugins: Map, point: str, context: Context) -> None:
     dialect, enabled = context.dialect, plugins[point].get("enabled", ())
     context.check_unique(enabled, "the plugin")
+    if point == "placementGenerate" and len(enabled) > 1:
+        context.bad_value(plugins, point, f"only one {point} plugin can run", "Keep one of them.")
     for entry in enabled:
         name = entry.name
         names.check_enabled(entry, point, context)

@@ -23,16 +23,27 @@ _BYTES_PER_VALUE = 16
 _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
 _PLAIN_SPACES = "Replace the non-breaking spaces with plain ones."
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
 # What the offending line looks like, and what that usually means.
-_SYNTAX_REMEDIES = (
+_SLIPS = (
     (r"^ *\t", "Indent with spaces, not tabs."),
     (r"^\s*```", "Remove the Markdown fence."),
     (r"^\s*(//|/\*)", "JSON has no comments. Remove this one."),
     (r"\{\{", "This looks like a template. Render it first."),
     (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
-    ("\N{NO-BREAK SPACE}", _PLAIN_SPACES),
+    (_ODD_SPACE, _PLAIN_SPACES),
+    ("^ *[\u2010-\u2015\u2022\u2212]", "Replace the typographic dash with a plain one."),
     (r"[:-] +\*\s*$", 'Put the asterisk in quotes: "*".'),
+    (r"^ *-[A-Za-z{]", "Put a space after the dash."),
+    (r"^ *(- +)?[A-Za-z]\w*:(?!//)\S", "Put a space after the colon."),
 )
+
+
+def slip_in(text: object) -> str | None:
+    """Return the remedy for a slip of typing or pasting in a line, or in what it was misread as."""
+    return next(
+        (remedy for pattern, remedy in _SLIPS if isinstance(text, str) and re.search(pattern, text)), None
+    )
 
 
 @dataclass
@@ -96,11 +107,7 @@ def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
     # The parser often notices only on the line after the cause.
     lines = source.text.split("\n")
     causes = (
-        (at, remedy)
-        for at in (index, index - 1)
-        if 0 <= at < len(lines)
-        for pattern, remedy in _SYNTAX_REMEDIES
-        if re.search(pattern, lines[at])
+        (at, slip) for at in (index, index - 1) if 0 <= at < len(lines) and (slip := slip_in(lines[at]))
     )
     fallback = "Check the indentation, quotes and brackets on this line and the one before."
     index, remedy = next(causes, (index, fallback))
@@ -181,7 +188,7 @@ class _Composer:
                 self._expand(child, place.item(index, child.line), document)
                 for index, child in enumerate(node.children)
             ]
-        if not node.event.style and re.match("[\\w-]+:\N{NO-BREAK SPACE}", node.event.value):
+        if not node.event.style and re.match(rf"[\w-]+:{_ODD_SPACE}", node.event.value):
             raise self._refusal("syntax", "has a key that is read as text", node.line, _PLAIN_SPACES)
         typed = node.event.tag in _TYPED_TAGS if node.event.tag else not node.event.style
         return resolve(node.event.value) if typed else _text(node)

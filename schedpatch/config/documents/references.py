@@ -1,6 +1,8 @@
 """Find the files, Policy, profiles and extenders that a config names. A broken file never raises."""
 
-from collections.abc import Mapping
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +13,12 @@ from schedpatch.config.documents.scalars import parse_bool
 from schedpatch.config.documents.schema_reader import SchemaReader
 from schedpatch.config.documents.tree import Map, Place, dig
 from schedpatch.config.tables import schema
+from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.versions import POLICY_FLAGS_OVERRIDE_CONFIG
 from schedpatch.model import KubeVersion, Refused, Source
 
 _NAMESPACE = "kube-system"
+_ABSOLUTE_PATH = re.compile(r"(?:file://|unix://)?(/\w[\w .,+=@/-]{0,250})")
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,25 @@ def files_named(config: Source) -> list[str]:
 def tls_files(document: Map) -> list[tuple[str, Place]]:
     settings = [extender.child("tlsConfig") for extender in document.get("extenders", ())]
     return [(tls[key], tls.at(key)) for tls in settings for key in schema.TLS_FILES if tls.get(key)]
+
+
+def paths_in_arguments(config: Mapping[str, Any]) -> Iterator[tuple[str, Place]]:
+    """Yield each absolute path in the arguments of a plugin that is not built in."""
+
+    def walk(value: Any, place: Place) -> Iterator[tuple[str, Place]]:
+        if isinstance(value, Map):
+            for key in value:
+                yield from walk(value[key], value.at(key))
+        elif isinstance(value, list):
+            for item in value:
+                yield from walk(item, place)
+        elif isinstance(value, str) and (path := _ABSOLUTE_PATH.fullmatch(value)):
+            yield posixpath.normpath(path[1]), place
+
+    for profile in config.get("profiles", [config]):
+        for entry in profile.get("pluginConfig", ()):
+            if entry.name not in IN_TREE:
+                yield from walk(entry.get("args"), entry.place)
 
 
 def extenders_in(source: Source) -> list[dict[str, Any]]:

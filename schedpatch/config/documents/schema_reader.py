@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from schedpatch.config.documents.parser import slip_in
 from schedpatch.config.documents.report import Report, choose_from, closest
 from schedpatch.config.documents.scalars import format_duration, parse_duration
 from schedpatch.config.documents.tree import Map, Place
@@ -175,13 +176,14 @@ class SchemaReader:
         if isinstance(value, Map):
             self.conform(value, shape)
             return value
-        remedy = f"Write it as key: value lines, such as `{next(iter(shape))}: ...`."
+        remedy = slip_in(value) or f"Write it as key: value lines, such as `{next(iter(shape))}: ...`."
         self.report.error("wrong-type", place, f"must be a mapping, not {_type_name(value)}", remedy)
         return None
 
     def _read_list(self, value: Any, shape: Shape, place: Place) -> list[Any]:
         if not isinstance(value, list):
-            remedy = f"Start each entry with a dash:\n{_list_example(value, shape, place)}"
+            first = next(iter(value), "") if isinstance(value, Map) else value
+            remedy = slip_in(first) or f"Start each entry with a dash:\n{_list_example(value, shape, place)}"
             self.report.error("wrong-type", place, f"must be a list, not {_type_name(value)}", remedy)
             value = [value] if isinstance(value, Map) and isinstance(shape, dict) else []
         items = []
@@ -228,6 +230,8 @@ def _typo_remedy(key: str, fields: Struct) -> str | None:
     """Return a remedy if an unknown key looks like a misspelt or misplaced field."""
     if key == "metadata":
         return "Remove it: this is a file for the scheduler, not an API object."
+    if slip := slip_in(key):
+        return slip
     if meant := closest(key, fields):
         return f"Did you mean {meant}?"
     parents = (parent for parent, known in _BELONGS_UNDER if key in known and key not in schema.TYPE_META)

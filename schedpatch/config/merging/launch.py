@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from schedpatch.config.documents import Place, Report
+from schedpatch.config.documents import Map, Place, Report, dig
 from schedpatch.config.merging.merge import conflict
+from schedpatch.config.merging.node_settings import ELECTION_FLAGS_WIN
 from schedpatch.config.tables import out_of_tree
 from schedpatch.config.tables.flags import GATES, POLICY_FLAGS, dead_flags, join_gates
 from schedpatch.config.tables.versions import plugins_release, version_in_image
@@ -37,6 +38,13 @@ def flag_changes(target: Target, patches: Sequence[Patch], report: Report) -> di
             remedy = advise("Leave it out, or if it was applied before: {}", command("uninstall", patch.name))
             report.error("dead-flag", _place(patch), f"Kubernetes 1.{minor} has no flag --{name}", remedy)
     return changes
+
+
+def lock_change(target: Target, config: Map | None) -> dict[str, str]:
+    """Return the flag for a lock that had to be converted, where the node's flag would override the file."""
+    flag, lock = "leader-elect-resource-lock", dig(config, "leaderElection", "resourceLock")
+    overrides = target.version.minor in ELECTION_FLAGS_WIN and (target.flags.get(flag) or lock) != lock
+    return {flag: lock} if overrides and lock else {}
 
 
 def choose_image(target: Target, patches: Sequence[Patch], report: Report) -> Image | None:

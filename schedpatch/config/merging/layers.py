@@ -13,7 +13,7 @@ from schedpatch.config.documents.reading import identify, read_first, read_patch
 from schedpatch.config.documents.references import policy_in_config, policy_in_flags
 from schedpatch.config.merging import node_settings, spreading
 from schedpatch.config.merging.merge import merge
-from schedpatch.config.tables import versions
+from schedpatch.config.tables import launch_options, versions
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY
 from schedpatch.model import Base, Patch, Refused, Source, Target, is_resource
@@ -38,7 +38,7 @@ class Merged:
 
 
 def merge_layers(target: Target, base: Base, patches: Sequence[Patch], report: Report) -> Merged:
-    allow_unknown = target.version.minor > versions.NEWEST_MEASURED
+    allow_unknown = target.version.minor > launch_options.newest_complete()
     config = _read_base(base.config, report) if base.config else None
     policy = _read_base(base.policy, report, POLICY) if base.policy else None
     policy = _policy_in_force(target, config, policy, report, unreadable=bool(base.policy or base.adoption))
@@ -123,7 +123,7 @@ def _read_patch(patch: Patch, report: Report) -> list[Layer]:
             return _read_resource(patch, report)
         documents, has_other_objects = read_patch_documents(Source(patch.origin, patch.text), start)
         if has_other_objects:
-            message = "only the scheduler's configuration is taken from this file; kubectl applies the rest"
+            message = "only the scheduler's configuration is taken from this file, and nothing else in it"
             report.note("other-objects", start._replace(line=0), message)
         return [_as_layer(document, report) for document in documents]
     except Refused as refused:

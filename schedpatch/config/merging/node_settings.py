@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from schedpatch.config.checks.settings import BIND_ADDRESSES, PLAIN_HTTP, PLAIN_HTTP_PORT
+from schedpatch.config.checks.settings import BIND_ADDRESSES, ELECTION_DURATIONS, PLAIN_HTTP, PLAIN_HTTP_PORT
 from schedpatch.config.documents import Map, Place, Report, parse_bool, parse_duration, quote, resolve
 from schedpatch.config.tables.versions import between, since
 from schedpatch.model import Target
@@ -105,10 +105,24 @@ def _carry_plain_http(document: Map, flags: Mapping[str, str], report: Report) -
         document.put(key, f"[{host}]:{port}" if ":" in host else f"{host}:{port}", place)
 
 
+def election_in(flags: Mapping[str, str], report: Report) -> Map:
+    return _flags_as_config(list(_ELECTION_FLAGS), flags, report).section("leaderElection")
+
+
+def warn_of_cancelled_election_flags(
+    config: Map, flags: Mapping[str, str], minor: int, report: Report
+) -> None:
+    """Warn of election flags that differ from what `--config` puts in their place."""
+    in_file = {**_LEASE_DEFAULTS, **ELECTION_DURATIONS, **config.child("leaderElection")}
+    in_flags = Map(NODE_FLAGS) if minor in ELECTION_FLAGS_WIN else election_in(flags, Report())
+    for key in (key for key in in_flags if in_flags[key] != in_file[key]):
+        message = f"is cancelled by --config up to Kubernetes 1.{ELECTION_FLAGS_WIN[0] - 1}"
+        report.warn("leader-election", in_flags.at(key), message, f"Set leaderElection.{key} in the config.")
+
+
 def apply_election_flags(config: Map, flags: Mapping[str, str], minor: int, report: Report) -> Map:
     """Copy election flags into the config on versions where they override it, and return those fields."""
-    names = list(_ELECTION_FLAGS) if minor in ELECTION_FLAGS_WIN else []
-    set_by_flags = _flags_as_config(names, flags, report).section("leaderElection")
+    set_by_flags = election_in(flags if minor in ELECTION_FLAGS_WIN else {}, report)
     for key, value in set_by_flags.items():
         election = config.section("leaderElection")
         if election.get(key, value) != value:

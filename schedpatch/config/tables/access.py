@@ -34,6 +34,9 @@ _STOCK_RULES = (
     (since(24), Rule("storage.k8s.io", "csidrivers", _LIST_WATCH)),
     (since(24), Rule("storage.k8s.io", "csistoragecapacities", _LIST_WATCH)),
     (since(33), Rule("storage.k8s.io", "volumeattachments", _LIST_WATCH)),
+    (since(35), Rule("resource.k8s.io", "resourceclaims", _LIST_WATCH)),
+    (since(35), Rule("resource.k8s.io", "resourceslices", _LIST_WATCH)),
+    (since(35), Rule("resource.k8s.io", "deviceclasses", _LIST_WATCH)),
 )
 
 

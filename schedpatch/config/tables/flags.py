@@ -144,7 +144,8 @@ def gate(gates: str, name: str) -> bool | None:
 
 def files_in(flags: Mapping[str, str | None]) -> dict[str, str]:
     """Map each absolute path in the flags to the flag that names it. Relative paths are skipped."""
-    named = [(flags.get(name) or "", name) for name in FILE_FLAGS]
+    read = FILE_FLAGS if flags.get("config") else ("kubeconfig", *FILE_FLAGS)  # --config cancels that one.
+    named = [(flags.get(name) or "", name) for name in read]
     named += ((path.strip(), SNI_FLAG) for path in (flags.get(SNI_FLAG) or "").partition(":")[0].split(","))
     return {path: name for path, name in reversed(named) if path.startswith("/")}
 

@@ -73,6 +73,16 @@ PLUGINS = {
     "TopologicalSort": _Plugin(("queueSort",), since(24), _APP_GROUPS),
 }
 
+_KINDS = ("PodGroup", "ElasticQuota", "AppGroup", "NetworkTopology", "NodeResourceTopology", "SeccompProfile")
+CUSTOM_KINDS = {
+    (f"{access.group}/{access.crd_version}", access.resource): kind
+    for plugin in PLUGINS.values()
+    for access in plugin.access
+    for kind in _KINDS
+    if access.crd_version and access.resource.startswith(kind.lower().removesuffix("y"))
+}
+"""The kind of each custom resource that these plugins read, by its apiVersion and plural."""
+
 _NEWEST_PATCH = dict(zip(range(18, 35), (9, 9, 10, 6, 6, 10, 9, 12, 7, 8, 9, 7, 12, 8, 7, 5, 7), strict=True))
 _FIRST_NON_ROOT = (29, 0)
 _BINARY_OUTSIDE_PATH = {(29, 7): "/kube-scheduler"}

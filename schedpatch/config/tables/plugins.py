@@ -32,6 +32,8 @@ class Plugin:
     default: range = ALWAYS
     instead: str = ""
     """The remedy for a version that no longer has the plugin."""
+    gates: dict[str, range] = field(default_factory=dict)
+    """The feature gate without which it does nothing, for the versions that have it off by default."""
 
     def points_on(self, minor: int) -> list[str]:
         return [point for point, minors in self.points.items() if minor in minors]
@@ -46,17 +48,20 @@ _USE_SPREAD = "Use PodTopologySpread's default constraints (--spread)."
 _USE_TAINT = "Remove it, and taint any node that has the preferAvoidPods annotation."
 _USE_NODE_AFFINITY = "Use NodeAffinity's addedAffinity argument instead."
 _USE_POD_AFFINITY = "Give the pods a podAffinity instead."
+_TOPOLOGY = {"TopologyAwareWorkloadScheduling": ALWAYS}
 _FILTERS = _at("filter", preFilter=since(27))
 
 IN_TREE: dict[str, Plugin] = {
-    "SchedulingGates": Plugin(_at("preEnqueue"), Versions(since(26)), since(27)),
+    "SchedulingGates": Plugin(
+        _at("preEnqueue"), Versions(since(26)), since(27), gates={"PodSchedulingReadiness": until(26)}
+    ),
     "PrioritySort": Plugin(_at("queueSort"), Versions(since(18))),
     "NodeUnschedulable": Plugin(_at("filter")),
-    "NodeName": Plugin(_at("filter")),
+    "NodeName": Plugin(_at("filter", preFilter=since(37))),
     "TaintToleration": Plugin(_at("filter", "score", preScore=since(18))),
     "NodeAffinity": Plugin(_at("filter", "score", preFilter=since(21), preScore=since(21))),
     "NodePorts": Plugin(_at("preFilter", "filter")),
-    FIT: Plugin(_at("preFilter", "filter", score=since(22), preScore=since(27))),
+    FIT: Plugin(_at("preFilter", "filter", score=since(22), preScore=since(27), placementScore=since(36))),
     "VolumeRestrictions": Plugin(_at("filter", preFilter=since(22))),
     **{
         name: Plugin(_FILTERS, Versions(until(31)), NEVER if name == "CinderLimits" else ALWAYS, "Remove it.")
@@ -87,18 +92,37 @@ IN_TREE: dict[str, Plugin] = {
             preScore=until(30),
             postBind=until(30),
             score=since(35),
+            podGroupPostFilter=since(37),
         ),
         Versions(since(26)),
         since(34),
+        gates={"DynamicResourceAllocation": until(33)},
     ),
-    "DefaultPreemption": Plugin(_at("postFilter", preEnqueue=since(32)), Versions(since(19))),
+    "DefaultPreemption": Plugin(
+        _at("postFilter", preEnqueue=since(32), podGroupPostFilter=since(37)), Versions(since(19))
+    ),
     "NodeResourcesBalancedAllocation": Plugin(_at("score", preScore=since(27))),
     "ImageLocality": Plugin(_at("score")),
     "DefaultBinder": Plugin(_at("bind"), Versions(since(18))),
-    "NodeDeclaredFeatures": Plugin(_at("preFilter", "filter"), Versions(since(35)), NEVER),
-    "GangScheduling": Plugin(_at("preEnqueue", "reserve", "permit"), Versions(since(35)), NEVER),
-    "TopologyPlacementGenerator": Plugin(_at("placementGenerate"), Versions(since(36)), NEVER),
-    "PodGroupPodsCount": Plugin(_at("placementScore"), Versions(since(36)), NEVER),
+    "NodeDeclaredFeatures": Plugin(
+        _at("preFilter", "filter"), Versions(since(35)), since(36), gates={"NodeDeclaredFeatures": until(35)}
+    ),
+    "GangScheduling": Plugin(
+        _at("preEnqueue", "permit", reserve=until(35)),
+        Versions(since(35)),
+        NEVER,
+        gates={"GangScheduling": until(36), "GenericWorkload": since(37)},
+    ),
+    "TopologyPlacementGenerator": Plugin(
+        _at("placementGenerate"), Versions(since(36)), NEVER, gates=_TOPOLOGY
+    ),
+    "PodGroupPodsCount": Plugin(_at("placementScore"), Versions(since(36)), NEVER, gates=_TOPOLOGY),
+    "DeferredPodScheduling": Plugin(
+        _at("preFilter", "filter", "permit"),
+        Versions(since(37)),
+        NEVER,
+        gates={"InPlacePodVerticalScalingSchedulerPreemption": ALWAYS},
+    ),
     "DefaultPodTopologySpread": Plugin(_at("preScore", "score"), Versions(until(18)), instead=_USE_SPREAD),
     "SelectorSpread": Plugin(_at("preScore", "score"), Versions(between(19, 28)), until(19), _USE_SPREAD),
     LEAST_ALLOCATED: Plugin(_at("score"), _EARLY, instead=_USE_STRATEGY),
@@ -112,7 +136,14 @@ IN_TREE: dict[str, Plugin] = {
 
 # These plugins fail for every pod at the second extension point unless they also ran at the first.
 PREREQUISITE_POINTS = {
-    ("preFilter", "filter"): (FIT, "NodePorts", "InterPodAffinity", "PodTopologySpread", "VolumeBinding"),
+    ("preFilter", "filter"): (
+        FIT,
+        "NodePorts",
+        "InterPodAffinity",
+        "PodTopologySpread",
+        "VolumeBinding",
+        "NodeDeclaredFeatures",
+    ),
     ("preScore", "score"): ("InterPodAffinity", "PodTopologySpread", "TaintToleration", "SelectorSpread"),
 }
 

@@ -7,9 +7,6 @@ from typing import NamedTuple
 from schedpatch.model import KubeVersion
 
 OLDEST_KNOWN = 8
-NEWEST_KNOWN = 37
-NEWEST_MEASURED = 34
-"""The newest version that the tables were checked against. A later one may have more fields and plugins."""
 UNKNOWN_NAME_REMEDY = "Check the name. schedpatch passes it to the scheduler unchanged."
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"

@@ -22,6 +22,8 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
         return state.adoption.as_base(), _warn_if_changed(state.adoption, wiring)
     found, missing = _read_from_flags(session, wiring)
     earlier = unwired(wiring, state)
+    if found != Base() and not wiring.node.keeps_base:  # Its mounts and flags go at the server's next start.
+        found = replace(found, is_unwired=True)
     if earlier is None:
         # If only the base was removed from a server's settings, that may be deliberate, so just warn.
         is_gone = found == Base() and not missing and state.base and state.base.main_path

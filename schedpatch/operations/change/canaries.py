@@ -55,7 +55,9 @@ def _prove_binder(run: Run, checked: CheckedPlan, sender: canary.Sender) -> list
     run.session.progress("Having the extender bind a canary pod")
     client, in_use = proposal_of(run, checked).client, in_force.extenders(checked.wiring)
     try:
-        extender_calls.bind_canary(client, wanted, sender.connect, has_lease=sender.has_lease, excused=in_use)
+        skipped = extender_calls.bind_canary(
+            client, wanted, sender.connect, has_lease=sender.has_lease, excused=in_use
+        )
     except ExtenderFailed as failure:
         message, remedy = f"no pod would be bound: {failure}", "Correct the extender, or the patch."
         finding = Finding("error", "bind-failed", message, remedy=remedy, forceable=True)
@@ -64,5 +66,6 @@ def _prove_binder(run: Run, checked: CheckedPlan, sender: canary.Sender) -> list
             return []
         finding = unprovable(f"the extender at {binder.get('urlPrefix')} binds every pod", str(error))
     else:
-        return [Proven("binding")]
+        message = f"pods would be bound without it: {skipped}"
+        return [Finding("warning", "extender-skipped", message) if skipped else Proven("binding")]
     return [finding.as_warning() if binder in in_use else finding]

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from schedpatch.config.checks.launch import check_flags
+from schedpatch.config.checks.launch import check_flags, check_gate_needs
+from schedpatch.config.documents import references
 from schedpatch.config.tables import flags
 from schedpatch.config.tables.versions import is_stock
-from schedpatch.model import Finding, LaunchRequirements, Node, Patch, Rendering, State, Target
+from schedpatch.model import CONFIG_FILE, Finding, LaunchRequirements, Node, Patch, Rendering, State, Target
 from schedpatch.model.remedies import advise, command
 from schedpatch.operations.session import Session
 from schedpatch.verify import faults
 from schedpatch.wiring.protocol import Wiring
 
 
-def with_mounted_files(wiring: Wiring, rendering: Rendering) -> Rendering:
+def with_mounted_files(wiring: Wiring, rendering: Rendering, kubeconfig: str | None) -> Rendering:
     """Add mounts for the files that flags name and the scheduler cannot see, and report missing files."""
     node, needs = wiring.node, rendering.needs
-    named = flags.files_in(needs.applied_to(node.base_flags))
+    named = flags.files_in(needs.applied_to(node.base_flags)) | flags.files_in({"kubeconfig": kubeconfig})
     files, findings = [path for path in needs.files if path not in named], []
     for source in needs.mounts.values():
         if not wiring.host.exists(source):
@@ -38,7 +39,30 @@ def with_mounted_files(wiring: Wiring, rendering: Rendering) -> Rendering:
         elif source_path or is_stock(_image(node, needs)):  # Another image may hold the file itself.
             findings.append(faults.missing_file(name, source_path or path))
     needs = replace(needs, files=tuple(sorted(set(files))))
+    findings += _unmounted_arguments(wiring, rendering, needs)
     return replace(rendering, needs=needs, findings=(*rendering.findings, *findings))
+
+
+def _unmounted_arguments(
+    wiring: Wiring, rendering: Rendering, needs: LaunchRequirements
+) -> Iterator[Finding]:
+    """Warn of plugins' arguments that look like a path on the node. Only the user knows whether they are."""
+    for path, place in references.paths_in_arguments(rendering.trees.get(CONFIG_FILE) or {}):
+        is_seen = path in needs.files or needs.mounted_from(path) or wiring.host_path(path)
+        if not is_seen and wiring.host.exists(path):
+            message = f"names {path} on this node, {faults.UNMOUNTED}"
+            remedy = f"If the plugin reads it, add --mount {path}."
+            yield Finding("warning", "not-mounted", message, str(place), remedy, retry=f"--mount={path}")
+
+
+def check_gates(node: Node, patches: Sequence[Patch], needs: LaunchRequirements) -> list[Finding]:
+    """Check the gates as a whole. What the scheduler already runs with is only a warning."""
+    final = needs.applied_to(node.base_flags)
+    where = next((patch.origin for patch in patches if flags.GATES in patch.flags), node.wiring_files[0])
+    mismatches = faults.against_api_server(node, final, where)
+    if final.get(flags.GATES) == node.flags.get(flags.GATES):
+        mismatches = [each.as_warning() for each in mismatches]
+    return [*check_gate_needs(final, node.known_version(), where), *mismatches]
 
 
 def check_kubeconfig(node: Node, target: Target, needs: LaunchRequirements) -> Iterator[Finding]:

@@ -47,10 +47,12 @@ def render(
     addresses = services.addresses(session, node, rendering, new)
     if addresses != rendering.needs.addresses:
         rendering = compose(replace(target, addresses=addresses), found, patches)
-    rendering = node_checks.with_mounted_files(wiring, rendering)
+    rendering = node_checks.with_mounted_files(wiring, rendering, target.kubeconfig)
     rendering = services.with_dns(session, node, rendering, new, cluster_dns)
     findings = [*rendering.findings, *node_checks.check_kubeconfig(node, target, rendering.needs)]
     findings += node_checks.check_patch_flags(node, state, patches, rendering.needs)
+    findings += services.warn_of_closed_namespaces(node, rendering, new)
+    findings += node_checks.check_gates(node, patches, rendering.needs)
     return replace(rendering, findings=tuple(findings))
 
 

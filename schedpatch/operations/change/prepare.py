@@ -25,7 +25,7 @@ from schedpatch.operations.change import cleanup
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.change.run import CheckedPlan, Run
 from schedpatch.operations.session import Session
-from schedpatch.simulator import binary
+from schedpatch.simulator import binary, trial
 from schedpatch.verify import before, extender_health, health
 from schedpatch.verify.before import scheduler
 from schedpatch.verify.before.proposal import Proposal
@@ -126,8 +126,12 @@ def _scheduler_is_out_of_date(
 
 @trace.timed("phase", name="run checks")
 def _run_checks(run: Run, checked: CheckedPlan) -> None:
-    for results in before.check(proposal_of(run, checked)):
+    proposal = proposal_of(run, checked)
+    for results in before.check(proposal):
         judge(run, checked, results)
+    if proposal.restarts_with_config() and all(each.code != "not-judged" for each in run.findings):
+        settled = [each for each in checked.plan.findings if each.code in trial.SETTLED_CODES]
+        run.findings[:] = [each for each in run.findings if each not in settled]
 
 
 def proposal_of(run: Run, checked: CheckedPlan) -> Proposal:

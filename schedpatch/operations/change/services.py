@@ -2,7 +2,7 @@
 
 import contextlib
 import socket
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from schedpatch.cluster.errors import ApiError
@@ -55,6 +55,16 @@ def _no_address_error(host: str, *, exists: bool) -> Finding:
     else:
         message, remedy = f"there is no Service {service}", "Create it, or check the name."
     return Finding("error", "service-missing", message, host, remedy)
+
+
+def warn_of_closed_namespaces(node: Node, rendering: Rendering, new: Collection[str]) -> Iterator[Finding]:
+    for host in dict.fromkeys(
+        host for patch, host in rendering.hosts if patch in new and urls.names_a_service(f"http://{host}")
+    ):
+        if (service := urls.service_in(host)) and service[1] in node.closed_namespaces:
+            message = f"is in {service[1]}, which the CIS profile closes to schedulers on other nodes"
+            remedy = "Add a NetworkPolicy that admits the control-plane nodes, or use another namespace."
+            yield Finding("warning", "network-policy", message, host, remedy)
 
 
 def with_dns(

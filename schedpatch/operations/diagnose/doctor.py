@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from schedpatch.cluster.errors import ApiError
@@ -22,6 +23,8 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 # Faults that `apply` fixes by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
 UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified", "workloads-unchecked")
+RELIST_SECONDS = 90
+"""A scheduler tries a failed list again at least once a minute."""
 FIXED_BEFORE_PLANNING = ("unfinished", "state-lost", "standby-left")
 
 
@@ -47,6 +50,8 @@ def examine(session: Session) -> DoctorResult:
         return DoctorResult(False, None, False, list(refused.findings))
 
     findings += map(_suggest_apply, faults.in_files(wiring))
+    findings += faults.against_api_server(wiring.node, wiring.node.flags, wiring.node.wiring_files[0])
+    findings += wiring.unread_settings()
     try:
         findings += _check_running(session, wiring) if session.host.live else _check_log(wiring)
     except Refused as refused:
@@ -63,7 +68,7 @@ def examine(session: Session) -> DoctorResult:
 
 
 def _suggest_apply(finding: Finding) -> Finding:
-    if finding.severity == "error" and finding.code in CONVERTIBLE:
+    if finding.severity == "error" and (finding.code in CONVERTIBLE or "resourceLock" in finding.message):
         remedy = advise("{} Or have a config written that suits this node: {}", finding.remedy, APPLY)
         return replace(finding, remedy=remedy)
     return finding
@@ -100,6 +105,7 @@ def _check_running(session: Session, wiring: Wiring) -> list[Finding]:
         message = "the running scheduler has other flags than this file gives it"
         remedy = "Look at `journalctl -u kubelet`."
         findings.append(Finding("error", "not-loaded", message, node.wiring_files[0], remedy))
+    findings += _unserved_kinds(supervisor.log(RELIST_SECONDS))
     config = in_force.config(wiring)
     if config and not node.wired and health.changed_since_start(host, config.name, now.instance):
         message = "was edited after the scheduler started, and is read only at start-up"
@@ -115,7 +121,20 @@ def _check_log(wiring: Wiring) -> list[Finding]:
     """Look for faults in the scheduler's last log, which is all that an offline run has."""
     refused = access.as_findings(access.forbidden_in(wiring.supervisor.log()))
     findings = [replace(each, message=f"its last log says that {each.message}") for each in refused]
+    findings += _unserved_kinds(wiring.supervisor.log())
     return findings + (_crash_findings(wiring) if logs.ends_fatally(wiring.supervisor.log()) else [])
+
+
+def _unserved_kinds(log: Sequence[str]) -> list[Finding]:
+    message = "the scheduler cannot list {}, which the API server does not serve, so it places no pod"
+    remedy = (
+        "Look for a feature gate that the scheduler has and the API server lacks, a scheduler image of "
+        "another minor version than the API server's, or a plugin whose CRD is not installed."
+    )
+    return [
+        Finding("error", "api-not-served", message.format(kind), remedy=remedy)
+        for kind in logs.unserved_kinds(log)
+    ]
 
 
 def _crash_findings(wiring: Wiring) -> list[Finding]:
@@ -140,6 +159,7 @@ def _crash_remedy(wiring: Wiring, error: str) -> str:
         r"unmarshal|strict decoding": advise("For the line: {}", validate),
         r"Plugin .* does not exist": "Correct the name, or apply a build that has it with --image.",
         r"missing policy config file|is a directory": advise("Put its file in place, and run: {}", APPLY),
+        r"kubeconfig|\.conf\b.*no such file|loading config file": "Restore the scheduler's kubeconfig.",
         r"address already in use": "Another process holds its port. Find it with: ss -ltnp",
     }
     matching = (remedy for pattern, remedy in known.items() if re.search(pattern, error))

@@ -20,7 +20,7 @@ def extenders_answer(proposal: Proposal) -> list[Finding]:
     down = [pair for pair in zip(wanted, extenders.problems(proposal.client, wanted), strict=True) if pair[1]]
     required = _required_urls(proposal, in_use) if down else set()
     for each, problem in down:
-        finding = extenders.as_finding(each, str(problem))
+        finding = extenders.as_finding(each, str(problem), proposal.wiring.node.version)
         if each in in_use:  # It is already in force, so this change is not the cause.
             finding = finding.as_warning()
         elif finding.severity != "error" and "CERTIFICATE_VERIFY_FAILED" in str(problem):

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from schedpatch.config.tables.flags import GATES
+from schedpatch.config.tables import flags
 from schedpatch.host import Host
 from schedpatch.model import Finding, KubeVersion, LaunchRequirements, Node, Refused
 from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, choose_method, require_no_pod
-from schedpatch.wiring.rancher import server_edit, unwire_script
+from schedpatch.wiring.rancher import server_edit, unread_settings, unwire_script
 from schedpatch.wiring.rancher.server_binary import ServerProgram
-from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
+from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag, supervisor_for
 from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod import kubelet
 from schedpatch.wiring.staticpod.wiring import repeated_config
@@ -20,6 +20,7 @@ PERSISTENCE_NOTES = {
     "drop-in": "The drop-in survives restarts, upgrades and the installer.",
     "override": "The unit's override survives restarts, upgrades and the installer.",
 }
+API_SERVER_ARG = "kube-apiserver-arg"
 NODE_ID = "/etc/rancher/node/id"
 CLUSTER_RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
 LOGGING_FLAGS = ("v", "vmodule", "logging-format", "log-flush-frequency")
@@ -62,12 +63,18 @@ class EmbeddedScheduler(Wiring):
             persistence_note=PERSISTENCE_NOTES[edited],
             admin_kubeconfigs=settings.admin_kubeconfigs,
             environment=_environment(settings),
+            api_server_flags=flags.effective(
+                [as_flag(each.value) for each in settings.items(API_SERVER_ARG)]
+            ),
             service_binary=host.resolve_program(settings.invocation[0]),
         )
 
     def faults(self) -> list[Finding]:
         repeated = repeated_config(self._settings.scheduler_args(), self.node, SCHEDULER_ARG)
         return self._settings.faults() + repeated
+
+    def unread_settings(self) -> list[Finding]:
+        return unread_settings.find(self.host, self._settings)
 
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
@@ -98,7 +105,7 @@ class EmbeddedScheduler(Wiring):
     def _process_wide_warnings(self, needs: LaunchRequirements) -> Iterator[Finding]:
         """Warn of changed scheduler flags that affect the whole server process."""
         for name in (name for name, value in needs.flags.items() if value != self.node.flags.get(name)):
-            if name == GATES:
+            if name == flags.GATES:
                 effect = "so it affects the API server and the kubelet too"
                 remedy = "Give the server the same gates in kube-apiserver-arg."
             elif name in LOGGING_FLAGS:

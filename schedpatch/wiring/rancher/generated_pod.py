@@ -7,18 +7,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from schedpatch.config import documents
 from schedpatch.config.tables.versions import same_image, split_image
 from schedpatch.host import Host
 from schedpatch.model import Displaced, Finding, KubeVersion, LaunchRequirements, Swap, refusal
 from schedpatch.wiring.protocol import Hints, Rewiring, Wiring, no_cluster_dns
-from schedpatch.wiring.rancher import embedded, server_binary, server_edit
+from schedpatch.wiring.rancher import embedded, server_binary, server_edit, unread_settings
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, supervisor_for
 from schedpatch.wiring.service import prestart_hook
 from schedpatch.wiring.staticpod.kubelet import Kubelet
+from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 from schedpatch.wiring.staticpod.wiring import PodLayout, StaticPod, control_plane_image
 
 EXTRA_MOUNT = "kube-scheduler-extra-mount"
 IMAGE = "kube-scheduler-image"
+CIS_NAMESPACES = ("kube-system", "default", "kube-public")
+STOCK_IMAGE = "rancher/hardened-kubernetes"
 FILE_MOUNTS_SINCE = {27: 13, 28: 9, 29: 4}
 """The patch release of each minor from which an extra mount can be a file."""
 
@@ -38,7 +42,12 @@ class GeneratedPod(Wiring):
         self.host, self._settings = host, server.settings
         settings = server.settings
         self._unwired = server_edit.unwired(settings, layout.config_dir)
-        version = hints.version or (server_binary.version(host, settings) if hints.starting else None)
+        self._is_missing = not host.exists(layout.manifest)  # rke2-killall.sh deletes it.
+        asks_binary = hints.starting or self._is_missing
+        version = hints.version or (server_binary.version(host, settings) if asks_binary else None)
+        if self._is_missing:
+            version = version or hints.recorded_version
+            layout = replace(layout, expected_manifest=_expected_manifest(host, server, version))
         stock_image = _stock_image(hints.displaced, control_plane_image(host, layout.manifest))
         regenerated = _displaced_by_drop_in(server, self._unwired, stock_image)
         self._pod = StaticPod(host, layout, kubelet, replace(hints, version=version, displaced=regenerated))
@@ -49,13 +58,29 @@ class GeneratedPod(Wiring):
         if (base := self._unwired.scheduler_flags().get("config")) is not None:
             base_flags["config"] = base
         wiring_files = (*node.wiring_files, *embedded.watched_files(settings))
-        self.node = replace(node, wiring_files=wiring_files, base_flags=base_flags, offers_cluster_dns=False)
+        keeps_base = base_flags.keys() & set(PATH_FLAGS) <= self._unwired.scheduler_flags().keys()
+        self.node = replace(
+            node,
+            wiring_files=wiring_files,
+            base_flags=base_flags,
+            offers_cluster_dns=False,
+            keeps_base=keeps_base,
+            closed_namespaces=CIS_NAMESPACES if (settings.value("profile") or "").startswith("cis") else (),
+        )
 
     def host_path(self, path: str) -> str | None:
         return self._pod.host_path(path)
 
     def faults(self) -> list[Finding]:
-        return self._pod.faults() + self._settings.faults()
+        return self._pod.faults() + self._missing_manifest() + self._settings.faults()
+
+    def _missing_manifest(self) -> list[Finding]:
+        name, manifest = self._settings.service.name, self.node.wiring_files[0]
+        message, remedy = f"is missing until {name} next starts", f"Run `systemctl restart {name}`."
+        return [Finding("warning", "no-manifest", message, manifest, remedy)] if self._is_missing else []
+
+    def unread_settings(self) -> list[Finding]:
+        return unread_settings.find(self.host, self._settings)
 
     def starting_server(self) -> str | None:
         is_starting = supervisor_for(self.host, self._settings).is_starting()
@@ -64,6 +89,8 @@ class GeneratedPod(Wiring):
     def rewire(self, needs: LaunchRequirements | None, *, config_changed: bool) -> Rewiring:
         wanted = self._unwired if needs is None else self._wired(needs)
         manifest = self._pod.rewire(needs, config_changed=config_changed)
+        if self._is_missing:
+            manifest = Rewiring((), False, manifest.displaced, tuple(self._missing_manifest()))
         settings_edits = server_edit.edits_between(self._settings, wanted)
         hook = prestart_hook.rewire(self.host, self._settings.service, wanted=needs is not None)
         # This server is not restarted, so a fault in its files does not stand in the way.
@@ -116,6 +143,36 @@ class GeneratedPod(Wiring):
             remedy = "Put the contents in the extender's caData, certData and keyData instead."
             raise refusal("mount-unsupported", message, remedy=remedy)
         return mounts
+
+
+def _expected_manifest(host: Host, server: GeneratingServer, version: KubeVersion | None) -> bytes:
+    """Return the parts that matter here of the manifest that the server writes at its next start."""
+    settings = server.settings
+    flags = {**server.built_in_flags, **settings.scheduler_flags()}
+    mounts = {path: path for path in flags.values() if path.startswith("/") and host.is_file(path)}
+    for item in settings.items(EXTRA_MOUNT):
+        source, path, *_ = *item.value.split(":"), item.value
+        mounts[path] = source
+    container = {
+        "name": "kube-scheduler",
+        "image": settings.value(IMAGE) or f"{STOCK_IMAGE}:v{version}",
+        "command": ["kube-scheduler"],
+        "args": [
+            *(
+                f"--{name}={value}"
+                for name, value in server.built_in_flags.items()
+                if name not in settings.scheduler_flags()
+            ),
+            *settings.scheduler_args(),
+        ],
+        "volumeMounts": [{"name": f"file{index}", "mountPath": path} for index, path in enumerate(mounts)],
+    }
+    volumes = [
+        {"name": f"file{index}", "hostPath": {"path": path}} for index, path in enumerate(mounts.values())
+    ]
+    metadata = {"name": "kube-scheduler", "namespace": "kube-system"}
+    pod = {"kind": "Pod", "metadata": metadata, "spec": {"containers": [container], "volumes": volumes}}
+    return documents.dump(pod).encode()
 
 
 def _displaced_by_drop_in(

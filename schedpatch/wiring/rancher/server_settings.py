@@ -113,9 +113,8 @@ class ServerSettings:
         for path, data in self.documents.items():
             for name, value in data.items():
                 if name in (key, f"{key}+"):
-                    values = value if isinstance(value, list) else [value]
                     earlier = [each for each in items if each.value] if name.endswith("+") else []
-                    items = earlier + [OptionValue(_as_text(each), path) for each in values]
+                    items = earlier + [OptionValue(each, path) for each in values_in(value)]
         return items + [OptionValue(value, self.service.file) for value in self._on_command_line(key)]
 
     def value(self, key: str) -> str | None:
@@ -207,6 +206,11 @@ def as_flag(item: str) -> str:
     """Convert `name=value`, `--name=value`, `name+=value` or `name` to the flag that the scheduler gets."""
     name, equals, value = item.lstrip("-").partition("=")
     return f"--{name.rstrip('+-')}={value if equals else 'true'}"
+
+
+def values_in(value: Any) -> list[str]:
+    """Return a key's value, which may be a list, as the words that the server makes of it."""
+    return [_as_text(each) for each in (value if isinstance(value, list) else [value])]
 
 
 def _as_text(value: Any) -> str:

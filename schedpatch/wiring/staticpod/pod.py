@@ -10,7 +10,10 @@ from schedpatch.wiring import yaml_edit
 
 BINARY_NAMES = ("kube-scheduler", "scheduler")
 SHELLS = ("sh", "bash", "ash", "dash")
-RESTORE_REMEDY = "Restore it, or have the distro rewrite it (kubeadm init phase control-plane scheduler)."
+RESTORE_REMEDY = (
+    "Restore it, or have the distro write it afresh: `kubeadm init phase control-plane scheduler` on "
+    "kubeadm, or a restart of rke2-server or kops-configuration."
+)
 
 
 def is_within(path: str, folder: str) -> bool:

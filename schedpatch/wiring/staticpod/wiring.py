@@ -48,6 +48,8 @@ class PodLayout:
     settings_configmap: str | None = None
     tool_folders: tuple[str, ...] = ()
     """More folders in which to look for crictl and ctr."""
+    expected_manifest: bytes | None = None
+    """What the distro will write, to go by while the manifest is missing."""
 
 
 class StaticPod(Wiring):
@@ -56,7 +58,7 @@ class StaticPod(Wiring):
         if kubelet.faults and not hints.lenient:
             raise Refused(*kubelet.faults)
         self._kubelet, self._lenient = kubelet, hints.lenient
-        content = host.read(layout.manifest)
+        content = layout.expected_manifest or host.read(layout.manifest)
         self._pod = Pod.parse(content, layout.manifest)
         self.host, self._layout, self._content = host, layout, content or b""
         self._displaced, self._unwired = self._without_wiring(hints.displaced)
@@ -94,6 +96,9 @@ class StaticPod(Wiring):
             dns=kubelet.dns,
             offers_cluster_dns=True,
             added_mounts=self._displaced.added_mounts,
+            api_server_flags=pod.flags
+            if (pod := _pod_beside(host, layout.manifest, "kube-apiserver"))
+            else None,
         )
 
     def host_path(self, path: str) -> str | None:
@@ -188,13 +193,16 @@ class StaticPod(Wiring):
 
 def control_plane_image(host: Host, manifest: str) -> str | None:
     """Return the image of another control-plane component on this node."""
-    folder, ending = posixpath.dirname(manifest), posixpath.splitext(manifest)[1]
-    for path in (f"{folder}/{name}{ending}" for name in OTHER_COMPONENTS):
-        try:
-            return Pod.parse(host.read(path), path).image
-        except Refused:
-            continue
-    return None
+    pods = (_pod_beside(host, manifest, name) for name in OTHER_COMPONENTS)
+    return next((pod.image for pod in pods if pod), None)
+
+
+def _pod_beside(host: Host, manifest: str, component: str) -> Pod | None:
+    path = f"{posixpath.dirname(manifest)}/{component}{posixpath.splitext(manifest)[1]}"
+    try:
+        return Pod.parse(host.read(path), path)
+    except Refused:
+        return None
 
 
 def repeated_config(args: list[str], node: Node, where: str) -> list[Finding]:

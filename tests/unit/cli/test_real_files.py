@@ -210,10 +210,10 @@ def test_what_render_prints_is_valid_away_from_a_node(version):
     "wrap",
     [
         str,
-        lambda text: manifest(*OTHERS, config_map(c=HEAD + text)),
-        lambda text: "---\n# Source: empty.yaml\n---\n" + manifest(config_map(c=HEAD + text)),
+        lambda text: manifest(*OTHERS, config_map(c="profiles:\n- {}\n" + text)),
+        lambda text: "---\n# Source: empty.yaml\n---\n" + manifest(config_map(c="profiles:\n- {}\n" + text)),
         lambda text: manifest(
-            {"apiVersion": "v1", "kind": "ConfigMapList", "items": [config_map(c=HEAD + text)]}
+            {"apiVersion": "v1", "kind": "ConfigMapList", "items": [config_map(c="profiles:\n- {}\n" + text)]}
         ),
     ],
     ids=["fragment", "among-others", "from-helm", "list"],

@@ -1,12 +1,13 @@
 """Each printed command is run as a shell would split it, and the fault must go."""
 
+import ast
 import re
 import shlex
 
 import pytest
 
 from tests.support import installers
-from tests.support.samples import CONFIG, MANIFEST, NODES, schedpatch
+from tests.support.samples import CONFIG, MANIFEST, NODES, assert_parses, schedpatch
 
 PRINTED = re.compile(r"`(schedpatch [^`]+)`|: (schedpatch .+)$", re.MULTILINE)
 BASE = "/etc/kubernetes/mine.yaml"
@@ -161,3 +162,23 @@ def test_under_sudo_the_command_has_it_too(node, monkeypatch):
     drifted(node)
     monkeypatch.setenv("SUDO_USER", "somebody")
     assert "`sudo schedpatch apply --root" in node.run("status", status=1).stdout
+
+
+def test_every_command_in_the_source_is_one_that_the_program_takes():
+    """`schedpatch()` checks each that a test prints. This covers those that none does."""
+    root = NODES.parents[2]
+    files = [*(root / "schedpatch").rglob("*.py"), *(root / "distros").glob("*.py")]
+    nodes = (
+        node for file in files if file.parent.name != "cli" for node in ast.walk(ast.parse(file.read_text()))
+    )
+    calls = [
+        each for each in nodes if isinstance(each, ast.Call) and getattr(each.func, "id", "") == "command"
+    ]
+    assert len(calls) > 20
+    for call in calls:
+        given = (
+            each
+            for each in call.args
+            if not isinstance(each, ast.Starred) and getattr(each, "id", "") != "PATCHES"
+        )
+        assert_parses([each.value if isinstance(each, ast.Constant) else "1" for each in given])

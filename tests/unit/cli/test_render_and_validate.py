@@ -16,7 +16,7 @@ def test_render_prints_the_config_alone_on_standard_output():
     run = schedpatch("render", "--extender", "mine=http://127.0.0.1:1", "--kube-version", "v1.99.0")
     assert "apiVersion: kubescheduler.config.k8s.io/v1\n" in run.stdout
     assert "note" not in run.stdout
-    assert "newest known" in run.stderr
+    assert "newest that is known" in run.stderr
     assert "is not a preset, so it gets" in run.stderr
 
 

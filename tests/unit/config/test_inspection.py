@@ -105,8 +105,32 @@ def test_differences_hold_no_key_material():
 
 
 def test_a_policy_is_unseen():
-    assert [unverified_reason(render(minor), KubeVersion(minor)) is None for minor in (8, 17, 19)] == [
+    assert [unverified_reason(render(minor), {}, KubeVersion(minor)) is None for minor in (8, 17, 19)] == [
         False,
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_verified"),
+    [
+        ({"PermitWaitingTimeSeconds": 10, "PodGroupBackoffSeconds": 0}, True),
+        ({"PermitWaiting": "10s"}, False),
+    ],
+)
+def test_another_builds_arguments_are_compared_in_any_case_and_never_fail_a_change(shown, is_verified):
+    given = patch("""
+        profiles:
+        - plugins: {permit: {enabled: [{name: Coscheduling}]}}
+          pluginConfig: [{name: Coscheduling, args: {permitWaitingTimeSeconds: 10}}]
+    """)
+    rendering = render(34, given, image="example.test/scheduler-plugins/kube-scheduler:v0.34.7")
+    profile = {
+        "SchedulerName": "default-scheduler",
+        "Plugins": {"Permit": {"Enabled": [{"Name": "Coscheduling"}]}},
+        "PluginConfig": [{"Name": "Coscheduling", "Args": shown}],
+    }
+    configz = loaded(Profiles=[profile])
+    assert differences(rendering, configz, KubeVersion(34)) == []
+    assert (unverified_reason(rendering, configz, KubeVersion(34)) is None) == is_verified

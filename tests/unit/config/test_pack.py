@@ -4,7 +4,7 @@ import pytest
 
 import schedpatch
 from schedpatch.config import patches
-from schedpatch.config.tables.versions import NEWEST_KNOWN, OLDEST_KNOWN
+from schedpatch.config.tables.versions import OLDEST_KNOWN
 from schedpatch.operations.patch_options import Patches
 from tests.unit.config.support import args_of, policy_of, profile_of, render
 
@@ -18,7 +18,7 @@ def test_a_policy_loses_the_priorities_that_work_against_it(minor):
     assert not names & {"LeastRequestedPriority", "SelectorSpreadPriority", "BalancedResourceAllocation"}
 
 
-@pytest.mark.parametrize("minor", range(18, NEWEST_KNOWN + 1))
+@pytest.mark.parametrize("minor", range(18, 38))
 def test_a_profile_loses_default_spreading_and_the_balance_score(minor):
     rendering = render(minor, PACK)
     disabled = {each["name"] for each in profile_of(rendering)["plugins"]["score"]["disabled"]}

@@ -161,4 +161,4 @@ def test_a_nameless_plugin_beside_nameless_arguments_is_an_error_and_no_crash():
         "profiles: [{plugins: {score: {enabled: [{weight: 1}]}}, pluginConfig: [{args: {}}]}]"
     )
     findings = validate(Source("nameless.yaml", text), KubeVersion(34), read=lambda path: None)
-    assert "needs a plugin's name" in [finding.message for finding in findings]
+    assert "has no name, so it belongs to no plugin" in [finding.message for finding in findings]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support.samples import MANIFEST, NODES, schedpatch
+from tests.support.samples import MANIFEST, NODES, commands_in, schedpatch
 
 K3S_UNIT = "/etc/systemd/system/k3s.service"
 KUBELET_UNIT = "/etc/systemd/system/kubelet.service"
@@ -112,10 +112,10 @@ def test_faint_signs_of_another_distro_do_not_count(sample):
 @pytest.mark.parametrize(
     ("path", "text", "words"),
     [
-        ("/etc/k0s/k0s.yaml", "", ["k0s", "spec.scheduler.extraArgs.config"]),
-        ("/var/snap/microk8s/current/args/kube-scheduler", "", ["MicroK8s", "daemon-kubelite"]),
-        ("/etc/os-release", "ID=talos\n", ["Talos", "cluster.scheduler.config"]),
-        ("/etc/kubernetes/ssl/kubecfg-kube-scheduler.yaml", "", ["RKE1", "rke up"]),
+        ("/etc/k0s/k0s.yaml", "", ["k0s", "--format k0s"]),
+        ("/var/snap/microk8s/current/args/kube-scheduler", "", ["MicroK8s", "--format microk8s"]),
+        ("/etc/os-release", "ID=talos\n", ["Talos", "--format talos"]),
+        ("/etc/kubernetes/ssl/kubecfg-kube-scheduler.yaml", "", ["RKE1", "--format rke1"]),
         ("/etc/os-release", 'PRETTY_NAME="K3s v1.33.5+k3s1"\n', ["in a container", "render"]),
         ("/home/me/.config/systemd/user/k3s-rootless.service", "", ["rootless", "render"]),
         (K3S_UNIT, service("/usr/local/bin/k3s server --rootless"), ["rootless"]),
@@ -125,16 +125,17 @@ def test_faint_signs_of_another_distro_do_not_count(sample):
         ("/usr/lib/systemd/system/rke2-agent.service", service("/usr/bin/rke2 agent"), ["an RKE2 agent"]),
         ("/etc/sysconfig/kops-configuration", "", ["a kOps worker"]),
         ("/var/lib/kubelet/config.yaml", "", ["worker node", "EKS"]),
-        ("/etc/hostname", "", ["no Kubernetes control plane", "--format extenders"]),
+        ("/etc/hostname", "", ["no Kubernetes control plane", "render"]),
     ],
 )
 def test_a_refusal_names_the_node_and_what_to_do(tmp_path, path, text, words):
     file = tmp_path / path.lstrip("/")
     file.parent.mkdir(parents=True)
     file.write_text(text)
-    refused = schedpatch("apply", "--root", tmp_path, "--offline", "--extender", "csi", status=2).stderr
-    assert [word for word in words if word not in refused] == []
-    assert "PATCHES" not in refused
+    refused_run = schedpatch("apply", "--root", tmp_path, "--offline", "--extender", "csi", status=2)
+    assert [word for word in words if word not in refused_run.stderr] == []
+    for advised in commands_in(refused_run):
+        assert "127.0.0.1:8889" in schedpatch(*advised).stdout
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [file]
 
 

@@ -73,9 +73,7 @@ def test_the_secondary_scheduler_does_not_contend_with_the_clusters_own():
     assert "clientConnection" not in config
 
 
-@pytest.mark.parametrize(
-    ("release", "ending"), [("4.9", "1.22"), ("4.16", "1.29 --image REF"), ("4.17", "1.30")]
-)
+@pytest.mark.parametrize(("release", "ending"), [("4.9", "1.22"), ("4.17", "1.30")])
 def test_apply_on_openshift_prints_the_render_line(sample, release, ending):
     node = sample("openshift")
     node.write("/etc/os-release", f'OPENSHIFT_VERSION="{release}"\n')

@@ -144,7 +144,7 @@ def test_a_users_dead_policy_flag_is_refused_with_the_way_to_migrate(node):
     node.write(SETTINGS, "kube-scheduler-arg: policy-config-file=/etc/policy.json\n")
     refused = node.run("apply", status=2).stderr
     assert SETTINGS in refused
-    assert "schedpatch apply -f /etc/policy.json" in refused
+    assert f"schedpatch apply -f {node.root}/etc/policy.json" in refused
 
 
 def test_openrc_is_never_restarted_from_a_container(sample):

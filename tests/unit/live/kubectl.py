@@ -14,7 +14,7 @@ def spread(key):
 
 
 def binder(url):
-    return {"extender": {"url": url, "settings": {"bindVerb": "bind"}}}
+    return {"extender": {"url": url, "settings": {"bindVerb": "bind", "ignorable": False}}}
 
 
 class Cluster:

@@ -51,7 +51,7 @@ def test_those_that_arrive_together_cost_one_restart_and_a_bad_one_harms_no_othe
     agent.run_for(2)
 
     assert (cluster.patches, cluster.restarts) == (["a", "b"], ["kept"])
-    assert cluster.standing("bad") == {"Degraded"}
+    assert cluster.standing("bad") == {"Degraded", "Stalled"}
     assert "Did you mean profiles?" in cluster.conditions("bad")["Accepted"]["message"]
     assert agent.monitor.problem is None
 
@@ -101,7 +101,8 @@ def test_a_bad_edit_keeps_the_last_good_form(node, cluster):
 
     assert PACKS in node.scheduler.config and cluster.patches == ["mine", "other"]
     assert (
-        cluster.standing("mine") == {"Degraded"} and cluster.stored["mine"]["status"]["lastGood"] == PACKING
+        cluster.standing("mine") == {"Degraded", "Stalled"}
+        and cluster.stored["mine"]["status"]["lastGood"] == PACKING
     )
 
 

@@ -33,7 +33,10 @@ def view(files=(), environment=(), dns=None, services=("kube-system/csi", "stora
     instance = SimpleNamespace(read=dict(files).get, environment=lambda: dict(environment))
     api = contextlib.nullcontext(SimpleNamespace(service_address=service_address))
     return client.of(
-        SimpleNamespace(node=SimpleNamespace(dns=dns, environment={})), instance, lambda: api, dns is not None
+        SimpleNamespace(node=SimpleNamespace(dns=dns, environment={}, version=None)),
+        instance,
+        lambda: api,
+        dns is not None,
     )
 
 
@@ -69,7 +72,9 @@ def test_proxies_and_roots_are_the_pods(monkeypatch):
 
     assert view(files, variables).proxies == {"HTTPS_PROXY": "upper", "NO_PROXY": "a"}
     assert (view(files, variables).roots, view(files).roots, view().roots) == (b"own", b"usual", None)
-    without_a_scheduler = client.of(SimpleNamespace(node=SimpleNamespace(environment={})), None, None, False)
+    without_a_scheduler = client.of(
+        SimpleNamespace(node=SimpleNamespace(environment={}, version=None)), None, None, False
+    )
     assert (without_a_scheduler.proxies, without_a_scheduler.roots) == ({}, None)
 
 

@@ -217,7 +217,7 @@ def test_a_probe_that_never_returns_is_given_up_on(monkeypatch):
     ],
 )
 def test_ignorable_does_not_cover_binding(settings, code, words):
-    found = extenders.as_finding(settings, "down")
+    found = extenders.as_finding(settings, "down", None)
 
     assert found.code == code and words in found.message
 

@@ -94,4 +94,4 @@ def test_extenders_that_answer_hang_refuse_or_have_no_such_path(serve):
     ],
 )
 def test_only_a_dead_extender_that_would_block_every_pod_is_an_error(settings, severity):
-    assert extenders.as_finding(settings, "down").severity == severity
+    assert extenders.as_finding(settings, "down", None).severity == severity

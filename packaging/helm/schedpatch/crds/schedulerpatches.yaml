@@ -119,6 +119,7 @@ spec:
             status:
               type: object
               description: What the agents have made of it.
+              default: {observedGeneration: -1}
               properties:
                 observedGeneration:
                   type: integer
@@ -129,14 +130,14 @@ spec:
                   description: >-
                     Accepted is False if the spec is invalid, or conflicts with what is in force. Ready is
                     True while every control-plane node has it and no pod fails on its account.
-                    Degraded is True while a node has a fault with it.
+                    Degraded is True while a node has a fault with it, and Stalled if no retry mends that.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
                     type: object
                     required: [type, status]
                     properties:
-                      type: {type: string, description: "Accepted, Ready or Degraded."}
+                      type: {type: string, description: "Accepted, Ready, Degraded or Stalled."}
                       status: {type: string, description: "True, False or Unknown."}
                       reason: {type: string, description: "Why, in one word."}
                       message: {type: string, description: "Why, and what to do about it."}

@@ -36,8 +36,11 @@ affinity:
       nodeSelectorTerms:
         - matchExpressions:
             - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        {{- /* Later API servers warn of this label, and their nodes have the one above. */}}
+        {{- if semverCompare "<1.20.0-0" .Capabilities.KubeVersion.Version }}
         - matchExpressions:
             - {key: node-role.kubernetes.io/master, operator: Exists}
+        {{- end }}
 {{- end }}
 
 {{- define "schedpatch.unprivileged" -}}
