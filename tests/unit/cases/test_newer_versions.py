@@ -8,6 +8,7 @@ from schedpatch.config.documents import load
 from schedpatch.config.tables import access, plugins
 from schedpatch.config.tables.versions import Dialect
 from schedpatch.model import KubeVersion, Source
+from schedpatch.operations.change import services
 from schedpatch.verify import extenders
 from tests.support.cases import said
 from tests.support.samples import FIXTURES, schedpatch
@@ -186,3 +187,21 @@ def test_a_k3s_with_a_local_datastore_holds_no_election(sample, endpoint):
     node = sample("k3s-no-args")
     node.write("/etc/rancher/k3s/config.yaml", f"datastore-endpoint: {endpoint}\n")
     assert "leaderElect: false" in node.run("plan", "--scoring=pack").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "namespace", "is_closed"),
+    [
+        ("rke2-rancher-cis-selinux", "kube-system", True),
+        ("rke2-rancher-cis-selinux", "storage", False),
+        ("rke2", "default", False),
+    ],
+)
+def test_a_namespace_that_the_cis_profile_closes_is_warned_of(
+    sample, monkeypatch, name, namespace, is_closed
+):
+    monkeypatch.setattr(
+        services, "_cluster_ips", lambda session, node, hosts: dict.fromkeys(hosts, "10.43.0.9")
+    )
+    run = sample(name).run("plan", f"--extender=csi=http://csi.{namespace}.svc:80", "--json")
+    assert ("network-policy" in run.codes) == is_closed

@@ -75,11 +75,3 @@ def test_where_there_is_cluster_dns_the_name_is_kept(node):
     give(node, "127.0.0.2")
     needs = node.plan(BY_NAME).plan.goal.needs
     assert (needs.cluster_dns, needs.addresses) == (True, {})
-
-
-@pytest.mark.parametrize("sample_name", ["rke2-rancher-cis-selinux"])
-@pytest.mark.parametrize(("namespace", "is_closed"), [("kube-system", True), ("storage", False)])
-def test_a_namespace_that_the_cis_profile_closes_is_warned_of(node, namespace, is_closed):
-    give(node, "127.0.0.2")
-    found = node.plan(f"--extender=csi=http://csi.{namespace}.svc:80")
-    assert ("network-policy" in codes(found)) == is_closed
