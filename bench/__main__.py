@@ -24,13 +24,18 @@ PARTS = {
     **dict.fromkeys(("1.34", "1.29", "1.25"), 20),
     **dict.fromkeys(("rollout", "outage", "commands", "agent", "resources", "resources-3"), 10),
     **dict.fromkeys(("large", "rehearsal", "workloads", "simulate", "explain"), 5),
+    "simulate-large": 1,
 }
 VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
 
 
 def measure(part, runs):
-    if offline := {"simulate": simulate, "explain": explain}.get(part):
-        return offline.measure(runs)
+    if offline := {
+        "simulate": simulate.measure,
+        "simulate-large": simulate.measure_large,
+        "explain": explain.measure,
+    }.get(part):
+        return offline(runs)
     if part in ("rollout", "outage", "resources-3"):
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)

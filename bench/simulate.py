@@ -1,6 +1,6 @@
 """`simulate` against the least that it must do: two runs of a scheduler that is handed every pod at once.
 
-It needs no node. The larger size takes tens of minutes on two cores, so it is run once.
+It needs no node. The larger size takes tens of minutes on two cores, so it is a part of its own.
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from schedpatch.config import patches
 from schedpatch.config.compose import compose
+from schedpatch.config.scoring import Scoring
 from schedpatch.model import Base, KubeVersion, Target
 from schedpatch.simulator import placement
 from schedpatch.simulator.cluster import Cluster
@@ -25,7 +25,7 @@ from tests.support import clusters
 
 NODES, PODS_PER_NODE, REPLICAS = 500, 10, 50
 SAMPLE_SECONDS = 0.05
-STOCK_AND_PACK = ([], [patches.from_scoring("pack")])
+STOCK_AND_PACK = ([], [Scoring.named("pack").patch()])
 
 
 def cluster_of(size):
@@ -64,8 +64,18 @@ def bare(objects, configs=STOCK_AND_PACK):
     return time.monotonic() - began, peak / 2**20
 
 
-def simulated(objects):
-    """Seconds for the whole command, and the peak MiB of it and its scheduler together."""
+def running(objects):
+    """The same cluster with its pods on nodes, and a tenth of those as a pool."""
+    nodes = objects["nodes"]
+    for index, node in enumerate(nodes):
+        node["metadata"]["labels"]["pool"] = f"pool-{index * 10 // len(nodes)}"
+    for index, pod in enumerate(objects["pods"]):
+        pod["spec"]["nodeName"] = nodes[index % len(nodes)]["metadata"]["name"]
+    return objects
+
+
+def simulated(objects, pods, *more, workload=None):
+    """Seconds for the whole command, and what it takes with and without its schedulers."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         snapshot = clusters.saved(
             Path(folder, "cluster.json"), [item for each in objects.values() for item in each]
@@ -78,36 +88,55 @@ def simulated(objects):
             "--scheduler",
             scheduler_binary(DEFAULT_VERSION),
         )
-        peak, began = 0, time.monotonic()
+        options += (
+            *more,
+            *(("--workload", clusters.saved(Path(folder, "new.json"), [workload])) if workload else ()),
+        )
+        peak, own, own_seconds, began = 0, 0, 0, time.monotonic()
         process = psutil.Popen(
             [sys.executable, "-m", "schedpatch", "simulate", *options, "--json"], stdout=output
         )
         while process.poll() is None:
             time.sleep(SAMPLE_SECONDS)
             with contextlib.suppress(psutil.NoSuchProcess):
+                own = max(own, process.memory_info().rss)
+                own_seconds = sum(process.cpu_times()[:2])
                 # Until its exec, a child shows its parent's memory.
                 schedulers = [each for each in process.children() if each.exe() != process.exe()]
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *schedulers)))
         seconds = time.monotonic() - began
         output.seek(0)
         result = json.load(output)
-    assert result["before"]["placed"] == result["after"]["placed"] == len(objects["pods"])
-    return seconds, peak / 2**20
+    assert result["before"]["placed"] == result["after"]["placed"] == pods
+    return {
+        "s": seconds,
+        "MiB with its schedulers": peak / 2**20,
+        "own MiB": own / 2**20,
+        "own CPU s": own_seconds,
+    }
 
 
 def measure(runs):
-    figures = defaultdict(list)
-    for size, times in ((NODES, runs), (10 * NODES, 1)):
-        objects = cluster_of(size)
-        for _ in range(times):
-            (bare_seconds, bare_peak), (seconds, peak) = bare(objects), simulated(objects)
-            found = {
-                "two bare runs (s)": bare_seconds,
-                "simulate (s)": seconds,
-                "simulate over two bare runs": seconds / bare_seconds,
-                "bare scheduler (MiB)": bare_peak,
-                "simulate with its scheduler (MiB)": peak,
-            }
-            for name, value in found.items():
-                figures[f"{size} nodes, {size * PODS_PER_NODE} pods: {name}"].append(value)
+    figures, objects = defaultdict(list), cluster_of(NODES)
+    for _ in range(runs):
+        (bare_seconds, bare_peak), found = bare(objects), simulated(objects, len(objects["pods"]))
+        found |= {
+            "two bare runs, s": bare_seconds,
+            "over two bare runs": found["s"] / bare_seconds,
+            "bare MiB": bare_peak,
+        }
+        for name, value in found.items():
+            figures[f"{NODES} nodes: {name}"].append(value)
+    large = running(cluster_of(10 * NODES))
+    for _ in range(runs):
+        pool = simulated(large, len(large["pods"]) // 10, "--only=pool=pool-0")
+        added = simulated(large, 100, workload=clusters.deployment("new", 100))
+        figures[f"{10 * NODES} nodes: --only a tenth, s"].append(pool["s"])
+        figures[f"{10 * NODES} nodes: --workload of 100 pods, s"].append(added["s"])
     return figures
+
+
+def measure_large(runs):
+    objects = cluster_of(10 * NODES)
+    found = [simulated(objects, len(objects["pods"])) for _ in range(runs)]
+    return {f"{10 * NODES} nodes: {name}": [each[name] for each in found] for name in found[0]}

@@ -47,7 +47,14 @@ from schedpatch.operations.results import (
     StatusResult,
 )
 from schedpatch.operations.show import Setting, ShowResult
-from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
+from schedpatch.operations.simulate.results import (
+    LostSpread,
+    NodeLoad,
+    Outcome,
+    ResourceLoad,
+    SimulationResult,
+    Unplaced,
+)
 from schedpatch.operations.validate import ValidationResult
 
 __all__ = ["Patches", "adopt", "apply", "plan", "rescue", "restart", "rollback", "uninstall"]
@@ -67,5 +74,5 @@ __all__ += ["ChangeResult", "FileChange", "Finding", "PlanResult", "RenderResult
 __all__ += ["DetectResult", "DoctorResult", "NodeReport", "RecordedPatch", "ResourceReport", "StatusResult"]
 __all__ += ["DiffResult", "HistoryResult", "PatchChange", "RevisionRecord", "Setting", "ShowResult"]
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "Preset", "PresetsResult", "SimulationResult", "Unplaced"]
-__all__ += ["AffectedWorkload", "ExplainResult", "NodeVerdict", "Shortfall", "explain"]
+__all__ += ["AffectedWorkload", "ExplainResult", "NodeVerdict", "ResourceLoad", "Shortfall", "explain"]
 __all__ += ["NotYet", "Refused", "RescueResult", "RolledBack", "SchedpatchError", "Stranded"]

@@ -268,6 +268,8 @@ def simulate(
     snapshot: File | None = None,
     scheduler: File | None = None,
     workload: Files = (),
+    without: OneOrMore = (),
+    only: OneOrMore = (),
     stop: threading.Event | None = None,
     on_progress: Progress = lambda step, done, total: None,
     **options: Unpack[NodeOptions],
@@ -277,7 +279,8 @@ def simulate(
 
     given = _read(patches, options.get("root"))
     session = _simulating(options, snapshot, scheduler, stop)
-    return run.simulate(session, given, _path(snapshot), each_of(workload), on_progress)
+    asked = run.Question(_path(snapshot), each_of(workload), each_of(without), each_of(only))
+    return run.simulate(session, given, asked, on_progress)
 
 
 @_public

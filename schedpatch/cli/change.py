@@ -20,6 +20,7 @@ from schedpatch.cli.options import (
 )
 from schedpatch.cli.progress import Steps
 from schedpatch.host.deadline import deferred_signals
+from schedpatch.model.wording import count, some
 
 POD_PROOFS = {
     "rehearsal": "a rehearsal placed synthetic pods",
@@ -220,14 +221,14 @@ def _print_workloads(result: ChangeResult | PlanResult, verb: str) -> None:
         return
     shown = result.workloads[:MAX_WORKLOADS]
     width = max(len(each.workload) for each in shown)
-    output.say(f"{output.count(len(result.workloads), 'workload')} {verb} nodes:")
+    output.say(f"{count(len(result.workloads), 'workload')} {verb} nodes:")
     for each in shown:
         sign, colour = ("~", "yellow") if each.nodes_after else ("-", "red")
-        lost = output.some(each.lost_nodes, each.nodes_before - each.nodes_after)
-        counts = f"{each.nodes_before:,} -> {output.count(each.nodes_after, 'node')}"
+        lost = some(each.lost_nodes, each.nodes_before - each.nodes_after)
+        counts = f"{each.nodes_before:,} -> {count(each.nodes_after, 'node')}"
         output.say(f"  {sign} {each.workload:{width}}  {counts}, without {lost}", colour=colour)
         if each.misplaced_pods:
-            output.say(f"      running there now: {output.some(each.misplaced_pods)}")
+            output.say(f"      running there now: {some(each.misplaced_pods)}")
     if more := len(result.workloads) - len(shown):
         output.say(f"  and {more:,} more, which --json lists")
     output.say()

@@ -53,16 +53,6 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: Sequence[str], total: int | None = None) -> str:
-    """Return both names, or the first and how many more there are."""
-    total = total or len(names)
-    return ", ".join(names) if total <= 2 else f"{names[0]} and {total - 1:,} more"
-
-
 def diff(text: str) -> None:
     for line in text.split("\n"):
         say(line, colour=DIFF_COLOURS.get(line[:1]))

@@ -2,24 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from schedpatch import NodeLoad, Outcome, SimulationResult, Unplaced
 from schedpatch.cli.canvas import Canvas, draw, short_names, text
-from schedpatch.cli.output import count
 from schedpatch.host import secrets
+from schedpatch.model.wording import count
 
 MAX_NODES = 30
 """More than these are drawn as a histogram."""
 MAX_ROWS = 10
 BARS_TEXT_WIDTH, HISTOGRAM_TEXT_WIDTH, SHORT_BAR = 39, 42, 5
+RESOURCE_BAR = 16
+USES = ("Nodes with all free", "Partly used", "Fully used")
 BANDS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
-CPU, MEMORY = "cyan", "magenta"
+CPU, MEMORY, EXTENDED = "cyan", "magenta", "green"
+REMOVED = Text("removed", "dim")
 
 
 def show(result: SimulationResult) -> None:
@@ -27,18 +31,27 @@ def show(result: SimulationResult) -> None:
 
 
 def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]:
-    before, after = result.before, result.after
+    now, before, after = (_within(each, result.pool) for each in (result.now, result.before, result.after))
     pods, nodes = count(before.placed + before.unplaced, "pod"), count(len(before.nodes), "node")
     yield Text(f"{pods} on {nodes}, placed by kube-scheduler {result.kube_version}\n", "bold")
     yield (_bars if len(before.nodes) <= MAX_NODES else _histogram)(before, after, canvas)
     yield ""
-    yield _totals(before, after)
-    if (freed := before.nodes_used - after.nodes_used) > 0:
+    for resource in sorted({name for load in before.nodes.values() for name in load.resources})[:MAX_ROWS]:
+        yield _resource_table(resource, before, after, canvas)
+        yield ""
+    yield _totals(
+        {"Now": now} if result.moved and len(before.nodes) == len(after.nodes) else {}, before, after
+    )
+    if (freed := _empty(after) - _empty(before)) > 0:
         short = short_names(before.nodes)
         names = [name for name, load in after.nodes.items() if not load.pods and before.nodes[name].pods]
         more = f", and {freed - MAX_ROWS:,} more" if freed > MAX_ROWS else ""
         yield Text(f"\n{count(freed, 'more node')} would be left empty", "bold green")
         yield _indented(text(", ".join(short[name] for name in names[: min(freed, MAX_ROWS)]) + more))
+    if result.moved:
+        yield Text(f"\n{count(result.moved, 'running pod')} would have to move", "bold")
+        if len(before.nodes) == len(after.nodes):
+            yield _indented(Text("A new config moves none. They go as they are replaced or evicted."))
     if result.lost_spread:
         yield from _lost_spread(result)
     if result.lost:
@@ -46,13 +59,68 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
         yield from _unplaced(title, "bold red", result.lost)
     lost = set(result.lost)
     if never_placed := [each for each in after.unplaced_pods if each not in lost]:
-        title = f"{count(len(never_placed), 'pod')} would fit neither before nor after"
+        title = f"{count(len(never_placed), 'pod')} would not fit, with or without the change"
         yield from _unplaced(title, "bold", never_placed)
     yield Text(
         f"\nThe bars are requests, as a share of what each node can allocate.\n"
-        f"Left out: {' and '.join(result.left_out)}. Ties between nodes fall at random.",
+        f"Left out: {' and '.join(result.left_out)}. "
+        + (
+            f"These are the closest of {result.runs} runs."
+            if result.runs > 1
+            else "Ties between nodes fall at random."
+        ),
         "dim",
     )
+
+
+def _within(outcome: Outcome, pool: list[str] | None) -> Outcome:
+    nodes = {name: outcome.nodes[name] for name in pool or outcome.nodes if name in outcome.nodes}
+    return replace(outcome, nodes=nodes, nodes_used=sum(bool(load.pods) for load in nodes.values()))
+
+
+def _empty(outcome: Outcome) -> int:
+    return len(outcome.nodes) - outcome.nodes_used
+
+
+def _resource_table(resource: str, before: Outcome, after: Outcome, canvas: Canvas) -> Table:
+    """Draw an extended resource for each node that has it, or for many, the nodes by how much is in use."""
+    sides = [
+        {name: load.resources[resource] for name, load in each.nodes.items() if resource in load.resources}
+        for each in (before, after)
+    ]
+    table = Table(Column(text(resource)), "BEFORE", "AFTER", box=None, pad_edge=False, header_style="bold")
+    if len(sides[0]) <= MAX_NODES:
+        short = short_names(before.nodes)
+        for name in sides[0]:
+            loads = (side.get(name) for side in sides)
+            bars = (
+                canvas.bar(
+                    each.requested / max(1, each.allocatable),
+                    RESOURCE_BAR,
+                    f"{each.requested}/{each.allocatable}",
+                    EXTENDED,
+                )
+                if each
+                else REMOVED
+                for each in loads
+            )
+            table.add_row(text(short[name]), *bars)
+        return table
+    counts = [
+        Counter(
+            USES[(each.requested > 0) + (0 < each.requested >= each.allocatable)] for each in side.values()
+        )
+        for side in sides
+    ]
+    for use in USES:
+        table.add_row(
+            use,
+            *(
+                canvas.bar(each[use] / len(sides[0]), RESOURCE_BAR, str(each[use]), EXTENDED)
+                for each in counts
+            ),
+        )
+    return table
 
 
 def _empty_table(first: str, first_width: int, counted: str) -> Table:
@@ -75,11 +143,11 @@ def _bars(before: Outcome, after: Outcome, canvas: Canvas) -> Table:
     table = _empty_table("Node", name_width, "Pods")
     for name in before.nodes:
         row: list[RenderableType] = [text(short[name])]
-        for load in (before.nodes[name], after.nodes[name]):
+        for load in filter(None, (before.nodes[name], after.nodes.get(name))):
             shares = zip(_shares(load), (CPU, MEMORY), strict=True)
             bars = (canvas.bar(share, cells, f"{share:.0%}", colour) for share, colour in shares)
             row += ["", *bars, Text(str(load.pods), "" if load.pods else "dim")]
-        table.add_row(*row)
+        table.add_row(*row, *([] if name in after.nodes else [Text(), REMOVED]))
     return table
 
 
@@ -105,18 +173,17 @@ def _shares(load: NodeLoad) -> tuple[float, float]:
     )
 
 
-def _totals(before: Outcome, after: Outcome) -> Table:
+def _totals(today: dict[str, Outcome], before: Outcome, after: Outcome) -> Table:
+    sides = {**today, "Before": before, "After": after}
     table = Table("", box=None, pad_edge=False, header_style="bold")
-    for side in ("Before", "After"):
+    for side in sides:
         table.add_column(side, justify="right")
-    rows = {
-        "Nodes used": (before.nodes_used, after.nodes_used),
-        "Nodes empty": (len(before.nodes) - before.nodes_used, len(after.nodes) - after.nodes_used),
-        "Pods placed": (before.placed, after.placed),
-        "Pods unplaced": (before.unplaced, after.unplaced),
-    }
-    for name, (was, now) in rows.items():
-        table.add_row(name, f"{was:,}", Text(f"{now:,}", "" if now == was else "bold"))
+    columns = [(each.nodes_used, _empty(each), each.placed, each.unplaced) for each in sides.values()]
+    for name, *numbers in zip(
+        ("Nodes used", "Nodes empty", "Pods placed", "Pods unplaced"), *columns, strict=True
+    ):
+        *earlier, last = (f"{each:,}" for each in numbers)
+        table.add_row(name, *earlier, Text(last, "" if last == earlier[-1] else "bold"))
     return table
 
 

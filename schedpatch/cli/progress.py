@@ -5,7 +5,7 @@ import logging
 import shlex
 import sys
 import time
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from schedpatch.cli import output
@@ -13,6 +13,8 @@ from schedpatch.host import secrets, trace
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
+
+LINE_SECONDS = 10
 
 
 class _StandardError:
@@ -93,3 +95,45 @@ def _spinner(step: str) -> Iterator[None]:
         with contextlib.suppress(OSError):
             display.stop()
         output.write(f"  {text} ({time.monotonic() - began:.1f} s)", error=True)
+
+
+@contextlib.contextmanager
+def counted(*, as_json: bool) -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yield a callback for steps that are counted: a bar on a terminal, and elsewhere a line now and then."""
+    if not sys.stderr.isatty() or trace.LOGGER.handlers:
+        yield _CountLines(as_json)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
+
+    count = TaskProgressColumn("{task.completed:,}/{task.total:,}")
+    columns = ("{task.description}", BarColumn(), count, TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        steps: dict[str, TaskID] = {}
+
+        def update(step: str, done: int, total: int | None) -> None:
+            if step not in steps:
+                for earlier in steps.values():
+                    bar.update(earlier, visible=False)
+                steps[step] = bar.add_task(step, total=total)
+            bar.update(steps[step], completed=done)
+
+        yield update
+
+
+class _CountLines:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json, self._began = as_json, time.monotonic()
+        self._last = ("", 0, self._began)
+        """The step, the count and the time that the rate is taken from."""
+
+    def __call__(self, step: str, done: int, total: int | None) -> None:
+        now, (last_step, last_done, then) = time.monotonic(), self._last
+        if step != last_step:
+            self._last = (step, done, now)
+        elif total and now - then >= LINE_SECONDS:
+            self._last, line = (step, done, now), f"{step}: {done:,} of {total:,}"
+            if done > last_done:
+                left = round((total - done) * (now - then) / (done - last_done))
+                line += f", about {f'{left} s' if left < 100 else f'{round(left / 60)} min'} left"
+            logger(as_json=self._as_json).info(line, elapsed=round(now - self._began, 1))

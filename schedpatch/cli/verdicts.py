@@ -10,9 +10,9 @@ from rich.text import Text
 
 from schedpatch import ExplainResult, NodeVerdict
 from schedpatch.cli.canvas import Canvas, draw, short_names, text
-from schedpatch.cli.output import count, some
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.model import shortfall
+from schedpatch.model.wording import count, some
 
 MAX_COLUMNS, MAX_ROWS = 3, 8
 # What passes by itself comes first, and what says that the node was never meant for the pod comes last.

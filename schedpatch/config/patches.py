@@ -7,34 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from schedpatch.config import presets, urls
-from schedpatch.config.checks.context import is_label_key
 from schedpatch.config.documents import Place, Report, choose_from, closest, dump, quote
 from schedpatch.config.documents.reading import identify, read_patch_documents
 from schedpatch.config.merging.node_settings import CANCELLED_FLAGS, NODE_FIELDS
 from schedpatch.config.tables.flags import GATES, POLICY_FLAGS, normalise
-from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import GROUP, KIND
 from schedpatch.model import ALLOWABLE, Finding, Patch, Source, advise, refusal
 
 DEFAULT_PRESET = "csi"
 """The preset whose settings an extender gets if it names none."""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-_STRATEGIES = {
-    "pack": "MostAllocated",
-    "most-allocated": "MostAllocated",
-    "least-allocated": "LeastAllocated",
-}
-_SCORING_NOTES = {
-    "--scoring pack": (
-        "gives up default spreading and the balance of CPU against memory, so one node or zone may hold "
-        "every replica of a workload",
-        "Workloads keep their own spread constraints and anti-affinity, and --spread sets a default again.",
-    ),
-    "--scoring most-allocated": (
-        "prefers fuller nodes, but default spreading outweighs that for a workload's replicas",
-        "--scoring pack packs those too, and the simulate command shows where the pods would go.",
-    ),
-}
 _EXITING_FLAGS = ("write-config-to", "version", "help", "h")
 _IMAGE = re.compile(
     r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?/)?"
@@ -109,42 +91,6 @@ def from_file(name: str, source: Source) -> Patch:
         identify(document.value, report)
     report.raise_errors()
     return Patch(name, source.name, source.text)
-
-
-def from_scoring(value: str) -> Patch:
-    choice = re.sub(r"[-_ ]?allocated$", "-allocated", value.strip().lower())
-    if choice not in _STRATEGIES:
-        message = f"{quote(value)} is not a scoring strategy"
-        raise refusal("bad-value", message, where="--scoring", remedy=choose_from(value, _STRATEGIES))
-    strategy = {"scoringStrategy": {"type": _STRATEGIES[choice]}}
-    text = _packing_fragment(strategy) if choice == "pack" else _arguments_fragment(FIT, **strategy)
-    return Patch("scoring", f"--scoring {choice}", text)
-
-
-def _packing_fragment(strategy: dict[str, Any]) -> str:
-    """Return a patch that also turns off default spreading and balancing, which outweigh the strategy."""
-    no_defaults = {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}
-    plugins = {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}}
-    plugin_config = [{"name": FIT, "args": strategy}, no_defaults]
-    return _fragment(profiles=[{"plugins": plugins, "pluginConfig": plugin_config}])
-
-
-def scoring_notes(patch: Patch) -> list[Finding]:
-    note = _SCORING_NOTES.get(patch.origin)
-    return [Finding("note", "packing", note[0], patch.origin, note[1])] if note else []
-
-
-def from_spread(spec: str) -> Patch:
-    """Build a patch from `KEY` or `KEY:MAXSKEW`."""
-    key, colon, skew = spec.strip().partition(":")
-    remedy = "Write it like topology.kubernetes.io/zone:1."
-    if not is_label_key(key):
-        raise refusal("bad-value", f"{quote(key)} is not a node label's key", where="--spread", remedy=remedy)
-    if colon and not (re.fullmatch("[0-9]{1,9}", skew) and int(skew) > 0):
-        raise refusal("bad-value", "the skew must be a whole number above 0", where="--spread", remedy=remedy)
-    constraint = {"maxSkew": int(skew or 1), "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway"}
-    text = _arguments_fragment("PodTopologySpread", defaultConstraints=[constraint], defaultingType="List")
-    return Patch(f"spread.{key}", f"--spread {key}:{constraint['maxSkew']}", text)
 
 
 def allowed_code(value: str) -> str:
@@ -222,8 +168,3 @@ def _check_name(name: str, where: str) -> None:
 
 def _fragment(**fields: Any) -> str:
     return dump({"apiVersion": f"{GROUP}/v1", "kind": KIND, **fields})
-
-
-def _arguments_fragment(plugin: str, **args: Any) -> str:
-    """Return a patch that sets a plugin's arguments. Its unnamed profile means the node's default one."""
-    return _fragment(profiles=[{"pluginConfig": [{"name": plugin, "args": args}]}])

@@ -4,14 +4,16 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
 
-from schedpatch.config import extender_defaults, patches, urls
+from schedpatch.config import extender_defaults, patches, scoring, urls
 from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
 from schedpatch.config.documents.parser import MAX_DEPTH
+from schedpatch.config.scoring import Scoring
 from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Source, refusal
 
 T = TypeVar("T")
@@ -51,9 +53,12 @@ class Spread(Struct, rename="camel"):
     max_skew: int = 1
 
 
-class Spec(Struct):
+class Spec(Struct, rename="camel"):
     extender: Extender | None = None
     scoring: str = ""
+    weights: dict[str, int] = msgspec.field(default_factory=dict)
+    fill_to: int | None = None
+    profile: str = ""
     spread: tuple[Spread, ...] = ()
     config: dict[str, Any] = msgspec.field(default_factory=dict)
     allow: tuple[str, ...] = ()
@@ -87,11 +92,7 @@ def to_patch(name: str, spec: Any) -> Patch:
     parts: dict[str, Any] = {}
     if parsed.extender:
         parts["extender"] = _extender(name, parsed.extender)
-    if parsed.scoring:
-        parts["scoring"] = _document(_build(name, "scoring", patches.from_scoring, parsed.scoring))
-    for index, each in enumerate(parsed.spread):
-        part = f"spread[{index}]"
-        parts[part] = _document(_build(name, part, patches.from_spread, f"{each.key}:{each.max_skew}"))
+    parts |= _scoring_parts(name, parsed)
     if parsed.config:
         parts["config"] = parsed.config
     if not parts:
@@ -99,6 +100,30 @@ def to_patch(name: str, spec: Any) -> Patch:
         raise refusal("empty", "asks for nothing", where=_where(name, "spec"), remedy=remedy)
     allow = tuple(sorted({_build(name, "allow", patches.allowed_code, each) for each in parsed.allow}))
     return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent", allow=allow)
+
+
+def _scoring_parts(name: str, spec: Spec) -> dict[str, Any]:
+    partners = {"weights": spec.scoring, "fillTo": spec.scoring, "profile": spec.scoring or spec.spread}
+    for key, value in zip(partners, (spec.weights, spec.fill_to is not None, spec.profile), strict=True):
+        if value and not partners[key]:
+            raise refusal(
+                "bad-option",
+                "goes with scoring",
+                where=_where(name, f"spec.{key}"),
+                remedy="Add scoring: pack.",
+            )
+    parts, profile = {}, spec.profile and _build(name, "profile", scoring.profile_name, spec.profile)
+    if spec.scoring:
+        chosen = _build(name, "scoring", Scoring.named, spec.scoring)
+        for resource, weight in spec.weights.items():
+            chosen = _build(name, f"weights.{resource}", chosen.with_weight, f"{resource}={weight}")
+        if spec.fill_to is not None:
+            chosen = _build(name, "fillTo", chosen.with_ceiling, str(spec.fill_to))
+        parts["scoring"] = _document(chosen.patch(profile))
+    for index, each in enumerate(spec.spread):
+        part, build = f"spread[{index}]", partial(scoring.spread_patch, profile=profile)
+        parts[part] = _document(_build(name, part, build, f"{each.key}:{each.max_skew}"))
+    return parts
 
 
 def extenders_of(patch: Patch) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from schedpatch.config import extender_settings
 from schedpatch.config.documents import closest, did_you_mean
 from schedpatch.config.extender_settings import Setting
+from schedpatch.config.scoring import Scoring
 from schedpatch.model import Finding, Patch, advise, refusal
 
 
@@ -20,6 +21,9 @@ class PatchInput:
     prune: bool = False
     allow: tuple[str, ...] = ()
     """The refusals to accept. Each of the patches has them too."""
+    profile: str | None = None
+    scorings: list[Scoring] = field(default_factory=list)
+    """These two are gathered from several options, before they become patches."""
 
     def standalone(self) -> list[Patch]:
         """Return the patches with every --set applied, where there are no recorded patches to change."""

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from schedpatch.config import documents, extender_settings, patches
+from schedpatch.config import documents, extender_settings, patches, scoring
+from schedpatch.config.merging.spreading import OVER_HOSTS
+from schedpatch.config.scoring import Scoring
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Patch, Refused, Source, refusal
@@ -18,6 +20,7 @@ from schedpatch.operations.own_presets import OwnPresets
 from schedpatch.operations.patch_input import PatchInput, with_settings
 
 STDIN = "-"
+_GOES_WITH = {"weight": ("scoring",), "fill_to": ("scoring",), "profile": ("scoring", "spread")}
 File = str | os.PathLike[str]
 OneOrMore = str | Iterable[str] | None
 Files = File | Iterable[File] | None
@@ -58,9 +61,26 @@ def _add_file(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     given.patches.append(patches.from_file(name, read_source(path)))
 
 
+def _parse_profile(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
+    if given.profile not in (None, name := scoring.profile_name(value)):
+        remedy = "Apply each profile with a command or a SchedulerPatch of its own."
+        raise refusal("bad-option", "is given twice", where="--profile", remedy=remedy)
+    given.profile = name
+
+
 def _parse_scoring(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
-    given.patches.append(patch := patches.from_scoring(value))
-    given.findings += patches.scoring_notes(patch)
+    given.scorings.append(Scoring.named(value))
+
+
+def _parse_spread(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
+    given.patches.append(scoring.spread_patch(value, given.profile or ""))
+
+
+def _modifier(modify: Callable[[Scoring, str], Scoring]) -> AddValue:
+    def parse(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
+        given.scorings = [modify(each, value) for each in given.scorings]
+
+    return parse
 
 
 def _parse_binary(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
@@ -76,7 +96,6 @@ def _parse_set(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
 
 def _parse_allow(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     given.allow = allowed_codes([*given.allow, value])
-    given.patches = [replace(each, allow=given.allow) for each in given.patches]
 
 
 # fmt: off
@@ -84,15 +103,21 @@ def _parse_allow(value: str, given: PatchInput, own_presets: OwnPresets) -> None
 class Patches:
     """Each field takes what the command line's option of that name takes: one value, or several."""
 
-    # Options are parsed in field order, so `binary` must follow `image`, and `allow` comes last.
+    # Options are parsed in field order, so one that depends on another must follow it.
     extender: Annotated[OneOrMore, Option(
         "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
         "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _add_file)] = ()
+    profile: Annotated[OneOrMore, Option(
+        "NAME", "Score and spread in this profile, for the pods that name it.", _parse_profile)] = ()
     scoring: Annotated[OneOrMore, Option(
         "STRATEGY", "pack, most-allocated or least-allocated.", _parse_scoring)] = ()
+    weight: Annotated[OneOrMore, Option(
+        "RESOURCE=N", "Count it in scoring: nvidia.com/gpu=10.", _modifier(Scoring.with_weight))] = ()
+    fill_to: Annotated[int | OneOrMore, Option(
+        "PERCENT", "With pack: fill nodes up to this first.", _modifier(Scoring.with_ceiling))] = ()
     spread: Annotated[OneOrMore, Option(
-        "KEY[:MAXSKEW]", "Spread pods over this node label by default.", _patch_of(patches.from_spread))] = ()
+        "KEY[:MAXSKEW]", "Spread pods over this node label by default.", _parse_spread)] = ()
     image: Annotated[OneOrMore, Option(
         "REF", "Run another scheduler build.", _patch_of(patches.from_image))] = ()
     scheduler_arg: Annotated[OneOrMore, Option(
@@ -130,7 +155,9 @@ def values_of(options: Patches) -> Iterator[OptionValue]:
             yield OptionValue(option, value)
 
 
-def each_of(one_or_several: Files) -> list[str]:
+def each_of(one_or_several: Files | int) -> list[str]:
+    if isinstance(one_or_several, int):
+        return [str(one_or_several)]
     several = [one_or_several] if isinstance(one_or_several, str | os.PathLike) else one_or_several or ()
     return [os.fspath(each) for each in several]
 
@@ -150,13 +177,22 @@ def parse(
 ) -> PatchInput:
     """Turn the values into patches. Every mistake is reported, not just the first."""
     given = PatchInput(list(configs))
-    errors: list[Finding] = []
-    for option, value, position in sorted(values, key=lambda each: list(OPTIONS).index(each.option)):
+    ordered = sorted(values, key=lambda each: list(OPTIONS).index(each.option))
+    errors = list(_lone_modifiers({each.option for each in ordered}))
+    for option, value, position in ordered:
         try:
             OPTIONS[option].parse(value, given, own_presets)
         except Refused as refused:
             for error in refused.findings:
                 errors.append(replace(error, where=": ".join(filter(None, (position, error.where)))))
+    profile = given.profile or ""
+    over_hosts = any(
+        each.origin.startswith(f"--spread {OVER_HOSTS['topologyKey']}:") for each in given.patches
+    )
+    for each in given.scorings:
+        given.patches.append(each.patch(profile))
+        given.findings += each.notes(spreads_over_hosts=over_hosts)
+    given.patches = [replace(each, allow=given.allow) for each in given.patches]
     given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
     for name, count in Counter(patch.name for patch in given.patches).items():
         if count > 1:
@@ -172,6 +208,14 @@ def parse(
     given.patches = with_settings(given.patches, applicable)
     given.settings = [each for each in given.settings if each not in applicable]
     return given
+
+
+def _lone_modifiers(given: set[str]) -> Iterator[Finding]:
+    for option, partners in _GOES_WITH.items():
+        if option in given and given.isdisjoint(partners):
+            message = f"goes with {' or '.join(map(flag_of, partners))}"
+            remedy = "Give them together, since they make one patch."
+            yield Finding("error", "bad-option", message, flag_of(option), remedy, retry="--scoring=pack")
 
 
 def config_patches(options: Patches) -> Iterator[Patch]:

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator
 
-from schedpatch.model import Finding
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.snapshot.objects import Objects
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_DEFAULT_CLASS = [f"storageclass.{beta}kubernetes.io/is-default-class" for beta in ("", "beta.")]
 
 
-def admit_pod(template: Object, namespace: str, cluster: Objects) -> list[Finding]:
-    spec = template["spec"]
-    for container in (*spec["containers"], *spec.get("initContainers", ())):
+def admit_pod(template: Object, namespace: str, cluster: Objects) -> list[str]:
+    """Add the defaults to a pod or a template, and return what it names that the cluster does not have."""
+    spec, unknown = template["spec"], []
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    if limits := spec.get("resources", {}).get("limits"):  # They stand in for requests that nothing states.
+        stated = {name for each in containers for part in each.get("resources", {}).values() for name in part}
+        implied = {name: limit for name, limit in limits.items() if name not in stated}
+        spec["resources"]["requests"] = implied | spec["resources"].get("requests", {})
+    for container in containers:
         resources = container.setdefault("resources", {})
-        stated = resources.get("limits", {}) | resources.get("requests", {})
-        resources["requests"] = _default_requests(namespace, cluster) | stated
+        resources["requests"] = (
+            _default_requests(namespace, cluster)
+            | resources.get("limits", {})
+            | resources.get("requests", {})
+        )
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port.setdefault("hostPort", port.get("containerPort", 0))
     if runtime := cluster["runtimeclasses"].get(f"/{spec.get('runtimeClassName')}"):
@@ -23,20 +31,21 @@ def admit_pod(template: Object, namespace: str, cluster: Objects) -> list[Findin
         spec["overhead"] = runtime.get("overhead", {}).get("podFixed", {})
         spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
         spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
+    elif spec.get("runtimeClassName"):
+        unknown.append(f"the runtime class {spec['runtimeClassName']} is not known, so it is left out")
     for term in _selector_terms(spec):
         _merge_label_keys(term, template["metadata"].get("labels", {}))
     name = spec.get("priorityClassName", "")
     if (priority := _priority(name, cluster)) is not None:
         spec.setdefault("priority", priority)
-    if "priority" in spec:
-        return []
-    message = f"the priority class {name} is not known, so its pods have priority 0"
-    return [Finding("warning", "incomplete", message, remedy="Add it to the workload or the snapshot.")]
+    if "priority" not in spec:
+        unknown.append(f"the priority class {name} is not known, so priority 0 is taken")
+    return unknown
 
 
 def admit_claim(claim: Object, cluster: Objects) -> None:
     for each in cluster["storageclasses"].values():
-        if each["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true":
+        if "true" in map(each["metadata"].get("annotations", {}).get, _DEFAULT_CLASS):
             claim["spec"].setdefault("storageClassName", each["metadata"]["name"])
     claim["spec"].setdefault("volumeMode", "Filesystem")
     claim.setdefault("status", {"phase": "Pending"})
@@ -49,7 +58,7 @@ def _default_requests(namespace: str, cluster: Objects) -> Object:
     return {
         name: value
         for limit in limits
-        for key in ("default", "defaultRequest")
+        for key in ("min", "max", "default", "defaultRequest")  # Each is the default of the next.
         for name, value in limit.get(key, {}).items()
     }
 

@@ -60,6 +60,7 @@ class Cluster:
         self.watching: dict[str, bool] = {}
         """For each resource that the scheduler has listed, whether it has gone on to watch it."""
         self._changes: dict[str, list[tuple[str, Object]]] = defaultdict(list)
+        self._sent: dict[str, int] = defaultdict(int)
         self._changed = threading.Condition()
         self._closed = threading.Event()
 
@@ -106,6 +107,11 @@ class Cluster:
             seen += len(batch)
             events = ({"type": event, "object": item} for event, item in batch)
             yield msgspec.json.Encoder().encode_lines(events)
+            self._sent[resource] = seen
+
+    def has_sent(self, resource: str) -> bool:
+        """Return whether a watch has been given every change so far."""
+        return self._sent[resource] == len(self._changes[resource])
 
     def close(self) -> None:
         with self._changed:

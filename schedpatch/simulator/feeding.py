@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from schedpatch.simulator import volumes
 from schedpatch.simulator.cluster import Cluster, Object, key_of, unschedulable_reason
 from schedpatch.simulator.isolation import SchedulerSetup
-from schedpatch.simulator.placement import Placement, memory_for, running, without_preemption
+from schedpatch.simulator.placement import Placement, Scheduler, memory_for, running, without_preemption
 
 WINDOW = 256
 """How many pods are pending at once: enough to keep the scheduler busy, few enough to confirm promptly."""
@@ -23,23 +23,42 @@ def place_in_order(
     pods: Sequence[Object],
     progress: Callable[[int], None],
     stop: threading.Event,
-) -> Placement:
-    """Place `pods` among `objects`, and tell `progress` how many are done. Raises `SimulationUnavailable`."""
-    feed, waiting = _Feed(objects, pods), [key_of(pod) for pod in pods]
+    times: int = 1,
+) -> list[Placement]:
+    """Place `pods` among `objects`, afresh each time. Raises `SimulationUnavailable`.
 
+    `progress` is told how many pods are done, over all the times.
+    """
+    placements: list[Placement] = []
+    while len(placements) < times:
+        feed = _Feed(objects, pods)
+        with running(setup, feed, stop, memory_for(objects, len(pods))) as scheduler:
+            # One process serves them all, unless it has bound a volume, which cannot be taken back.
+            while len(placements) < times and not feed.has_bound_volumes:
+                feed.clear()
+                placements.append(
+                    _place_once(
+                        scheduler, feed, pods, lambda done: progress(len(placements) * len(pods) + done)
+                    )
+                )
+    return placements
+
+
+def _place_once(
+    scheduler: Scheduler, feed: "_Feed", pods: Sequence[Object], progress: Callable[[int], None]
+) -> Placement:
     def report_progress() -> None:
         progress(len(feed.bound) + len(feed.reasons))
 
-    with running(setup, feed, stop, memory_for(objects, len(pods))) as scheduler:
-        # A pod may fit only once another is placed, so rounds go on for as long as they place any.
-        while waiting:
-            scheduler.wait_until(scheduler.is_ready, report_progress)
-            feed.offer(waiting)
-            scheduler.wait_until(feed.is_drained, report_progress)
-            rest = [pod for pod in waiting if pod not in feed.bound]
-            waiting = rest if len(rest) < len(waiting) else []
-    reasons = {pod: without_preemption(reason) for pod, reason in feed.reasons.items()}
-    return Placement(feed.bound, reasons)
+    waiting = [key_of(pod) for pod in pods]
+    # A pod may fit only once another is placed, so rounds go on for as long as they place any.
+    while waiting:
+        scheduler.wait_until(lambda: feed.has_sent("pods") and scheduler.is_ready(), report_progress)
+        feed.offer(waiting)
+        scheduler.wait_until(feed.is_drained, report_progress)
+        rest = [pod for pod in waiting if pod not in feed.bound]
+        waiting = rest if len(rest) < len(waiting) else []
+    return Placement(feed.bound, {pod: without_preemption(reason) for pod, reason in feed.reasons.items()})
 
 
 class _Feed(Cluster):
@@ -52,6 +71,14 @@ class _Feed(Cluster):
         self._queue: deque[str] = deque()
         self._offered: set[str] = set()
         self._lock = threading.Lock()
+        self.has_bound_volumes = False
+
+    def clear(self) -> None:
+        """Delete the pods that were placed."""
+        with self._lock:
+            for pod, node in self.bound.items():
+                self.publish("pods", "DELETED", self._on(pod, node))
+            self.bound, self.reasons = {}, {}
 
     def offer(self, pods: Sequence[str]) -> None:
         with self._lock:
@@ -68,8 +95,7 @@ class _Feed(Cluster):
                 return False
             super().bind(pod, binding)
             self.reasons.pop(pod, None)
-            item = self.pods[pod]
-            self._decide(pod, "MODIFIED", item | {"spec": item["spec"] | {"nodeName": self.bound[pod]}})
+            self._decide(pod, "MODIFIED", self._on(pod, self.bound[pod]))
             return True
 
     def report(self, pod: str, update: Object) -> None:
@@ -80,6 +106,7 @@ class _Feed(Cluster):
 
     def update(self, resource: str, item: Object) -> Object | None:
         """Complete the scheduler's choice of a volume for a claim, or of a node to provision one on."""
+        self.has_bound_volumes |= resource in (volumes.VOLUMES, volumes.CLAIMS)
         if resource == volumes.VOLUMES:
             reference = item["spec"]["claimRef"]
             claim = self._claims[f"{reference['namespace']}/{reference['name']}"]
@@ -91,6 +118,9 @@ class _Feed(Cluster):
             self.publish(volumes.VOLUMES, "ADDED", volume)
             return self.publish(resource, "MODIFIED", volumes.bound(item, volume))
         return None
+
+    def _on(self, pod: str, node: str) -> Object:
+        return self.pods[pod] | {"spec": self.pods[pod]["spec"] | {"nodeName": node}}
 
     def _decide(self, pod: str, event: str, item: Object) -> None:
         self._offered.remove(pod)

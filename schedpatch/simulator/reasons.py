@@ -18,7 +18,6 @@ from schedpatch.simulator.fitting import ObjectLists
 from schedpatch.simulator.owners import workload_of
 
 _COUNTS = re.compile(r"^0/\d+ nodes are available: (?:\d+ )?|(?<=, )\d+ |node\(s\) |\.+$")
-_ANY_ADDRESS = "0.0.0.0"
 
 
 class Reasons:
@@ -63,10 +62,8 @@ class Reasons:
         return found
 
     def _untolerated_taints(self, node: Object) -> Iterator[str]:
-        for taint in dig(node, "spec", "taints") or ():
-            is_tolerated = any(_tolerates(each, taint) for each in self._spec.get("tolerations", ()))
-            if taint.get("effect") in ("NoSchedule", "NoExecute") and not is_tolerated:
-                yield f"{taint.get('key')}={taint.get('value', '')}".removesuffix("=") + f":{taint['effect']}"
+        for taint in selectors.untolerated_taints(self._spec, node):
+            yield f"{taint.get('key')}={taint.get('value', '')}".removesuffix("=") + f":{taint['effect']}"
 
     def _missing_labels(self, node: Object) -> Iterator[str]:
         yield from self._own_missing_labels(node)
@@ -85,9 +82,11 @@ class Reasons:
 
     def _taken_ports(self, node: Object) -> Iterator[str]:
         for other in self._pods_on[node["metadata"]["name"]]:
-            for port, address in _host_ports(self._pod):
-                addresses = {theirs for same, theirs in _host_ports(other) if same == port}
-                if addresses and (address == _ANY_ADDRESS or addresses & {address, _ANY_ADDRESS}):
+            for port, address in resources.host_ports(self._pod):
+                addresses = {theirs for same, theirs in resources.host_ports(other) if same == port}
+                if addresses and (
+                    address == resources.ANY_ADDRESS or addresses & {address, resources.ANY_ADDRESS}
+                ):
                     yield f"{workload_of(other)} has the port {port}"
 
     def _skews(self, node: Object) -> Iterator[str]:
@@ -218,22 +217,3 @@ def _labels(item: Object) -> selectors.Labels:
 
 def _terms(pod: Object, kind: str) -> list[Object]:
     return dig(pod["spec"], "affinity", kind, REQUIRED) or []
-
-
-def _tolerates(toleration: Object, taint: Object) -> bool:
-    fields = ("key", "effect")
-    has_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get(
-        "value", ""
-    )
-    return has_value and all(toleration.get(each, "") in ("", taint.get(each)) for each in fields)
-
-
-def _host_ports(pod: Object) -> Iterator[tuple[str, str]]:
-    sidecars = (
-        each for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always"
-    )
-    for port in (
-        each for container in (*pod["spec"]["containers"], *sidecars) for each in container.get("ports", ())
-    ):
-        if number := port.get("hostPort"):
-            yield f"{number}/{port.get('protocol') or 'TCP'}", port.get("hostIP") or _ANY_ADDRESS

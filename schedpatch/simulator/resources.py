@@ -2,11 +2,14 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
 from schedpatch.simulator.cluster import Object
+
+ANY_ADDRESS = "0.0.0.0"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,3 +48,23 @@ def names_in(pod: Object) -> list[str]:
     parts = (spec, *spec["containers"], *spec.get("initContainers", ()))
     named = (name for each in parts for name in each.get("resources", {}).get("requests", ()))
     return list(dict.fromkeys((*named, *spec.get("overhead", ()))))
+
+
+def host_ports(pod: Object) -> Iterator[tuple[str, str]]:
+    sidecars = (
+        each for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always"
+    )
+    for port in (
+        each for container in (*pod["spec"]["containers"], *sidecars) for each in container.get("ports", ())
+    ):
+        if number := port.get("hostPort"):
+            yield f"{number}/{port.get('protocol') or 'TCP'}", port.get("hostIP") or ANY_ADDRESS
+
+
+def all_requested(pod: Object) -> dict[str, int]:
+    amounts = ((name, requested(pod, name)) for name in names_in(pod))
+    return {name: wanted for name, wanted in amounts if wanted}
+
+
+def is_extended(name: str) -> bool:
+    return "/" in name

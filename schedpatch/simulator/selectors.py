@@ -1,8 +1,10 @@
-"""Label selectors and node selectors, for saying why a scheduler turned a node down."""
+"""Label selectors, node selectors and taints, for what is worked out without a scheduler."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from schedpatch.config.documents import dig
+from schedpatch.config.profiles import REQUIRED
 from schedpatch.simulator.cluster import Object
 
 Labels = Mapping[str, str]
@@ -58,3 +60,24 @@ def why_not_selected(selector: Object | None, node: Object) -> list[str]:
     terms = filter(None, map(requirements, selector.get("nodeSelectorTerms", ()))) if selector else [[]]
     unmet = ([each.why_unmet(labels) for each in term if not each.is_met(labels)] for term in terms)
     return min(unmet, key=len, default=["the selector is empty"])
+
+
+def is_allowed_on(spec: Object, node: Object) -> bool:
+    """Return whether a pod's node selector, node affinity and tolerations allow this node."""
+    affinity = dig(spec, "affinity", "nodeAffinity", REQUIRED)
+    is_selected = spec.get("nodeSelector", {}).items() <= node["metadata"].get("labels", {}).items()
+    return is_selected and not why_not_selected(affinity, node) and not any(untolerated_taints(spec, node))
+
+
+def untolerated_taints(spec: Object, node: Object) -> Iterator[Object]:
+    for taint in dig(node, "spec", "taints") or ():
+        is_tolerated = any(_tolerates(each, taint) for each in spec.get("tolerations", ()))
+        if taint.get("effect") in ("NoSchedule", "NoExecute") and not is_tolerated:
+            yield taint
+
+
+def _tolerates(toleration: Object, taint: Object) -> bool:
+    has_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get(
+        "value", ""
+    )
+    return has_value and all(toleration.get(each, "") in ("", taint.get(each)) for each in ("key", "effect"))

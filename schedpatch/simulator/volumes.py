@@ -1,9 +1,10 @@
-"""A stand-in for the volume controller and a provisioner, so that pods that wait for a volume get bound."""
+"""A pod's claims, and what provisioning and binding make of a claim."""
 
 from collections.abc import Iterator
 
 from schedpatch.simulator.cluster import Object, key_of
 
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
 CLAIMS, VOLUMES = "persistentvolumeclaims", "persistentvolumes"
 TOPOLOGY_LABELS = tuple(
     f"{prefix}.kubernetes.io/{name}"
@@ -21,11 +22,15 @@ def claims_of(pod: Object) -> Iterator[str]:
             yield f"{namespace}/{name}-{volume['name']}"
 
 
+def reference_to(claim: Object) -> Object:
+    return {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
+
+
 def provisioned(claim: Object, driver: str) -> Object:
     """Return a new volume for a claim. It has no node affinity, which only the real driver would know."""
     name = f"pvc-{claim['metadata']['uid']}"
     spec = {
-        "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+        "claimRef": reference_to(claim),
         "csi": {"driver": driver, "volumeHandle": key_of(claim)},
     }
     return {"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec}

@@ -54,12 +54,12 @@ def test_the_agent_reads_every_kind_of_patch_as_it_was_written(tmp_path):
         "scoring": "most-allocated",
         "spread": ["topology.kubernetes.io/zone:2"],
         "schedulerImage": "localhost/scheduler:v1.34.3",
-        "schedulerArgs": ["vmodule=a: {{ b }} #c"],
+        "schedulerArgs": ["vmodule=a: {{ b }}#c"],
         "files": {"1.yaml": text},
     }
     data = render(values)["ConfigMap/schedpatch"]["data"]
     assert data["1.yaml"] == text
-    assert "--scheduler-arg vmodule=a: {{ b }} #c\n" in data["patches.conf"]
+    assert "--scheduler-arg vmodule=a: {{ b }}#c\n" in data["patches.conf"]
 
     for name, content in data.items():
         (tmp_path / name).write_text(content)
@@ -81,6 +81,12 @@ def test_a_list_can_be_emptied_from_the_command_line(nothing):
     assert emptied["ConfigMap/schedpatch"] == render({})["ConfigMap/schedpatch"]
 
 
+def test_the_packing_values_become_their_options():
+    values = {"scoring": "pack", "weights": {"nvidia.com/gpu": 10}, "fillTo": 75, "profile": "batch"}
+    lines = render(values)["ConfigMap/schedpatch"]["data"]["patches.conf"].splitlines()[1:]
+    assert lines == ["--scoring pack", "--weight nvidia.com/gpu=10", "--fill-to 75", "--profile batch"]
+
+
 def test_other_patches_leave_the_pods_alone():
     assert agent_pod({"extenders": ["csi"], "files": {"a.yaml": "{}"}}) == agent_pod({})
 
@@ -96,6 +102,8 @@ def test_the_agents_settings_become_its_options():
     [
         {"extender": ["csi"]},
         {"extenders": "csi"},
+        {"schedulerArgs": ["v=4 # a comment would be dropped"]},
+        {"weights": {"cpu": 0}},
         {"extenders": ["csi\n--scoring most-allocated"]},
         {"schedulerArgs": ["v=2\n--extender csi"]},
         {"scoring": "most"},

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from schedpatch import explain
+from schedpatch import Patches, explain, render
 from schedpatch.operations.explain.run import OLDEST_MINOR
 from tests.lab import LabNode, wait_until
 from tests.lab.binaries import DEFAULT_VERSION, scheduler_binary
@@ -16,7 +16,7 @@ from tests.support import clusters, random_clusters
 from tests.support.live import schedpatch, uninstall_quickly
 
 SEED, PODS = int(os.environ.get("SCHEDPATCH_SEED", "1")), int(os.environ.get("SCHEDPATCH_PODS", "32"))
-WORKERS = clusters.nodes(10)
+WORKERS = [clusters.with_gpus(each, 8) for each in clusters.nodes(10)]
 NAMES = [worker["metadata"]["name"] for worker in WORKERS]
 WEB = "/root/web.json"
 SELECTOR = "--selector=app=web"
@@ -48,7 +48,7 @@ def simulate(node, *options):
     return schedpatch(node, "simulate", *options, "--json").json
 
 
-def really_place(node):
+def really_place(node, replicas=40):
     """The number of pods on each node that has any."""
 
     def hosts():
@@ -56,8 +56,14 @@ def really_place(node):
 
     await_workers(node)
     node.kubectl("create", f"--filename={WEB}")
-    wait_until(lambda: sum(map(bool, hosts())) == 40, "every replica to be bound")
+    wait_until(lambda: sum(map(bool, hosts())) == replicas, "every replica to be bound")
     return Counter(hosts())
+
+
+def remove_web(node):
+    node.kubectl("delete", "deployment,replicaset", "--all", "--cascade=orphan")
+    node.kubectl("delete", "pods", SELECTOR, "--force", "--grace-period=0", "--wait=false")
+    heartbeat(node)
 
 
 def simulated(side):
@@ -89,9 +95,7 @@ def test_forty_replicas_use_ten_nodes_before_pack_and_three_after(node):
         assert (afresh["before"]["nodesUsed"], afresh["after"]["nodesUsed"]) == (10, 3)
         assert afresh["after"]["placed"] == 40
 
-    node.kubectl("delete", "deployment,replicaset", "--all", "--cascade=orphan")
-    node.kubectl("delete", "pods", SELECTOR, "--force", "--grace-period=0", "--wait=false")
-    heartbeat(node)
+    remove_web(node)
     schedpatch(node, "apply", "--scoring", "pack")
     packed = really_place(node)
     assert sorted(packed.values()) == sorted(simulated(foreseen["after"]).values()) == [8, 16, 16]
@@ -101,6 +105,27 @@ def test_forty_replicas_use_ten_nodes_before_pack_and_three_after(node):
     back = schedpatch(node, "simulate", "--scoring", "least-allocated", "--json").json
     assert (back["before"]["nodesUsed"], back["after"]["nodesUsed"]) == (3, 10)
     node.run("mv /root/away/* /etc/kubernetes")
+
+
+def test_a_ceiling_holds_and_gpus_are_packed(node):
+    """It goes on from the test above. Each profile is another way to pack, so one restart serves both."""
+    profile = {"scoring": "pack", "weight": f"{clusters.GPU}=10", "profile": "gpu"}
+    gpu = render(Patches(**profile), kube_version=node.version).text
+    node.write("/root/gpu.yaml", gpu)
+    schedpatch(node, "apply", "--scoring=pack", "--fill-to=75", "-f", "/root/gpu.yaml")
+    for memory in ("2Gi", "1Gi"):
+        remove_web(node)
+        node.write(WEB, json.dumps(clusters.deployment("web", 40, memory=memory)))
+        assert sorted(really_place(node).values()) == [4, 12, 12, 12]
+
+    # By CPU alone, the fuller node would win.
+    remove_web(node)
+    residents = [clusters.pod("busy", NAMES[0], cpu="4"), clusters.pod("serve", NAMES[1], gpus=2)]
+    node.kubectl("create", "--filename=-", input=json.dumps(clusters.listing(residents)))
+    node.write(WEB, json.dumps(clusters.deployment("web", 6, gpus=1, schedulerName="gpu")))
+    foreseen = simulate(node, "--workload", WEB)["after"]["nodes"][NAMES[1]]["resources"][clusters.GPU]
+    assert really_place(node, 6) == {NAMES[1]: 6} and foreseen == {"requested": 8, "allocatable": 8}
+    remove_web(node)
     uninstall_quickly(node)
 
 

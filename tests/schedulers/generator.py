@@ -5,6 +5,7 @@ import random
 
 from schedpatch.config import patches
 from schedpatch.config.documents import dump
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.predicates import PREDICATES, PRIORITIES
 from schedpatch.config.tables.schema import PLUGINS
@@ -69,8 +70,8 @@ class Generator:
 
         makers = (
             lambda: patches.from_extender(self.pick(*PRESETS))[0],
-            lambda: patches.from_scoring(self.pick("most-allocated", "least-allocated")),
-            lambda: patches.from_spread(self.pick(ZONE, f"{HOST}:3")),
+            lambda: Scoring.named(self.pick("most-allocated", "least-allocated")).patch(),
+            lambda: spread_patch(self.pick(ZONE, f"{HOST}:3")),
             lambda: from_document(self.config(self.api())),
             lambda: from_document(self.config(self.pick(*API_VERSIONS))),
             lambda: from_document(self.policy()),

@@ -91,7 +91,7 @@ def test_a_gate_a_missing_claim_and_a_profile_that_nobody_serves_are_named(expla
     ]
     assert "SchedulingGates: held by acme.io/quota" in explain("gated", cluster, status=1).stdout
     assert (
-        'VolumeBinding: persistentvolumeclaim "gone" not found'
+        "VolumeBinding: found no PersistentVolumeClaim default/gone"
         in explain("claimless", cluster, status=1).stdout
     )
     lost = explain("lost", cluster, config={"profiles": [{"schedulerName": "batch"}]}, status=1).stderr
@@ -167,7 +167,7 @@ def test_our_words_account_for_exactly_the_nodes_that_the_scheduler_turns_down(t
         stock = "Insufficient cpu, Insufficient memory"
         for name, verdict in said.nodes.items():
             filters = random_clusters.FILTERS - {"NodeUnschedulable"}
-            accounted = {each for each in filters if made[-1].why(each, name, stock) != stock}
+            accounted = {each for each in filters if not made[-1].why(each, name, stock).startswith(stock)}
             assert accounted == set(verdict.refused_by) - {"NodeUnschedulable"}, (index, name, verdict)
 
 

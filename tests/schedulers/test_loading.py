@@ -5,6 +5,7 @@ import pytest
 from schedpatch.config import patches
 from schedpatch.config.compose import compose
 from schedpatch.config.configz import differences, unverified_reason
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.model import POLICY_FILE, Base, Source
 from tests.lab.binaries import SCHEDULER_VERSIONS
 
@@ -53,8 +54,8 @@ def test_configz_tells_changed_profiles(bench, version):
     batch = patches.from_file("batch", Source("/batch.yaml", BATCH))
     options = [
         CSI,
-        patches.from_spread("topology.kubernetes.io/zone"),
-        patches.from_scoring("most-allocated"),
+        spread_patch("topology.kubernetes.io/zone"),
+        Scoring.named("most-allocated").patch(),
     ]
     rendering = compose(target, Base(), [*options, batch])
 
@@ -70,4 +71,4 @@ def test_configz_tells_changed_profiles(bench, version):
         "profiles[batch].plugins.score[NodeAffinity].weight is 7, not 8"
     ]
     assert differences_from(*options, edited(batch, "ImageLocality", "TaintToleration")) != []
-    assert differences_from(CSI, patches.from_spread("rack"), options[2], batch) != []
+    assert differences_from(CSI, spread_patch("rack"), options[2], batch) != []

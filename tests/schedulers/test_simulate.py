@@ -1,7 +1,6 @@
 """`simulate` on snapshots, with real schedulers."""
 
 import itertools
-import json
 import socket
 import time
 
@@ -11,36 +10,13 @@ import schedpatch as api
 from schedpatch.model import KubeVersion
 from schedpatch.simulator import feeding
 from tests.lab.binaries import DEFAULT_VERSION, SCHEDULER_VERSIONS, kubectl_binary, scheduler_binary
+from tests.schedulers.simulating import counts, used
 from tests.support.clusters import HOST, ZONE, arguments, deployment, item, node, nodes, pod, saved
 from tests.support.samples import schedpatch
 
 PACK = ("--scoring", "pack")
 SOME_VERSIONS = ("1.20.3", "1.25.3", DEFAULT_VERSION)
 STORAGE = "storage.k8s.io/v1"
-
-
-@pytest.fixture
-def simulate(tmp_path):
-    def simulate(cluster, *options, workload=None, config=None, version=DEFAULT_VERSION, status=0):
-        options += (
-            "--snapshot",
-            saved(tmp_path / "cluster.json", cluster),
-            "--scheduler",
-            scheduler_binary(version),
-        )
-        options += ("--workload", saved(tmp_path / "workload.json", workload)) if workload else ()
-        options += ("-f", "-") if config else ()
-        return schedpatch("simulate", *options, "--json", stdin=json.dumps(config), status=status).json
-
-    return simulate
-
-
-def used(side):
-    return {name: load["pods"] for name, load in side["nodes"].items() if load["pods"]}
-
-
-def counts(side):
-    return sorted((load["pods"] for load in side["nodes"].values()), reverse=True)
 
 
 def only_on(key, *values):

@@ -3,6 +3,7 @@
 import json
 
 ZONE = "topology.kubernetes.io/zone"
+GPU = "nvidia.com/gpu"
 HOST = "kubernetes.io/hostname"
 
 
@@ -21,10 +22,16 @@ def nodes(count, zones=0):
     return [node(f"worker-{i}", labels={ZONE: f"zone-{i % zones}"} if zones else {}) for i in range(count)]
 
 
-def pod_spec(cpu="500m", memory="2Gi", **spec):
-    requests = {name: value for name, value in (("cpu", cpu), ("memory", memory)) if value}
+def with_gpus(made, gpus):
+    made["status"]["allocatable"][GPU] = str(gpus)
+    return made
+
+
+def pod_spec(cpu="500m", memory="2Gi", gpus=0, **spec):
+    requests = {name: value for name, value in (("cpu", cpu), ("memory", memory), (GPU, gpus)) if value}
+    resources = {"requests": requests} | ({"limits": {GPU: gpus}} if gpus else {})
     return {
-        "containers": [{"name": "main", "image": "example.test/app", "resources": {"requests": requests}}],
+        "containers": [{"name": "main", "image": "example.test/app", "resources": resources}],
         **spec,
     }
 

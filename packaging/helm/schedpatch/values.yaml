@@ -1,6 +1,9 @@
 # The patches. Each is the command-line option of the same name.
 extenders: []       # NAME or NAME=URL; `schedpatch presets` lists the names
 scoring: ""         # pack, most-allocated or least-allocated
+weights: {}         # a resource to its weight in scoring: {nvidia.com/gpu: 10}
+fillTo: 100         # with pack: the percentage up to which nodes are filled first
+profile: ""         # score and spread in this profile, and leave the default one alone
 spread: []          # KEY or KEY:MAXSKEW
 schedulerImage: ""  # --image: another scheduler build
 schedulerBinary: "" # --binary: where that image keeps its scheduler

@@ -22,6 +22,7 @@ _TIMEOUT_GATES = {
     "filterTimeout": ("DRASchedulerFilterTimeout",),
     "bindingTimeout": ("DRADeviceBindingConditions", "DRAResourceClaimDeviceStatus"),
 }
+ZERO_IS_ONE = "turns nothing off: the scheduler reads a weight of 0 as 1"
 _ZERO_BIND_TIMEOUT_SINCE = 21
 _CAPACITY_GATE_RENAMED_IN = 33
 _RATIO_NEEDS_ITS_TYPE_SINCE = 36
@@ -58,6 +59,9 @@ def _check_weights(settings: Map, context: Context, max_weight: int = 100) -> No
     for resource in settings.get("resources", ()):
         if resource.get("weight"):
             context.check_range(resource, "weight", 1, max_weight)
+        elif "weight" in resource:
+            remedy = f"To stop counting {resource.name}, leave it out of the list."
+            context.report.warn("no-effect", resource.at("weight"), ZERO_IS_ONE, remedy)
 
 
 def _check_fit(args: Map, context: Context) -> None:

@@ -94,6 +94,10 @@ def _check_enabled(plugins: Map, point: str, context: Context) -> None:
         can_score = "score" in (out_of_tree.points_of(name, dialect.minor) or ("score",))
         if point in ("score", MULTI_POINT) and can_score:
             context.check_range(entry, "weight", 0)
+            # The scheduler's own dump has these two with a weight of 0.
+            if entry.get("weight") == 0 and name not in ("VolumeBinding", "DynamicResources"):
+                remedy = f"To turn {name} off, list it under score.disabled."
+                context.report.warn("no-effect", entry.at("weight"), arguments.ZERO_IS_ONE, remedy)
         # Until 1.18 the defaults are added after `disabled` has been applied.
         still_default = in_tree.kept_defaults(plugins if dialect.minor >= 18 else None, dialect, point)
         if dialect.api in in_tree.EARLY_APIS and name in still_default:

@@ -6,8 +6,11 @@ from schedpatch.config.convert import edits
 from schedpatch.config.documents import Map, Place, Report, named
 from schedpatch.config.tables.plugins import ALL, FIT, LEAST_ALLOCATED, RATIO, SCORERS
 from schedpatch.config.tables.schema import CPU_AND_MEMORY
+from schedpatch.config.tables.versions import between
 
 _STRATEGIES = {plugin: strategy for strategy, plugin in SCORERS.items()}
+_ONLY_RATIO_HAS_WEIGHTS = between(16, 18)
+_LINES = {"MostAllocated": (0, 10), "LeastAllocated": (10, 0)}
 
 
 def set_strategy(profile: Map, strategy: str, place: Place) -> Map:
@@ -69,6 +72,13 @@ def take_strategy(profile: Map, context: Context) -> Map | None:
         resource["weight"] = resource.get("weight") or 1
     if sorted(resources, key=lambda resource: resource.name) in ([], CPU_AND_MEMORY):
         strategy.pop("resources", None)
+    elif context.minor in _ONLY_RATIO_HAS_WEIGHTS and (scores := _LINES.get(strategy.get("type", ""))):
+        context.report.converted(strategy.place, f"written as {RATIO}, since only that takes weights here")
+        shape = [
+            Map(strategy.place, utilization=at, score=score)
+            for at, score in zip((0, 100), scores, strict=True)
+        ]
+        strategy.update(type=RATIO, requestedToCapacityRatio=Map(strategy.place, shape=shape))
     return strategy if strategy.get("type") in SCORERS else None
 
 

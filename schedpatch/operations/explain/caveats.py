@@ -6,13 +6,11 @@ from schedpatch.config import urls
 from schedpatch.config.documents import closest
 from schedpatch.config.profiles import Profile
 from schedpatch.model import CONFIG_FILE, Finding
+from schedpatch.operations.simulate.packing import ALWAYS_SCORED
 from schedpatch.simulator import owners, resources, scenario
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.fitting import ObjectLists
 from schedpatch.simulator.isolation import SchedulerSetup
-
-ALWAYS_SCORED = 100
-"""The scheduler goes on filtering until at least this many nodes fit."""
 
 
 def unserved(name: str, setup: SchedulerSetup, *, is_stock: bool) -> Finding:

@@ -13,6 +13,7 @@ from schedpatch.wiring.protocol import Wiring
 
 FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges")
 """Resources that only --workload needs. The scheduler has no permission to read them."""
+_SERVED_SINCE = {"deviceclasses": 34}
 _V1_SINCE = {"csidrivers": 18, "runtimeclasses": 20, "csistoragecapacities": 24}
 
 
@@ -34,12 +35,14 @@ def _read(api: Api, version: KubeVersion, for_new_pods: bool) -> tuple[Objects, 
     for kind in CLUSTER_KINDS.values():
         if kind.resource in FOR_NEW_PODS and not for_new_pods:
             continue
+        if version.minor < _SERVED_SINCE.get(kind.resource, 0):
+            continue
         is_beta = version.minor < _V1_SINCE.get(kind.resource, 0)
         try:
             for page in api.pages(kind.path.replace("/v1/", "/v1beta1/") if is_beta else kind.path):
                 objects.add(page)
         except ApiError as error:
-            if kind.resource not in (*FOR_NEW_PODS, "namespaces", *_V1_SINCE):
+            if kind.resource not in (*FOR_NEW_PODS, "namespaces", *_V1_SINCE, *_SERVED_SINCE):
                 raise
             findings.append(Finding("warning", "incomplete", f"{kind.resource} are left out: {error}"))
     return objects, findings

@@ -10,6 +10,12 @@ Progress = Callable[[str, int, int | None], None]
 
 
 @dataclass(frozen=True)
+class ResourceLoad:
+    requested: int
+    allocatable: int
+
+
+@dataclass(frozen=True)
 class NodeLoad:
     pods: int
     """Not counting DaemonSet and static pods, whose requests do count."""
@@ -19,6 +25,8 @@ class NodeLoad:
     memory_requested: int
     memory_allocatable: int
     """In bytes."""
+    resources: dict[str, ResourceLoad] = field(default_factory=dict)
+    """The node's extended resources that any pod requests."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +60,16 @@ class LostSpread:
 @dataclass(frozen=True)
 class SimulationResult:
     kube_version: str
+    now: Outcome
+    """Where the pods run today."""
     before: Outcome
     after: Outcome
+    moved: int
+    """How many running pods would have to move to get from `now` to `after`."""
+    runs: int
+    """How often the pods were placed on each side, to tell the change from ties."""
+    pool: list[str] | None
+    """The nodes that `only` chose."""
     lost: list[Unplaced]
     """Pods that fit before and no longer do."""
     lost_spread: list[LostSpread]

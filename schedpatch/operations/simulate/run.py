@@ -1,84 +1,122 @@
 """A simulation from start to end. It changes nothing, on the node or in the cluster."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from schedpatch.host import trace
 from schedpatch.model import Finding, refusal
 from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.session import Session
-from schedpatch.operations.simulate import comparison, sources
-from schedpatch.operations.simulate.results import Progress, SimulationResult
-from schedpatch.simulator import feeding, scenario, workloads
-from schedpatch.simulator.cluster import key_of
-from schedpatch.simulator.isolation import SchedulerSetup
-from schedpatch.simulator.placement import Placement, SimulationUnavailable, UndecodableObject
-from schedpatch.simulator.scenario import Scenario
-from schedpatch.simulator.snapshot import files
-from schedpatch.simulator.snapshot.objects import malformed
-from schedpatch.simulator.snapshot.shapes import WORKLOAD_KINDS
+from schedpatch.operations.simulate import caveats, comparison, packing, placing, sources, ties
+from schedpatch.operations.simulate.comparison import Comparison
+from schedpatch.operations.simulate.placing import Side
+from schedpatch.operations.simulate.results import LostSpread, Progress, SimulationResult
+from schedpatch.operations.simulate.ties import Run
+from schedpatch.simulator import pools, scenario, workloads
+from schedpatch.simulator.placement import UndecodableObject
+from schedpatch.simulator.snapshot import manifests
+from schedpatch.simulator.snapshot.objects import Objects, malformed
 
 LEFT_OUT = ("extenders", "preemption")
 
 
-def simulate(
-    session: Session,
-    given: PatchInput,
-    snapshot: str | None,
-    workload_files: Sequence[str],
-    progress: Progress,
-) -> SimulationResult:
+@dataclass(frozen=True)
+class Question:
+    snapshot: str | None
+    workload_files: Sequence[str]
+    without: Sequence[str]
+    only: Sequence[str]
+
+
+def simulate(session: Session, given: PatchInput, asked: Question, progress: Progress) -> SimulationResult:
     progress("Reading", 0, None)
-    added = [files.read(path, WORKLOAD_KINDS) for path in workload_files]
-    setups, cluster, findings = sources.read(session, given, snapshot, for_new_pods=bool(added))
-    new: set[str] = set()
-    for workload in added:
-        keys, notes = workloads.add(workload, cluster)
-        new.update(keys)
-        findings += notes
-    profiles = {*setups.before.profiles, *setups.after.profiles}
-    scene = scenario.of(cluster, profiles, new if added else None)
-    if not scene.pods:
+    workload = manifests.read(asked.workload_files) if asked.workload_files else None
+    setups, cluster, findings = sources.read(session, given, asked.snapshot, for_new_pods=bool(workload))
+    # What the options foretell of the packing gives way to what is seen.
+    findings = [*(each for each in findings if each.code != "packing"), *caveats.of_cluster(cluster)]
+    keys, notes = workloads.add(workload, cluster) if workload else ([], [])
+    added, (pool, leaving) = set(keys), _chosen_nodes(cluster, asked)
+    compared, profiles = Comparison(cluster), {*setups.before.profiles, *setups.after.profiles}
+    scene = scenario.of(cluster, profiles, added if workload else None, pool, leaving)
+    findings += [*notes, *scene.findings, *caveats.of_pods(scene, cluster, compared)]
+    findings += [*caveats.of_pool(scene, cluster), *caveats.of_removal(scene, leaving)]
+    if not (scene.pods or added or leaving):
         remedy = "Add some with --workload."
         findings.append(Finding("note", "nothing-placed", "there is no pod to place", remedy=remedy))
 
+    scenes = scene.around_removal(leaving) if leaving else (scene, scene)
+    sides = [Side("before", setups.before, scenes[0]), Side("after", setups.after, scenes[1])]
     try:
-        first = _place(session, setups.before, scene, "before", progress)
         # Placing twice under one config would only show how the ties fell.
-        second = first if setups.are_equal else _place(session, setups.after, scene, "after", progress)
+        runs = _run(sides[:1] if setups.are_equal and not leaving else sides, compared, session, progress)
     except UndecodableObject as error:
-        names = " or ".join(each.source for each in (cluster, *added))
+        names = " or ".join(each.source for each in (cluster, workload) if each)
         raise malformed(f"holds an object that the scheduler cannot read: {error}", names) from error
-    compared = comparison.Comparison(scene)
-    before, after = compared.outcome(first), compared.outcome(second)
+    shown = ties.closest_pair(runs[0], runs[-1])
+    if not (workload or leaving):
+        config = " ".join(text for side in sides for text in side.setup.rendering.files.values())
+        first, second = (ties.aligned(each.placement, scene, compared, config) for each in shown)
+        shown = Run(first, compared.outcome(scene, first)), Run(second, compared.outcome(scene, second))
+    before, after = shown
+    lost = comparison.lost(before.outcome, after.outcome)
+    findings += ties.findings(runs[0], runs[-1], has_lost=bool(lost))
+    findings += caveats.of_config(scenes[1], setups.after, after.placement, compared.requests)
+    findings += packing.findings(scenes[1], setups.after, after.outcome, compared)
     return SimulationResult(
         str(setups.after.version),
-        before,
-        after,
-        comparison.lost(before, after),
-        compared.lost_spread(first, second),
+        compared.now(added),
+        before.outcome,
+        after.outcome,
+        compared.moved(scene, after.placement),
+        len(runs[0]),
+        sorted(pool.names) if pool else None,
+        lost,
+        ties.certain(_lost_spread(sides, runs, compared), len(runs[0])),
         list(LEFT_OUT),
-        list(dict.fromkeys([*findings, *scene.findings])),
+        list(dict.fromkeys(findings)),
     )
 
 
-def _place(
-    session: Session, setup: SchedulerSetup, scene: Scenario, side: str, progress: Progress
-) -> Placement:
-    profiles = setup.profiles
-    served = [pod for pod in scene.pods if pod["spec"]["schedulerName"] in profiles]
-    unserved = [pod for pod in scene.pods if pod["spec"]["schedulerName"] not in profiles]
-    reasons = {key_of(pod): f"no profile is called {pod['spec']['schedulerName']}" for pod in unserved}
+def _chosen_nodes(cluster: Objects, asked: Question) -> tuple[pools.Pool | None, set[str]]:
+    """Return the pool, and those of its nodes that are to go."""
+    nodes = cluster["nodes"]
+    pool = pools.Pool(nodes, pools.select(nodes, asked.only, "--only")) if asked.only else None
+    in_play = {key: node for key, node in nodes.items() if not pool or key[1:] in pool.names}
+    leaving = pools.select(in_play, asked.without, "--without") if asked.without else set()
+    if len(leaving) == len(in_play):
+        raise refusal(
+            "no-nodes", "leaves no node to place pods on", where="--without", remedy="Name fewer nodes."
+        )
+    return pool, leaving
 
-    def on_placed(done: int) -> None:
-        progress(f"Placing pods, {side}", done, len(served))
 
-    try:
-        with trace.timed("place", side=side, pods=len(served)):
-            placement = feeding.place_in_order(setup, scene.objects, served, on_placed, session.stop)
-    except UndecodableObject:
-        raise
-    except SimulationUnavailable as error:
-        config = "the patched config" if side == "after" else "the config as it is"
-        remedy = "On a node, the plan command checks a config against its scheduler."
-        raise refusal("not-simulated", f"{config} could not be simulated: {error}", remedy=remedy) from error
-    return Placement(placement.nodes, placement.reasons | reasons)
+def _run(
+    sides: Sequence[Side], compared: Comparison, session: Session, progress: Progress
+) -> list[list[Run]]:
+    """Return each side's runs: one, and more if ties could explain how those differ."""
+    at_once = not session.has_cluster and placing.has_room_for_two()
+
+    def place(step: str, times: int) -> list[list[Run]]:
+        placed = placing.place(sides, times, partial(progress, step), session.stop, at_once=at_once)
+        return [
+            [Run(each, compared.outcome(side.scene, each)) for each in own]
+            for side, own in zip(sides, placed, strict=True)
+        ]
+
+    runs = place("Placing pods", 1)
+    first, second = runs[0][0].outcome, runs[-1][0].outcome
+    if more := ties.runs_needed(sides[-1].scene, first, second, _lost_spread(sides, runs, compared)) - 1:
+        runs = [
+            own + others
+            for own, others in zip(runs, place("Placing them again, to rule out ties", more), strict=True)
+        ]
+    return runs
+
+
+def _lost_spread(
+    sides: Sequence[Side], runs: Sequence[Sequence[Run]], compared: Comparison
+) -> list[LostSpread]:
+    before, after = (
+        [sides[at].scene.decided.nodes | each.placement.nodes for each in runs[at]] for at in (0, -1)
+    )
+    return compared.lost_spread(before, after)

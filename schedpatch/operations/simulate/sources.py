@@ -28,4 +28,8 @@ def read(
         remedy = "Take a snapshot with `kubectl get nodes,pods,replicasets -A -o json`."
         raise refusal("no-nodes", "has no nodes", where=cluster.source, remedy=remedy)
     unknown = unknown_names(setups.before.profiles, setups.after.profiles, cluster["nodes"].values())
-    return setups, cluster, [*given.findings, *setups.findings, *findings, *map(Finding.as_warning, unknown)]
+    return (
+        setups,
+        cluster,
+        [*given.findings, *setups.findings, *findings, *cluster.findings, *map(Finding.as_warning, unknown)],
+    )

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -10,10 +11,10 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from schedpatch.config.documents import encoding_of
+from schedpatch.config.documents import ENDINGS, encoding_of
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
-from schedpatch.model import Refused, refusal
+from schedpatch.model import Finding, Refused, refusal
 from schedpatch.simulator.snapshot import yaml_stream
 from schedpatch.simulator.snapshot.objects import Objects, malformed
 from schedpatch.simulator.snapshot.shapes import Kind
@@ -21,12 +22,48 @@ from schedpatch.simulator.snapshot.shapes import Kind
 MAX_BYTES = 4 * 2**30
 STDIN = "-"
 _CHUNK_BYTES = 2**20
+_DUMPED_LOG = re.compile(rb"^==== START logs for .*?(==== END logs for [^\n]*|\Z)", re.MULTILINE | re.DOTALL)
 _JSON = re.compile(rb'\s*(?:\[|\{\s*["}])')
 
 
 def read(path: str, kinds: Mapping[str, Kind]) -> Objects:
-    name = "standard input" if path == STDIN else path
-    objects, text = Objects(name, kinds), _as_utf8(path, name)
+    read_into(objects := Objects("", kinds), path)
+    return objects
+
+
+def read_into(objects: Objects, path: str) -> None:
+    """Add a file's objects, or as kubectl does, those of the JSON and YAML files directly in a folder."""
+    paths = [path]
+    if path != STDIN and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir may raise)
+        try:
+            paths = sorted(
+                str(each)
+                for each in Path(path).iterdir()
+                if each.suffix.lower() in ENDINGS and each.is_file()
+            )
+        except OSError as error:
+            raise unreadable(path, error) from error
+        if not paths:
+            message = f"has no file that ends in {', '.join(ENDINGS)}"
+            raise refusal(
+                "unreadable", message, where=path, remedy="Name the folder that holds the files themselves."
+            )
+    for each in paths:
+        _read_file(objects, each)
+    objects.source = objects.source if path == STDIN else path
+
+
+def _read_file(objects: Objects, path: str) -> None:
+    objects.source = name = "standard input" if path == STDIN else path
+    text = _as_utf8(path, name)
+    if b"==== START logs for " in text:
+        text = bytearray(_DUMPED_LOG.sub(b"" if _JSON.match(text) else b"---", text))
+        message = (
+            "is from `kubectl cluster-info dump`, which covers only two namespaces unless it is given -A"
+        )
+        objects.findings.append(
+            Finding("warning", "incomplete", message, name, "`kubectl get -A` gives volumes too.")
+        )
     try:
         documents: Iterable[bytes | msgspec.Raw] = (
             msgspec.json.Decoder(msgspec.Raw).decode_lines(text)  # Several, if commands were appended.
@@ -45,7 +82,6 @@ def read(path: str, kinds: Mapping[str, Kind]) -> Objects:
         raise malformed(f"is not valid YAML: {error.problem}", where) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise malformed(f"cannot be parsed: {str(error).splitlines()[0]}", name) from None
-    return objects
 
 
 def _as_utf8(path: str, name: str) -> bytearray:

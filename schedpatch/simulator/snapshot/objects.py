@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 
 from schedpatch.config.documents import dig, quote
-from schedpatch.model import Refused, refusal
+from schedpatch.model import Finding, Refused, refusal
 from schedpatch.simulator import resources
 from schedpatch.simulator.cluster import Object, key_of
-from schedpatch.simulator.snapshot.shapes import Controller, Kind, decoded
+from schedpatch.simulator.snapshot.shapes import Controller, Kind, OldController, Quantities, decoded
 
 MAX_COUNTS = {"nodes": 10_000, "pods": 300_000}
 """Twice what Kubernetes supports."""
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]*")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -32,8 +33,7 @@ class Objects:
         self.source, self._kinds = source, kinds
         self._by_normalized_name = {_normalized(name): name for name in kinds}
         self.by_resource: dict[str, dict[str, Object]] = defaultdict(dict)
-        self.ignored: Counter[str] = Counter()
-        """The number of objects of each kind that was not read."""
+        self.findings: list[Finding] = []
 
     def __getitem__(self, resource: str) -> dict[str, Object]:
         return self.by_resource[resource]
@@ -50,7 +50,7 @@ class Objects:
             try:
                 item = _validated(decoded(raw, kind.shape), kind, len(self[kind.resource]))
             except ValueError as error:
-                raise malformed(f"{_describe(name, raw)} is not valid: {error}", self.source) from None
+                raise malformed(f"{describe(name, raw)} is not valid: {error}", self.source) from None
             self[kind.resource][key_of(item)] = item
             check_count(kind.resource, len(self[kind.resource]), self.source)
 
@@ -70,11 +70,15 @@ class Objects:
             for item in msgspec.json.decode(header.items, type=list[msgspec.Raw] | None) or ():
                 yield from self._flattened(item, header)
         elif kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
+            self._inspect(name, api_version, raw, is_read=True)
             yield name, kind, raw
         elif not kind and (meant := self._by_normalized_name.get(_normalized(name))):
             raise malformed(f"has the kind {quote(name)}, which must be written {meant}", self.source)
         else:
-            self.ignored[name] += 1
+            self._inspect(name, api_version, raw, is_read=False)
+
+    def _inspect(self, kind: str, api_version: str, raw: bytes | msgspec.Raw, *, is_read: bool) -> None:
+        """Look at an object before it is decoded or passed over. A cluster's own objects need no check."""
 
 
 def malformed(message: str, where: str) -> Refused:
@@ -112,13 +116,25 @@ def _validated(item: Object, kind: Kind, index: int) -> Object:
             raise ValueError(f"{quote(name)} is not a Kubernetes name")
     metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
     set_uid_and_version(metadata, kind.resource)
-    if kind.resource == "nodes":
-        status = item.setdefault("status", {})
-        status.setdefault("allocatable", status.get("capacity", {}))
+    _set_defaults(item, kind.resource)
     for quantities in _quantities_in(item, kind):
         for value in quantities.values():
             resources.quantity(value)
     return item
+
+
+def _set_defaults(item: Object, resource: str) -> None:
+    """Add what the API server would have, which a file that was written by hand lacks."""
+    if resource == "nodes":
+        status = item.setdefault("status", {})
+        status.setdefault("allocatable", status.get("capacity", {}))
+    elif resource == "namespaces":
+        item["metadata"].setdefault("labels", {})[NAMESPACE_LABEL] = item["metadata"]["name"]
+    elif resource == "storageclasses":
+        item.setdefault("volumeBindingMode", "Immediate")
+    elif resource == "persistentvolumes":
+        item["spec"].setdefault("volumeMode", "Filesystem")
+        item.setdefault("status", {}).setdefault("phase", "Available")
 
 
 def _quantities_in(item: Object, kind: Kind) -> Iterator[Object]:
@@ -127,15 +143,23 @@ def _quantities_in(item: Object, kind: Kind) -> Iterator[Object]:
         yield item["status"]["allocatable"]
     elif kind.resource == "limitranges":
         for limit in spec.get("limits", ()):
-            yield from (limit.get("default", {}), limit.get("defaultRequest", {}))
+            yield from (limit.get(key, {}) for key in ("default", "defaultRequest", "max", "min"))
+    elif kind.resource == "persistentvolumes":
+        yield msgspec.convert(spec.get("capacity", {}), Quantities)
+    elif kind.resource == "persistentvolumeclaims":
+        yield from spec.get("resources", {}).values()
     elif kind.resource == "runtimeclasses":
         yield item.get("overhead", {}).get("podFixed", {})
-    elif kind.resource == "pods" or (kind.shape is Controller and (spec := spec["template"]["spec"])):
+    elif kind.resource == "pods" or (
+        kind.shape in (Controller, OldController) and (spec := spec["template"]["spec"])
+    ):
         yield spec.get("overhead", {})
+        for claim in item["spec"].get("volumeClaimTemplates", ()):
+            yield from claim["spec"].get("resources", {}).values()
         for container_or_spec in (spec, *spec["containers"], *spec.get("initContainers", ())):
             yield from container_or_spec.get("resources", {}).values()
 
 
-def _describe(kind: str, raw: msgspec.Raw) -> str:
+def describe(kind: str, raw: bytes | msgspec.Raw) -> str:
     name = dig(msgspec.json.decode(raw), "metadata", "name")
     return f"the {kind} {quote(name)}" if isinstance(name, str) else f"a {kind}"

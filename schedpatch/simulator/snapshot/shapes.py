@@ -230,12 +230,21 @@ class BareNode(BaseObject, total=False):
     status: Room
 
 
+class NodeChoice(TypedDict, total=False):
+    nodeName: str
+
+
+class TemplateNode(TypedDict, total=False):
+    spec: NodeChoice
+
+
 class SelectorSpec(TypedDict, total=False):
     selector: Opaque
+    template: TemplateNode
 
 
 class WithSelector(BaseObject, total=False):
-    """A Service or a controller, of which default spreading needs only the selector."""
+    """A Service or a controller, of which only the selector matters, and whether it names its pods' node."""
 
     spec: SelectorSpec
 
@@ -257,6 +266,41 @@ class ControllerSpec(TypedDict, total=False):
 
 class Controller(BaseObject):
     spec: ControllerSpec
+
+
+class OldControllerSpec(TypedDict, total=False):
+    template: Required[PodTemplate]
+    selector: Labels
+    replicas: Count
+
+
+class OldController(BaseObject):
+    """A ReplicationController, whose selector is plain labels."""
+
+    spec: OldControllerSpec
+
+
+class ScaleTarget(TypedDict):
+    kind: str
+    name: str
+
+
+class AutoscalerSpec(TypedDict, total=False):
+    scaleTargetRef: Required[ScaleTarget]
+    minReplicas: Count
+    maxReplicas: Required[Count]
+
+
+class Autoscaler(BaseObject):
+    spec: AutoscalerSpec
+
+
+class DeviceClassSpec(TypedDict, total=False):
+    extendedResourceName: str
+
+
+class DeviceClass(BaseObject, total=False):
+    spec: DeviceClassSpec
 
 
 class ControllerStatus(TypedDict, total=False):
@@ -309,6 +353,8 @@ class Limit(TypedDict, total=False):
     type: str
     default: Quantities
     defaultRequest: Quantities
+    max: Quantities
+    min: Quantities
 
 
 class Limits(TypedDict, total=False):
@@ -333,7 +379,7 @@ class Kind(NamedTuple):
 _STORAGE = "storage.k8s.io"
 CLUSTER_KINDS = {
     "Node": Kind("nodes", "", Node, namespaced=False),
-    "Pod": Kind("pods", "", Pod),
+    "Pod": Kind("pods", "", LivePod),
     "Namespace": Kind("namespaces", "", BaseObject, namespaced=False),
     "Service": Kind("services", "", WithSelector),
     "ReplicationController": Kind("replicationcontrollers", "", WithSelector),
@@ -348,14 +394,18 @@ CLUSTER_KINDS = {
     "PriorityClass": Kind("priorityclasses", "scheduling.k8s.io", PriorityClass, namespaced=False),
     "RuntimeClass": Kind("runtimeclasses", "node.k8s.io", RuntimeClass, namespaced=False),
     "LimitRange": Kind("limitranges", "", LimitRange),
+    "DeviceClass": Kind("deviceclasses", "resource.k8s.io", DeviceClass, namespaced=False),
 }
 CONTROLLERS = {
     "Deployment": Kind("deployments", "apps", Controller),
     "ReplicaSet": Kind("replicasets", "apps", Controller),
     "StatefulSet": Kind("statefulsets", "apps", Controller),
     "Job": Kind("jobs", "batch", Controller),
+    "DaemonSet": Kind("daemonsets", "apps", Controller),
+    "ReplicationController": Kind("replicationcontrollers", "", OldController),
 }
-WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS
+AUTOSCALERS = Kind("horizontalpodautoscalers", "autoscaling", Autoscaler)
+WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS | {"HorizontalPodAutoscaler": AUTOSCALERS}
 
 
 def decoded(raw: msgspec.Raw, shape: type) -> Any:

@@ -1,8 +1,8 @@
 import pytest
 
-from schedpatch.config import patches
 from schedpatch.config.compose import compose_policy
 from schedpatch.config.documents import dump
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.model import CONFIG_FILE, POLICY_FILE, Source
 from tests.unit.config.support import (
     CONFIG_DIR,
@@ -21,7 +21,7 @@ from tests.unit.config.support import (
 )
 
 CSI = extender("csi")
-PACK = patches.from_scoring("most-allocated")
+PACK = Scoring.named("most-allocated").patch()
 POLICY = fixture("packing-policy.json")
 OLD_PACKING = {
     "disabled": [{"name": "NodeResourcesLeastAllocated"}],
@@ -80,7 +80,7 @@ def test_policy_spellings_in_a_v1_file():
 
 
 def test_default_constraints_are_completed():
-    text = patches.from_spread("rack").text.replace("      defaultingType: List\n", "")
+    text = spread_patch("rack").text.replace("      defaultingType: List\n", "")
     rendering = render(34, patch(text))
     assert args_of(rendering, "PodTopologySpread")["defaultingType"] == "List"
     assert "completed" in codes(rendering)
@@ -96,12 +96,12 @@ def test_scoring_in_each_era():
     assert args_of(render(34, config=old_base), "NodeResourcesFit") == {
         "scoringStrategy": {"type": "MostAllocated"}
     }
-    unpacked = render(20, patches.from_scoring("least-allocated"), config=old_base)
+    unpacked = render(20, Scoring.named("least-allocated").patch(), config=old_base)
     assert "MostAllocated" not in unpacked.files[CONFIG_FILE]
 
 
 def test_an_older_format_is_used_only_when_needed():
-    assert api_of(render(18, patches.from_spread("rack"))) == "v1alpha2"
+    assert api_of(render(18, spread_patch("rack"))) == "v1alpha2"
     assert api_of(render(22, patch(plugins(filter={"enabled": [{"name": "NodeLabel"}]})))) == "v1beta1"
 
 
@@ -206,14 +206,14 @@ def test_a_policy_alone():
     rendering = compose_policy(target(22, kubeconfig=None), [CSI, PACK])
     assert list(rendering.files) == [POLICY_FILE]
     assert policy_of(rendering)["extenders"][0]["enableHttps"] is False
-    for unsayable in (patches.from_spread("rack"), patch("parallelism: 4")):
+    for unsayable in (spread_patch("rack"), patch("parallelism: 4")):
         assert refused(compose_policy, target(22), [unsayable])[0].code == "inexpressible"
 
 
 @pytest.mark.parametrize(
     ("minor", "text", "name"),
     [
-        (17, patches.from_spread("rack").text, "PodTopologySpread"),
+        (17, spread_patch("rack").text, "PodTopologySpread"),
         (17, "profiles: [{schedulerName: batch}]", "batch"),
         (19, "parallelism: 4", "parallelism"),
         (24, "delayCacheUntilActive: true", "delayCacheUntilActive"),

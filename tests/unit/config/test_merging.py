@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from schedpatch.config import patches, resource
+from schedpatch.config.scoring import Scoring, spread_patch
 from tests.unit.config.support import (
     CONFIG_DIR,
     KUBECONFIG,
@@ -19,7 +20,7 @@ from tests.unit.config.support import (
 )
 
 CSI = extender("csi")
-PACK = patches.from_scoring("most-allocated")
+PACK = Scoring.named("most-allocated").patch()
 PLUGINS_IMAGE = "example.com/scheduler-plugins/kube-scheduler"
 
 
@@ -72,7 +73,7 @@ def test_a_patch_replaces_the_bases_extender_at_the_same_url():
         ),
         (
             "priorities: [{name: MostRequestedPriority, weight: 1}]",
-            patches.from_scoring("least-allocated").text,
+            Scoring.named("least-allocated").patch().text,
         ),
         ("predicates: []", "predicates: [{name: HostName}]"),
         (
@@ -94,9 +95,7 @@ def test_a_patch_disables_what_the_base_enabled():
 
 
 def test_spread_constraints_add_up():
-    args = args_of(
-        render(34, patches.from_spread("rack:2"), patches.from_spread("hall")), "PodTopologySpread"
-    )
+    args = args_of(render(34, spread_patch("rack:2"), spread_patch("hall")), "PodTopologySpread")
     assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == [
         ("hall", 1),
         ("rack", 2),
@@ -107,9 +106,9 @@ def test_spread_constraints_add_up():
 @pytest.mark.parametrize(
     ("other", "expected"),
     [
-        (patches.from_scoring("most-allocated"), [("rack", 1), ("kubernetes.io/hostname", 3)]),
-        (patches.from_scoring("pack"), [("rack", 1)]),
-        (patches.from_spread("kubernetes.io/hostname:7"), [("kubernetes.io/hostname", 7), ("rack", 1)]),
+        (Scoring.named("most-allocated").patch(), [("rack", 1), ("kubernetes.io/hostname", 3)]),
+        (Scoring.named("pack").patch(), [("rack", 1)]),
+        (spread_patch("kubernetes.io/hostname:7"), [("kubernetes.io/hostname", 7), ("rack", 1)]),
         (
             resource.to_patch("mine", {"spread": [{"key": "hall"}]}),
             [("hall", 1), ("rack", 1), ("kubernetes.io/hostname", 3)],
@@ -121,7 +120,7 @@ def test_spread_constraints_add_up():
     ],
 )
 def test_spread_keeps_the_built_in_spreading_over_hosts_unless_something_else_ends_it(other, expected):
-    args = args_of(render(34, patches.from_spread("rack"), other), "PodTopologySpread")
+    args = args_of(render(34, spread_patch("rack"), other), "PodTopologySpread")
     assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == expected
 
 

@@ -3,12 +3,12 @@
 import pytest
 
 import schedpatch
-from schedpatch.config import patches
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.config.tables.versions import OLDEST_KNOWN
 from schedpatch.operations.patch_options import Patches
 from tests.unit.config.support import args_of, policy_of, profile_of, render
 
-PACK = patches.from_scoring("pack")
+PACK = Scoring.named("pack").patch()
 
 
 @pytest.mark.parametrize("minor", range(OLDEST_KNOWN, 18))
@@ -30,7 +30,7 @@ def test_a_profile_loses_default_spreading_and_the_balance_score(minor):
 
 
 def test_spread_is_the_only_default_beside_it():
-    args = args_of(render(34, PACK, patches.from_spread("rack:2")), "PodTopologySpread")
+    args = args_of(render(34, PACK, spread_patch("rack:2")), "PodTopologySpread")
     assert [(each["topologyKey"], each["maxSkew"]) for each in args["defaultConstraints"]] == [("rack", 2)]
 
 

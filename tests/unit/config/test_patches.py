@@ -4,6 +4,7 @@ import textwrap
 import pytest
 
 from schedpatch.config import patches, presets
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.model import Source
 from tests.unit.config.support import config_of, extender, fixture, patch, refused, render
 
@@ -58,9 +59,9 @@ def test_the_urls_scheme_decides_about_tls():
         (patches.from_extender, "csi=http://a:99999", "http://"),
         (patches.from_extender, "csi=http://a/\nb", "http://"),
         (patches.from_extender, "csi=http://me:s3cret@a", "http://"),
-        (patches.from_scoring, "packed", "Did you mean pack?"),
-        (patches.from_spread, "zone:0", "zone:1"),
-        (patches.from_spread, "a b", "zone:1"),
+        (Scoring.named, "packed", "Did you mean pack?"),
+        (spread_patch, "zone:0", "zone:1"),
+        (spread_patch, "a b", "zone:1"),
         (patches.from_image, "a b", "kube-scheduler:v1"),
         (patches.from_image, "--privileged", "kube-scheduler:v1"),
         (patches.from_scheduler_arg, "--config=/x", "-f"),
@@ -81,8 +82,8 @@ def test_bad_options(make, value, advice):
 
 def test_option_patches_have_fixed_names():
     made = (
-        patches.from_scoring("MostAllocated"),
-        patches.from_spread("example.com/rack:2"),
+        Scoring.named("MostAllocated").patch(),
+        spread_patch("example.com/rack:2"),
         patches.from_image("mirror:5000/team/scheduler:v1"),
         patches.from_scheduler_arg("--log_flush_frequency=1s"),
     )

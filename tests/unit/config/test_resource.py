@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from schedpatch.cluster.resources import Status
 from schedpatch.config import patches, presets, resource
 from schedpatch.config.compose import compose
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.config.tables import schema
 from schedpatch.model import Base, KubeVersion, Refused, Target
 
@@ -40,7 +41,7 @@ def errors(*given, **target):
 
 def test_each_part_means_what_its_option_means():
     spec = {"extender": {"preset": "csi"}, "scoring": "pack", "spread": [{"key": "zone", "maxSkew": 2}]}
-    options = [patches.from_extender("csi")[0], patches.from_scoring("pack"), patches.from_spread("zone:2")]
+    options = [patches.from_extender("csi")[0], Scoring.named("pack").patch(), spread_patch("zone:2")]
     assert render(spec).files == render(*options).files
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from schedpatch.config import patches
 from schedpatch.config.documents import dump, load, references
+from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.config.tables.access import rules_for
 from schedpatch.config.validate import validate
 from schedpatch.model import KubeVersion, Refused, Source, errors_in
@@ -145,8 +146,8 @@ def test_damaged_documents_give_findings_and_never_a_traceback(sample, minor, da
     assert isinstance(references.extenders_in(damaged) + references.files_named(damaged), list)
     assert isinstance(rules_for(damaged, version), list)
     for attempt in (
-        lambda: render(minor, patches.from_file("f", damaged), patches.from_scoring("most-allocated")),
-        lambda: render(minor, patches.from_spread("rack"), config=damaged),
+        lambda: render(minor, patches.from_file("f", damaged), Scoring.named("most-allocated").patch()),
+        lambda: render(minor, spread_patch("rack"), config=damaged),
         lambda: render(minor, policy=damaged),
     ):
         try:

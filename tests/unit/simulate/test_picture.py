@@ -4,10 +4,18 @@ import json
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
-from schedpatch.cli import output, picture
+from schedpatch.cli import output, picture, progress
 from schedpatch.operations.simulate import comparison
-from schedpatch.operations.simulate.results import LostSpread, NodeLoad, Outcome, SimulationResult, Unplaced
+from schedpatch.operations.simulate.results import (
+    LostSpread,
+    NodeLoad,
+    Outcome,
+    ResourceLoad,
+    SimulationResult,
+    Unplaced,
+)
 
 
 def outcome(loads, unplaced=()):
@@ -17,7 +25,9 @@ def outcome(loads, unplaced=()):
 
 def result(before, after, spread=()):
     lost = comparison.lost(before, after)
-    return SimulationResult("1.34.3", before, after, lost, list(spread), ["extenders", "preemption"], [])
+    return SimulationResult(
+        "1.34.3", before, before, after, 0, 1, None, lost, list(spread), ["extenders", "preemption"], []
+    )
 
 
 def web(index, reason="full"):
@@ -78,3 +88,25 @@ def test_json_keeps_a_node_whatever_its_name(capsys):
 def test_other_commands_do_not_import_its_libraries():
     code = "import sys, schedpatch.cli.app; print({'yaml', 'lightkube', 'rich.table'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_extended_resource_has_its_own_bars_and_a_removed_node_says_so(capsys):
+    before, after = outcome({"a": 1, "b": 1}), outcome({"a": 2})
+    for side, name, requested in ((before, "a", 1), (before, "b", 1), (after, "a", 2)):
+        side.nodes[name].resources["example.test/gpu"] = ResourceLoad(requested, 4)
+    picture.show(result(before, after))
+    table = capsys.readouterr().out.partition("example.test/gpu")[2]
+    assert re.search(
+        r"^a +#{4}\.{12} +1/4 +#{8}\.{8} +2/4\nb +#{4}\.{12} +1/4 +removed$", table, re.MULTILINE
+    )
+    assert "left empty" not in table
+
+
+def test_a_long_run_tells_the_time_left_without_a_terminal(capsys, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+    with progress.counted(as_json=False) as report:
+        for clock.now in range(25):
+            report("Placing pods", 10 * clock.now, 3000)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines == [f"[ {n}0.0s] Placing pods: {n}00 of 3,000, about 5 min left" for n in (1, 2)]

@@ -4,24 +4,25 @@ import json
 
 import pytest
 
+from schedpatch.config.documents import dig
 from schedpatch.model import Refused
 from schedpatch.simulator import owners, resources, scenario, workloads
+from schedpatch.simulator.snapshot.manifests import Manifests
 from schedpatch.simulator.snapshot.objects import Objects
-from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS, WORKLOAD_KINDS
-from tests.support.clusters import deployment, item, listing, nodes, pod, pod_spec
+from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS
+from tests.support.clusters import deployment, item, listing, node, nodes, pod, pod_spec
 
 
-def parsed(items, kinds):
-    found = Objects("file", kinds)
+def parsed(items, found):
     found.add(json.dumps(listing(items)).encode())
     return found
 
 
 def scene(*today, workload=None):
-    cluster = parsed([*nodes(1), *today], CLUSTER_KINDS)
-    added, findings = workloads.add(parsed(workload, WORKLOAD_KINDS), cluster) if workload else (None, [])
+    cluster = parsed([*nodes(1), *today], Objects("file", CLUSTER_KINDS))
+    added, findings = workloads.add(parsed(workload, Manifests()), cluster) if workload else (None, [])
     made = scenario.of(cluster, ["default-scheduler"], added)
-    made.findings += findings
+    made.findings.extend(findings)
     return made
 
 
@@ -131,3 +132,70 @@ def test_what_a_snapshot_lacks_is_inferred_or_said():
 def test_a_workload_that_cannot_be_added_is_refused(workload, said):
     with pytest.raises(Refused, match=said):
         scene(pod("db-0", "worker-0"), workload=[workload])
+
+
+def test_a_pods_own_limit_is_its_request_unless_a_container_states_one():
+    workload = [pod(cpu or "none", cpu=cpu, resources={"limits": {"cpu": 3}}) for cpu in (None, "1")]
+    assert [resources.requested(each, "cpu") for each in scene(workload=workload).pods] == [3000, 1000]
+
+
+def test_a_daemonset_has_pods_only_where_it_may_run_and_they_come_first():
+    cluster = [
+        node("tainted", taints=[{"key": "gpu", "effect": "NoSchedule"}]),
+        node("cordoned", unschedulable=True),
+        node("small", cpu="1"),
+    ]
+    daemons = deployment("logs", None, "DaemonSet", cpu="6")
+    del daemons["spec"]["replicas"]
+    made = scene(*cluster, workload=[pod("pinned", "worker-0", cpu="3"), daemons])
+    assert sorted(each["spec"]["nodeName"] for each in made.objects["pods"]) == ["cordoned", "worker-0"]
+    assert sorted(made.decided.reasons.values()) == [
+        f"it must run on {name}, which has insufficient cpu" for name in ("small", "worker-0")
+    ]
+
+
+@pytest.mark.parametrize(("replicas", "count"), [(None, 3), (4, 4), (9, 5), (0, 0)])
+def test_an_autoscaler_bounds_the_replicas(replicas, count):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3, "maxReplicas": 5}
+    assert (
+        len(
+            scene(
+                workload=[
+                    item("HorizontalPodAutoscaler", "a", "autoscaling/v2", spec=spec),
+                    deployment("web", replicas),
+                ]
+            ).pods
+        )
+        == count
+    )
+
+
+def test_what_may_make_pods_and_is_not_placed_is_named():
+    others = [
+        item("CronJob", "nightly", "batch/v1"),
+        item("Alertmanager", "main", "monitoring.coreos.com/v1", spec={"replicas": 3}),
+        item("Job", "train", "batch.volcano.sh/v1alpha1", spec={"tasks": [{"replicas": 2}]}),
+        item("Cluster", "db", "postgresql.cnpg.io/v1", spec={"instances": 3}),
+        item("Secret", "harmless"),
+    ]
+    said = " ".join(map(str, scene(workload=[pod("one"), *others]).findings))
+    assert all(
+        each in said for each in ('CronJob "nightly"', '"main" (replicas: 3)', 'Job "train"', "Cluster (1)")
+    )
+    assert "Secret" not in said
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "remedy"),
+    [
+        ("spec", "replica", "Did you mean replicas?"),
+        ("spec.template", "tolerations", "the pod's spec"),
+        ("metadata", "label", "labels"),
+    ],
+)
+def test_a_field_that_kubectl_would_refuse_is_refused(path, field, remedy):
+    workload = deployment("web", 1)
+    dig(workload, *path.split("."))[field] = 1
+    with pytest.raises(Refused, match=f"{path}.{field}") as refused:
+        scene(workload=[workload])
+    assert remedy in refused.value.findings[0].remedy

@@ -91,6 +91,20 @@ spec:
                 scoring:
                   type: string
                   description: Which nodes to prefer. One of pack, most-allocated and least-allocated.
+                weights:
+                  type: object
+                  description: >-
+                    With scoring, how much each resource counts, from 1 to 100. CPU and memory count 1 unless
+                    they are given.
+                  additionalProperties: {type: integer}
+                fillTo:
+                  type: integer
+                  description: With pack, the percentage up to which a node is filled while others have room.
+                profile:
+                  type: string
+                  description: >-
+                    Puts scoring and spread into a profile of this name, for the pods that have it as their
+                    schedulerName. The default profile stays as it is.
                 spread:
                   type: array
                   description: Default spread constraints, for workloads that have none of their own.

@@ -15,6 +15,15 @@ data:
     {{- with .Values.scoring }}
     --scoring {{ . }}
     {{- end }}
+    {{- range $resource, $weight := .Values.weights }}
+    --weight {{ $resource }}={{ $weight }}
+    {{- end }}
+    {{- if ne (int (.Values.fillTo | default 100)) 100 }}
+    --fill-to {{ .Values.fillTo }}
+    {{- end }}
+    {{- with .Values.profile }}
+    --profile {{ . }}
+    {{- end }}
     {{- range compact (.Values.spread | default list) }}
     --spread {{ . }}
     {{- end }}
