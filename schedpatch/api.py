@@ -107,8 +107,8 @@ def _session(options: Mapping[str, Any]) -> Session:
     return open_session(distros.ALL, **{name: options[name] for name in options.keys() - {"on_findings"}})
 
 
-def _read(patches: Patches | None, root: File | None) -> PatchInput:
-    return patch_folder.read(patches or Patches(), Path(root or "/"))
+def _read(patches: Patches | None, root: File | None, *, calls_extenders: bool = True) -> PatchInput:
+    return patch_folder.read(patches or Patches(), Path(root or "/"), calls_extenders=calls_extenders)
 
 
 def _simulating(
@@ -277,7 +277,7 @@ def simulate(
     """Return where pods would go without the patches and with them. Pods that no longer fit are in `lost`."""
     from schedpatch.operations.simulate import run  # Its parsers are slow to import.
 
-    given = _read(patches, options.get("root"))
+    given = _read(patches, options.get("root"), calls_extenders=False)
     session = _simulating(options, snapshot, scheduler, stop)
     asked = run.Question(_path(snapshot), each_of(workload), each_of(without), each_of(only))
     return run.simulate(session, given, asked, on_progress)
@@ -296,7 +296,7 @@ def explain(
     """Return why each node turns `[NAMESPACE/]POD` down, or how it scores. `best` is empty if none fits."""
     from schedpatch.operations.explain import run  # Its parsers are slow to import.
 
-    given = _read(patches, options.get("root"))
+    given = _read(patches, options.get("root"), calls_extenders=False)
     return run.explain(_simulating(options, snapshot, scheduler, stop), pod, given, _path(snapshot))
 
 

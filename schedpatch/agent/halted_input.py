@@ -1,7 +1,6 @@
 """Taking an input off this node once it has failed on another."""
 
 from schedpatch.cluster.errors import ApiError
-from schedpatch.model import is_resource
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change.rules import ChangeRules
 from schedpatch.operations.session import Session
@@ -44,5 +43,5 @@ class InputWatch:
         earlier = (each.state for each in self._session.store.kept() if each.state.agent_input != applied)
         patches = next((state.patches for state in earlier), ())
         return requests.agent_input(
-            [p for p in patches if p.owner == "agent" and not is_resource(p.name)], kind=rules
+            [p for p in patches if p.owner == "agent" and not p.is_from_cluster], kind=rules
         )

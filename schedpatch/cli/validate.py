@@ -12,7 +12,8 @@ from schedpatch.cli.options import Json, command, option
 @command()
 def validate(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A config, a Policy or a patch; - is standard input.")
+        str,
+        typer.Argument(metavar="FILE", help="A config, a patch or SchedulerPatches; - is standard input."),
     ],
     kube_version: Annotated[str, option("V", "The Kubernetes version, such as 1.34.")],
     image: Annotated[str | None, option("REF", "The scheduler's image, if not the stock one.")] = None,
@@ -42,6 +43,9 @@ def _print_verdict(result: ValidationResult, file: str) -> None:
     subject = f"{file} as a patch" if "as-patch" in codes else file
     if result.valid is None:
         output.say(f"It is not known whether {scheduler} starts with {subject}.", colour="yellow")
+    elif "as-resource" in codes:
+        verdict, colour = ("accept", "green") if result.valid else ("refuse", "red")
+        output.say(f"The agents of a stock {scheduler} would {verdict} {file}.", colour=colour)
     elif "no-config" not in codes:
         verdict, colour = ("would start", "green") if result.valid else ("would not start", "red")
         output.say(f"{scheduler} {verdict} with {subject}.", colour=colour)

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -14,13 +14,16 @@ from schedpatch.config import extender_defaults, patches, scoring, urls
 from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
 from schedpatch.config.documents.parser import MAX_DEPTH
 from schedpatch.config.scoring import Scoring
-from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Source, refusal
+from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Rendering, Source, refusal
+from schedpatch.model.patch import CLUSTER_ORIGIN
 
 T = TypeVar("T")
 ReadConfigMap = Callable[[str, str], dict[str, str]]
 """Returns a ConfigMap's data, given its name and namespace."""
 CA_MISSING: Code = "ca-missing"
 MAX_BYTES = 64 * 1024
+MAX_CONFIG_BYTES = 512 * 1024
+"""Half of what can be read back, to leave room for other patches."""
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _SUBDOMAIN = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
@@ -99,7 +102,7 @@ def to_patch(name: str, spec: Any) -> Patch:
         remedy = "Give it an extender, scoring, spread or config."
         raise refusal("empty", "asks for nothing", where=_where(name, "spec"), remedy=remedy)
     allow = tuple(sorted({_build(name, "allow", patches.allowed_code, each) for each in parsed.allow}))
-    return Patch(patch_name(name), f"SchedulerPatch {name}", dump(parts), owner="agent", allow=allow)
+    return Patch(patch_name(name), CLUSTER_ORIGIN + name, dump(parts), owner="agent", allow=allow)
 
 
 def _scoring_parts(name: str, spec: Spec) -> dict[str, Any]:
@@ -124,6 +127,12 @@ def _scoring_parts(name: str, spec: Spec) -> dict[str, Any]:
         part, build = f"spread[{index}]", partial(scoring.spread_patch, profile=profile)
         parts[part] = _document(_build(name, part, build, f"{each.key}:{each.max_skew}"))
     return parts
+
+
+def check_size(rendering: Rendering, patches: Sequence[Patch]) -> None:
+    if patches and any(len(text) > MAX_CONFIG_BYTES for text in rendering.files.values()):
+        message = f"would make the scheduler's config larger than {MAX_CONFIG_BYTES // 1024} KiB"
+        raise refusal("too-large", message, where=patches[-1].origin, remedy="Remove what is not needed.")
 
 
 def extenders_of(patch: Patch) -> list[dict[str, Any]]:
@@ -244,4 +253,4 @@ def _document(patch: Patch) -> dict[str, Any]:
 
 
 def _where(name: str, path: str) -> str:
-    return f"SchedulerPatch {name}: {path}"
+    return f"{CLUSTER_ORIGIN}{name}: {path}"

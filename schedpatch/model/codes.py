@@ -46,7 +46,7 @@ Code = Literal[
     "base-kept", "base-lost", "base-missing", "binary-dropped", "bug", "change-failed", "config-kept",
     "config-stale", "crashed", "drift", "held", "host-unknown", "in-progress", "incomplete", "input-failed",
     "input-refused", "interrupted", "leader-unknown", "left-out", "locked", "malformed", "name-taken",
-    "no-base", "no-config", "no-requests", "ties", "network-policy",
+    "no-base", "no-config", "as-resource", "no-requests", "ties", "network-policy",
     "no-cluster", "no-control-plane", "no-distro", "no-extenders", "no-kubeconfig", "no-nodes",
     "no-policy", "no-profile", "no-such-pod", "sampled",
     "no-scheduler", "no-standby", "no-such-patch", "no-such-revision", "no-timer",

@@ -7,7 +7,8 @@ from typing import Literal
 
 Owner = Literal["cli", "agent"]
 RESOURCE_PREFIX = "schedulerpatch/"
-"""Begins the name of a patch that came from a SchedulerPatch. No other patch's name has a slash."""
+"""Begins the name of a patch that came from a SchedulerPatch, in the cluster or in a file."""
+CLUSTER_ORIGIN = "SchedulerPatch "
 
 
 def is_resource(patch_name: str) -> bool:
@@ -35,6 +36,11 @@ class Patch:
     """Paths on the node, by the path at which the scheduler sees them."""
     allow: tuple[str, ...] = ()
     """The codes of the refusals that its author accepts."""
+
+    @property
+    def is_from_cluster(self) -> bool:
+        """Whether a SchedulerPatch in the cluster made it, and so takes it away again."""
+        return self.origin.startswith(CLUSTER_ORIGIN)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from schedpatch.config.documents import ENDINGS, choose_from, closest
 from schedpatch.host.root import unreadable
-from schedpatch.model import Finding, Refused, refusal
+from schedpatch.model import Finding, Refused, errors_in, refusal
 from schedpatch.operations import own_presets, patch_options
 from schedpatch.operations.patch_input import PatchInput
 from schedpatch.operations.patch_options import OPTIONS, OptionValue, Patches, flag_of, read_source
@@ -18,8 +18,11 @@ RETIRE_FILE = "retire"
 VOLUME_LINK = "..data"
 
 
-def read(options: Patches, root: Path) -> PatchInput:
-    """Read the patches from the options and the folder. Own presets come from the node at `root`."""
+def read(options: Patches, root: Path, *, calls_extenders: bool = True) -> PatchInput:
+    """Read the patches from the options and the folder. Own presets come from the node at `root`.
+
+    Unless the command `calls_extenders`, it can do without a CA that is only in the cluster.
+    """
     folder, values = folder_of(options), list(patch_options.values_of(options))
     if options.prune and not (folder or options.config or any(each.option != "allow" for each in values)):
         message = "would remove every patch, since none is given"
@@ -30,6 +33,9 @@ def read(options: Patches, root: Path) -> PatchInput:
         return PatchInput(findings=[Finding("note", "retired", message, str(folder))], prune=options.prune)
     configs = patch_options.config_patches(options)
     given = patch_options.parse([*values, *values_in(paths)], own_presets.read(root, folder), configs)
+    if calls_extenders and (errors := errors_in(given.findings)):
+        raise Refused(*errors)
+    given.findings = [each.as_warning() for each in given.findings]
     given.findings += _ignored_entries(paths, is_empty=not given.patches, prune=options.prune)
     given.prune = options.prune
     # A file in the folder replaces the recorded patch of its name, even one from another checkout.

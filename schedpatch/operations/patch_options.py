@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from schedpatch.config import documents, extender_settings, patches, scoring
+from schedpatch.config import documents, extender_settings, patches, resource_files, scoring
 from schedpatch.config.merging.spreading import OVER_HOSTS
 from schedpatch.config.scoring import Scoring
 from schedpatch.host import trace
@@ -55,10 +55,19 @@ def _parse_extender(value: str, given: PatchInput, own_presets: OwnPresets) -> N
 
 def _add_file(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
     name, equals, path = value.partition("=")
-    if not equals or "/" in name or os.path.lexists(value):
+    is_named = equals and "/" not in name and not os.path.lexists(value)
+    if not is_named:
         name, path = "stdin" if value == STDIN else _patch_name_for(value), value
-        given.named_after_file.append(name)
-    given.patches.append(patches.from_file(name, read_source(path)))
+    found, findings = patches_in(name, read_source(path))
+    given.patches += found
+    given.findings += findings
+    given.named_after_file += [] if is_named else [each.name for each in found if each.name == name]
+
+
+def patches_in(name: str, source: Source) -> tuple[list[Patch], list[Finding]]:
+    """Return a file's SchedulerPatches, which have their own names, or else the file as the patch `name`."""
+    found, findings = resource_files.read(source)
+    return found or [patches.from_file(name, source)], findings
 
 
 def _parse_profile(value: str, given: PatchInput, own_presets: OwnPresets) -> None:
@@ -107,7 +116,7 @@ class Patches:
     extender: Annotated[OneOrMore, Option(
         "NAME[=URL]", "Add a preset extender, or your own at URL.", _parse_extender)] = ()
     file: Annotated[Files, Option(
-        "[NAME=]FILE", "A whole or partial config of any version, or a Policy; - is stdin.", _add_file)] = ()
+        "[NAME=]FILE", "A whole or partial config, Policy or SchedulerPatch; - is stdin.", _add_file)] = ()
     profile: Annotated[OneOrMore, Option(
         "NAME", "Score and spread in this profile, for the pods that name it.", _parse_profile)] = ()
     scoring: Annotated[OneOrMore, Option(
@@ -192,7 +201,9 @@ def parse(
     for each in given.scorings:
         given.patches.append(each.patch(profile))
         given.findings += each.notes(spreads_over_hosts=over_hosts)
-    given.patches = [replace(each, allow=given.allow) for each in given.patches]
+    given.patches = [
+        replace(each, allow=allowed_codes([*each.allow, *given.allow])) for each in given.patches
+    ]
     given.patches = [p for index, p in enumerate(given.patches) if p not in given.patches[:index]]
     for name, count in Counter(patch.name for patch in given.patches).items():
         if count > 1:
@@ -225,7 +236,10 @@ def config_patches(options: Patches) -> Iterator[Patch]:
         except (TypeError, RecursionError) as error:
             remedy = "Use only dictionaries, lists, text, numbers and booleans."
             raise refusal("bad-value", str(error), where=f"config {name}", remedy=remedy) from None
-        yield patches.from_file(name, Source(f"config {name}", text))
+        found, findings = patches_in(name, Source(f"config {name}", text))
+        if findings:
+            raise Refused(*findings)
+        yield from found
 
 
 def _patch_name_for(path: str) -> str:

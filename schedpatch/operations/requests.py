@@ -7,7 +7,18 @@ from dataclasses import dataclass, field, replace
 
 from schedpatch.cluster.rollout import RolloutGate
 from schedpatch.config.documents import closest
-from schedpatch.model import Adoption, Finding, Node, Patch, Refused, Revision, State, errors_in, refusal
+from schedpatch.model import (
+    ALLOWABLE,
+    Adoption,
+    Finding,
+    Node,
+    Patch,
+    Refused,
+    Revision,
+    State,
+    errors_in,
+    refusal,
+)
 from schedpatch.model.patch import is_resource
 from schedpatch.model.plan import digest
 from schedpatch.model.remedies import UNINSTALL, advise, command
@@ -148,7 +159,11 @@ def _apply_settings(patches: Iterable[Patch], given: PatchInput) -> Iterator[Pat
     for old, new in zip(before, with_settings(before, given.settings), strict=True):
         if old != new and is_resource(old.name):
             message = f"{old.name} belongs to a SchedulerPatch"
-            remedy = f"Change the resource: kubectl edit {old.name}"
+            remedy = (
+                f"Change the resource: kubectl edit {old.name}"
+                if old.is_from_cluster
+                else f"Change {old.origin}."
+            )
             raise refusal("not-allowed", message, where="--set", remedy=remedy)
         yield old if old == new else replace(new, owner="cli")
 
@@ -205,7 +220,7 @@ def agent_input(
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
         agents = (patch for patch in state.patches if patch.owner == "agent")
-        earlier = {patch.name: patch for patch in agents if retiring or not is_resource(patch.name)}
+        earlier = {patch.name: patch for patch in agents if retiring or not patch.is_from_cluster}
         others = {patch.name: patch for patch in state.patches if patch.name not in earlier}
         pinned = (_with_image_minor(patch, wiring.node, earlier.get(patch.name)) for patch in patches)
         ours = {patch.name: replace(patch, owner="agent") for patch in pinned}
@@ -214,22 +229,21 @@ def agent_input(
         held = (ours.keys() & others.keys()) | set(filter(is_resource, () if retiring else state.held))
         return DesiredState(merged, installed, input_digest, tuple(sorted(held)), state.adoption)
 
-    in_force = {
-        digest_of([each]) for each in recorded if each.owner == "agent" and not is_resource(each.name)
-    }
+    in_force = {digest_of([each]) for each in recorded if each.owner == "agent" and not each.is_from_cluster}
     only_removes = not patches or {digest_of([each]) for each in patches} < in_force
     kind = kind or replace(
         rules.RETIRE if only_removes else rules.REPAIR, queueing=Queueing(leader_last=True)
     )
-    return Request("agent", kind, desired_state, input_digest, allow=patches[0].allow if patches else ())
+    allow = tuple(code for code in ALLOWABLE if patches and all(code in each.allow for each in patches))
+    return Request("agent", kind, desired_state, input_digest, allow=allow)
 
 
 def resources(patches: Sequence[Patch], held: Collection[str], kind: ChangeRules | None = None) -> Request:
     """Return the request to make the patches from SchedulerPatches exactly these."""
 
     def desired_state(wiring: Wiring, state: State) -> DesiredState:
-        others = [patch for patch in state.patches if not is_resource(patch.name)]
-        merged = by_name((*others, *patches))
+        others = [patch for patch in state.patches if not patch.is_from_cluster]
+        merged = by_name({patch.name: patch for patch in (*others, *patches)}.values())
         installed = bool(merged or state.adoption or (state.installed and not state.patches))
         still_held = sorted({*held, *(name for name in state.held if not is_resource(name))})
         return DesiredState(merged, installed, state.agent_input, tuple(still_held), state.adoption)

@@ -8,9 +8,10 @@ from schedpatch.config import documents
 from schedpatch.config.documents import Map, Place
 from schedpatch.config.documents.parser import parse
 from schedpatch.config.merging.node_settings import NODE_FLAGS
+from schedpatch.config.resource_places import LINES
 from schedpatch.config.tables.schema import TYPE_META
 from schedpatch.host import secrets
-from schedpatch.model import Finding, Patch, Rendering, Source
+from schedpatch.model import Finding, Patch, Rendering, Source, is_resource
 from schedpatch.operations import requests
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose.status import drift
@@ -71,7 +72,8 @@ def text_of(patch: Patch) -> str:
     options += (f"{each.path} {each.value}" for each in _launch_settings(patch))
     options += (f"--allow {code}" for code in patch.allow)
     lines = (line for option in options for line in option.splitlines())
-    return (patch.text.removesuffix("\n") + "\n").lstrip("\n") + "".join(f"# {line}\n" for line in lines)
+    text = patch.text.partition(f"\n{LINES}:\n")[0] if is_resource(patch.name) else patch.text
+    return (text.removesuffix("\n") + "\n").lstrip("\n") + "".join(f"# {line}\n" for line in lines)
 
 
 def _launch_settings(patch: Patch) -> list[Setting]:

@@ -2,10 +2,11 @@
 
 import os
 import posixpath
+import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from schedpatch.config import documents
+from schedpatch.config import documents, resource, resource_files
 from schedpatch.config import validate as rules
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import Place, references, wrappers
@@ -19,18 +20,23 @@ from schedpatch.model import (
     Finding,
     KubeVersion,
     LaunchRequirements,
+    Patch,
     Refused,
     Rendering,
     Source,
     Target,
     errors_in,
+    is_resource,
     refusal,
 )
 from schedpatch.operations.patch_options import read_source
 from schedpatch.simulator import trial
-from schedpatch.simulator.binary import Binary, how_to_get
+from schedpatch.simulator.binary import Binary, NoBinary, how_to_get
 from schedpatch.simulator.isolation import SchedulerSetup
 from schedpatch.simulator.placement import SimulationUnavailable
+from schedpatch.verify.before.late_failures import too_long_timeouts
+from schedpatch.verify.harm import dropped_rules, settings
+from schedpatch.verify.harm.comparison import Config, ConfigPair
 
 Judged = tuple[list[Finding], Source | None]
 """The findings, and the config that a binary could be asked about."""
@@ -57,11 +63,23 @@ def validate_file(
         note = Finding("note", "no-config", "holds no scheduler config to judge", source.name)
         return ValidationResult(True, str(version), [note])
     image = image or (binary and "the given build") or None  # Which plugins it has is for it to say.
-    findings, config = (
-        _check_file(source, Path(file).parent, version, image)
-        if is_whole_file(source)
-        else _check_contents(source, version, image)
-    )
+    try:
+        resources, problems = resource_files.read(source)
+        if resources:
+            findings, config = _check_patches(
+                resources, [each.as_warning() for each in problems], version, image
+            )
+        elif is_whole_file(source):
+            findings, config = _check_file(source, Path(file).parent, version, image)
+        else:
+            findings, config = _check_contents(source, version, image)
+    except Refused as refused:
+        findings, config = list(refused.findings), None
+    if resource_files.is_in(source):
+        message = (
+            "an agent also checks it against the cluster's nodes, workloads, extenders and other patches"
+        )
+        findings.append(Finding("note", "as-resource", message))
     is_known = version.minor <= launch_options.newest_complete()
     if binary and config and not errors_in(findings):
         findings, is_known = _with_verdict_of(binary, version, config, findings), True
@@ -101,12 +119,12 @@ def _read_elsewhere(path: str) -> Source | None:
 
 def _check_contents(source: Source, version: KubeVersion, image: str | None) -> Judged:
     """Judge the whole configs inside a file as a scheduler would read them, and anything else as a patch."""
-    try:
-        found, _ = read_patch_documents(source, Place(source.name, 1))
-    except Refused as refused:
-        return list(refused.findings), None
+    found, _ = read_patch_documents(source, Place(source.name, 1))
     if not all(is_whole(each.value) for each in found):
-        return _check_patch(source, version, image)
+        message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
+        return _check_patches(
+            [from_file("file", source)], [Finding("note", "as-patch", message, source.name)], version, image
+        )
     texts = [
         Source(source.name, documents.dump(documents.plain(each.value)))
         for each in found
@@ -120,17 +138,37 @@ def _check_contents(source: Source, version: KubeVersion, image: str | None) -> 
     return findings, next(iter(texts), None)
 
 
-def _check_patch(source: Source, version: KubeVersion, image: str | None) -> Judged:
-    message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
-    note = Finding("note", "as-patch", message, source.name)
+def _check_patches(
+    patches: list[Patch], notes: list[Finding], version: KubeVersion, image: str | None
+) -> Judged:
     try:
-        rendering = compose(Target(version, "/", None, image=image), Base(), [from_file("file", source)])
+        rendering = compose(Target(version, "/", None, image=image), Base(), patches)
+        resource.check_size(rendering, [each for each in patches if is_resource(each.name)])
     except Refused as refused:
-        return [note, *refused.findings], None
+        return [*notes, *refused.findings], None
     is_one_config = list(rendering.files) == [CONFIG_FILE]
-    return [note, *rendering.findings], Source(
-        source.name, rendering.files[CONFIG_FILE]
-    ) if is_one_config else None
+    config = Source(patches[0].origin, rendering.files[CONFIG_FILE]) if is_one_config else None
+    refusals = _as_an_agent(patches, rendering, version) if is_resource(patches[0].name) else []
+    return [*notes, *rendering.findings, *refusals], config
+
+
+def _as_an_agent(patches: list[Patch], rendering: Rendering, version: KubeVersion) -> list[Finding]:
+    """Run those of an agent's checks that need no cluster."""
+
+    def no_binary() -> str:
+        raise NoBinary("the tables decide")
+
+    configs = ConfigPair(
+        Config.stock(version, {}), Config(version, rendering, {}), no_binary, threading.Event(), ""
+    )
+    allowed = {code for patch in patches for code in patch.allow}
+    harm = [
+        each.as_warning()
+        if each.code in allowed
+        else replace(each, remedy=f"{each.remedy} If this is meant, add {each.code} to spec.allow.")
+        for each in (*dropped_rules.check(configs), *settings.check_backoff(configs))
+    ]
+    return [replace(each, forceable=False) for each in (*harm, *too_long_timeouts(rendering.extenders))]
 
 
 def _with_verdict_of(

@@ -120,7 +120,7 @@ class ResourceController:
     def _list(self, wiring: Wiring, state: State) -> Listing | None:
         try:
             listing = self._lister.list(
-                wiring, with_members=any(is_resource(each.name) for each in state.patches)
+                wiring, with_members=any(each.is_from_cluster for each in state.patches)
             )
         except ApiError as error:
             self._warn("resources-unlisted", f"cannot list SchedulerPatches, so those in force stay: {error}")
@@ -133,7 +133,7 @@ class ResourceController:
         return listing
 
     def _states_of(self, listing: Listing, state: State) -> ResourceStates:
-        recorded = {patch.name: patch for patch in state.patches if is_resource(patch.name)}
+        recorded = {patch.name: patch for patch in state.patches if patch.is_from_cluster}
         self._retries.sync(listing, (each for each in listing.desired if each.parsed.patch in state.patches))
         held = set()
         for each in listing.desired:

@@ -4,16 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from schedpatch.config.compose import compose
-from schedpatch.config.documents import MAX_BYTES
-from schedpatch.model import Patch, Refused, State, is_resource, refusal
+from schedpatch.config.resource import check_size
+from schedpatch.model import Patch, Refused, State
 from schedpatch.operations.change import base
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
 Validator = Callable[[Sequence[Patch]], object]
 """Raises `Refused` if these patches do not work together."""
-MAX_CONFIG_BYTES = MAX_BYTES // 2
-"""The size limit for resources: half of what can be read back, to leave room for other patches."""
 
 
 class Choice(NamedTuple):
@@ -50,13 +48,11 @@ def compose_validator(session: Session, wiring: Wiring, state: State) -> Validat
     """Return a check that patches compose with the node's others. Raises if those fail alone."""
     found, _ = base.read(session, wiring, state)
     target = base.target(wiring, found)
-    others = [patch for patch in state.patches if not is_resource(patch.name)]
+    others = [patch for patch in state.patches if not patch.is_from_cluster]
     compose(target, found, others)
 
     def validate(patches: Sequence[Patch]) -> None:
-        files = compose(target, found, [*others, *patches]).files
-        if any(len(text) > MAX_CONFIG_BYTES for text in files.values()):
-            message = f"would make the scheduler's config larger than {MAX_CONFIG_BYTES // 1024} KiB"
-            raise refusal("too-large", message, where=patches[-1].origin, remedy="Remove what is not needed.")
+        merged = {each.name: each for each in (*others, *patches)}
+        check_size(compose(target, found, list(merged.values())), patches)
 
     return validate

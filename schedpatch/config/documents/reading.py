@@ -38,14 +38,12 @@ def read_first(source: Source, kind: str | None = None) -> Document:
 
 def read_patch_documents(source: Source, start: Place, depth: int = 0) -> tuple[list[Document], bool]:
     """Return the config and Policy in a file, wherever they are, and whether the file has more besides."""
-    text = textwrap.dedent(source.text.removeprefix("\ufeff").replace("\r\n", "\n"))
-    wrappers.refuse_dump(Source(source.name, text))
     if depth > _MAX_NESTING:
         raise refusal(
             "too-deep", "is text within text too many times over", where=source.name, remedy=_OWN_FILE
         )
-    objects = [each for document in parse(Source(source.name, text), start) for each in _list_items(document)]
-    read_entry = partial(_read_entry, text=text, start=start, depth=depth + 1)
+    objects = objects_in(source, start)
+    read_entry = partial(_read_entry, text=source.text, start=start, depth=depth + 1)
     if documents := _wrapped(objects, read_entry):
         found = [documents, []]
     elif len(objects) < 2 and not any(dig(each.value, "kind") == "ConfigMap" for each in objects):
@@ -63,6 +61,13 @@ def read_patch_documents(source: Source, start: Place, depth: int = 0) -> tuple[
             remedy = "Save the one you want as a file of its own, or give each one its own -f."
             raise refusal("second-document", message, where=str(same_kind[1].place), remedy=remedy)
     return documents, [] in found
+
+
+def objects_in(source: Source, start: Place) -> list[Document]:
+    """Return a file's documents, with each list of objects replaced by its items."""
+    clean = Source(source.name, textwrap.dedent(source.text.removeprefix("\ufeff").replace("\r\n", "\n")))
+    wrappers.refuse_dump(clean)
+    return [each for document in parse(clean, start) for each in _list_items(document)]
 
 
 def _wrapped(objects: list[Document], read_entry: ReadEntry) -> list[Document]:

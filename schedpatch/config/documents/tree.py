@@ -26,12 +26,12 @@ class Place(NamedTuple):
     @property
     def part(self) -> str:
         """Return the SchedulerPatch field that this is in. Fields can conflict, just as patches can."""
-        return self.path.partition(".")[0] if is_resource(self.patch) else ""
+        return self.path.removeprefix("spec.").partition(".")[0] if is_resource(self.patch) else ""
 
     @property
     def owner(self) -> str:
         if self.part:
-            return f"{self.source} ({self.part})"
+            return f"{self.position} ({self.part})"
         return f"patch {self.patch} ({self.position})" if self.patch else self.position
 
     @property
@@ -113,3 +113,10 @@ def plain(value: Any, map_key: Callable[[str], str] = str) -> Any:
     if isinstance(value, dict):
         return {map_key(key): plain(item, map_key) for key, item in value.items()}
     return [plain(item, map_key) for item in value] if isinstance(value, list) else value
+
+
+def without_nulls(value: Any) -> Any:
+    """Return plain data without the fields that are null, which to Kubernetes are left out."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -64,7 +64,7 @@ def configs_in(wrapper: Map) -> Iterator[Map | tuple[Map, str]]:
     """Yield each config that is a mapping, and the parent and key of each that is text."""
     if assembled := _from_talos(wrapper) or _from_kubespray(wrapper) or _from_eks(wrapper):
         yield assembled
-    elif wrapper.get("kind") != "SchedulerPatch":
+    else:
         # Beside a config's own fields, a mapping with no kind is more likely a slip of indentation.
         yield from _search(wrapper, needs_kind=not ("kind" in wrapper or is_foreign(wrapper)))
 

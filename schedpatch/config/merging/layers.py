@@ -8,11 +8,12 @@ from schedpatch.config import extender_settings
 from schedpatch.config.checks.confinement import check_allowed_fields
 from schedpatch.config.convert.lift import lift
 from schedpatch.config.documents import Map, Place, Report, mappings_in, quote
-from schedpatch.config.documents.parser import Document, parse
+from schedpatch.config.documents.parser import Document
 from schedpatch.config.documents.reading import identify, read_first, read_patch_documents
 from schedpatch.config.documents.references import policy_in_config, policy_in_flags
 from schedpatch.config.merging import node_settings, spreading
 from schedpatch.config.merging.merge import merge
+from schedpatch.config.resource_places import parts_of
 from schedpatch.config.tables import launch_options, versions
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
 from schedpatch.config.tables.versions import HAS_POLICY, KIND, POLICY
@@ -132,10 +133,7 @@ def _read_patch(patch: Patch, report: Report) -> list[Layer]:
 
 
 def _read_resource(patch: Patch, report: Report) -> list[Layer]:
-    parts = next(parse(Source(patch.origin, patch.text), Place(patch.origin, patch=patch.name))).value
-    if extender := parts.get("extender"):
-        parts["extender"] = Map(extender.place, extenders=[extender])
-    layers = [_as_layer(Document(each, each.place), report) for each in parts.values()]
+    layers = [_as_layer(Document(each, each.place), report) for each in parts_of(patch)]
     for policy in (each.document for each in layers if each.api == POLICY):
         message = f"is a Policy, and a SchedulerPatch takes only a {KIND}"
         remedy = "Save it in a file, and convert that with the render command."

@@ -27,7 +27,7 @@ def find(session: Session, wiring: Wiring, state: State) -> list[Finding]:
     except Refused:  # The faults in its files say why.
         return []
     find_binary = partial(binary.find, wiring, node.image, None, state.scheduler) if is_live else _offline
-    compared = Comparison(wiring, stock, current, find_binary, session.stop, session.progress, "")
+    compared = Comparison(stock, current, find_binary, session.stop, "", wiring, session.progress)
     results = [*dropped_rules.check(compared), *settings.check_backoff(compared)]
     if is_live:
         results += [*settings.check_names(compared), *_unserved(wiring, current.profiles)]

@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta
 from typing_extensions import Required, TypedDict
 
+from schedpatch.config.documents.tree import without_nulls
+
 Name = Annotated[str, Meta(min_length=1, max_length=253)]
 Count = Annotated[int, Meta(ge=0)]
 Labels = dict[str, str]
@@ -412,11 +414,5 @@ def decoded(raw: msgspec.Raw, shape: type) -> Any:
     """Return the fields of a JSON object that the shape has. Raises `msgspec.ValidationError`."""
     try:
         return msgspec.json.decode(raw, type=shape)
-    except msgspec.ValidationError:  # To Kubernetes, a field that is null is one that is left out.
-        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+    except msgspec.ValidationError:
+        return msgspec.convert(without_nulls(msgspec.json.decode(raw)), shape)

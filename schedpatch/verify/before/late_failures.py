@@ -20,8 +20,8 @@ MAX_TIMEOUT_SECONDS = 120
 def settings_are_safe(proposal: Proposal) -> list[Finding]:
     """Refuse settings that would stall or end the scheduler. Only warn of those already in force."""
     wiring = proposal.wiring
-    known = {*_too_low_limits(in_force.config(wiring)), *_too_long_timeouts(in_force.extenders(wiring))}
-    found = (*_too_low_limits(proposal.config), *_too_long_timeouts(proposal.rendering.extenders))
+    known = {*_too_low_limits(in_force.config(wiring)), *too_long_timeouts(in_force.extenders(wiring))}
+    found = (*_too_low_limits(proposal.config), *too_long_timeouts(proposal.rendering.extenders))
     return [finding.as_warning() if finding in known else finding for finding in found]
 
 
@@ -37,7 +37,7 @@ def _too_low_limits(source: Source | None) -> Iterator[Finding]:
         yield Finding("error", "lease-fragile", message, remedy="The default is 10s.", forceable=True)
 
 
-def _too_long_timeouts(wanted: Iterable[extenders.Extender]) -> Iterator[Finding]:
+def too_long_timeouts(wanted: Iterable[extenders.Extender]) -> Iterator[Finding]:
     for each in wanted:
         if (seconds := extenders.timeout_of(each)) > MAX_TIMEOUT_SECONDS:
             message = (

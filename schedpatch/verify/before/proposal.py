@@ -107,7 +107,7 @@ class Proposal:
         )
         after = Config(version, candidate, node.base_flags)
         return Comparison(
-            self.wiring, before, after, lambda: self.binary, self.stop, self.progress, "with this change, "
+            before, after, lambda: self.binary, self.stop, "with this change, ", self.wiring, self.progress
         )
 
     def setup(self, rendering: Rendering, flags: dict[str, str]) -> SchedulerSetup:

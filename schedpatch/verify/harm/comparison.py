@@ -42,14 +42,12 @@ class Config:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    wiring: Wiring
+class ConfigPair:
     before: Config
     after: Config
     find_binary: Callable[[], str]
     """Raises `NoBinary`."""
     stop: threading.Event
-    progress: Callable[[str], None]
     preface: str
     """What a message about `after` begins with."""
 
@@ -64,6 +62,14 @@ class Comparison:
         return SchedulerSetup.without_extenders(
             self.find_binary(), config.version, config.rendering, config.flags
         )
+
+
+@dataclass(frozen=True)
+class Comparison(ConfigPair):
+    """The two configs, on a node whose cluster can be asked."""
+
+    wiring: Wiring
+    progress: Callable[[str], None]
 
 
 def in_words(things: Iterable[object], last: str = "and") -> str:

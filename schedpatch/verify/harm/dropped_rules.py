@@ -10,10 +10,10 @@ from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.model import Finding
 from schedpatch.simulator import rule_probes
 from schedpatch.simulator.placement import SimulationUnavailable
-from schedpatch.verify.harm.comparison import Comparison, Config, in_words
+from schedpatch.verify.harm.comparison import Config, ConfigPair, in_words
 
 
-def check(compared: Comparison) -> list[Finding]:
+def check(compared: ConfigPair) -> list[Finding]:
     """Report the rules that a profile stops enforcing."""
     after = compared.after.profiles
     suspects = [each for each in after.values() if _is_suspect(compared, each)]
@@ -35,24 +35,24 @@ def check(compared: Comparison) -> list[Finding]:
     return findings
 
 
-def _models_for(compared: Comparison, profile: Profile) -> list[Profile]:
+def _models_for(compared: ConfigPair, profile: Profile) -> list[Profile]:
     """Return what it is held to: its own earlier form, or for a new one, what all the others enforce."""
     before = compared.before.profiles
     return [before[profile.name]] if profile.name in before else list(before.values())
 
 
-def _is_suspect(compared: Comparison, profile: Profile) -> bool:
+def _is_suspect(compared: ConfigPair, profile: Profile) -> bool:
     return compared.gates_differ or all(map(profile.may_enforce_less_than, _models_for(compared, profile)))
 
 
-def _probe(compared: Comparison, config: Config, names: Sequence[str]) -> dict[str, set[PlacementRule]]:
+def _probe(compared: ConfigPair, config: Config, names: Sequence[str]) -> dict[str, set[PlacementRule]]:
     """Ask a real scheduler. Where it cannot say, the tables decide."""
     with contextlib.suppress(SimulationUnavailable):
         return rule_probes.broken_rules(compared.setup(config), names, compared.stop)
     return {}
 
 
-def _finding(compared: Comparison, profile: Profile, lost: set[PlacementRule], is_judged: bool) -> Finding:
+def _finding(compared: ConfigPair, profile: Profile, lost: set[PlacementRule], is_judged: bool) -> Finding:
     rules = sorted(lost, key=placement_rules.ALL.index)
     message = f"{compared.preface}the profile {profile.name} does not enforce {in_words(rules, 'or')}"
     place = profile.where_disabled(rules[0])

@@ -12,7 +12,7 @@ from schedpatch.model import CONFIG_FILE, Code, Finding
 from schedpatch.simulator.cluster import Object
 from schedpatch.simulator.snapshot import shapes
 from schedpatch.verify import access
-from schedpatch.verify.harm.comparison import Comparison, in_words
+from schedpatch.verify.harm.comparison import Comparison, ConfigPair, in_words
 
 MAX_BACKOFF_SECONDS = {"podInitialBackoffSeconds": 60, "podMaxBackoffSeconds": 600}
 
@@ -32,7 +32,7 @@ _RESOURCE = _Kind("resource", "unknown-resource", ("status", "allocatable"), "so
 _ON_EVERY_NODE = ((_LABEL, OVER_HOSTS["topologyKey"]), (_RESOURCE, "cpu"), (_RESOURCE, "memory"))
 
 
-def check_backoff(compared: Comparison) -> list[Finding]:
+def check_backoff(compared: ConfigPair) -> list[Finding]:
     before, after = (each.rendering.trees.get(CONFIG_FILE) for each in (compared.before, compared.after))
     for key, most in MAX_BACKOFF_SECONDS.items():
         if after and (seconds := after.get(key, 0)) > max(most, dig(before, key) or 0):

@@ -394,3 +394,13 @@ def test_an_agent_that_is_told_to_leave_them_out_removes_them(node, cluster, age
     cluster.apply(mine=PACKING)
     Agent(node, agent._folder, resources=False).run_for(10)
     assert cluster.patches == []
+
+
+def test_one_that_was_applied_from_a_file_is_not_the_clusters_to_remove(node, cluster, tmp_path):
+    header = {"apiVersion": "schedpatch.io/v1alpha1", "kind": "SchedulerPatch", "metadata": {"name": "filed"}}
+    (tmp_path / "a.json").write_text(json.dumps(header | {"spec": {"config": {"parallelism": 3}}}))
+    node.apply(f"--file={tmp_path}/a.json")
+    cluster.apply(other=PACKING)
+    assert cluster.patches == ["filed", "other"] and "parallelism: 3" in node.scheduler.config
+    cluster.apply(filed={"config": {"parallelism": 5}})
+    assert "parallelism: 5" in node.scheduler.config
