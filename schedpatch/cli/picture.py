@@ -59,7 +59,7 @@ def _parts(result: SimulationResult, canvas: Canvas) -> Iterator[RenderableType]
         yield from _unplaced(title, "bold red", result.lost)
     lost = set(result.lost)
     if never_placed := [each for each in after.unplaced_pods if each not in lost]:
-        title = f"{count(len(never_placed), 'pod')} would not fit, with or without the change"
+        title = f"{count(len(never_placed), 'pod')} would not fit, which is not the change's doing"
         yield from _unplaced(title, "bold", never_placed)
     yield Text(
         f"\nThe bars are requests, as a share of what each node can allocate.\n"

@@ -137,12 +137,13 @@ class Scoring:
             )
         elif self.choice in _NOTES:
             found.append(_NOTES[self.choice])
+        notes = [Finding("note", "packing", message, self.origin, remedy) for message, remedy in found]
         if raised := [name for name in given if written[name] != given[name]]:
             message = (
                 f"weighs {' and '.join(raised)} {written[raised[0]]}, since less would not hold the ceiling"
             )
-            found.append((message, ""))
-        return [Finding("note", "packing", message, self.origin, remedy) for message, remedy in found]
+            notes.append(Finding("note", "converted", message, self.origin))
+        return notes
 
 
 def _empty_score(weights: Mapping[str, int]) -> int | None:

@@ -21,7 +21,7 @@ from schedpatch.simulator.pools import Pool
 from schedpatch.simulator.snapshot.objects import NAMESPACE_LABEL, Objects
 
 _SPREAD_OWNERS = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}
-_TEMPLATE_OWNERS = {**_SPREAD_OWNERS, "ReplicationController": "replicationcontrollers"}
+_TEMPLATE_OWNERS = {**_SPREAD_OWNERS, "ReplicationController": "replicationcontrollers", "Job": "jobs"}
 _PER_POD_LABELS = (
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
@@ -50,24 +50,24 @@ class Scenario:
             pod | {"spec": pod["spec"] | {"nodeName": "", "preemptionPolicy": "Never"}} for pod in self.pods
         ]
 
-    def around_removal(self, nodes: Collection[str]) -> tuple["Scenario", "Scenario"]:
-        """Return the scenario with the nodes' pods where they are, and that without the nodes."""
-        homes = {key_of(pod): node_of(pod) for pod in self.pods if node_of(pod) in nodes}
-        before = replace(
+    def keeping(self, keys: Collection[str]) -> "Scenario":
+        """Return the scenario in which these running pods are not placed, but stay."""
+        kept = [pod for pod in self.pods if key_of(pod) in keys]
+        return replace(
             self,
-            objects=self.objects
-            | {"pods": [*self.objects["pods"], *(pod for pod in self.pods if key_of(pod) in homes)]},
-            pods=[pod for pod in self.pods if key_of(pod) not in homes],
-            decided=Placement(self.decided.nodes | homes, self.decided.reasons),
+            objects=self.objects | {"pods": [*self.objects["pods"], *kept]},
+            pods=[pod for pod in self.pods if key_of(pod) not in keys],
+            decided=Placement(
+                self.decided.nodes | {key_of(pod): node_of(pod) for pod in kept}, self.decided.reasons
+            ),
         )
-        kept = {pod: node for pod, node in self.decided.nodes.items() if node not in nodes}
-        gone = {
-            pod: f"it must run on {node}, which is removed"
-            for pod, node in self.decided.nodes.items()
-            if node in nodes
-        }
+
+    def without_nodes(self, nodes: Collection[str]) -> "Scenario":
+        homes = self.decided.nodes.items()
+        kept = {pod: node for pod, node in homes if node not in nodes}
+        gone = {pod: f"it must run on {node}, which is removed" for pod, node in homes if node in nodes}
         rest = {node["metadata"]["name"] for node in self.objects["nodes"]}.difference(nodes)
-        return before, replace(
+        return replace(
             self, objects=_on_nodes(self.objects, rest), decided=Placement(kept, self.decided.reasons | gone)
         )
 

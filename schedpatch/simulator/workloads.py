@@ -8,7 +8,7 @@ from schedpatch.model.wording import count, some
 from schedpatch.simulator import admission, selectors, volumes
 from schedpatch.simulator.claims import Claims
 from schedpatch.simulator.cluster import Object, key_of, owner_reference
-from schedpatch.simulator.owners import TEMPLATE_HASH
+from schedpatch.simulator.owners import TEMPLATE_HASH, workload_of
 from schedpatch.simulator.snapshot.manifests import Manifests
 from schedpatch.simulator.snapshot.objects import Objects, check_count, set_uid_and_version
 from schedpatch.simulator.snapshot.shapes import AUTOSCALERS, CLUSTER_KINDS, CONTROLLERS
@@ -36,7 +36,7 @@ def add(workload: Manifests, cluster: Objects) -> tuple[list[str], list[Finding]
         raise refusal(
             "no-workload", message, where=workload.source, remedy="Check that this is the right file."
         )
-    findings = [*_autoscale(workload), *_left_out(workload)]
+    findings = [*workload.findings, *_autoscale(workload, cluster), *_left_out(workload)]
     for name, kind in CLUSTER_KINDS.items():
         if name not in ("Pod", "PersistentVolumeClaim", *CONTROLLERS):
             cluster[kind.resource].update(workload[kind.resource])
@@ -47,15 +47,23 @@ def add(workload: Manifests, cluster: Objects) -> tuple[list[str], list[Finding]
     check_count(
         "pods", len(cluster["pods"]) + len(workload["pods"]) + wanted, f"{workload.source}, with the cluster"
     )
-    claims = Claims(cluster)
+    claims, today = Claims(cluster), Counter(map(workload_of, cluster["pods"].values()))
     for claim in workload[volumes.CLAIMS].values():
         claims.add(claim)
 
     pods, unknown = list(workload["pods"].values()), Counter[str]()
     for pod in pods:
         pod.pop("status", None)
+        pod["metadata"]["name"] += f"-{_HASH}" * (key_of(pod) in cluster["pods"])
         unknown.update(admission.admit_pod(pod, pod["metadata"]["namespace"], cluster))
     for name, controller in controllers:
+        metadata = controller["metadata"]
+        if running := today[subject := f"{name} {key_of(controller)}"]:
+            message = f"the {subject} has {count(running, 'pod')} already, and its new ones come beside those"
+            findings.append(Finding("note", "name-taken", message))
+        metadata["name"] += f"-{_HASH}" * (
+            name == "StatefulSet" and f"{key_of(controller)}-0" in cluster["pods"]
+        )
         owner = _add_owner(name, controller, cluster)
         template, namespace = controller["spec"]["template"], controller["metadata"]["namespace"]
         problems = admission.admit_pod(template, namespace, cluster)
@@ -76,9 +84,10 @@ def add(workload: Manifests, cluster: Objects) -> tuple[list[str], list[Finding]
     return [key_of(pod) for pod in pods], findings
 
 
-def _autoscale(workload: Manifests) -> Iterator[Finding]:
+def _autoscale(workload: Manifests, cluster: Objects) -> Iterator[Finding]:
     """Bring each autoscaler's target within its bounds."""
-    for autoscaler in workload[AUTOSCALERS.resource].values():
+    own = workload[AUTOSCALERS.resource]
+    for key, autoscaler in (cluster[AUTOSCALERS.resource] | own).items():
         spec, metadata = autoscaler["spec"], autoscaler["metadata"]
         kind, name = spec["scaleTargetRef"]["kind"], spec["scaleTargetRef"]["name"]
         target = (
@@ -86,9 +95,9 @@ def _autoscale(workload: Manifests) -> Iterator[Finding]:
             if kind in CONTROLLERS
             else None
         )
-        if target is None:
+        if target is None and key in own:
             workload.left_out.append(f"the autoscaler of the {kind} {name}, which is not in the workload")
-        elif replicas := target["spec"].get("replicas", 1):  # At 0, an autoscaler stands aside.
+        elif target and (replicas := target["spec"].get("replicas", 1)):  # At 0, an autoscaler stands aside.
             target["spec"]["replicas"] = replicas = min(
                 max(replicas, spec.get("minReplicas", 1)), spec["maxReplicas"]
             )

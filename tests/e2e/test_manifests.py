@@ -119,11 +119,12 @@ def test_the_schema_refuses(values):
     assert "schema" in result.stderr
 
 
-@pytest.mark.parametrize("label", ["control-plane", "master"])
-def test_either_control_plane_label_is_enough_with_any_value_and_taint(label):
-    key, spec = f"node-role.kubernetes.io/{label}", agent_pod({})["spec"]
+@pytest.mark.parametrize(("label", "version"), [("control-plane", "1.34.0"), ("master", "1.19.0")])
+def test_the_control_plane_label_is_enough_with_any_value_and_taint(label, version):
+    key, spec = f"node-role.kubernetes.io/{label}", agent_pod({}, f"--kube-version={version}")["spec"]
     required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
     assert {"matchExpressions": [{"key": key, "operator": "Exists"}]} in required["nodeSelectorTerms"]
+    assert len(required["nodeSelectorTerms"]) == (2 if label == "master" else 1)
     for taint in (key, "node-role.kubernetes.io/etcd", "CriticalAddonsOnly"):
         assert {"key": taint, "operator": "Exists"} in spec["tolerations"]
 

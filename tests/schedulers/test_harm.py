@@ -336,3 +336,14 @@ def test_requests_for_what_nodes_have_are_ignored_only_for_an_extender(check, ig
     assert not check(config).errors
     assert "requests for nvidia.com/gpu" in check(config, [gpu]).errors["rule-dropped"].message
     assert not check(config | {"extenders": [manager]}, [gpu]).errors
+
+
+def test_a_daemonset_is_counted_whole_though_one_of_its_nodes_is_cordoned(check):
+    cluster = [*NODES, node("cordoned", unschedulable=True)]
+    found = check(GENERAL, [*cluster, *(daemon_pod("proxy", each["metadata"]["name"]) for each in cluster)])
+    affected = found.affected["DaemonSet default/proxy"]
+    assert (affected.nodes_before, affected.nodes_after, affected.lost_nodes) == (
+        len(cluster),
+        len(cluster) - 2,
+        ["cordoned", "fast-0"],
+    )

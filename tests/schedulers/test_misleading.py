@@ -5,7 +5,7 @@ import pytest
 from tests.lab.binaries import DEFAULT_VERSION, scheduler_binary
 from tests.schedulers.simulating import counts, used
 from tests.support.cases import CASES, said
-from tests.support.clusters import GPU, HOST, deployment, item, nodes
+from tests.support.clusters import GPU, HOST, deployment, item, node, nodes, pod
 from tests.support.samples import schedpatch
 
 THREE, SIX = "snapshots/three-nodes.yaml", "snapshots/six-replicas.yaml"
@@ -148,3 +148,18 @@ def test_ties_are_not_taken_for_a_loss_of_spread(simulate):
         for n in range(12)
     ]
     assert simulate(nodes(24, zones=6), workload=jobs, config={"parallelism": 8})["lostSpread"] == []
+
+
+def test_many_ties_at_once_are_no_loss_either(simulate):
+    cluster = []
+    for pair in map(str, range(20)):
+        cluster += [
+            node(f"a{pair}", labels={"pair": pair, "ssd": pair}),
+            node(f"b{pair}", labels={"pair": pair}),
+        ]
+        cluster += [
+            pod(f"{name}{pair}", cpu="6", nodeSelector={key: pair})
+            for name, key in (("any", "pair"), ("picky", "ssd"))
+        ]
+    result = simulate(cluster, config={"parallelism": 8})
+    assert result["lost"] == [] and result["after"]["unplaced"] > 0

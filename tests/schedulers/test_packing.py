@@ -143,3 +143,17 @@ def test_a_choice_of_no_node_or_of_all_is_refused(simulate, option, words):
         words
         in simulate([node("worker-0", labels={ZONE: "zone-0"})], option, status=2)["findings"][0]["remedy"]
     )
+
+
+def test_pods_too_small_to_be_packed_are_named(simulate):
+    result = simulate(
+        [node(f"big-{n}", "32", "128Gi") for n in range(10)],
+        *PACK,
+        workload=[deployment("web", 20, cpu="100m", memory="128Mi")],
+    )
+    assert result["after"]["nodesUsed"] > 1 and "20 pods cannot raise" in said(result, "packing")
+
+
+def test_pods_that_run_under_a_new_profiles_name_stay_before(simulate):
+    result = simulate([*nodes(3), *replicas("job", 0, 1, 2, schedulerName="batch")], *PACK, "--profile=batch")
+    assert (counts(result["before"]), counts(result["after"]), result["moved"]) == ([1, 1, 1], [3, 0, 0], 2)

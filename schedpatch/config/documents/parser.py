@@ -104,10 +104,12 @@ def _syntax_error(error: Exception, source: Source, start: Place) -> Refused:
         index = (error.context_mark if unfinished else error.problem_mark).line
     elif isinstance(error, ReaderError):
         index = source.text.count("\n", 0, error.position)
-    # The parser often notices only on the line after the cause.
+    # The parser often notices only a line or two after the cause.
     lines = source.text.split("\n")
     causes = (
-        (at, slip) for at in (index, index - 1) if 0 <= at < len(lines) and (slip := slip_in(lines[at]))
+        (at, slip)
+        for at in (index, index - 1, index - 2)
+        if 0 <= at < len(lines) and (slip := slip_in(lines[at]))
     )
     fallback = "Check the indentation, quotes and brackets on this line and the one before."
     index, remedy = next(causes, (index, fallback))

@@ -11,7 +11,7 @@ from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS
 from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
 
-FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges")
+FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges", "horizontalpodautoscalers")
 """Resources that only --workload needs. The scheduler has no permission to read them."""
 _SERVED_SINCE = {"deviceclasses": 34}
 _V1_SINCE = {"csidrivers": 18, "runtimeclasses": 20, "csistoragecapacities": 24}
@@ -33,7 +33,8 @@ def snapshot(session: Session, wiring: Wiring, *, for_new_pods: bool) -> tuple[O
 def _read(api: Api, version: KubeVersion, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
     objects, findings = Objects("the cluster", CLUSTER_KINDS), []
     for kind in CLUSTER_KINDS.values():
-        if kind.resource in FOR_NEW_PODS and not for_new_pods:
+        # A Job only tells whether its pods name their node, which a live pod says itself.
+        if kind.resource == "jobs" or (kind.resource in FOR_NEW_PODS and not for_new_pods):
             continue
         if version.minor < _SERVED_SINCE.get(kind.resource, 0):
             continue

@@ -1,7 +1,8 @@
 """Why a config that is meant to pack does not."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from schedpatch.config.convert import edits
 from schedpatch.config.documents import Map, dig
@@ -34,6 +35,7 @@ def findings(
         yield from _uncounted_resources(pods, strategy, profile, compared)
         if _could_be_tighter(scene, after, _ceiling(strategy)):
             yield from _outweighing(pods, profile, compared)
+            yield from _too_small(pods, strategy, after, compared)
             yield from _sampling(scene, setup, profile)
 
 
@@ -128,6 +130,40 @@ def _outweighing(pods: Sequence[Object], profile: Profile, compared: Comparison)
             "packing",
             f"a node selector or affinity limits the packing for {count(preferring, 'pod')}",
         )
+
+
+def _too_small(
+    pods: Sequence[Object], strategy: Map, after: Outcome, compared: Comparison
+) -> Iterator[Finding]:
+    """Report the pods that do not raise an average node's score, which is a whole number up to 100."""
+    shape, loads = (
+        strategy.get("shape") or strategy.dig("requestedToCapacityRatio", "shape") or [],
+        after.nodes.values(),
+    )
+    scores = [each.get("score", 0) for each in shape] or [0, 10]
+    rise: float = 10 * (max(scores) - scores[0]) / _ceiling(strategy)
+    room = {
+        "cpu": fmean(each.cpu_allocatable for each in loads),
+        "memory": fmean(each.memory_allocatable for each in loads),
+    }
+    weights = {each.name: int(each.get("weight") or 1) for each in strategy.get("resources", ())}
+    weights = weights or dict.fromkeys(room, 1)
+
+    def gain(requests: Mapping[str, int]) -> float:
+        shares = {name: requests.get(name, 0) / max(1, room[name]) for name in room if name in weights}
+        if weights.keys() & requests.keys() - room.keys() or not shares:
+            return rise
+        return sum(int(rise * share) * weights[name] for name, share in shares.items()) / sum(
+            map(weights.__getitem__, shares)
+        )
+
+    if small := sum(gain(compared.requests[key_of(pod)]) < 1 for pod in pods):
+        message = f"{count(small, 'pod')} cannot raise a node's score, being too small, so empty nodes tie"
+        remedy = (
+            "They pack once the nodes' loads differ."
+            + " --fill-to and unequal weights make that take longer." * bool(shape)
+        )
+        yield Finding("warning", "packing", message, remedy=remedy)
 
 
 def _sampling(scene: Scenario, setup: SchedulerSetup, profile: Profile) -> Iterator[Finding]:

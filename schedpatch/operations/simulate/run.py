@@ -13,7 +13,9 @@ from schedpatch.operations.simulate.placing import Side
 from schedpatch.operations.simulate.results import LostSpread, Progress, SimulationResult
 from schedpatch.operations.simulate.ties import Run
 from schedpatch.simulator import pools, scenario, workloads
+from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.placement import UndecodableObject
+from schedpatch.simulator.scenario import node_of
 from schedpatch.simulator.snapshot import manifests
 from schedpatch.simulator.snapshot.objects import Objects, malformed
 
@@ -44,7 +46,14 @@ def simulate(session: Session, given: PatchInput, asked: Question, progress: Pro
         remedy = "Add some with --workload."
         findings.append(Finding("note", "nothing-placed", "there is no pod to place", remedy=remedy))
 
-    scenes = scene.around_removal(leaving) if leaving else (scene, scene)
+    # What runs under a profile that only the patches have was placed by something else.
+    staying = {
+        key_of(pod)
+        for pod in scene.pods
+        if node_of(pod) in leaving
+        or (node_of(pod) and pod["spec"]["schedulerName"] not in setups.before.profiles)
+    }
+    scenes = scene.keeping(staying), scene.without_nodes(leaving)
     sides = [Side("before", setups.before, scenes[0]), Side("after", setups.after, scenes[1])]
     try:
         # Placing twice under one config would only show how the ties fell.
@@ -55,10 +64,15 @@ def simulate(session: Session, given: PatchInput, asked: Question, progress: Pro
     shown = ties.closest_pair(runs[0], runs[-1])
     if not (workload or leaving):
         config = " ".join(text for side in sides for text in side.setup.rendering.files.values())
-        first, second = (ties.aligned(each.placement, scene, compared, config) for each in shown)
-        shown = Run(first, compared.outcome(scene, first)), Run(second, compared.outcome(scene, second))
+        first, second = (
+            ties.aligned(run.placement, own, compared, config) for run, own in zip(shown, scenes, strict=True)
+        )
+        shown = (
+            Run(first, compared.outcome(scenes[0], first)),
+            Run(second, compared.outcome(scenes[1], second)),
+        )
     before, after = shown
-    lost = comparison.lost(before.outcome, after.outcome)
+    lost = ties.surely_lost(comparison.lost(before.outcome, after.outcome), runs[0], runs[-1])
     findings += ties.findings(runs[0], runs[-1], has_lost=bool(lost))
     findings += caveats.of_config(scenes[1], setups.after, after.placement, compared.requests)
     findings += packing.findings(scenes[1], setups.after, after.outcome, compared)
@@ -81,9 +95,13 @@ def _chosen_nodes(cluster: Objects, asked: Question) -> tuple[pools.Pool | None,
     """Return the pool, and those of its nodes that are to go."""
     nodes = cluster["nodes"]
     pool = pools.Pool(nodes, pools.select(nodes, asked.only, "--only")) if asked.only else None
-    in_play = {key: node for key, node in nodes.items() if not pool or key[1:] in pool.names}
-    leaving = pools.select(in_play, asked.without, "--without") if asked.without else set()
-    if len(leaving) == len(in_play):
+    in_play = pool.names if pool else {key[1:] for key in nodes}
+    leaving = pools.select(nodes, asked.without, "--without") & in_play
+    if asked.without and not leaving:
+        raise refusal(
+            "no-nodes", "names no node that --only does", where="--without", remedy="Leave one of them out."
+        )
+    if leaving == in_play:
         raise refusal(
             "no-nodes", "leaves no node to place pods on", where="--without", remedy="Name fewer nodes."
         )

@@ -4,13 +4,15 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import product
+from operator import and_, or_
 from typing import NamedTuple
 
 from schedpatch.config.merging.spreading import OVER_HOSTS
 from schedpatch.model import Finding
 from schedpatch.operations.simulate.comparison import ZONE_LABELS, Comparison, lost
-from schedpatch.operations.simulate.results import LostSpread, Outcome
+from schedpatch.operations.simulate.results import LostSpread, Outcome, Unplaced
 from schedpatch.simulator import volumes
 from schedpatch.simulator.cluster import key_of
 from schedpatch.simulator.owners import is_daemon_or_static
@@ -56,13 +58,39 @@ def certain(spread: Iterable[LostSpread], runs: int) -> list[LostSpread]:
 
 
 def closest_pair(before: Sequence[Run], after: Sequence[Run]) -> tuple[Run, Run]:
-    """Return the runs that differ least. What still separates them separates every pair."""
+    """Return the runs that differ least, which are the ones to show."""
 
     def distance(pair: tuple[Run, Run]) -> tuple[int, ...]:
         first, second = (each.outcome for each in pair)
-        return len(lost(first, second)), len(lost(second, first)), abs(first.nodes_used - second.nodes_used)
+        return (
+            abs(first.unplaced - second.unplaced),
+            len(lost(first, second)),
+            abs(first.nodes_used - second.nodes_used),
+        )
 
     return min(product(before, after), key=distance)
+
+
+def surely_lost(shown: Sequence[Unplaced], before: Sequence[Run], after: Sequence[Run]) -> list[Unplaced]:
+    """Return as many of `shown` as the best run after loses against the worst before.
+
+    That is counted for each workload, and for all together, since ties may choose which one loses.
+    """
+    was, now = (
+        [Counter(each.workload for each in run.outcome.unplaced_pods) for run in side]
+        for side in (before, after)
+    )
+    extra = reduce(and_, now) - reduce(or_, was)
+    unassigned = min(map(Counter.total, now)) - max(map(Counter.total, was)) - extra.total()
+    found = []
+    for each in shown:
+        if extra[each.workload] > 0:
+            extra[each.workload] -= 1
+            found.append(each)
+        elif unassigned > 0:
+            unassigned -= 1
+            found.append(each)
+    return found
 
 
 def findings(before: Sequence[Run], after: Sequence[Run], *, has_lost: bool) -> Iterator[Finding]:

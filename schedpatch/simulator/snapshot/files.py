@@ -15,6 +15,7 @@ from schedpatch.config.documents import ENDINGS, encoding_of
 from schedpatch.host import trace
 from schedpatch.host.root import unreadable
 from schedpatch.model import Finding, Refused, refusal
+from schedpatch.model.wording import some
 from schedpatch.simulator.snapshot import yaml_stream
 from schedpatch.simulator.snapshot.objects import Objects, malformed
 from schedpatch.simulator.snapshot.shapes import Kind
@@ -33,24 +34,40 @@ def read(path: str, kinds: Mapping[str, Kind]) -> Objects:
 
 def read_into(objects: Objects, path: str) -> None:
     """Add a file's objects, or as kubectl does, those of the JSON and YAML files directly in a folder."""
-    paths = [path]
-    if path != STDIN and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir may raise)
-        try:
-            paths = sorted(
-                str(each)
-                for each in Path(path).iterdir()
-                if each.suffix.lower() in ENDINGS and each.is_file()
-            )
-        except OSError as error:
-            raise unreadable(path, error) from error
-        if not paths:
-            message = f"has no file that ends in {', '.join(ENDINGS)}"
-            raise refusal(
-                "unreadable", message, where=path, remedy="Name the folder that holds the files themselves."
-            )
+    paths = _files_in(path, objects) if path != STDIN and os.path.isdir(path) else [path]  # noqa: PTH112
     for each in paths:
         _read_file(objects, each)
     objects.source = objects.source if path == STDIN else path
+
+
+def _files_in(folder: str, objects: Objects) -> list[str]:
+    try:
+        entries = sorted(each for each in Path(folder).iterdir() if not each.name.startswith("."))
+        paths, inner = (
+            [each for each in entries if each.suffix.lower() in ENDINGS and each.is_file()],
+            [each.name for each in entries if each.is_dir()],
+        )
+    except OSError as error:
+        raise unreadable(folder, error) from error
+    if any(each.stem in ("kustomization", "Chart") for each in paths):
+        remedy = "Pipe in what `kubectl kustomize` or `helm template` makes of it, and give - as the file."
+        raise refusal("unreadable", "is a kustomization or a chart", where=folder, remedy=remedy)
+    if not paths:
+        message = f"has no file that ends in {', '.join(ENDINGS)}"
+        raise refusal(
+            "unreadable", message, where=folder, remedy="Name the folder that holds the files themselves."
+        )
+    if inner:
+        objects.findings.append(
+            Finding(
+                "warning",
+                "not-read",
+                f"its folders are not read: {some(inner)}",
+                folder,
+                "Give each one too.",
+            )
+        )
+    return list(map(str, paths))
 
 
 def _read_file(objects: Objects, path: str) -> None:

@@ -9,16 +9,26 @@ from typing import Any, get_args
 import msgspec
 from lightkube.codecs import resource_registry
 from lightkube.core.exceptions import LoadResourceError
-from lightkube.models.core_v1 import Container, PodSpec
+from lightkube.models.core_v1 import Container, PodSpec, ResourceRequirements
 
-from schedpatch.config.documents import closest, dig, quote
+from schedpatch.config.documents import choose_from, closest, dig, quote
 from schedpatch.config.documents.report import MAX_PER_CODE
+from schedpatch.config.scoring import NATIVE_RESOURCES
 from schedpatch.model import Finding, Refused, refusal
 from schedpatch.simulator.snapshot import files
 from schedpatch.simulator.snapshot.objects import Objects, describe
 from schedpatch.simulator.snapshot.shapes import CONTROLLERS, WORKLOAD_KINDS
 
 Model = type[msgspec.Struct]
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+# The models have these as plain text, and the scheduler would pass over a misspelt one.
+_CHOICES = {
+    ("Toleration", "operator"): ("Equal", "Exists", "Gt", "Lt"),
+    ("Toleration", "effect"): ("NoSchedule", "PreferNoSchedule", "NoExecute"),
+    ("TopologySpreadConstraint", "whenUnsatisfiable"): ("DoNotSchedule", "ScheduleAnyway"),
+    ("LabelSelectorRequirement", "operator"): _OPERATORS,
+    ("NodeSelectorRequirement", "operator"): (*_OPERATORS, "Gt", "Lt"),
+}
 _BEAR_ON_PODS = ("CronJob", "ResourceQuota")
 """The built-in kinds that make or limit pods, and are not simulated."""
 _MAKES_PODS = re.compile(rb'"(containers|replicas|\w+Replica\w*|scaleTargetRef|updatePolicy|podTemplate)"')
@@ -29,6 +39,7 @@ class Manifests(Objects):
         super().__init__("", WORKLOAD_KINDS)
         self.left_out: list[str] = []
         """The objects that would make, scale or limit pods."""
+        self._seen: set[str] = set()
         self.custom: list[str] = []
         """The other custom resources, of which only their operators know what they do."""
 
@@ -45,7 +56,19 @@ class Manifests(Objects):
             api_version or (f"{WORKLOAD_KINDS[kind].group}/v1".lstrip("/") if is_read else ""), kind
         )
         if is_read and model:
-            self._refuse_unknown_fields(describe(kind, raw), msgspec.json.decode(raw), model)
+            self._refuse_unknown_fields(describe(kind, raw), item := msgspec.json.decode(raw), model)
+            name, namespace = (dig(item, "metadata", key) for key in ("name", "namespace"))
+            identity = f"{kind} {namespace or 'default'}/{name}"
+            if name and identity in self._seen:
+                self.findings.append(
+                    Finding(
+                        "warning",
+                        "duplicate",
+                        f"the {identity} is given twice, and the last counts",
+                        self.source,
+                    )
+                )
+            self._seen.add(identity)
         elif kind in _BEAR_ON_PODS or not (is_read or model or _MAKES_PODS.search(raw) is None):
             replicas = dig(msgspec.json.decode(raw), "spec", "replicas")
             self.left_out.append(
@@ -59,11 +82,11 @@ class Manifests(Objects):
             Finding(
                 "error",
                 "unknown-field",
-                f"{subject} has the unknown field {quote(path)}",
+                f"{subject} has {problem}",
                 self.source,
                 remedy,
             )
-            for path, remedy in _unknown_fields(item, model, "")
+            for problem, remedy in _unknown_fields(item, model, "")
         ]
         if found:
             raise Refused(*found[:MAX_PER_CODE])
@@ -106,7 +129,19 @@ def _unknown_fields(value: Any, model: Model, path: str) -> Iterator[tuple[str, 
         for key, item in value.items():
             inner = f"{path}.{key}".lstrip(".")
             if key not in _fields(model):
-                yield inner, _remedy(key, model)
+                yield f"the unknown field {quote(inner)}", _remedy(key, model)
+            elif item and item not in (choices := _CHOICES.get((model.__name__, key), (item,))):
+                yield f"{quote(item)} for {inner}", choose_from(str(item), choices)
+            elif model is ResourceRequirements and isinstance(item, dict):
+                wrong = (
+                    name
+                    for name in item
+                    if name not in NATIVE_RESOURCES and not re.search("/|^hugepages-", name)
+                )
+                yield from (
+                    (f"the unknown resource {quote(f'{inner}.{name}')}", choose_from(name, NATIVE_RESOURCES))
+                    for name in wrong
+                )
             elif nested := _fields(model)[key]:
                 yield from _unknown_fields(item, nested, inner)
 

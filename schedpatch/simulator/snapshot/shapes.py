@@ -379,6 +379,7 @@ class Kind(NamedTuple):
 
 
 _STORAGE = "storage.k8s.io"
+AUTOSCALERS = Kind("horizontalpodautoscalers", "autoscaling", Autoscaler)
 CLUSTER_KINDS = {
     "Node": Kind("nodes", "", Node, namespaced=False),
     "Pod": Kind("pods", "", LivePod),
@@ -396,6 +397,8 @@ CLUSTER_KINDS = {
     "PriorityClass": Kind("priorityclasses", "scheduling.k8s.io", PriorityClass, namespaced=False),
     "RuntimeClass": Kind("runtimeclasses", "node.k8s.io", RuntimeClass, namespaced=False),
     "LimitRange": Kind("limitranges", "", LimitRange),
+    "Job": Kind("jobs", "batch", WithSelector),
+    "HorizontalPodAutoscaler": AUTOSCALERS,
     "DeviceClass": Kind("deviceclasses", "resource.k8s.io", DeviceClass, namespaced=False),
 }
 CONTROLLERS = {
@@ -406,8 +409,7 @@ CONTROLLERS = {
     "DaemonSet": Kind("daemonsets", "apps", Controller),
     "ReplicationController": Kind("replicationcontrollers", "", OldController),
 }
-AUTOSCALERS = Kind("horizontalpodautoscalers", "autoscaling", Autoscaler)
-WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS | {"HorizontalPodAutoscaler": AUTOSCALERS}
+WORKLOAD_KINDS = CLUSTER_KINDS | CONTROLLERS
 
 
 def decoded(raw: msgspec.Raw, shape: type) -> Any:

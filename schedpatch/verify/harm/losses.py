@@ -1,11 +1,12 @@
 """What it means for a workload that a change takes some of its nodes away."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from schedpatch.model import AffectedWorkload, Finding
-from schedpatch.simulator.census import Member
+from schedpatch.simulator.census import Member, Shape
 from schedpatch.simulator.cluster import Object
 from schedpatch.verify.harm.comparison import in_words
 
@@ -26,7 +27,10 @@ class Allowed(NamedTuple):
 
 
 class Losses:
-    def __init__(self, nodes: Sequence[Object]) -> None:
+    def __init__(self, nodes: Sequence[Object], shapes: Iterable[Shape]) -> None:
+        self._pod_counts = Counter(
+            name for shape in shapes for name, members in shape.workloads.items() for _ in members
+        )
         self._labels = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in nodes}
         self._affected: dict[str, AffectedWorkload] = {}
         self._stranded: dict[str, str] = {}
@@ -82,4 +86,16 @@ class Losses:
         if earlier := self._affected.get(workload):
             worst = min(earlier, new, key=lambda each: each.nodes_after)
             new = replace(worst, misplaced_pods=earlier.misplaced_pods + misplaced)
+        if workload.startswith("DaemonSet "):  # Its pods differ in shape where their nodes' taints do.
+            total, lost_nodes = (
+                self._pod_counts[workload],
+                sorted({*lost, *(earlier.lost_nodes if earlier else ())}),
+            )
+            new = AffectedWorkload(
+                workload,
+                total,
+                total - len(new.misplaced_pods),
+                lost_nodes[:MAX_LOST_NODES],
+                new.misplaced_pods,
+            )
         self._affected[workload] = new

@@ -91,14 +91,13 @@ def _losses(
         return fitting.fits(setup, cluster, [each.probe for each in shapes], compared.stop)
 
     old_setup, new_setup = setups
-    after = ask(new_setup)
+    after, losses = ask(new_setup), Losses(cluster["nodes"], shapes)
     shapes = [each for each in shapes if after[key_of(each.probe)].mask.count(1) < len(cluster["nodes"])]
     before = lawful = ask(old_setup)
     old, new = compared.before.profiles, compared.after.profiles
     if any(new[each.profile].restores(old[each.profile]) for each in shapes):
         lawful = ask(old_setup.edited(config_edits.restoring_rules(old, new)))
 
-    losses = Losses(cluster["nodes"])
     for shape in shapes:
         key = key_of(shape.probe)
         allowed = Allowed(before[key].nodes, lawful[key].nodes, after[key].nodes)

@@ -104,6 +104,7 @@ def test_a_whole_config_in_a_configmap_is_judged_as_its_scheduler_reads_it():
         ((CASES / "dump-logs/reply.json").read_text(), "reply from /configz"),
         ("componentconfig:\n  Parallelism: 16\n", "reply from /configz"),
         ((CASES / "parse-cause/colon.yaml").read_text(), "space after the colon"),
+        ('// exported\n{\n  "kind": "Policy"\n}', "JSON has no comments"),
         ("parallelism:8\n", "space after the colon"),
         ("leaderElection:\n  leaseDuration:30s\n", "space after the colon"),
         ("profiles: [{schedulerName:a}]\n", "space after the colon"),

@@ -126,7 +126,14 @@ def test_what_a_snapshot_lacks_is_inferred_or_said():
         (item("ConfigMap", "c"), "has no Deployment"),
         (deployment("web", 10**9), "more than 300,000 pods"),
         (deployment("web", -1), "replicas"),
-        (deployment("db", 1, "StatefulSet"), "default/db-0, which already exists"),
+        (pod("odd", tolerations=[{"operator": "exists"}]), "operator"),
+        (
+            pod(
+                "odd", topologySpreadConstraints=[{"topologyKey": "a", "whenUnsatisfiable": "DoNotschedule"}]
+            ),
+            "DoNotschedule",
+        ),
+        (pod("odd", resources={"requests": {"CPU": 3}}), "requests.CPU"),
     ],
 )
 def test_a_workload_that_cannot_be_added_is_refused(workload, said):
@@ -199,3 +206,22 @@ def test_a_field_that_kubectl_would_refuse_is_refused(path, field, remedy):
     with pytest.raises(Refused, match=f"{path}.{field}") as refused:
         scene(workload=[workload])
     assert remedy in refused.value.findings[0].remedy
+
+
+def test_what_runs_already_is_added_again_with_a_note():
+    made = scene(pod("db-0", "worker-0", "StatefulSet/db"), workload=[deployment("db", 2, "StatefulSet")])
+    assert len(made.pods) == 2 and "has 1 pod already" in str(made.findings[0])
+
+
+def test_the_clusters_own_autoscaler_counts_and_a_repeated_object_is_named():
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3, "maxReplicas": 5}
+    made = scene(
+        item("HorizontalPodAutoscaler", "a", "autoscaling/v2", spec=spec),
+        workload=[deployment("web", 9), deployment("web", 1)],
+    )
+    assert len(made.pods) == 3 and "given twice" in str(made.findings[0])
+
+
+def test_a_job_whose_template_names_its_node_stays():
+    made = scene(job(template={"spec": pod_spec(nodeName="worker-0")}), pod("a", "worker-0", "Job/crunch"))
+    assert (made.pods, made.decided.nodes) == ([], {"default/a": "worker-0"})
