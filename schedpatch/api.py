@@ -317,11 +317,16 @@ def render(
 
 @_public
 def validate(
-    file: File, *, kube_version: str, image: str | None = None, scheduler: File | None = None
+    file: File,
+    *,
+    kube_version: str,
+    image: str | None = None,
+    scheduler_arg: OneOrMore = (),
+    scheduler: File | None = None,
 ) -> ValidationResult:
     """Return whether that scheduler would start with the file. Raises `Refused` if it cannot be read."""
     binary = None if scheduler is None else Binary.given(os.fspath(scheduler))
-    return validate_file(os.fspath(file), parse_version(kube_version), image, binary)
+    return validate_file(os.fspath(file), parse_version(kube_version), image, each_of(scheduler_arg), binary)
 
 
 @_public

@@ -61,10 +61,11 @@ def diff(text: str) -> None:
 
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     """Print the findings that this command has not printed yet: on stdout if `as_result`, else stderr."""
+    found = list(found)
     for finding in (each for each in found if each not in _printed):
         _printed.add(finding)
         label = typer.style(f"{finding.severity}:", fg=COLOURS[finding.severity], bold=True)
-        remedy = with_full_commands(finding, offers_force=not as_result).remedy
+        remedy = with_full_commands(finding, found, offers_force=not as_result).remedy
         text = f"{finding}\n{remedy}" if remedy else str(finding)
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
 
@@ -83,7 +84,8 @@ def print_json(value: Any) -> None:
 
 
 def _write_json(fields: dict[str, Any], found: Iterable[Finding]) -> None:
-    masked = (secrets.mask_all(with_full_commands(each)) for each in dict.fromkeys(found))
+    found = list(dict.fromkeys(found))
+    masked = (secrets.mask_all(with_full_commands(each, found)) for each in found)
     listed = [{name: getattr(each, name) for name in FINDING_FIELDS} for each in masked]
     write(json.dumps({"schemaVersion": SCHEMA_VERSION, **fields, "findings": listed}, indent=2))
 

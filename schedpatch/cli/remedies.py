@@ -62,24 +62,31 @@ class Invocation:
         words += [] if option.startswith("no ") else [(name, value if equals else None)]
         return replace(self, words=tuple(words)) if name in self.known and words != list(self.words) else None
 
-    def corrected(self, typed: str, meant: str) -> "Invocation | None":
-        """Return it with `meant` in place of `typed`, wherever that is a value or a name within one."""
-        typed, meant = typed.lstrip("-").lower(), meant.lstrip("-")
-
-        def fix(value: str) -> str:
-            wrong = (part for part in _name_parts(value.lstrip("-")) if part.lower() == typed)
-            return next((value.replace(part, meant, 1) for part in wrong), value)
-
-        words = tuple(
-            (name, value if name in PATH_OPTIONS else value and fix(value)) for name, value in self.words
-        )
+    def corrected(self, findings: Iterable[Finding]) -> "Invocation | None":
+        """Return it with each misspelt word replaced, in the option that the finding is about."""
+        words = self.words
+        for finding in (
+            each for each in findings if each.correction and (not each.where or each.where.startswith("--"))
+        ):
+            option = finding.where.partition(" ")[0].rstrip(":")
+            words = tuple(
+                (
+                    name,
+                    _corrected(value, *finding.correction)
+                    if value and finding.correction and _is_about(option, name)
+                    else value,
+                )
+                for name, value in words
+            )
         return replace(self, words=words) if words != self.words else None
 
 
 CURRENT: contextvars.ContextVar[Invocation | None] = contextvars.ContextVar("invocation", default=None)
 
 
-def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Finding:
+def with_full_commands(
+    finding: Finding, others: Iterable[Finding] = (), *, offers_force: bool = False
+) -> Finding:
     """Return the finding with its commands ready to paste, and with the user's own command corrected."""
     if (invocation := CURRENT.get()) is None:
         return finding
@@ -96,7 +103,8 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
     remedy = finding.with_commands(for_this_node, _sudo()).remedy
     retry = invocation.with_option(finding.retry) if finding.retry else None
     if finding.correction and (not finding.where or finding.where.startswith("--")):
-        retry = invocation.corrected(*finding.correction)
+        errors = (each for each in others if each.severity == "error" and each != finding)
+        retry = invocation.corrected([finding, *errors]) if invocation.corrected([finding]) else None
     if finding.needs_root:
         remedy += f"\nThat is: sudo {invocation}"
     elif retry:
@@ -105,6 +113,20 @@ def with_full_commands(finding: Finding, *, offers_force: bool = False) -> Findi
     if offers_force and is_forceable and (forced := invocation.with_option("--force")):
         remedy += f"\nOr go ahead with --force: {forced}"
     return replace(finding, remedy=remedy.strip())
+
+
+def _is_about(refused: str, option: str) -> bool:
+    """Return whether a correction applies to this option. --set names an extender too."""
+    return (
+        option in (refused, "--set" if refused == "--extender" else refused)
+        if refused
+        else option not in PATH_OPTIONS
+    )
+
+
+def _corrected(value: str, typed: str, meant: str) -> str:
+    wrong = (part for part in _name_parts(value.lstrip("-")) if part.lower() == typed.lstrip("-").lower())
+    return next((value.replace(part, meant.lstrip("-"), 1) for part in wrong), value)
 
 
 def _under(root: str, word: str) -> str:

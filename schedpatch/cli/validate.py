@@ -17,6 +17,7 @@ def validate(
     ],
     kube_version: Annotated[str, option("V", "The Kubernetes version, such as 1.34.")],
     image: Annotated[str | None, option("REF", "The scheduler's image, if not the stock one.")] = None,
+    scheduler_arg: Annotated[list[str] | None, option("FLAG=VALUE", "A flag that the scheduler has.")] = None,
     scheduler: Annotated[str | None, option("BINARY", "Have this kube-scheduler judge the file too.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -28,7 +29,9 @@ def validate(
     Example:
       schedpatch validate scheduler-config.yaml --kube-version 1.34
     """
-    result = api.validate(file, kube_version=kube_version, image=image, scheduler=scheduler)
+    result = api.validate(
+        file, kube_version=kube_version, image=image, scheduler_arg=scheduler_arg, scheduler=scheduler
+    )
     if as_json:
         output.print_json(result)
     else:

@@ -136,6 +136,8 @@ def from_scheduler_arg(spec: str) -> Patch:
         raise refusal("bad-flag", f"--{name} {problem[0]}", where=where, remedy=problem[1])
     if not (equals and re.fullmatch("[a-z][a-z0-9-]{0,99}", name)):
         raise refusal("bad-flag", "must be FLAG=VALUE", where=where, remedy="Write it like v=4.")
+    if name == "v" and not value.isdecimal():
+        raise refusal("bad-flag", "--v must be a number", where=where, remedy="Write it like v=4.")
     if name == GATES and not _GATE_LIST.fullmatch(value):
         remedy = "Write it like feature-gates=SomeGate=true,OtherGate=false."
         raise refusal("bad-flag", "each gate must be NAME=true or NAME=false", where=where, remedy=remedy)

@@ -20,7 +20,7 @@ from schedpatch.config.merging.node_settings import (
 from schedpatch.config.tables import schema, versions
 from schedpatch.config.tables.flags import dead_flags
 from schedpatch.config.tables.versions import POLICY, POLICY_EXCLUDES_PLUGINS, Dialect, since
-from schedpatch.model import Finding, KubeVersion, Refused, Source, advise, command
+from schedpatch.model import Finding, KubeVersion, Refused, Source, Target, advise, command
 
 Read = Callable[[str], Source | None]
 
@@ -44,11 +44,9 @@ def validate(
     return report.findings
 
 
-def validate_document(
-    document: Document, version: KubeVersion, *, image: str | None, read: Read
-) -> list[Finding]:
+def validate_document(document: Document, target: Target, *, read: Read) -> list[Finding]:
     """Validate a config or Policy that was taken out of another file."""
-    context = Context(Report(), Dialect(version.minor, POLICY), {}, image)
+    context = Context(Report(), Dialect(target.version.minor, POLICY), target.flags, target.image)
     _validate_document(lambda: document, context, read)
     return context.report.findings
 
@@ -96,7 +94,7 @@ def _warn_of_later_documents(source: Source, report: Report) -> None:
         later = None if refused.findings[0] in report.findings else Place(source.name)
     if later:
         message = "has a second document, which the scheduler ignores"
-        report.warn("second-document", later, message, "Remove it.")
+        report.warn("second-document", later, message, "If it is for another tool, give it to that one.")
 
 
 def _conform(document: Document, fields: schema.Struct, context: Context, *, lenient: bool) -> Map:

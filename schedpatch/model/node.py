@@ -78,8 +78,8 @@ class Node:
     """The flags of the API server on this node, where they can be read."""
     closed_namespaces: tuple[str, ...] = ()
     """Those whose NetworkPolicies, as the distro sets them, keep other nodes' schedulers out."""
-    keeps_base: bool = True
-    """False if only the manifest names the base, and the distro writes the manifest afresh at each start."""
+    base_is_in_settings: bool | None = None
+    """Where the distro writes the manifest afresh at each start: whether it would name the base again."""
     service_binary: str | None = None
     """The program that an upgrade replaces, where the scheduler is a service or inside one."""
 

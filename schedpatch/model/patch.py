@@ -60,6 +60,7 @@ class Base:
     is_unwired: bool = False
     """Whether an upgrade removed the flags and mounts that named it."""
     adoption: Adoption | None = None
+    is_in_settings: bool = False
 
 
 NO_BASE = Base()
@@ -72,6 +73,8 @@ class BaseFiles:
     config: str | None = None
     policy: str | None = None
     is_unwired: bool = False
+    is_in_settings: bool = False
+    """Whether the server's own settings named it, so that losing it is somebody's choice."""
 
     @property
     def main_path(self) -> str:

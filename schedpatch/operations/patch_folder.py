@@ -108,6 +108,9 @@ def _read_options_file(file: Path) -> Iterator[OptionValue]:
         if not match or match[1] not in known:
             remedy = f"Write an option and its value. {choose_from(match[1] if match else '', known)}"
             raise refusal("bad-input", "is not a patch option", where=f"{file}:{number}", remedy=remedy)
+        if re.search(r"#\s|\s(//|;)", match[2]):
+            remedy = "Start a comment with a space and #."
+            raise refusal("bad-input", "seems to end in a comment", where=f"{file}:{number}", remedy=remedy)
         if match[2].startswith(("'", '"')):
             remedy = "Leave them out: the rest of the line is the value."
             raise refusal("bad-input", "has a shell's quotes", where=f"{file}:{number}", remedy=remedy)

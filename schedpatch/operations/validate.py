@@ -3,15 +3,17 @@
 import os
 import posixpath
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schedpatch.config import documents, resource, resource_files
 from schedpatch.config import validate as rules
+from schedpatch.config.checks.launch import check_flags, check_gate_needs
 from schedpatch.config.compose import compose
 from schedpatch.config.documents import Place, references, wrappers
 from schedpatch.config.documents.reading import is_policy, is_whole, is_whole_file, read_patch_documents
-from schedpatch.config.patches import from_file
+from schedpatch.config.patches import from_file, from_scheduler_arg
 from schedpatch.config.tables import launch_options
 from schedpatch.config.tables.schema import TLS_FILES
 from schedpatch.model import (
@@ -53,7 +55,7 @@ class ValidationResult:
 
 
 def validate_file(
-    file: str, version: KubeVersion, image: str | None, binary: Binary | None
+    file: str, version: KubeVersion, image: str | None, arguments: Sequence[str], binary: Binary | None
 ) -> ValidationResult:
     if binary and not binary.suits(version):
         message = f"is the scheduler of {binary.version}, not of 1.{version.minor}"
@@ -63,16 +65,16 @@ def validate_file(
         note = Finding("note", "no-config", "holds no scheduler config to judge", source.name)
         return ValidationResult(True, str(version), [note])
     image = image or (binary and "the given build") or None  # Which plugins it has is for it to say.
+    flags = {name: value for each in arguments for name, value in from_scheduler_arg(each).flags.items()}
+    target = Target(version, "/", None, flags, image)
     try:
         resources, problems = resource_files.read(source)
         if resources:
-            findings, config = _check_patches(
-                resources, [each.as_warning() for each in problems], version, image
-            )
+            findings, config = _check_patches(resources, [each.as_warning() for each in problems], target)
         elif is_whole_file(source):
-            findings, config = _check_file(source, Path(file).parent, version, image)
+            findings, config = _check_file(source, Path(file).parent, target)
         else:
-            findings, config = _check_contents(source, version, image)
+            findings, config = _check_contents(source, target)
     except Refused as refused:
         findings, config = list(refused.findings), None
     if resource_files.is_in(source):
@@ -80,9 +82,12 @@ def validate_file(
             "an agent also checks it against the cluster's nodes, workloads, extenders and other patches"
         )
         findings.append(Finding("note", "as-resource", message))
+    findings += check_flags(flags, version, image, "--scheduler-arg") + check_gate_needs(
+        flags, version, "--scheduler-arg"
+    )
     is_known = version.minor <= launch_options.newest_complete()
     if binary and config and not errors_in(findings):
-        findings, is_known = _with_verdict_of(binary, version, config, findings), True
+        findings, is_known = _with_verdict_of(binary, target, config, findings), True
     if not is_known and not errors_in(findings):
         message = f"Kubernetes 1.{version.minor} is newer than schedpatch's tables, so only a binary can tell"
         unknown = Finding("warning", "version", message, remedy=how_to_get(version))
@@ -96,7 +101,7 @@ def _is_marked_as_no_config(source: Source) -> bool:
     return wrappers.NO_CONFIG in source.text.splitlines() and not wrappers.NAMES_ITS_KIND.search(source.text)
 
 
-def _check_file(source: Source, folder: Path, version: KubeVersion, image: str | None) -> Judged:
+def _check_file(source: Source, folder: Path, target: Target) -> Judged:
     kubeconfig = references.kubeconfig_in(source)
     is_remote = kubeconfig is not None and not os.path.isdir(folder / posixpath.dirname(kubeconfig))  # noqa: PTH112
 
@@ -108,7 +113,7 @@ def _check_file(source: Source, folder: Path, version: KubeVersion, image: str |
                 return None
         return _read_elsewhere(path)
 
-    findings = rules.validate(source, version, image=image, read=read_named)
+    findings = rules.validate(source, target.version, flags=target.flags, image=target.image, read=read_named)
     return findings, None if is_policy(references.read_leniently(source)) else source
 
 
@@ -117,38 +122,34 @@ def _read_elsewhere(path: str) -> Source | None:
     raise Refused(Finding("warning", "not-checked", message, path, "See that it is there on the node."))
 
 
-def _check_contents(source: Source, version: KubeVersion, image: str | None) -> Judged:
+def _check_contents(source: Source, target: Target) -> Judged:
     """Judge the whole configs inside a file as a scheduler would read them, and anything else as a patch."""
     found, _ = read_patch_documents(source, Place(source.name, 1))
     if not all(is_whole(each.value) for each in found):
         message = "is no whole config, so it is judged as `apply -f` would take it on a stock node"
         return _check_patches(
-            [from_file("file", source)], [Finding("note", "as-patch", message, source.name)], version, image
+            [from_file("file", source)], [Finding("note", "as-patch", message, source.name)], target
         )
     texts = [
         Source(source.name, documents.dump(documents.plain(each.value)))
         for each in found
         if not is_policy(each.value)
     ]
-    findings = [
-        f for each in found for f in rules.validate_document(each, version, image=image, read=_read_elsewhere)
-    ]
+    findings = [f for each in found for f in rules.validate_document(each, target, read=_read_elsewhere)]
     # A pod has its service account, and some platforms add the kubeconfig themselves.
     findings = [replace(each, severity="note") if each.code == "kubeconfig" else each for each in findings]
     return findings, next(iter(texts), None)
 
 
-def _check_patches(
-    patches: list[Patch], notes: list[Finding], version: KubeVersion, image: str | None
-) -> Judged:
+def _check_patches(patches: list[Patch], notes: list[Finding], target: Target) -> Judged:
     try:
-        rendering = compose(Target(version, "/", None, image=image), Base(), patches)
+        rendering = compose(target, Base(), patches)
         resource.check_size(rendering, [each for each in patches if is_resource(each.name)])
     except Refused as refused:
         return [*notes, *refused.findings], None
     is_one_config = list(rendering.files) == [CONFIG_FILE]
     config = Source(patches[0].origin, rendering.files[CONFIG_FILE]) if is_one_config else None
-    refusals = _as_an_agent(patches, rendering, version) if is_resource(patches[0].name) else []
+    refusals = _as_an_agent(patches, rendering, target.version) if is_resource(patches[0].name) else []
     return [*notes, *rendering.findings, *refusals], config
 
 
@@ -172,18 +173,21 @@ def _as_an_agent(patches: list[Patch], rendering: Rendering, version: KubeVersio
 
 
 def _with_verdict_of(
-    binary: Binary, version: KubeVersion, config: Source, findings: list[Finding]
+    binary: Binary, target: Target, config: Source, findings: list[Finding]
 ) -> list[Finding]:
     extenders = references.extenders_in(config)
     for tls in filter(None, (each.get("tlsConfig") for each in extenders)):
         for key in TLS_FILES:  # They are on the node.
             tls.pop(key, None)
-    rendering = Rendering({CONFIG_FILE: config.text}, LaunchRequirements("", {}))
+    rendering = Rendering({CONFIG_FILE: config.text}, LaunchRequirements("", dict(target.flags)))
     try:
-        error = trial.rejection(SchedulerSetup(binary.path, version, rendering, extenders=extenders))
+        error = trial.rejection(SchedulerSetup(binary.path, target.version, rendering, extenders=extenders))
     except SimulationUnavailable as reason:
         raise refusal(
-            "bad-scheduler", f"could not be run: {reason}", where=binary.path, remedy=how_to_get(version)
+            "bad-scheduler",
+            f"could not be run: {reason}",
+            where=binary.path,
+            remedy=how_to_get(target.version),
         ) from None
     kept = [each for each in findings if not _is_settled(each, config)]
     rejected = Finding(

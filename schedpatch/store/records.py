@@ -66,6 +66,7 @@ class BaseFiles(Struct):
     config: str | None
     policy: str | None
     is_unwired: bool
+    is_in_settings: bool = False
 
 
 class Adoption(Struct):

@@ -26,9 +26,7 @@ _UNSERVED = re.compile(
     r"[Ff]ailed to list \*?(\S+(?: Resource=\w+)?): the server could not find the requested resource"
 )
 _LOG_RUNNER = re.compile(r"\d{4}/\d\d/\d\d [\d:]+ (running command|Got signal)")
-_ORDINARY = re.compile(
-    r"[IWEF]\d{4} |\s|[{>]|Trace\[|time=|\d{4}[-/]|Flag --|\[\w+-?\w*\]|.*\b(systemd|k3s|rke2)\b"
-)
+_ORDINARY = re.compile(r"[IWEF]\d{4} |\s|[{>]|Trace\[|time=|\d{4}[-/]|Flag --|\[\w+-?\w*\]|---")
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] ")
 
 

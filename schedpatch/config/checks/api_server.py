@@ -17,6 +17,8 @@ class SharedGate(NamedTuple):
 
 
 SHARED_GATES = {
+    "AllAlpha": SharedGate(),
+    "AllBeta": SharedGate(),
     "CSIStorageCapacity": SharedGate(21, "storage.k8s.io"),
     "DRAAdminAccess": SharedGate(34),
     "DRAConsumableCapacity": SharedGate(),
@@ -48,7 +50,8 @@ def check_shared_gates(
 ) -> list[Finding]:
     """Compare the two programs' flags. An API that the scheduler lists in vain is an error."""
     ours, theirs, found = scheduler.get(GATES, ""), api_server.get(GATES, ""), []
-    for name in sorted(SHARED_GATES.keys() & {*gates_in(ours), *gates_in(theirs)}):
+    named = {*gates_in(ours), *gates_in(theirs)}
+    for name in sorted(SHARED_GATES if named & {"AllAlpha", "AllBeta"} else SHARED_GATES.keys() & named):
         here, there, group = (
             _is_on(name, ours, minor),
             _is_on(name, theirs, minor),
@@ -63,9 +66,7 @@ def check_shared_gates(
             found.append(Finding("error", "gate-mismatch", message, where, remedy, forceable=True))
         elif here != there:
             has, lacks = ("the scheduler", "this node's API server")[:: 1 if here else -1]
-            message = (
-                f"the feature gate {name} is on in {has} and off in {lacks}, so the feature only half works"
-            )
+            message = f"the feature gate {name} is on in {has} and off in {lacks}"
             remedy = "Give both the same setting. The scheduler's is --scheduler-arg feature-gates."
             found.append(Finding("warning", "gate-mismatch", message, where, remedy))
     return found

@@ -156,6 +156,11 @@ class SchemaReader:
             # Vendors' files often have such keys, and the schedulers that read this format ignore them.
             message = "is ignored by the scheduler: it is not a known field"
             self.report.warn("unknown-field", place, message, "Remove it.")
+        elif fields is schema.CONFIG and not typo_remedy:
+            remedy = (
+                "Remove it. If this is another tool's file, save the config in it as a plain file of its own."
+            )
+            self._reject(place, "is not a known field", remedy)
         else:
             self._reject(place, "is not a known field", typo_remedy or choose_from(key, fields))
 
@@ -199,6 +204,9 @@ class SchemaReader:
             value = int(value)
         if kind is Value.TIMEOUT and self.dialect:
             kind = Value.INT64 if self.dialect.api in schema.OLD_EXTENDER_APIS else Value.DURATION
+        if isinstance(value, str) and value.startswith(("\u201c", "\u2018")):
+            message = "has typographic quotes, which YAML takes for a part of the value"
+            self.report.error_in_patch("syntax", place, message, "Replace them with plain ones.")
         if _TYPE_CHECKS[kind](value):
             return value
         self.report.error("wrong-type", place, f"must be {kind.value}", _value_remedy(value, kind))

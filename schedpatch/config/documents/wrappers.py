@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from schedpatch.config.documents.tree import Map, dig
+from schedpatch.config.documents.tree import Map, dig, mappings_in
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import FIT
 from schedpatch.config.tables.versions import KIND, POLICY
@@ -25,6 +24,12 @@ KUBESPRAY = {
 KUBESPRAY_REST = "kube_scheduler_config_extra_opts"
 EKS_KEY = "nodeResourcesFit"
 _FIELDS = {name.lower() for name in (*schema.CONFIG, *schema.POLICY_FILE)}
+_OWN_FIELDS = ("percentageOfNodesToScore", "podInitialBackoffSeconds", "podMaxBackoffSeconds")
+"""Those that no other program's settings have."""
+_FRAGMENT = re.compile(
+    rf"^({'|'.join(_OWN_FIELDS)}|(extenders|profiles):\s+- +(urlPrefix|{'|'.join(schema.PROFILE)})):",
+    re.MULTILINE,
+)
 _LOG_LINE = re.compile(
     r'^(\S+ std(out|err) [FP] |\d{4}-\S+Z )?([IWEF]\d{4} \d\d:\d\d:\d\d\.|\{"(ts|log)":)', re.MULTILINE
 )
@@ -43,7 +48,7 @@ def refuse_dump(source: Source) -> None:
                 'Copy the config that follows "Using component config" into a file of its own. {}', remedy
             )
         raise refusal("wrong-kind", "is a scheduler's log, not a config", where=source.name, remedy=remedy)
-    if re.match(r"""\s*\{?\s*["']?componentconfig["']?\s*:""", source.text):
+    if re.match(r"""\s*\{?\s*["']?(componentconfig|TypeMeta)["']?\s*:""", source.text):
         message = "is a reply from /configz: the scheduler's internal form, which it cannot read back"
         raise refusal("wrong-kind", message, where=source.name, remedy=_GET_THE_FILE)
 
@@ -84,26 +89,22 @@ def _search(parent: Map, *, needs_kind: bool) -> Iterator[Map | tuple[Map, str]]
 def _has_only_config_fields(value: Map) -> bool:
     if value.get("kind") == POLICY:
         return bool(value.keys() & {"predicates", "priorities", "extenders"})
-    entries = (*_list(value.get("profiles")), *_list(value.get("extenders")))
-    is_ours = any(isinstance(each, Map) and each.keys() & {"schedulerName", "urlPrefix"} for each in entries)
+    entries = mappings_in(value.get("profiles")) + mappings_in(value.get("extenders"))
+    is_ours = any(each.keys() & {*schema.PROFILE, "urlPrefix"} for each in entries) and all(
+        "name" not in each for each in entries
+    )
     return (
-        (is_ours or "percentageOfNodesToScore" in value)
+        (is_ours or not value.keys().isdisjoint(_OWN_FIELDS))
         and "schedulerName" not in value
         and not is_wrapper(value)
     )
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _is_config_text(text: str, *, needs_kind: bool) -> bool:
     kind = NAMES_ITS_KIND.search(text)
     if kind and (kind[1] == KIND or re.search("predicates|priorities|extenders", text)):
         return True
-    return not needs_kind and bool(
-        re.search(r"^(extenders|profiles):\s+- +(urlPrefix|schedulerName):", text, re.MULTILINE)
-    )
+    return not (needs_kind or "kind:" in text) and bool(_FRAGMENT.search(text))
 
 
 def _from_talos(wrapper: Map) -> Map | None:

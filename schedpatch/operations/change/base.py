@@ -22,8 +22,9 @@ def read(session: Session, wiring: Wiring, state: State) -> tuple[Base, list[Fin
         return state.adoption.as_base(), _warn_if_changed(state.adoption, wiring)
     found, missing = _read_from_flags(session, wiring)
     earlier = unwired(wiring, state)
-    if found != Base() and not wiring.node.keeps_base:  # Its mounts and flags go at the server's next start.
-        found = replace(found, is_unwired=True)
+    if found != Base() and (in_settings := wiring.node.base_is_in_settings) is not None:
+        # Otherwise its flags and mounts go at the server's next start.
+        found = replace(found, is_in_settings=in_settings, is_unwired=not in_settings)
     if earlier is None:
         # If only the base was removed from a server's settings, that may be deliberate, so just warn.
         is_gone = found == Base() and not missing and state.base and state.base.main_path
@@ -79,7 +80,9 @@ def unwired(wiring: Wiring, state: State) -> BaseFiles | None:
     in_flags = [path for name in PATH_FLAGS if (path := node.base_flags.get(name))]
     named = {*in_flags, *(on_host(wiring, path) for path in in_flags)}
     main = earlier.main_path
-    return earlier if main and main not in named and (earlier.is_unwired or not node.wired) else None
+    is_regenerated = node.base_is_in_settings is not None and not earlier.is_in_settings
+    is_taken_out = earlier.is_unwired or is_regenerated or not node.wired
+    return earlier if main and main not in named and is_taken_out else None
 
 
 def lost_warning(files: BaseFiles) -> Finding:
@@ -92,7 +95,7 @@ def files_of(base: Base) -> BaseFiles:
     if base.adoption:
         return base.adoption.files
     config, policy = (each.name if each else None for each in _on_disk(base))
-    return BaseFiles(config, policy, base.is_unwired)
+    return BaseFiles(config, policy, base.is_unwired, base.is_in_settings)
 
 
 def _read_files(wiring: Wiring, files: BaseFiles) -> Base:

@@ -58,13 +58,13 @@ class GeneratedPod(Wiring):
         if (base := self._unwired.scheduler_flags().get("config")) is not None:
             base_flags["config"] = base
         wiring_files = (*node.wiring_files, *embedded.watched_files(settings))
-        keeps_base = base_flags.keys() & set(PATH_FLAGS) <= self._unwired.scheduler_flags().keys()
+        in_settings = base_flags.keys() & set(PATH_FLAGS) <= self._unwired.scheduler_flags().keys()
         self.node = replace(
             node,
             wiring_files=wiring_files,
             base_flags=base_flags,
             offers_cluster_dns=False,
-            keeps_base=keeps_base,
+            base_is_in_settings=in_settings,
             closed_namespaces=CIS_NAMESPACES if (settings.value("profile") or "").startswith("cis") else (),
         )
 

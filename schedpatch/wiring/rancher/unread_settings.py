@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedpatch.config import documents
+from schedpatch.config.documents.parser import parse
 from schedpatch.host import Host
 from schedpatch.model import Finding, Refused
 from schedpatch.wiring.rancher.server_settings import SCHEDULER_ARG, ServerSettings, as_flag, values_in
@@ -19,7 +20,12 @@ _SET_ASIDE = re.compile(
 
 
 def find(host: Host, settings: ServerSettings) -> list[Finding]:
-    problems = (*_in_unread_files(host, settings), *_misplaced_keys(settings), *_replaced_lists(settings))
+    problems = (
+        *_in_unread_files(host, settings),
+        *_misplaced_keys(settings),
+        *_replaced_lists(settings),
+        *_repeated_keys(settings),
+    )
     return [
         Finding("error", "setting-unread", f"{problem}, so this never reaches the scheduler", path, remedy)
         for path, problem, remedy in problems
@@ -81,6 +87,13 @@ def _replaced_lists(settings: ServerSettings) -> Iterator[tuple[str, str, str]]:
         if path < last and lost:
             problem = f"its {SCHEDULER_ARG} ({', '.join(lost)}) is replaced by the list in {last}"
             yield path, problem, f"Write {SCHEDULER_ARG}+ there, which adds to the list."
+
+
+def _repeated_keys(settings: ServerSettings) -> Iterator[tuple[str, str, str]]:
+    for path in settings.documents:
+        first = next(parse(documents.decode(settings.files[path], path)), None)
+        for key in (each.path for each in (first.duplicates if first else ()) if each.path in KEYS):
+            yield path, f"the first {key} is replaced by the second", "Put all the values in one list."
 
 
 def _is_lost(data: dict[str, Any], settings: ServerSettings) -> bool:

@@ -51,6 +51,8 @@ WRAPPED = {
     ),
     "talos-machine": "version: v1alpha1\ncluster: {scheduler: {config: {parallelism: 7}}}\n"
     "---\napiVersion: v1alpha1\nkind: HostnameConfig\n",
+    "no-names": dump({"scheduler": {"config": {"parallelism": 7, "profiles": [{"plugins": {}}]}}}),
+    "no-kind-in-text": dump({"scheduler": {"config": "parallelism: 7\npercentageOfNodesToScore: 50\n"}}),
     "json": json.dumps({"a": [{"b": {"c": TEXT}}]}),
 }
 
@@ -105,6 +107,9 @@ def test_a_whole_config_in_a_configmap_is_judged_as_its_scheduler_reads_it():
         ("componentconfig:\n  Parallelism: 16\n", "reply from /configz"),
         ((CASES / "parse-cause/colon.yaml").read_text(), "space after the colon"),
         ('// exported\n{\n  "kind": "Policy"\n}', "JSON has no comments"),
+        ('{"TypeMeta": {}, "Parallelism": 16}', "reply from /configz"),
+        ("profiles:\n- schedulerName: \u201ca\u201d\n", "typographic quotes"),
+        ("write_files: [{encoding: b64, content: YQ==}]", "another tool's file"),
         ("parallelism:8\n", "space after the colon"),
         ("leaderElection:\n  leaseDuration:30s\n", "space after the colon"),
         ("profiles: [{schedulerName:a}]\n", "space after the colon"),
@@ -148,3 +153,19 @@ def test_a_correction_changes_only_the_word_that_was_refused(sample, tmp_path, m
         [advised] = commands_in(node.run("plan", "--extender=topolmv", "-f", file, status=2))
         assert advised[advised.index("--file") + 1] == str(file) and "topolvm" in advised
         schedpatch(*advised)
+
+
+@pytest.mark.parametrize(
+    "line", ["--scheduler-arg v=4# for now", "--scheduler-arg v=4 // for now", "--extender csi ; a"]
+)
+def test_a_comment_of_another_kind_is_named(tmp_path, line):
+    (tmp_path / "patches.conf").write_text(line)
+    assert "comment" in schedpatch("render", "--patch-dir", tmp_path, "--kube-version=1.34", status=2).stderr
+
+
+def test_every_typo_is_corrected_at_once_and_in_its_own_option(sample):
+    run = sample("kubeadm-1.34").run(
+        "plan", "--extender=topolmv", "--scoring=pakc", "--profile=pakc", status=2
+    )
+    for advised in commands_in(run):
+        assert schedpatch(*advised, "--json").json["patches"] == ["scoring@pakc", "topolvm"]

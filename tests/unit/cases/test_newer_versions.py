@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from schedpatch.config.checks.api_server import check_shared_gates
 from schedpatch.config.documents import load
 from schedpatch.config.tables import access, plugins
 from schedpatch.config.tables.versions import Dialect
@@ -205,3 +206,14 @@ def test_a_namespace_that_the_cis_profile_closes_is_warned_of(
     )
     run = sample(name).run("plan", f"--extender=csi=http://csi.{namespace}.svc:80", "--json")
     assert ("network-policy" in run.codes) == is_closed
+
+
+def test_validate_takes_the_gate_that_it_advises():
+    gate = "--scheduler-arg=feature-gates=DRADeviceBindingConditions=true"
+    assert validate(35, args("DynamicResources", bindingTimeout="5m"), gate, "--json").json["valid"]
+
+
+@pytest.mark.parametrize(("minor", "severity"), [(34, "warning"), (36, "error")])
+def test_all_alpha_gates_at_once_are_held_against_the_api_server(minor, severity):
+    found = check_shared_gates({"feature-gates": "AllAlpha=true"}, {}, minor, "")
+    assert severity in {each.severity for each in found}

@@ -45,19 +45,25 @@ def test_newer_schedulers_quote_that_error_and_one_that_passed_is_no_fault():
 
 def test_a_bare_last_line_is_why_an_old_scheduler_exited(sample):
     assert "ss -ltnp" in said(doctor(overlaid(sample("kubeadm-1.20"), "old-fatal-line")), "crashed")
-    assert logs.ends_fatally([KLOG, "stat /etc/kubernetes/scheduler.conf: no such file or directory"])
+    assert logs.ends_fatally([KLOG, "stat /etc/rancher/rke2/scheduler.conf: no such file or directory"])
     for ordinary in (
         "Trace[12]: [1s] END",
         " >",
         "2026/03/04 09:12:41 http: TLS handshake error",
         "leaderelection lost",
+        "--------Configuration File Contents End Here--------",
     ):
         assert not logs.ends_fatally([KLOG, ordinary])
 
 
-def test_a_base_wired_into_rke2s_manifest_by_hand_outlasts_its_restarts(sample):
+@pytest.mark.parametrize("was_noted", [True, False], ids=["today", "by-0.2.0"])
+def test_a_base_wired_into_rke2s_manifest_by_hand_outlasts_its_restarts(sample, was_noted):
     node = overlaid(sample("rke2-v1.23-command-only"), "base-lost-rke2")
     node.run("apply", "--extender=csi")
+    if not was_noted:
+        node.replace(
+            "/var/lib/schedpatch/revisions/1/revision.json", '"is_unwired": true', '"is_unwired": false'
+        )
     node.write(
         "/var/lib/rancher/rke2/agent/pod-manifests/kube-scheduler.yaml",
         (CASES / "base-lost-rke2/after-restart.yaml").read_text(),
@@ -94,6 +100,7 @@ def test_a_gate_that_the_api_server_lacks(sample):
         ({"config.yml": ARG}, "reads only"),
         ({"config.yaml.d/10-mine.conf": ARG}, "reads only"),
         ({"config.d/mine.yaml": ARG}, "reads only"),
+        ({"config.yaml": ARG + "kube-scheduler-arg: [bind-address=0.0.0.0]"}, "replaced by the second"),
         ({"config.yaml": "kube-scheduler-args: [v=3]"}, "Write kube-scheduler-arg."),
         ({"config.yaml": "kube_scheduler_arg: [v=3]"}, "Write kube-scheduler-arg."),
         ({"config.yaml": f"server:\n  {ARG}"}, "indented"),
