@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo quick test faults lint schedulers e2e chaos bench fuzz deb clean
+.PHONY: demo quick test faults lint schedulers e2e chaos bench fuzz deb dist generated clean
 
 demo: $(VENV)/.installed ## Plan, apply, status and uninstall on a sample node
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -40,6 +40,13 @@ fuzz: $(VENV)/.developing
 
 deb: $(VENV)/.installed
 	$(BIN)/python packaging/deb/build.py
+
+dist: $(VENV)/.installed ## A release's files, in dist/
+	$(BIN)/python packaging/dist.py $(DIST_OPTIONS)
+
+generated: $(VENV)/.installed ## The CRD, the JSON Schema and the plain manifests; needs helm
+	$(BIN)/python packaging/schema/generate.py
+	sh packaging/manifests/render.sh
 
 clean:
 	rm -rf $(VENV) build dist

@@ -3,8 +3,6 @@
 The names here are the Python API. Everything in the package's modules is internal.
 """
 
-__version__ = "0.2.0"
-
 from schedpatch.api import (
     adopt,
     apply,
@@ -24,9 +22,11 @@ from schedpatch.api import (
     status,
     uninstall,
     validate,
+    wait,
 )
 from schedpatch.config.presets import Preset
 from schedpatch.model import AffectedWorkload, Finding, NotYet, Refused, RolledBack, SchedpatchError, Stranded
+from schedpatch.model.release import VERSION
 from schedpatch.model.shortfall import Shortfall
 from schedpatch.operations.diagnose.detect import DetectResult
 from schedpatch.operations.diagnose.doctor import DoctorResult
@@ -35,6 +35,7 @@ from schedpatch.operations.explain.results import ExplainResult, NodeVerdict
 from schedpatch.operations.history import HistoryResult, RevisionRecord
 from schedpatch.operations.own_presets import PresetsResult
 from schedpatch.operations.patch_options import Patches
+from schedpatch.operations.remote.wait import ResourceOutcome, WaitResult
 from schedpatch.operations.render import RenderResult
 from schedpatch.operations.rescue import RescueResult
 from schedpatch.operations.results import (
@@ -57,6 +58,7 @@ from schedpatch.operations.simulate.results import (
 )
 from schedpatch.operations.validate import ValidationResult
 
+__version__ = VERSION
 __all__ = ["Patches", "adopt", "apply", "plan", "rescue", "restart", "rollback", "uninstall"]
 __all__ += [
     "detect",
@@ -76,3 +78,4 @@ __all__ += ["DiffResult", "HistoryResult", "PatchChange", "RevisionRecord", "Set
 __all__ += ["LostSpread", "NodeLoad", "Outcome", "Preset", "PresetsResult", "SimulationResult", "Unplaced"]
 __all__ += ["AffectedWorkload", "ExplainResult", "NodeVerdict", "ResourceLoad", "Shortfall", "explain"]
 __all__ += ["NotYet", "Refused", "RescueResult", "RolledBack", "SchedpatchError", "Stranded"]
+__all__ += ["ResourceOutcome", "WaitResult", "wait"]

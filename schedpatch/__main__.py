@@ -1,4 +1,4 @@
-"""The `schedpatch` command."""
+"""The `schedpatch` and `kubectl-schedpatch` commands."""
 
 import gc
 
@@ -8,6 +8,12 @@ from schedpatch.cli.app import app
 def main() -> None:
     gc.freeze()  # Or each full collection, and the exit, would walk every module again.
     app(prog_name="schedpatch")
+
+
+def kubectl_plugin() -> None:
+    from schedpatch.cli import plugin
+
+    plugin.app(prog_name="kubectl schedpatch")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypedDict, TypeVar, overload
 
 from typing_extensions import Unpack
 
@@ -22,9 +22,10 @@ from schedpatch.operations import own_presets, patch_folder, requests, results
 from schedpatch.operations.adopt import request as adopt_request
 from schedpatch.operations.arguments import checked
 from schedpatch.operations.change import pipeline
+from schedpatch.operations.diagnose import control_plane
+from schedpatch.operations.diagnose import status as node_status
 from schedpatch.operations.diagnose.detect import DetectResult, detect_node
 from schedpatch.operations.diagnose.doctor import DoctorResult, examine
-from schedpatch.operations.diagnose.status import get_status
 from schedpatch.operations.diff import DiffResult, diff_revisions
 from schedpatch.operations.explain.results import ExplainResult
 from schedpatch.operations.history import HistoryResult, kept_revision, list_revisions, previous_revision
@@ -40,6 +41,8 @@ from schedpatch.operations.patch_options import (
     each_of,
 )
 from schedpatch.operations.prestart import run_prestart
+from schedpatch.operations.remote.access import Access, view_from
+from schedpatch.operations.remote.wait import WaitResult, wait_for
 from schedpatch.operations.render import RenderResult, for_stock_node, for_this_node, format_names
 from schedpatch.operations.repair import run_repair
 from schedpatch.operations.rescue import RescueResult, bind_own_pods
@@ -50,7 +53,13 @@ from schedpatch.operations.simulate.results import Progress, SimulationResult
 from schedpatch.operations.validate import ValidationResult, validate_file
 from schedpatch.simulator.binary import Binary
 
+if TYPE_CHECKING:
+    from schedpatch.cluster.view import View
+    from schedpatch.operations.remote.published import Published
+    from schedpatch.operations.simulate.sources import Source
+
 PATCH_OPTIONS = OPTIONS
+CLUSTER_OPTIONS = ("cluster", "kubeconfig", "context", "node")
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -60,6 +69,18 @@ class NodeOptions(TypedDict, total=False):
     offline: bool | None
     distro: str | None
     kube_version: str | None
+
+
+class ClusterOptions(NodeOptions, total=False):
+    cluster: bool | None
+    """Read the cluster, by a kubeconfig unless this is one of its nodes. The next two imply it."""
+    kubeconfig: File | None
+    context: str | None
+
+
+class ReadOptions(ClusterOptions, total=False):
+    node: str | None
+    """The node whose published config is read, in place of the leader. It implies `cluster`."""
 
 
 class ChangeOptions(NodeOptions, total=False):
@@ -104,7 +125,32 @@ def _public(operation: Callable[P, R]) -> Callable[P, R]:
 
 
 def _session(options: Mapping[str, Any]) -> Session:
-    return open_session(distros.ALL, **{name: options[name] for name in options.keys() - {"on_findings"}})
+    names = options.keys() - {"on_findings", *CLUSTER_OPTIONS}
+    return open_session(distros.ALL, **{name: options[name] for name in names})
+
+
+def _ask_cluster(options: Mapping[str, Any], on_node: Callable[[], R], elsewhere: Callable[["View"], R]) -> R:
+    access = Access(options.get("kubeconfig"), options.get("context"))
+    names_a_node = any(map(options.get, NodeOptions.__annotations__))
+    return access.on_node_or_not(on_node, elsewhere, names_a_node=names_a_node)
+
+
+def _is_for_cluster(options: Mapping[str, Any]) -> bool:
+    return any(options.get(name) not in (None, False) for name in CLUSTER_OPTIONS)
+
+
+def _from_cluster(options: ReadOptions, read: Callable[["View"], R]) -> R:
+    def with_node_credentials() -> R:
+        with view_from(_session(options)) as view:
+            return read(view)
+
+    return _ask_cluster(options, with_node_credentials, read)
+
+
+def _published(view: "View", options: ReadOptions) -> "Published":
+    from schedpatch.operations.remote.published import Published
+
+    return Published.read(view, options.get("node"))
 
 
 def _read(patches: Patches | None, root: File | None, *, calls_extenders: bool = True) -> PatchInput:
@@ -112,12 +158,25 @@ def _read(patches: Patches | None, root: File | None, *, calls_extenders: bool =
 
 
 def _simulating(
-    options: NodeOptions, snapshot: File | None, scheduler: File | None, stop: threading.Event | None
-) -> Session:
-    offline = bool(options.get("offline")) or snapshot is not None
-    return _session(
-        {**options, "offline": offline, "scheduler": scheduler, "stop": stop or threading.Event()}
-    )
+    ask: Callable[["Source"], R],
+    options: ReadOptions,
+    snapshot: File | None,
+    scheduler: File | None,
+    stop: threading.Event | None,
+) -> R:
+    from schedpatch.operations.simulate.sources import Source
+
+    def source(published: "Published | None" = None) -> Source:
+        offline = bool(options.get("offline") or published) or snapshot is not None
+        choices = {"offline": offline, "scheduler": scheduler, "stop": stop or threading.Event()}
+        return Source(_session({**options, **choices}), _path(snapshot), published)
+
+    def of_cluster(view: "View") -> R:
+        return ask(source(_published(view, options)))
+
+    if not _is_for_cluster(options):
+        return ask(source())
+    return _from_cluster(options, of_cluster)
 
 
 def _path(file: File | None) -> str | None:
@@ -146,7 +205,7 @@ def apply(patches: Patches | None = None, **options: Unpack[ChangeOptions]) -> C
     Raises `Refused` if nothing was changed, and its subclass `NotYet` if the reason passes by itself;
     `RolledBack` if the change failed and was undone; `Stranded` if the scheduler then did not recover.
     """
-    request = requests.apply(_read(patches, options.get("root")))
+    request = requests.apply(_read(patches, options.get("root")).without_previews())
     return _execute(_session(options), request, options)
 
 
@@ -215,49 +274,68 @@ def detect(**options: Unpack[NodeOptions]) -> DetectResult:
 
 
 @_public
-def show(patch: str | None = None, **options: Unpack[NodeOptions]) -> ShowResult:
+def show(patch: str | None = None, **options: Unpack[ReadOptions]) -> ShowResult:
     """Return the config in force and the source of each setting, or one patch as it was given."""
+    if _is_for_cluster(options):
+        return _from_cluster(options, lambda view: _published(view, options).show(patch))
     session = _session(options)
-    return show_config(session) if patch is None else show_patch(session, patch)
+    return show_config(session) if patch is None else show_patch(session.store.state().patches, patch)
 
 
 @_public
-def history(**options: Unpack[NodeOptions]) -> HistoryResult:
+def history(**options: Unpack[ReadOptions]) -> HistoryResult:
     """Return the node's revisions."""
+    if _is_for_cluster(options):
+        return _from_cluster(options, lambda view: _published(view, options).history())
     return list_revisions(_session(options).host)
 
 
 @_public
-def diff(before: int | None = None, after: int | None = None, **options: Unpack[NodeOptions]) -> DiffResult:
+def diff(before: int | None = None, after: int | None = None, **options: Unpack[ReadOptions]) -> DiffResult:
     """Compare the patches and the config of two revisions. By default, show the last change."""
+    if _is_for_cluster(options):
+        return _from_cluster(options, lambda view: _published(view, options).diff(before, after))
     return diff_revisions(_session(options), before, after)
 
 
 @_public
-def status(
-    *,
-    cluster: bool = False,
+def status(**options: Unpack[ClusterOptions]) -> results.StatusResult:
+    """Return the node's or the cluster's state. A problem is a finding; `Refused` means it is not known."""
+    if _is_for_cluster(options):
+        return _ask_cluster(
+            options,
+            lambda: results.of_status(node_status.of_cluster(_session(options))),
+            lambda view: results.of_status(control_plane.examine(view, view.members())),
+        )
+    return results.of_status(node_status.of_node(_session(options)))
+
+
+@_public
+def wait(
+    *names: str,
+    timeout: float = 300,
     kubeconfig: File | None = None,
     context: str | None = None,
-    **options: Unpack[NodeOptions],
-) -> results.StatusResult:
-    """Return the node's state. A problem is a finding; `Refused` means that the node could not be read.
-
-    With `cluster`, it works away from a node too, through a kubeconfig.
-    """
-    found = get_status(lambda: _session(options), cluster, any(options.values()), kubeconfig, context)
-    return results.of_status(found)
+    progress: Callable[[str], object] = lambda step: None,
+) -> WaitResult:
+    """Wait until the SchedulerPatches, by default all, are in force or previewed. A failure is a finding."""
+    with Access(kubeconfig, context).view("cannot list SchedulerPatches") as view:
+        return wait_for(view, names, timeout, progress)
 
 
 @_public
 def rescue(*, kubeconfig: File | None = None, context: str | None = None) -> RescueResult:
     """Bind the agents' pods and the uninstall Job without a scheduler. It needs only a kubeconfig."""
-    return bind_own_pods(kubeconfig, context)
+    return bind_own_pods(Access(kubeconfig, context))
 
 
 @_public
-def doctor(**options: Unpack[NodeOptions]) -> DoctorResult:
+def doctor(**options: Unpack[ReadOptions]) -> DoctorResult:
     """Find out why a scheduler is broken, or is not doing what its files say. A fault is a finding."""
+    if _is_for_cluster(options):
+        from schedpatch.operations.remote import doctor as of_cluster  # Its parsers are slow to import.
+
+        return _from_cluster(options, lambda view: of_cluster.examine(view, options.get("node")))
     return examine(_session(options))
 
 
@@ -272,15 +350,15 @@ def simulate(
     only: OneOrMore = (),
     stop: threading.Event | None = None,
     on_progress: Progress = lambda step, done, total: None,
-    **options: Unpack[NodeOptions],
+    **options: Unpack[ReadOptions],
 ) -> SimulationResult:
     """Return where pods would go without the patches and with them. Pods that no longer fit are in `lost`."""
     from schedpatch.operations.simulate import run  # Its parsers are slow to import.
 
     given = _read(patches, options.get("root"), calls_extenders=False)
-    session = _simulating(options, snapshot, scheduler, stop)
-    asked = run.Question(_path(snapshot), each_of(workload), each_of(without), each_of(only))
-    return run.simulate(session, given, asked, on_progress)
+    asked = run.Question(each_of(workload), each_of(without), each_of(only))
+    ask = functools.partial(run.simulate, given=given, asked=asked, progress=on_progress)
+    return _simulating(ask, options, snapshot, scheduler, stop)
 
 
 @_public
@@ -291,13 +369,13 @@ def explain(
     snapshot: File | None = None,
     scheduler: File | None = None,
     stop: threading.Event | None = None,
-    **options: Unpack[NodeOptions],
+    **options: Unpack[ReadOptions],
 ) -> ExplainResult:
     """Return why each node turns `[NAMESPACE/]POD` down, or how it scores. `best` is empty if none fits."""
     from schedpatch.operations.explain import run  # Its parsers are slow to import.
 
     given = _read(patches, options.get("root"), calls_extenders=False)
-    return run.explain(_simulating(options, snapshot, scheduler, stop), pod, given, _path(snapshot))
+    return _simulating(lambda source: run.explain(source, pod, given), options, snapshot, scheduler, stop)
 
 
 @_public

@@ -5,3 +5,5 @@ port: 8443
 hostNetwork: false
 tolerations: []
 nodeSelector: {}
+# With Helm 3, end an install or upgrade only once the SchedulerPatch is in force, and fail if it is refused.
+wait: true

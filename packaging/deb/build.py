@@ -29,6 +29,7 @@ FILES = {
     "DEBIAN/postrm": HERE / "postrm",
     "DEBIAN/prerm": HERE / "prerm",
     "etc/schedpatch/patches.conf": HERE / "patches.conf",
+    "usr/bin/kubectl-schedpatch": HERE / "launcher.py",
     "usr/bin/schedpatch": HERE / "launcher.py",
     "usr/lib/systemd/system/schedpatch.service": CHECKOUT / "systemd/schedpatch.service",
     "usr/share/doc/schedpatch/copyright": CHECKOUT / "LICENSE",

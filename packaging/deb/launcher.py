@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -IS
-"""/usr/bin/schedpatch. It sees the standard library and the package's own libraries, and nothing else."""
+"""Both of the package's commands. It sees only the standard library and the package's own libraries."""
 
 import os
 import sys
@@ -11,6 +11,6 @@ if not os.path.isdir(f"{LIBRARIES}/{PYTHON}"):  # noqa: PTH112 (pathlib is slow 
     sys.exit(f"schedpatch: this package has no libraries for {PYTHON}")
 sys.path += [f"{LIBRARIES}/{PYTHON}", f"{LIBRARIES}/common"]
 
-from schedpatch.__main__ import main  # noqa: E402
+from schedpatch.__main__ import kubectl_plugin, main  # noqa: E402
 
-main()
+(kubectl_plugin if sys.argv[0].endswith("kubectl-schedpatch") else main)()

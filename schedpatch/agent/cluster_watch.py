@@ -1,6 +1,7 @@
 """The agent's threads that talk to the API server: its watches, which wake the loop, and its heartbeat."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -20,6 +21,8 @@ from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
 
 MAX_RECONNECT_SECONDS = 15
+BEATS_BETWEEN_LISTS = 8
+"""How often to list the control plane, for the nodes that have joined or left."""
 
 
 class ClusterWatch:
@@ -30,6 +33,8 @@ class ClusterWatch:
         self._session, self._wake, self._log = session, wake, log
         self.has_changes, self.pods = False, UnboundPods(wake)
         self._own_pods = OwnPods(self._as_scheduler, namespace, self._node_name, log) if namespace else None
+        self.on_agents: Callable[[Mapping[str, bool]], None] = lambda running: None
+        """Told whether each control-plane node's agent is running."""
         self._wiring: Wiring | None = None
         self._addresses: dict[tuple[str, str] | None, str] = {}
         self._started: set[Callable[[], None]] = set()
@@ -81,13 +86,16 @@ class ClusterWatch:
     def _beat(self) -> None:
         with self._as_agent() as api:
             agents = api.agents()  # This also tells the client the API server's time.
-            while True:
+            for beat in itertools.count():
                 with self._beating:
                     if self._ended.is_set():
                         return
                     earlier, agents = agents, api.heartbeat(self._node_name())
                 if agents != earlier:
                     self._notify()
+                if agents != earlier or beat % BEATS_BETWEEN_LISTS == 0:
+                    with contextlib.suppress(ApiError):
+                        self.on_agents({each.name: bool(each.has_agent) for each in api.members()})
                 self._ended.wait(HEARTBEAT_SECONDS)
 
     def _as_agent(self) -> closing[Api]:

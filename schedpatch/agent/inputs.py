@@ -50,4 +50,4 @@ class AgentInput:
                 values = [*values_of(self.options), *patch_folder.values_in(entries)]
                 given = parse(values, own_presets.read(self.root, self.folder))
             if version == patch_folder.volume_version(self.folder):
-                return replace(given, patches=given.standalone())
+                return replace(given.without_previews(), patches=given.standalone())

@@ -36,6 +36,7 @@ class Loop:
         self._wake = threading.Event()
         self.files = WatchedFiles(session, input)
         self.cluster = ClusterWatch(session, self._wake.set, log, (input.configmap or "").partition("/")[0])
+        self.cluster.on_agents = monitor.set_agent_metrics
         self._scheduling = SchedulingWatch(session, self.cluster.pods)
         self._reconciler = Reconciler(session, input, monitor, log, self._scheduling, pace)
 

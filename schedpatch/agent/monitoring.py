@@ -37,6 +37,8 @@ class Monitor:
             "resource_state", "1 for a SchedulerPatch's state on this node.", ["name", "state"]
         )
         self._ready = gauge("resource_ready", "1 if a SchedulerPatch is Ready.", ["name"])
+        self._patches = gauge("patches_info", "1 for the digest of the node's patches.", ["digest"])
+        self._agents = gauge("agent_running", "1 if a control-plane node's agent is running.", ["agent"])
         self._server: socketserver.TCPServer | None = None
         self.rollbacks = counter("rollbacks", "Changes that failed.")
         self.repairs = counter("repairs", "Times that drift was repaired.")
@@ -45,13 +47,23 @@ class Monitor:
         if change := next((revision for revision in kept if revision.edits or revision.restart), None):
             self._last_change.set(change.created_at.timestamp())
 
-    def set_resource_metrics(self, resources: Mapping[str, tuple[str, bool]]) -> None:
-        """Take each resource's state on this node and whether it is Ready, by its name."""
+    def set_patches_metric(self, digest: str) -> None:
+        self._patches.clear()
+        self._patches.labels(digest).set(1)
+
+    def set_agent_metrics(self, running: Mapping[str, bool]) -> None:
+        self._agents.clear()
+        for node, is_running in running.items():
+            self._agents.labels(node).set(is_running)
+
+    def set_resource_metrics(self, resources: Mapping[str, tuple[str, bool | None]]) -> None:
+        """Take each resource's state on this node and, unless it is a preview, whether it is Ready."""
         self._state.clear()
         self._ready.clear()
         for name, (state, is_ready) in resources.items():
             self._state.labels(name, state).set(1)
-            self._ready.labels(name).set(is_ready)
+            if is_ready is not None:
+                self._ready.labels(name).set(is_ready)
 
     def set_scheduling_metrics(self, scheduling: Scheduling) -> None:
         self._blocked.set(scheduling.outage is not None)

@@ -14,6 +14,7 @@ from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.pacing import Pace
 from schedpatch.agent.pending_input import PendingInput
+from schedpatch.agent.publisher import Publisher
 from schedpatch.agent.resources.controller import ResourceController
 from schedpatch.agent.scheduling import Scheduling, SchedulingWatch
 from schedpatch.cluster.errors import ApiError
@@ -47,7 +48,7 @@ class Reconciler:
         self._backoff, self._way_out_backoff = Backoff(session), Backoff(session)
         self._pending: PendingInput | None = None
         self._input_watch, self._giving_way = InputWatch(session), GivingWay(session)
-        self._events = events.EventRecorder()
+        self._events, self._publisher = events.EventRecorder(), Publisher(session, log)
         self.resources = ResourceController(session, log, monitor, self._apply_input)
         self._wiring: Wiring | None = None
         self._retry_codes: set[str] = set()
@@ -276,6 +277,7 @@ class Reconciler:
         if lock.is_held(session.host):  # The command that is changing the node reports for it.
             return False
         message, name = "; ".join(map(str, self._problems)), session.name_of(wiring.node)
+        is_published = True
         try:
             report = reports.of(
                 session, wiring.node, message, wanted=self._input_digest, drifted=self._drifted
@@ -284,7 +286,9 @@ class Reconciler:
             report = replace(
                 report, refused=self._refused, failing=failing, can_lead=self._scheduling.can_lead
             )
+            self._monitor.set_patches_metric(report.patches_digest)
             if not self._changed:
+                is_published = self._publisher.publish(wiring)  # First, so that what is Ready can be shown.
                 is_unproven = report.unproven_input or (self._drifted and not wiring.node.wired)
                 unproven = self._problems[-1] if is_unproven and self._problems else None
                 self.resources.report(wiring, unproven, self._scheduling_watch.latest)
@@ -295,7 +299,7 @@ class Reconciler:
         except (ApiError, Refused) as error:
             self._log.findings([Finding("warning", "unreported", f"cannot report to the cluster: {error}")])
             return False
-        return True
+        return is_published
 
     def _retry_delay(self, reported: bool) -> float | None:
         retry_codes = self.resources.retry_codes.union(*map(events.codes_of, self._problems))

@@ -1,18 +1,21 @@
 """The command line's commands, in the order that help lists them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from schedpatch import __version__
-from schedpatch.cli import agent, change, explain, render, rescue, show, simulate, status, validate
+from schedpatch.cli import agent, change, explain, render, rescue, show, simulate, status, validate, wait
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+
+def new_app(*, add_completion: bool = True, **context_settings: Any) -> typer.Typer:
+    return typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        add_completion=add_completion,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110} | context_settings,
+    )
 
 
 def _print_version(wanted: bool) -> None:
@@ -21,13 +24,14 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+]
+app = new_app()
+
+
 @app.callback()
-def schedpatch(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
-    ] = False,
-) -> None:
+def schedpatch(version: Version = False) -> None:
     """Configure kube-scheduler on a kubeadm, RKE2, k3s or kOps control-plane node, with proof and rollback.
 
     \b
@@ -58,6 +62,7 @@ for command in (
     show.diff,
     change.rollback,
     change.uninstall,
+    wait.wait,
     rescue.rescue,
     change.restart,
     change.adopt,

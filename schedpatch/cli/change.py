@@ -20,14 +20,12 @@ from schedpatch.cli.options import (
 )
 from schedpatch.cli.progress import Steps
 from schedpatch.host.deadline import deferred_signals
-from schedpatch.model.wording import count, some
 
 POD_PROOFS = {
     "rehearsal": "a rehearsal placed synthetic pods",
     "binding": "the extender bound a pod",
     "canary": "a canary pod was bound",
 }
-MAX_WORKLOADS = 20
 PAST_TENSE = {"create": "Created", "change": "Changed", "delete": "Removed"}
 
 
@@ -177,7 +175,7 @@ def _print(result: ChangeResult | PlanResult, node: NodeFlags, as_json: bool) ->
 def _print_plan(result: PlanResult, offline: bool) -> None:
     for edit in result.edits:
         output.diff(edit.diff)
-    _print_workloads(result, "would lose")
+    output.workloads(result.workloads, "would lose", is_checked="workloads" in result.proofs)
     _print_proofs(result.proofs)
     if not result.would_change:
         output.say("Nothing to do.")
@@ -208,30 +206,10 @@ def _print_change(result: ChangeResult) -> None:
             output.say("The scheduler was restarted, but only partly verified:", colour="yellow")
         elif not result.restarts:
             output.say("No restart was needed.")
-    _print_workloads(result, "lost")
+    output.workloads(result.workloads, "lost", is_checked="workloads" in result.proofs)
     _print_proofs(result.proofs)
     for gap in result.unverified:
         output.say(f"{gap[0].upper()}{gap[1:]}.", colour="yellow")
-
-
-def _print_workloads(result: ChangeResult | PlanResult, verb: str) -> None:
-    if not result.workloads:
-        if "workloads" in result.proofs:
-            output.say(f"No workload {verb} a node.", colour="green")
-        return
-    shown = result.workloads[:MAX_WORKLOADS]
-    width = max(len(each.workload) for each in shown)
-    output.say(f"{count(len(result.workloads), 'workload')} {verb} nodes:")
-    for each in shown:
-        sign, colour = ("~", "yellow") if each.nodes_after else ("-", "red")
-        lost = some(each.lost_nodes, each.nodes_before - each.nodes_after)
-        counts = f"{each.nodes_before:,} -> {count(each.nodes_after, 'node')}"
-        output.say(f"  {sign} {each.workload:{width}}  {counts}, without {lost}", colour=colour)
-        if each.misplaced_pods:
-            output.say(f"      running there now: {some(each.misplaced_pods)}")
-    if more := len(result.workloads) - len(shown):
-        output.say(f"  and {more:,} more, which --json lists")
-    output.say()
 
 
 def _print_proofs(proofs: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, NodeFlags, Scheduler, Snapshot, command, option
+from schedpatch.cli.options import ClusterFlags, Json, NodeFlags, Scheduler, Snapshot, command, option
 
 
 @command()
@@ -14,6 +14,7 @@ def explain(
     pod: Annotated[str, typer.Argument(metavar="[NAMESPACE/]POD", show_default=False)],
     patches: Patches,
     node: NodeFlags,
+    remote: ClusterFlags,
     namespace: Annotated[str | None, option("NAME", "The pod's namespace.", "--namespace", "-n")] = None,
     snapshot: Snapshot = None,
     scheduler: Scheduler = None,
@@ -27,12 +28,13 @@ def explain(
     Examples:
       sudo schedpatch explain shop/db-0
       sudo schedpatch explain shop/db-0 --scoring pack
+      kubectl schedpatch explain shop/db-0 --scheduler ./kube-scheduler
       schedpatch explain shop/db-0 --snapshot cluster.json --scheduler ./kube-scheduler
     """
     from schedpatch.cli import verdicts  # It is slow to import, and no other command needs it.
 
     name = f"{namespace}/{pod}" if namespace and "/" not in pod else pod
-    result = api.explain(name, patches, snapshot=snapshot, scheduler=scheduler, **vars(node))
+    result = api.explain(name, patches, snapshot=snapshot, scheduler=scheduler, **vars(node), **vars(remote))
     if as_json:
         output.print_json(result)
     else:

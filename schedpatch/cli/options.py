@@ -33,6 +33,8 @@ Snapshot = Annotated[
     str | None, option("FILE", "Use this output of `kubectl get -o json` or `yaml`, and no node.")
 ]
 Allow = Annotated[list[str] | None, option("CODE", api.PATCH_OPTIONS["allow"].help)]
+Kubeconfig = Annotated[str | None, option("FILE", "The kubeconfig, if not the one that kubectl uses.")]
+Context = Annotated[str | None, option("NAME", "The kubeconfig's context.")]
 Root = Annotated[Path | None, option("DIR", "Where the node's / is mounted.", readable=False)]
 _PatchDir = Annotated[
     list[Path] | None, option("DIR", "Also the *.yaml, *.json and patches.conf here.", readable=False)
@@ -48,6 +50,18 @@ class NodeFlags:
     ] = False
     distro: Annotated[str | None, option("NAME", "The distro, where it is not the one detected.")] = None
     kube_version: Annotated[str | None, option("V", "The Kubernetes version, such as 1.34.")] = None
+
+
+@dataclass
+class ClusterFlags:
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Read the cluster: by a kubeconfig, unless this is its node.")
+    ] = False
+    kubeconfig: Kubeconfig = None
+    context: Context = None
+    node: Annotated[
+        str | None, option("NAME", "Read this node's config in the cluster, not the leader's.")
+    ] = None
 
 
 @dataclass
@@ -99,7 +113,7 @@ def command(
 
 def _options_for(parameter: Parameter) -> list[Parameter]:
     """Return the options that one of a command's parameters stands for."""
-    if parameter.annotation in (NodeFlags, RestartFlags, ChangeFlags):
+    if parameter.annotation in (NodeFlags, ClusterFlags, RestartFlags, ChangeFlags):
         return list(inspect.signature(parameter.annotation).parameters.values())
     if parameter.annotation is not Patches:
         return [parameter]

@@ -14,10 +14,20 @@ import typer
 
 from schedpatch.cli.remedies import with_full_commands
 from schedpatch.host import secrets
-from schedpatch.model import Finding, RolledBack, SchedpatchError, Stranded, advise, errors_in
+from schedpatch.model import (
+    AffectedWorkload,
+    Finding,
+    RolledBack,
+    SchedpatchError,
+    Stranded,
+    advise,
+    errors_in,
+)
 from schedpatch.model.remedies import STATUS
+from schedpatch.model.wording import count, some
 
 SCHEMA_VERSION = 1
+MAX_WORKLOADS = 20
 FINDING_FIELDS = ("severity", "code", "message", "where", "remedy", "forceable", "retry")
 COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -68,6 +78,26 @@ def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
         remedy = with_full_commands(finding, found, offers_force=not as_result).remedy
         text = f"{finding}\n{remedy}" if remedy else str(finding)
         write(f"{label} " + printable(secrets.mask(text)).replace("\n", "\n  "), error=not as_result)
+
+
+def workloads(affected: Sequence[AffectedWorkload], verb: str, *, is_checked: bool = False) -> None:
+    if not affected:
+        if is_checked:
+            say(f"No workload {verb} a node.", colour="green")
+        return
+    shown = affected[:MAX_WORKLOADS]
+    width = max(len(each.workload) for each in shown)
+    say(f"{count(len(affected), 'workload')} {verb} nodes:")
+    for each in shown:
+        sign, colour = ("~", "yellow") if each.nodes_after else ("-", "red")
+        lost = some(each.lost_nodes, each.nodes_before - each.nodes_after)
+        counts = f"{each.nodes_before:,} -> {count(each.nodes_after, 'node')}"
+        say(f"  {sign} {each.workload:{width}}  {counts}, without {lost}", colour=colour)
+        if each.misplaced_pods:
+            say(f"      running there now: {some(each.misplaced_pods)}")
+    if more := len(affected) - len(shown):
+        say(f"  and {more:,} more, which --json lists")
+    say()
 
 
 def no_patches_label(installed: bool | None, adopted: bool | None) -> str:

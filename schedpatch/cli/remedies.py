@@ -46,6 +46,8 @@ class Invocation:
             else:
                 values = value if isinstance(value, list | tuple) else [value]
                 words += ((name if name.startswith("-") else "", str(each)) for each in values)
+        if context.params.get("kubeconfig") == "":  # As kubectl's plugin.
+            words.append(("--cluster", None))
         known = frozenset(name for parameter in context.command.params for name in parameter.opts)
         return cls(context.info_name or "", tuple(words), known)
 
@@ -98,6 +100,10 @@ def with_full_commands(
 
     def for_this_node(advised: Command) -> Command:
         words = tuple(_under(root, word) for word in advised.words)
+        if words[0] == "rescue":
+            return Command((*words, *invocation.arguments_for("kubeconfig", "context")))
+        if words[0] in ("show", "history"):
+            words += tuple(invocation.arguments_for("cluster", "kubeconfig", "context", "node"))
         return Command((*words, *node) if words[0] not in NOT_ON_A_NODE or "--from-node" in words else words)
 
     remedy = finding.with_commands(for_this_node, _sudo()).remedy

@@ -1,17 +1,14 @@
 """`rescue`."""
 
-from pathlib import Path
-from typing import Annotated
-
 from schedpatch import api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, command, option
+from schedpatch.cli.options import Context, Json, Kubeconfig, command
 
 
 @command()
 def rescue(
-    kubeconfig: Annotated[Path | None, option("FILE", "By default, the one that kubectl uses.")] = None,
-    context: Annotated[str | None, option("NAME", "The kubeconfig's context.")] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     as_json: Json = False,
 ) -> None:
     """Start the agents' Pending pods without a scheduler, so that they can remove the patch that blocks it.

@@ -6,12 +6,13 @@ import typer
 
 from schedpatch import api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, NodeFlags, command
+from schedpatch.cli.options import ClusterFlags, Json, NodeFlags, command
 
 
 @command()
 def show(
     node: NodeFlags,
+    remote: ClusterFlags,
     patch: Annotated[str | None, typer.Argument(metavar="[PATCH]", help="From `status`.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -21,8 +22,9 @@ def show(
     Examples:
       sudo schedpatch show
       sudo schedpatch show csi
+      kubectl schedpatch show
     """
-    result = api.show(patch, **vars(node))
+    result = api.show(patch, **vars(node), **vars(remote))
     if as_json:
         output.print_json(result)
     else:
@@ -33,6 +35,7 @@ def show(
 @command()
 def diff(
     node: NodeFlags,
+    remote: ClusterFlags,
     before: Annotated[
         int | None, typer.Argument(metavar="[REV]", help="From `history`; 0 is before the first.")
     ] = None,
@@ -47,10 +50,11 @@ def diff(
       sudo schedpatch diff 3      # since revision 3
       sudo schedpatch diff 3 5
     """
-    result = api.diff(before, after, **vars(node))
+    result = api.diff(before, after, **vars(node), **vars(remote))
     if as_json:
         output.print_json(result)
         return
+    output.findings(result.findings)
     verbs = {"create": "added", "change": "changed", "delete": "removed"}
     summary = ", ".join(f"{verbs[each.action]} {each.name}" for each in result.patches)
     output.say(f"From revision {result.before} to {result.after}: {summary or 'the same patches'}.\n")

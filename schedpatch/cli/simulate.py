@@ -6,13 +6,14 @@ import typer
 
 from schedpatch import Patches, api
 from schedpatch.cli import output, progress
-from schedpatch.cli.options import Json, NodeFlags, Scheduler, Snapshot, command, option
+from schedpatch.cli.options import ClusterFlags, Json, NodeFlags, Scheduler, Snapshot, command, option
 
 
 @command()
 def simulate(
     patches: Patches,
     node: NodeFlags,
+    remote: ClusterFlags,
     snapshot: Snapshot = None,
     scheduler: Scheduler = None,
     workload: Annotated[
@@ -36,6 +37,7 @@ def simulate(
       sudo schedpatch simulate --scoring pack
       sudo schedpatch simulate --scoring pack --workload web.yaml
       sudo schedpatch simulate --without topology.kubernetes.io/zone=eu-west-1a
+      kubectl schedpatch simulate -f patch.yaml --scheduler ./kube-scheduler
       kubectl get nodes,pods,replicasets,statefulsets,services,pvc,pv,storageclasses -A -o json >cluster.json
       schedpatch simulate --scoring pack --snapshot cluster.json --scheduler ./kube-scheduler
     """
@@ -51,6 +53,7 @@ def simulate(
             only=only,
             on_progress=bar,
             **vars(node),
+            **vars(remote),
         )
     if as_json:
         output.print_json(result)

@@ -1,14 +1,11 @@
 """`detect`, `status`, `doctor` and `history`."""
 
 from dataclasses import astuple
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from schedpatch import StatusResult, api
 from schedpatch.cli import output
-from schedpatch.cli.options import Json, NodeFlags, command, option
+from schedpatch.cli.options import ClusterFlags, Json, NodeFlags, command
 
 OFFLINE = "Offline: only files were read, and nothing about the running scheduler was verified."
 
@@ -29,16 +26,8 @@ def detect(node: NodeFlags, as_json: Json = False) -> None:
         _print_fields({name.removeprefix("kube_"): value for name, value in facts})
 
 
-@command()
-def status(
-    node: NodeFlags,
-    cluster: Annotated[
-        bool, typer.Option("--cluster", help="Show every control-plane node, and the SchedulerPatches.")
-    ] = False,
-    kubeconfig: Annotated[Path | None, option("FILE", "With --cluster: ask only the API server.")] = None,
-    context: Annotated[str | None, option("NAME", "With --cluster: the kubeconfig's context.")] = None,
-    as_json: Json = False,
-) -> None:
+@command(without=("node",))
+def status(node: NodeFlags, remote: ClusterFlags, as_json: Json = False) -> None:
     """Show the patches, drift, health, and whether the running scheduler has them. Exits 1 on a problem.
 
     \b
@@ -46,7 +35,9 @@ def status(
       sudo schedpatch status
       schedpatch status --cluster --context production
     """
-    result = api.status(cluster=cluster, kubeconfig=kubeconfig, context=context, **vars(node))
+    result = api.status(
+        cluster=remote.cluster, kubeconfig=remote.kubeconfig, context=remote.context, **vars(node)
+    )
     if as_json:
         output.print_json(result)
     else:
@@ -61,14 +52,15 @@ def status(
 
 
 @command()
-def doctor(node: NodeFlags, as_json: Json = False) -> None:
+def doctor(node: NodeFlags, remote: ClusterFlags, as_json: Json = False) -> None:
     """Explain a broken or silently ineffective scheduler, patched by schedpatch or not. Exits 1 on a fault.
 
     \b
-    Example:
+    Examples:
       sudo schedpatch doctor
+      kubectl schedpatch doctor
     """
-    result = api.doctor(**vars(node))
+    result = api.doctor(**vars(node), **vars(remote))
     if as_json:
         output.print_json(result)
     else:
@@ -83,14 +75,15 @@ def doctor(node: NodeFlags, as_json: Json = False) -> None:
 
 
 @command()
-def history(node: NodeFlags, as_json: Json = False) -> None:
-    """List this node's revisions, oldest first.
+def history(node: NodeFlags, remote: ClusterFlags, as_json: Json = False) -> None:
+    """List a node's revisions, oldest first.
 
     \b
-    Example:
+    Examples:
       sudo schedpatch history
+      kubectl schedpatch history
     """
-    result = api.history(**vars(node))
+    result = api.history(**vars(node), **vars(remote))
     if as_json:
         output.print_json(result)
         return

@@ -1,7 +1,7 @@
 """The API calls that a node makes.
 
-It writes only its Lease, its report and heartbeat, the status of SchedulerPatches, Events, the canary,
-schedpatch's own pods, and the schedulers' lease when its holder is dead.
+It writes only its Lease, its report, record and heartbeat, the status of SchedulerPatches, Events,
+the canary, schedpatch's own pods, and the schedulers' lease when its holder is dead.
 """
 
 import functools
@@ -36,6 +36,7 @@ from schedpatch.cluster.view import (
     HEARTBEATS,
     NAMESPACE,
     PAGE,
+    RECORDS,
     REPORTS,
     RESOURCES_PATH,
     TIMEOUT,
@@ -61,11 +62,6 @@ KEEPALIVE = (
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
 )
 """A watch can be idle for hours, so only TCP keepalives detect that its server is gone."""
-
-
-class _Page(msgspec.Struct):
-    metadata: dict[str, Any]
-    items: list[msgspec.Raw] | None = None
 
 
 class Api(View):
@@ -141,21 +137,6 @@ class Api(View):
             finished = ("Succeeded", "Failed")
             return [pod.to_dict() for pod in pods if not (pod.status and pod.status.phase in finished)]
 
-    def items(self, path: str, fields: str = "") -> Iterator[msgspec.Raw]:
-        """Yield a list's objects unparsed, holding one page at a time."""
-        for page in self.pages(path, fields):
-            yield from msgspec.json.decode(page, type=_Page).items or ()
-
-    def pages(self, path: str, fields: str = "") -> Iterator[bytes]:
-        """Yield a list's pages unparsed, since it may be too large for models. A 404 yields nothing."""
-        query = {"limit": str(PAGE), "fieldSelector": fields}
-        with calling(404):
-            while True:
-                yield (body := self._request("GET", path, params=query))
-                query["continue"] = msgspec.json.decode(body, type=_Page).metadata.get("continue", "")
-                if not query["continue"]:
-                    return
-
     def get(self, kind: str, name: str) -> dict[str, Any] | None:
         with calling(404):
             return dict(self._client.get(KINDS[kind], name).to_dict())
@@ -186,6 +167,18 @@ class Api(View):
     def publish(self, node: str, report: Report) -> None:
         self._set_key(REPORTS, node, report.encode())
 
+    def publish_record(self, node: str, record: str) -> None:
+        """Publish the node's record if it has changed, and drop those of nodes that have left."""
+        if (records := self.records()).get(node) == record:
+            return
+        if gone := records.keys() - {node, *(each.name for each in self.members())}:
+            path, merge = (
+                f"/api/v1/namespaces/{NAMESPACE}/configmaps/{RECORDS}",
+                "application/merge-patch+json",
+            )
+            self._request("PATCH", path, json={"data": dict.fromkeys(gone)}, headers={"Content-Type": merge})
+        self._set_key(RECORDS, node, record)
+
     def settled_input(self) -> str:
         """Return the digest of the last input that every agent had applied."""
         return self.reports().get(SETTLED_INPUT, "")
@@ -206,10 +199,10 @@ class Api(View):
             return self._client.apply(entry, field_manager=f"schedpatch-{key}"[:128], force=True).data or {}
 
     def set_status(self, resource: Resource, status: Status) -> bool:
-        """Write the status. Return False if the resource has changed or gone since it was read."""
+        """Write the status. Return False if the resource has changed or gone, or predates a stricter CRD."""
         metadata = {"name": resource.name, "resourceVersion": resource.metadata.resource_version}
         body = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": metadata}
-        with calling(404, 409):
+        with calling(404, 409, 422):
             path = f"{RESOURCES_PATH}/{resource.name}/status"
             self._request("PUT", path, json=body | {"status": msgspec.to_builtins(status)})
             return True

@@ -33,6 +33,10 @@ def from_node(host: Host, admin_kubeconfigs: Iterable[str]) -> Api:
     return client(admin or account)
 
 
+def is_in_pod() -> bool:
+    return _service_account() is not None
+
+
 def from_pod() -> Api:
     return client(_service_account())
 

@@ -1,68 +1,117 @@
-"""Open a user's kubeconfig, found as kubectl finds it, to read a cluster from any machine."""
+"""Open a user's kubeconfig, found as kubectl finds it, to read a cluster from any machine.
 
+Kubernetes' own client library loads the credentials, and runs any credential plugin.
+"""
+
+import logging
+import logging.handlers
 import os
+import ssl
+import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
-import lightkube
-import msgspec
 import yaml
-from lightkube.config.client_adapter import Client, ConnectionParams, user_auth
-from lightkube.config.models import User
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_kube_config_from_dict
 
 from schedpatch.cluster.view import TIMEOUT, View
-from schedpatch.config.documents import choose_from
+from schedpatch.config.documents import choose_from, dig
 from schedpatch.model import refusal
 
-DEFAULT_PATH = "~/.kube/config"
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 REMEDY = "Give a kubeconfig that kubectl can use, with --kubeconfig or KUBECONFIG."
 
 
-def open_view(path: str | os.PathLike[str] | None, context: str | None) -> View:
-    named = [path] if path else (os.environ.get("KUBECONFIG") or DEFAULT_PATH).split(os.pathsep)
-    where = os.pathsep.join(map(str, named))
-    files = [file for each in named if each and os.path.exists(file := Path(each).expanduser())]  # noqa: PTH110
-    if not files:
-        raise refusal("no-kubeconfig", "does not exist", where=where, remedy=REMEDY)
+class _TlsContext(ssl.SSLContext):
+    """Checks the server's certificate for `tls-server-name`, also through a proxy."""
+
+    server_name: str | None = None
+
+    def wrap_socket(self, *args: Any, **options: Any) -> ssl.SSLSocket:
+        options["server_hostname"] = self.server_name or options.get("server_hostname")
+        return super().wrap_socket(*args, **options)
+
+
+def open_view(paths: str, context: str | None) -> View:
+    """`paths` is one file, or several as in KUBECONFIG."""
+    named = (Path(each).expanduser() for each in paths.split(os.pathsep) if each)
+    if not (files := [each for each in named if os.path.exists(each)]):  # noqa: PTH110
+        raise refusal("no-kubeconfig", "does not exist", where=paths, remedy=REMEDY)
     try:
         merged = _merged(files)
-        configs = lightkube.KubeConfig.from_dict(merged)
-        if (chosen := context or configs.current_context or "") not in configs.contexts:
-            message = f"has no context called {chosen}" if chosen else "has no current context"
-            remedy = f"Name one with --context. {choose_from(chosen, configs.contexts)}"
-            raise refusal("bad-context", message, where=where, remedy=remedy if configs.contexts else REMEDY)
-        proxies = {each["name"]: each["cluster"].get("proxy-url") for each in merged["clusters"]}
-        proxy = proxies[configs.contexts[chosen].cluster]
-        config = configs.get(chosen)
-        if config and config.user and (config.user.exec or config.user.token_file):
-            config = config._replace(user=_with_token(config.user, where))
-        assert config
-        return View(Client(config, ConnectionParams(TIMEOUT, proxy=proxy)))
-    except (OSError, yaml.YAMLError, lightkube.ConfigError, msgspec.MsgspecError, ValueError) as error:
+        contexts, clusters, users = (
+            {each["name"]: each[SECTIONS[section]] for each in merged[section]}
+            for section in ("contexts", "clusters", "users")
+        )
+        if (name := context or merged["current-context"] or "") not in contexts:
+            message = f"has no context called {name}" if name else "has no current context"
+            remedy = f"Name one with --context. {choose_from(name, contexts)}" if contexts else REMEDY
+            raise refusal("bad-context", message, where=paths, remedy=remedy)
+        chosen = contexts[name]
+        cluster, user = clusters[chosen["cluster"]], users[chosen["user"]] if chosen.get("user") else {}
+        with tempfile.TemporaryDirectory() as private:  # OpenSSL reads keys only from files.
+            loaded = _load(merged, name, private, paths)
+            tls = _tls_context(loaded)
+        headers = [("Authorization", each.strip()) for each in loaded.api_key.values()]
+        client = httpx2.Client(
+            base_url=loaded.host,
+            headers=[*headers, *_impersonation(user)],
+            verify=tls,
+            proxy=cluster.get("proxy-url"),
+            timeout=TIMEOUT,
+        )
+        return View(client, chosen.get("namespace") or "default")
+    except (OSError, yaml.YAMLError, ConfigException, httpx2.InvalidURL, ValueError) as error:
         # A parser quotes the line, which may hold a key.
         problem = "is not YAML" if isinstance(error, yaml.YAMLError) else f"cannot be used: {error}"
-        raise refusal("bad-kubeconfig", problem, where=where, remedy=REMEDY) from None
-    except (LookupError, TypeError, AttributeError, AssertionError, StopIteration):
+        raise refusal("bad-kubeconfig", problem, where=paths, remedy=REMEDY) from None
+    except (LookupError, TypeError, AttributeError):
         message = "is not a kubeconfig with a cluster and a user for that context"
-        raise refusal("bad-kubeconfig", message, where=where, remedy=REMEDY) from None
+        raise refusal("bad-kubeconfig", message, where=paths, remedy=REMEDY) from None
 
 
-def _with_token(user: User, where: str) -> User:
-    """Fetch the user's token now, so that a failure is not blamed on the API server."""
+def _load(merged: dict[str, Any], context: str, folder: str, where: str) -> Any:
+    """Load the context. The library only logs a plugin's failure, and would go on with no credentials."""
+    loaded, logged = Configuration(), logging.handlers.BufferingHandler(100)
+    logged.setLevel(logging.ERROR)
+    logging.root.addHandler(logged)
     try:
-        request = next((user_auth(user) or httpx2.Auth()).sync_auth_flow(httpx2.Request("GET", "/")))
-    except (lightkube.ConfigError, OSError, ValueError, LookupError, TypeError) as error:
-        message = f"its credential plugin or token file gave no token: {error}"
-        raise refusal("bad-kubeconfig", message, where=where, remedy="Log in, as for kubectl.") from None
-    token = request.headers["Authorization"].removeprefix("Bearer ")
-    return msgspec.structs.replace(user, token=token, token_file=None)
+        load_kube_config_from_dict(merged, context, loaded, persist_config=False, temp_file_path=folder)
+    finally:
+        logging.root.removeHandler(logged)
+    if logged.buffer:
+        message = f"its credential plugin failed: {logged.buffer[0].getMessage().removeprefix('exec: ')}"
+        raise refusal("bad-kubeconfig", message, where=where, remedy="Log in, as for kubectl.")
+    return loaded
+
+
+def _tls_context(loaded: Any) -> ssl.SSLContext:
+    context = _TlsContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.server_name = loaded.tls_server_name
+    if not loaded.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif loaded.ssl_ca_cert:
+        context.load_verify_locations(loaded.ssl_ca_cert)
+    else:
+        context.load_default_certs()
+    if loaded.cert_file:
+        context.load_cert_chain(loaded.cert_file, loaded.key_file)
+    return context
+
+
+def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return the headers for `as`. The library leaves them out, which would use more rights than kubectl."""
+    values = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups", ())}
+    values |= {f"Extra-{quote(key, safe='')}": each for key, each in user.get("as-user-extra", {}).items()}
+    return [(f"Impersonate-{name}", each) for name in values for each in values[name] if each]
 
 
 def _merged(files: list[Path]) -> dict[str, Any]:
-    """Merge the files, since lightkube reads only one. Of two entries with a name, the first wins."""
+    """Merge the files as kubectl does: the first wins. The library would take the last current context."""
     merged: dict[str, Any] = {section: [] for section in SECTIONS}
     for file in files:
         data = yaml.safe_load(file.read_bytes()) or {}
@@ -70,13 +119,18 @@ def _merged(files: list[Path]) -> dict[str, Any]:
         for section, key in SECTIONS.items():
             for entry in data.get(section) or ():
                 if all(entry["name"] != each["name"] for each in merged[section]):
-                    merged[section].append({"name": entry["name"], key: _normalized(entry[key] or {}, file)})
+                    fields = _normalized(entry[key] or {}, file.absolute().parent)
+                    merged[section].append({"name": entry["name"], key: fields})
     return merged
 
 
-def _normalized(fields: dict[str, Any], file: Path) -> dict[str, Any]:
-    """Make the paths absolute, and give a credential plugin the API version that lightkube knows."""
-    paths = {key: str(file.absolute().parent / fields[key]) for key in PATH_KEYS if fields.get(key)}
-    if plugin := fields.get("exec"):
-        fields = fields | {"exec": plugin | {"apiVersion": "client.authentication.k8s.io/v1beta1"}}
-    return fields | paths
+def _normalized(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Drop empty fields, and make paths absolute."""
+    fields = {key: value for key, value in given.items() if value}
+    fields |= {key: str(folder / fields[key]) for key in PATH_KEYS if key in fields}
+    if os.path.dirname(command := dig(fields, "exec", "command") or ""):  # noqa: PTH120 (Path drops "./")
+        fields["exec"] |= {"command": str(folder / command)}
+    # Refreshing it would use up a refresh token that only kubectl saves.
+    if token := dig(fields.pop("auth-provider", None), "config", "id-token"):
+        fields["token"] = token
+    return fields

@@ -13,6 +13,8 @@ GROUP, VERSION, KIND, PLURAL = "schedpatch.io", "v1alpha1", "SchedulerPatch", "s
 
 APPLIED, PENDING, WAITING, HELD = "Applied", "Pending", "Waiting", "Held"
 ROLLED_BACK, REFUSED, FAILING = "RolledBack", "Refused", "Failing"
+PREVIEWED = "Previewed"
+"""A node's state, and the condition that a preview has in place of Ready once every node has checked it."""
 IN_PLACE = (APPLIED, FAILING)
 FAULTS = (REFUSED, ROLLED_BACK, HELD, FAILING, WAITING)
 """The states that make a resource Degraded. The first that any node has is reported."""
@@ -51,12 +53,43 @@ class Condition(_ApiObject, frozen=True):
     last_transition_time: str = ""
 
 
+class PreviewFinding(_ApiObject, frozen=True):
+    severity: str
+    code: str
+    message: str
+    where: str = ""
+    remedy: str = ""
+
+
+class PreviewWorkload(_ApiObject, frozen=True):
+    workload: str
+    nodes_before: int
+    nodes_after: int
+    lost_nodes: list[str]
+    misplaced_pods: list[str]
+
+
+class Preview(_ApiObject, frozen=True):
+    """What applying the spec would do on one node."""
+
+    node: str
+    observed_generation: int
+    diff: str = ""
+    findings: tuple[PreviewFinding, ...] = ()
+    workloads: tuple[PreviewWorkload, ...] = ()
+
+    @property
+    def is_refused(self) -> bool:
+        return any(each.severity == "error" for each in self.findings)
+
+
 class Status(_ApiObject, frozen=True):
     observed_generation: int = 0
     conditions: tuple[Condition, ...] = ()
     nodes: tuple[Entry, ...] = ()
     last_good: dict[str, Any] | None = None
     """The last spec that every node had, for a node that joins while the present one is bad."""
+    preview: Preview | None = None
 
     def condition(self, kind: str) -> Condition:
         return next((each for each in self.conditions if each.type == kind), Condition(kind, "Unknown"))
@@ -79,6 +112,16 @@ class Resource(_ApiObject, frozen=True):
     @property
     def name(self) -> str:
         return self.metadata.name
+
+    @property
+    def is_preview(self) -> bool:
+        return isinstance(self.spec, dict) and self.spec.get("preview") is True
+
+    @property
+    def preview(self) -> Preview | None:
+        """The preview of the present spec."""
+        found = self.status.preview
+        return found if found and found.observed_generation == self.metadata.generation else None
 
     def condition(self, kind: str) -> Condition:
         """Return the condition, or an Unknown one if the spec has changed since it was set."""
@@ -121,6 +164,10 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
         caveat = f", but {degraded.message}" if fault else ""
         ready = Condition("Ready", "True", APPLIED, f"on every control-plane node{caveat}")
     conditions = [accepted, ready, degraded]
+    if resource.is_preview:
+        conditions = _as_preview(
+            accepted, degraded, entries, [each.name for each in members if each.is_active]
+        )
     if final := next(
         (each for each in entries if each.state in (REFUSED, HELD) or each.message.endswith(NO_RETRY)), None
     ):
@@ -128,10 +175,31 @@ def conditions_of(resource: Resource, members: Sequence[Member]) -> tuple[Condit
     return tuple(_with_transition_time(each, resource) for each in conditions)
 
 
+def _as_preview(
+    accepted: Condition, degraded: Condition, entries: Sequence[Entry], active: Sequence[str]
+) -> list[Condition]:
+    """A preview is never Ready. To kstatus, one that has no such condition is done."""
+    checked = {each.name for each in entries if each.state != PENDING}
+    if waiting := [name for name in active if name not in checked]:
+        return [
+            accepted,
+            Condition("Ready", "False", PENDING, f"not yet previewed on {', '.join(waiting)}"),
+            degraded,
+        ]
+    previewed = Condition(PREVIEWED, "True", PREVIEWED, "nothing was changed; see status.preview")
+    faulty = [replace(degraded, type="Ready", status="False")] if degraded.status == "True" else []
+    return [accepted, *faulty, degraded, previewed]
+
+
 def with_entry(
-    resource: Resource, node: str, entry: Entry | None, members: Sequence[Member], spec: dict[str, Any] | None
+    resource: Resource,
+    node: str,
+    entry: Entry | None,
+    members: Sequence[Member],
+    spec: dict[str, Any] | None,
+    preview: Preview | None = None,
 ) -> Status | None:
-    """Return the status with this node's entry, or None if nothing changes. `spec` is the node's."""
+    """Return the status with this node's entry, or None if nothing changes. `spec` is for `last_good`."""
     before, names = resource.status, {each.name for each in members}
     # Drop the entries of removed nodes, unless this node is unlisted too: two such would fight.
     kept = (each for each in before.nodes if each.name in names or node not in names)
@@ -139,12 +207,21 @@ def with_entry(
     nodes = tuple(sorted([*others, *filter(None, [entry])], key=lambda each: each.name))
     status = replace(before, nodes=nodes, observed_generation=resource.metadata.generation)
     status = replace(status, conditions=conditions_of(replace(resource, status=status), members))
-    if entry and entry.state in IN_PLACE:
+    status = replace(status, preview=_shown_preview(resource.preview, preview))
+    if entry and entry.state in IN_PLACE and not resource.is_preview:
         same_spec = {each.name for each in nodes if each.state in IN_PLACE and each.digest == entry.digest}
         if all(each.name in same_spec for each in members if each.ready):
             status = replace(status, last_good=spec)
     has_changed = entry != resource.entry(node) or _comparable(status) != _comparable(before)
-    return status if has_changed else None
+    # An older CRD drops the preview, so its absence alone is no reason to write.
+    return status if has_changed or before.preview not in (None, status.preview) else None
+
+
+def _shown_preview(published: Preview | None, own: Preview | None) -> Preview | None:
+    """Return the first node's preview, unless this node refuses what that one accepts."""
+    if published and own and published.node != own.node and (published.is_refused or not own.is_refused):
+        return published
+    return own or published
 
 
 def _comparable(status: Status) -> object:

@@ -35,7 +35,7 @@ from schedpatch.host import http
 
 Namespaced = TypeVar("Namespaced", ConfigMap, Lease, Service)
 NAMESPACE = "kube-system"
-REPORTS, HEARTBEATS = "schedpatch-status", "schedpatch-agents"
+REPORTS, HEARTBEATS, RECORDS = "schedpatch-status", "schedpatch-agents", "schedpatch-revisions"
 RESOURCES_PATH = f"/apis/{GROUP}/{VERSION}/{PLURAL}"
 PAGE = 500
 ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
@@ -73,10 +73,15 @@ def pods_path(namespace: str | None) -> str:
     return f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
 
 
+class _Page(msgspec.Struct):
+    metadata: dict[str, Any]
+    items: list[msgspec.Raw] | None = None
+
+
 class View:
-    def __init__(self, client: httpx2.Client) -> None:
-        """`client` has the server's address, and the credentials for it."""
-        self._transport = RetryingTransport(client)
+    def __init__(self, client: httpx2.Client, namespace: str = "default") -> None:
+        """`client` has the server's address, and the credentials for it. `namespace` is the user's."""
+        self._transport, self.namespace = RetryingTransport(client), namespace
         server = Cluster(server=str(client.base_url), insecure=True)  # TLS is that client's job.
         config = lightkube.KubeConfig.from_one(cluster=server, user=User(), namespace=NAMESPACE)
         self._client = lightkube.Client(config, timeout=TIMEOUT, trust_env=False, transport=self._transport)
@@ -114,6 +119,10 @@ class View:
 
     def reports(self) -> dict[str, str]:
         return self.configmap(REPORTS) or {}
+
+    def records(self) -> dict[str, str]:
+        """Return each node's published config and revisions, still encoded."""
+        return self.configmap(RECORDS) or {}
 
     def server_time(self) -> float:
         return self._transport.server_time()
@@ -173,6 +182,21 @@ class View:
 
     def unbound_pods(self, namespace: str | None = None, labels: str = "") -> list[Pod]:
         return self.pods(namespace, labels, UNBOUND)
+
+    def items(self, path: str, fields: str = "") -> Iterator[msgspec.Raw]:
+        """Yield a list's objects unparsed, holding one page at a time."""
+        for page in self.pages(path, fields):
+            yield from msgspec.json.decode(page, type=_Page).items or ()
+
+    def pages(self, path: str, fields: str = "") -> Iterator[bytes]:
+        """Yield a list's pages unparsed, since it may be too large for models. A 404 yields nothing."""
+        query = {"limit": str(PAGE), "fieldSelector": fields}
+        with calling(404):
+            while True:
+                yield (body := self._request("GET", path, params=query))
+                query["continue"] = msgspec.json.decode(body, type=_Page).metadata.get("continue", "")
+                if not query["continue"]:
+                    return
 
     def bind(self, pod: Pod, node: str) -> bool:
         """Give the pod a node. Return False if it has one by now, or is gone."""

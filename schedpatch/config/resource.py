@@ -10,11 +10,22 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from schedpatch.config import extender_defaults, patches, scoring, urls
+from schedpatch.config import extender_defaults, patches, presets, scoring, urls
 from schedpatch.config.documents import choose_from, dig, dump, load, mappings_in
 from schedpatch.config.documents.parser import MAX_DEPTH
 from schedpatch.config.scoring import Scoring
-from schedpatch.model import RESOURCE_PREFIX, Code, Finding, Patch, Refused, Rendering, Source, refusal
+from schedpatch.config.tables.schema import DEFAULT_PROFILE
+from schedpatch.model import (
+    ALLOWABLE,
+    RESOURCE_PREFIX,
+    Code,
+    Finding,
+    Patch,
+    Refused,
+    Rendering,
+    Source,
+    refusal,
+)
 from schedpatch.model.patch import CLUSTER_ORIGIN
 
 T = TypeVar("T")
@@ -65,6 +76,15 @@ class Spec(Struct, rename="camel"):
     spread: tuple[Spread, ...] = ()
     config: dict[str, Any] = msgspec.field(default_factory=dict)
     allow: tuple[str, ...] = ()
+    preview: bool = False
+
+
+CHOICES: dict[tuple[str, ...], Callable[[], list[str]]] = {
+    ("scoring",): lambda: list(scoring.STRATEGIES),
+    ("extender", "preset"): lambda: [each.name for each in presets.catalog()],
+    ("allow",): lambda: list(ALLOWABLE),
+}
+"""The fields of a spec that take only certain words."""
 
 
 def patch_name(name: str) -> str:
@@ -140,6 +160,12 @@ def extenders_of(patch: Patch) -> list[dict[str, Any]]:
     return mappings_in([parts.get("extender")]) + mappings_in(dig(parts, "config", "extenders"))
 
 
+def profiles_of(patch: Patch) -> list[str]:
+    """Return the names of the profiles in the patch's `config`."""
+    profiles = mappings_in(dig(_document(patch), "config", "profiles"))
+    return [each.get("schedulerName") or DEFAULT_PROFILE for each in profiles]
+
+
 def written_urls(extenders: Iterable[dict[str, Any]], addresses: Mapping[str, str]) -> Iterator[str]:
     """Yield the extenders' URLs as the config has them, with cluster IPs in place of Service names."""
     for url in (str(each.get("urlPrefix", "")) for each in extenders):
@@ -171,7 +197,7 @@ def _is_deeper(value: Any, levels: int) -> bool:
 
 
 def _unknown_fields(value: Any, kind: Any, where: str) -> Iterator[Finding]:
-    """Yield an error for each unknown field. The CRD preserves them so that typos can be reported."""
+    """Yield an error for each unknown field. Before 1.25 the API server lets them in."""
     struct = next((each for each in (kind, *get_args(kind)) if hasattr(each, "__struct_fields__")), None)
     if struct and isinstance(value, list):
         for index, item in enumerate(value):

@@ -11,6 +11,7 @@ from schedpatch.config.documents.parser import Document
 from schedpatch.config.documents.reading import objects_in
 from schedpatch.config.documents.tree import without_nulls
 from schedpatch.config.resource_places import LINES, lines_in, nearest
+from schedpatch.config.tables import schema
 from schedpatch.config.tables.versions import KIND as CONFIG_KIND
 from schedpatch.model import Finding, Patch, Refused, Source
 
@@ -42,6 +43,9 @@ def read(source: Source) -> tuple[list[Patch], list[Finding]]:
             patch, problem = _as_patch(document.value, objects, report)
             patches += filter(None, [patch])
             findings += filter(None, [problem])
+            if patch and document.value.dig("spec", "preview"):
+                place = str(document.value.child("spec").at("preview"))
+                findings.append(Finding("note", "preview", "makes it a preview, which is not applied", place))
     report.raise_errors()
     return patches, findings
 
@@ -123,7 +127,36 @@ def _as_patch(item: Map, objects: list[Document], report: Report) -> tuple[Patch
     except Refused as refused:
         report.extend(map(located, refused.findings))
         return None, None
+    _check_spelling(item.child("spec"), report)
     return replace(patch, origin=source, text=patch.text + dump({LINES: lines}), owner="cli"), problem
+
+
+def _check_spelling(spec: Map, report: Report) -> None:
+    """Report what an agent would understand, but the API server takes only in its exact spelling."""
+    for (*parents, key), choices in resource.CHOICES.items():
+        holder = spec.dig(*parents)
+        given = holder.get(key, []) if isinstance(holder, Map) else []
+        for value in (
+            each for each in (given if isinstance(given, list) else [given]) if each not in choices()
+        ):
+            report.error(
+                "bad-value", holder.at(key), f"cannot be {quote(value)}", choose_from(value, choices())
+            )
+    _check_keys(spec.dig("extender", "settings"), schema.EXTENDER, report)
+    _check_keys(spec.get("config"), schema.CONFIG, report)
+
+
+def _check_keys(value: Any, shape: schema.Shape, report: Report) -> None:
+    shape = shape.shape if isinstance(shape, schema.Only) else shape
+    if isinstance(value, list) and isinstance(shape, list):
+        for item in value:
+            _check_keys(item, shape[0], report)
+    elif isinstance(value, Map) and isinstance(shape, dict):
+        for key in value:
+            if key in shape:
+                _check_keys(value[key], shape[key], report)
+            elif key.lower() in map(str.lower, shape):
+                report.error("unknown-field", value.at(key), "is not a known field", choose_from(key, shape))
 
 
 def _without_ca(spec: dict[str, Any]) -> dict[str, Any]:

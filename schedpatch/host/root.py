@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +14,7 @@ from schedpatch.model import Refused, Source, advise, refusal
 from schedpatch.model.remedies import USE_SUDO
 
 MAX_SYMLINKS = 40
+IS_LINUX = sys.platform == "linux"
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Host:
 
 
 def unreadable(where: str, error: OSError) -> Refused:
-    denied = isinstance(error, PermissionError) and os.geteuid() != 0
+    denied = isinstance(error, PermissionError) and IS_LINUX and os.geteuid() != 0
     remedy = USE_SUDO if denied else "Check the path and its permissions."
     return refusal("unreadable", f"cannot be read: {error.strerror}", where=where, remedy=remedy)
 
@@ -144,6 +146,13 @@ def open_host(root: Path, *, offline: bool) -> Host:
 
 
 def _require_running_system(host: Host) -> None:
+    if not IS_LINUX:
+        raise refusal(
+            "not-live",
+            "this machine is not a node",
+            remedy="To read a cluster, add --cluster.",
+            retry="--cluster",
+        )
     if os.geteuid() != 0:
         remedy = advise("{} Or work on a copy of the node's files, with --root and --offline.", USE_SUDO)
         raise refusal("not-root", "schedpatch needs root on a live node", remedy=remedy)

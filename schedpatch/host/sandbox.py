@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import errno
 import os
-import resource
 import shlex
 import signal
 import subprocess
@@ -45,6 +44,8 @@ class Sandbox(contextlib.ExitStack):
         memory_bytes: int = MEMORY_BYTES,
     ) -> subprocess.Popen[bytes]:
         """Start the process, or raise `OSError`. It is killed when the calling thread exits."""
+        import resource  # Windows lacks it.
+
         # Opened here, since the sandbox's user may not be allowed to reach the path.
         executable = self._inherit(self._close_on_exit(os.open(binary, os.O_RDONLY)))
         prctl, parent, is_root = ctypes.CDLL(None).prctl, os.getpid(), os.geteuid() == 0

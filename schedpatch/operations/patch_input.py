@@ -7,7 +7,7 @@ from schedpatch.config import extender_settings
 from schedpatch.config.documents import closest, did_you_mean
 from schedpatch.config.extender_settings import Setting
 from schedpatch.config.scoring import Scoring
-from schedpatch.model import Finding, Patch, advise, refusal
+from schedpatch.model import Finding, Patch, Refused, advise, refusal
 
 
 @dataclass
@@ -24,6 +24,13 @@ class PatchInput:
     profile: str | None = None
     scorings: list[Scoring] = field(default_factory=list)
     """These two are gathered from several options, before they become patches."""
+
+    def without_previews(self) -> "PatchInput":
+        """Return it for a change to the node, which no SchedulerPatch with `spec.preview` may make."""
+        if previews := [each for each in self.findings if each.code == "preview"]:
+            remedy = "Remove that line to apply it. The plan command previews it on a node."
+            raise Refused(*(replace(each, severity="error", remedy=remedy) for each in previews))
+        return self
 
     def standalone(self) -> list[Patch]:
         """Return the patches with every --set applied, where there are no recorded patches to change."""

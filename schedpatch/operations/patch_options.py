@@ -182,10 +182,10 @@ def as_arguments(options: Patches) -> list[str]:
 
 
 def parse(
-    values: Iterable[OptionValue], own_presets: OwnPresets, configs: Iterable[Patch] = ()
+    values: Iterable[OptionValue], own_presets: OwnPresets, configs: PatchInput | None = None
 ) -> PatchInput:
     """Turn the values into patches. Every mistake is reported, not just the first."""
-    given = PatchInput(list(configs))
+    given = configs or PatchInput()
     ordered = sorted(values, key=lambda each: list(OPTIONS).index(each.option))
     errors = list(_lone_modifiers({each.option for each in ordered}))
     for option, value, position in ordered:
@@ -229,7 +229,8 @@ def _lone_modifiers(given: set[str]) -> Iterator[Finding]:
             yield Finding("error", "bad-option", message, flag_of(option), remedy, retry="--scoring=pack")
 
 
-def config_patches(options: Patches) -> Iterator[Patch]:
+def config_patches(options: Patches) -> PatchInput:
+    given = PatchInput()
     for name, config in options.config.items():
         try:
             text = config if isinstance(config, str) else documents.dump(config)
@@ -237,9 +238,9 @@ def config_patches(options: Patches) -> Iterator[Patch]:
             remedy = "Use only dictionaries, lists, text, numbers and booleans."
             raise refusal("bad-value", str(error), where=f"config {name}", remedy=remedy) from None
         found, findings = patches_in(name, Source(f"config {name}", text))
-        if findings:
-            raise Refused(*findings)
-        yield from found
+        given.patches += found
+        given.findings += findings
+    return given
 
 
 def _patch_name_for(path: str) -> str:

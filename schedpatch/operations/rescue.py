@@ -1,11 +1,10 @@
 """`rescue`: bind schedpatch's own pods when no scheduler will, and no agent is left to do it."""
 
-import os
 from dataclasses import dataclass
 
 from schedpatch.cluster import rescue
 from schedpatch.model import Finding
-from schedpatch.operations.diagnose.control_plane import viewing
+from schedpatch.operations.remote.access import Access
 
 
 @dataclass(frozen=True)
@@ -15,8 +14,8 @@ class RescueResult:
     findings: list[Finding]
 
 
-def bind_own_pods(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> RescueResult:
-    with viewing(kubeconfig, context, "cannot bind schedpatch's pods") as view:
+def bind_own_pods(access: Access) -> RescueResult:
+    with access.view("cannot bind schedpatch's pods") as view:
         pods = rescue.waiting(view)
         ready = (each.name for each in (view.members() if pods else ()) if each.ready)
         return RescueResult(rescue.bind(view, pods, next(ready, None)), [])

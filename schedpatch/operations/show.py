@@ -1,6 +1,6 @@
 """`show`: the config in force with the source of each setting, or one patch as it was given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -60,8 +60,8 @@ def show_config(session: Session) -> ShowResult:
     return ShowResult("---\n".join(texts) + comments, settings + launch, findings)
 
 
-def show_patch(session: Session, name: str) -> ShowResult:
-    [patch] = patches_named(session.store.state().patches, [name])
+def show_patch(recorded: Sequence[Patch], name: str) -> ShowResult:
+    [patch] = patches_named(recorded, [name])
     note = Finding("note", "origin", f"{patch.name} is from {patch.origin}")
     return ShowResult(text_of(patch), _launch_settings(patch), [note])
 

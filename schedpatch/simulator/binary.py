@@ -9,12 +9,15 @@ from functools import cached_property
 from pathlib import Path
 
 from schedpatch.config.tables.versions import same_image
-from schedpatch.host import sandbox
+from schedpatch.host import root, sandbox
 from schedpatch.model import KubeVersion, RecordedBinary, Refused, refusal
 from schedpatch.simulator.placement import SimulationUnavailable
 from schedpatch.wiring.protocol import Wiring
 
 HELP_SECONDS = 10
+LINUX_ONLY = (
+    "kube-scheduler is built only for Linux: use a Linux container or WSL. spec.preview needs no binary."
+)
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 
 
@@ -38,6 +41,8 @@ class Binary:
         def refused(message: str, remedy: str = how_to_get(None)) -> Refused:
             return refusal("bad-scheduler", message, where=name or "--scheduler", remedy=remedy)
 
+        if not root.IS_LINUX:
+            raise refused("cannot be run here", LINUX_ONLY)
         path = name if os.path.lexists(name) else shutil.which(name)
         if path is None or not os.path.isfile(path):  # noqa: PTH113 (Path.is_file may raise)
             raise refused("is not a file" if path else "does not exist")
@@ -85,6 +90,8 @@ def find(wiring: Wiring, image: str | None, given: Binary | None, recorded: Reco
 
 
 def how_to_get(version: KubeVersion | None) -> str:
+    if not root.IS_LINUX:
+        return LINUX_ONLY
     if version is None:
         return "Give --scheduler a kube-scheduler binary of the cluster's Kubernetes version."
     machine = _ARCHITECTURES.get(platform.machine(), platform.machine())

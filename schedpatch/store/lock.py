@@ -1,7 +1,6 @@
 """The lock that allows one change at a time on a node. As an `flock`, it is freed if its holder dies."""
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -60,12 +59,12 @@ def running(host: Host, program: Program) -> Iterator[None]:
         with contextlib.suppress(OSError):  # Then the others only fail to stand aside.
             descriptor = os.open(host.path(_marker(program)), os.O_CREAT | os.O_RDONLY, 0o600)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            _flock(descriptor, shared=True, wait=True)
         yield
 
 
 def is_running(host: Host, program: Program) -> bool:
-    return _is_locked(host.path(_marker(program)), fcntl.LOCK_EX)
+    return _is_locked(host.path(_marker(program)), shared=False)
 
 
 def _marker(program: Program) -> str:
@@ -73,14 +72,14 @@ def _marker(program: Program) -> str:
 
 
 def is_held(host: Host) -> bool:
-    return _is_locked(host.path(FOLDER), fcntl.LOCK_SH)
+    return _is_locked(host.path(FOLDER), shared=True)
 
 
-def _is_locked(path: Path, against: int) -> bool:
+def _is_locked(path: Path, *, shared: bool) -> bool:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, against | fcntl.LOCK_NB)
+            _flock(descriptor, shared=shared)
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -97,7 +96,7 @@ def _try_lock(folder: Path) -> int | None:
     except OSError as error:
         raise _unwritable(error) from error
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _flock(descriptor, shared=False)
         if os.path.samestat(os.fstat(descriptor), folder.stat()):  # The last holder may have removed it.
             return descriptor
     except (BlockingIOError, FileNotFoundError):
@@ -113,3 +112,9 @@ def _unwritable(error: OSError) -> Refused:
     denied = isinstance(error, PermissionError) and os.geteuid() != 0
     remedy = USE_SUDO if denied else "Make it a writable local folder, with space free."
     return refusal("state-unwritable", f"cannot be used: {error.strerror}", where=FOLDER, remedy=remedy)
+
+
+def _flock(descriptor: int, *, shared: bool, wait: bool = False) -> None:
+    import fcntl  # Windows lacks it, and the commands that run there lock nothing.
+
+    fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))

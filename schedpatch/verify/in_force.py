@@ -17,17 +17,17 @@ def profiles(wiring: Wiring) -> dict[str, dict[str, Any]]:
 
 
 def extenders(wiring: Wiring) -> list[dict[str, Any]]:
-    files = _read_files(wiring, wiring.node.flags)
+    files = read_files(wiring, wiring.node.flags)
     return references.extenders_in(source) if (source := files.policy or files.config) else []
 
 
 def rendering(wiring: Wiring, flags: dict[str, str], image: str | None) -> Rendering:
     """Render the config that a scheduler with these flags runs, without patches. Raises `Refused`."""
     target = Target(wiring.node.known_version(), wiring.node.config_dir, None, flags, image)
-    return compose(target, _read_files(wiring, flags), ())
+    return compose(target, read_files(wiring, flags), ())
 
 
-def _read_files(wiring: Wiring, flags: dict[str, str]) -> Base:
+def read_files(wiring: Wiring, flags: dict[str, str]) -> Base:
     found, version = _source(wiring, flags.get("config")), wiring.node.version
     policy = references.policy_location(version, flags, found) if version else None
     return Base(found, _source(wiring, policy.path if policy else None))

@@ -1,6 +1,7 @@
-"""Real Kubernetes, Helm and Python binaries from conda-forge, installed into the cache on first use."""
+"""Real Kubernetes binaries and other programs from conda-forge, installed into the cache on first use."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 from tests.lab.cache import LAB_HOME, locked, run_on_host
@@ -21,7 +22,8 @@ SCHEDULER_VERSIONS = (
     "1.34.3",
 )
 DEFAULT_VERSION = "1.34.3"
-HELM_VERSION = "3.19.0"
+HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
+TOOLS = {"actionlint": "1.7.12", "lua": "5.4"}
 
 
 def scheduler_binary(version: str) -> Path:
@@ -42,8 +44,26 @@ def kubectl_binary() -> Path:
     return server_binary("kubectl", DEFAULT_VERSION)
 
 
-def helm_binary() -> Path:
-    return _conda_program("helm", f"helm-{HELM_VERSION}", [f"kubernetes-helm={HELM_VERSION}"])
+def helm_binary(major: int = 3) -> Path:
+    version = HELM_VERSIONS[major]
+    return _conda_program("helm", f"helm-{version}", [f"kubernetes-helm={version}"])
+
+
+def tool_binary(program: str) -> Path:
+    return _conda_program(program, f"{program}-{TOOLS[program]}", [f"{program}={TOOLS[program]}"])
+
+
+def prometheus_binary(program: str = "prometheus") -> Path:
+    """Or `promtool`, which conda-forge lacks. Debian's package is only unpacked, so no service starts."""
+    folder = LAB_HOME / "prometheus"
+    with locked("prometheus"), locked("apt"):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=LAB_HOME) as scratch:
+                run_on_host("apt-get", "update")
+                run_on_host("env", f"--chdir={scratch}", "apt-get", "download", "prometheus")
+                run_on_host("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), f"{scratch}/files")
+                Path(scratch, "files/usr/bin").rename(folder)
+    return folder / program
 
 
 def python_binary(version: str) -> Path:

@@ -83,11 +83,11 @@ class LabNode(Shell):
         """As the cluster's admin, straight to the API server. Takes the options of `run`."""
         return self.run(["kubectl", f"--kubeconfig={kubeadm.LAB_KUBECONFIG}", *arguments], **options)
 
-    def helm(self, *arguments: str, **options: Any) -> subprocess.CompletedProcess[str]:
+    def helm(self, *arguments: str, major: int = 3, **options: Any) -> subprocess.CompletedProcess[str]:
         """Like `kubectl`. Helm runs on the node, so `put` the chart there first."""
-        if not self.exists("/usr/local/bin/helm"):
-            self.put(helm_binary(), "/usr/local/bin/helm")
-        return self.run(["helm", f"--kubeconfig={kubeadm.LAB_KUBECONFIG}", *arguments], **options)
+        if not self.exists(program := f"/usr/local/bin/helm{'' if major == 3 else major}"):
+            self.put(helm_binary(major), program)
+        return self.run([program, f"--kubeconfig={kubeadm.LAB_KUBECONFIG}", *arguments], **options)
 
     def scheduler_pid(self) -> int | None:
         """The node's pid for its newest scheduler process, a standby aside, or None while there is none."""

@@ -19,7 +19,7 @@ schedulerPatches: true
 # Leave the nodes patched after `helm uninstall`.
 keepPatches: false
 
-# No image is published. Build packaging/Containerfile, and push it or load it on every control-plane node.
+# Built from packaging/Containerfile. Every control-plane node must be able to pull it, or have it loaded.
 image:
   repository: localhost/schedpatch
   tag: ""  # the chart's appVersion if empty
@@ -38,6 +38,12 @@ standby: true      # have a second scheduler place pods during each restart
 listen:
   address: 127.0.0.1
   port: 10269
+
+# For the Prometheus Operator, whose CRDs must be installed.
+monitoring:
+  podMonitor: false      # this also opens listen.address, to 0.0.0.0
+  prometheusRule: false  # the alerts in alerts.yaml
+  labels: {}             # for both; kube-prometheus-stack needs {release: ITS_RELEASE}
 
 # The Job with which `helm uninstall` waits for the patches to be removed.
 retirement:

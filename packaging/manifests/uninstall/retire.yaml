@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: schedpatch
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   retire: ""
 ---
@@ -19,14 +19,14 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: schedpatch
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   activeDeadlineSeconds: 280
   template:
     metadata:
       labels:
         app.kubernetes.io/name: schedpatch
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
         app.kubernetes.io/component: retirement
     spec:
       # With a node's name here, the pod needs no working scheduler.
@@ -47,7 +47,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: wait
-          image: "localhost/schedpatch:0.2.0"
+          image: "localhost/schedpatch:0.3.0"
           imagePullPolicy: IfNotPresent
           args: [await-retirement]
           securityContext:

@@ -8,6 +8,7 @@ from schedpatch.agent.log import AgentLog
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.resources.applier import Apply, BatchApplier
 from schedpatch.agent.resources.listing import Lister, Listing
+from schedpatch.agent.resources.previews import Previews
 from schedpatch.agent.resources.reporter import Reporter
 from schedpatch.agent.resources.retries import RetrySchedule, SyncStatus
 from schedpatch.agent.resources.selection import choose, compose_validator
@@ -31,7 +32,7 @@ class ResourceController:
     def __init__(self, session: Session, log: AgentLog, monitor: Monitor, apply: Apply) -> None:
         self._session, self._log, self._monitor = session, log, monitor
         self._lister, self._retries, self._reporter = Lister(session), RetrySchedule(), Reporter()
-        self._applier = BatchApplier(session, apply)
+        self._applier, self._previews = BatchApplier(session, apply), Previews(session)
         self._fingerprint: object = None
         self._first_change_at = self._debounce_until = 0.0
         # Reset by each reconcile:
@@ -40,11 +41,17 @@ class ResourceController:
         self._is_leaving = False
         self.retry_codes: set[str] = set()
         """The codes of the problems to retry, with backoff."""
-        self.due: float | None = None
-        """When the next batch or retry is due."""
+        self._due: float | None = None
+        self._preview_due: float | None = None
+
+    @property
+    def due(self) -> float | None:
+        """When the next batch, retry or preview is due."""
+        return min((each for each in (self._due, self._preview_due) if each is not None), default=None)
 
     def next_pass(self) -> None:
-        self._states, self._blocker, self.retry_codes, self.due = None, None, set(), None
+        self._states, self._blocker, self.retry_codes = None, None, set()
+        self._due = self._preview_due = None
 
     def reconcile(self, wiring: Wiring, retreat_rules: ChangeRules, *, leaving: bool) -> None:
         """Apply the listed resources. When `leaving`, remove them all, whatever the cluster lists."""
@@ -57,7 +64,7 @@ class ResourceController:
             return
         try:
             if self._applier.retreat(wiring, states, retreat_rules):
-                self.due = monotonic()
+                self._due = monotonic()
                 return
             validate = compose_validator(self._session, wiring, state) if listing.desired else _accept
             states.refusals.update(
@@ -65,12 +72,13 @@ class ResourceController:
                     map(states.in_force, listing.desired), map(states.wanted, listing.desired), validate
                 ).refusals
             )
+            self._preview_due = self._previews.run_next(state, states, validate)
             if monotonic() < self._debounce_until:
-                self.due = self._debounce_until
+                self._due = self._debounce_until
             elif self._applier.apply_next(wiring, state, states, validate):
-                self.due = monotonic()
+                self._due = monotonic()
             else:
-                self.due = next((when for when, _ in states.retries()), None)
+                self._due = next((when for when, _ in states.retries()), None)
         except SchedpatchError as error:
             self._blocker = error
             self.retry_codes.update(each.code for each in error.findings)
@@ -80,7 +88,10 @@ class ResourceController:
         """Write this node's status entries. `unproven` is why its applied patches may not be working."""
         if (states := self._states) is None:
             return
-        statuses = {each.name: states.status(each) for each in states.listing.desired}
+        statuses = {
+            each.name: self._previews.status(each) if each.parsed.previewed else states.status(each)
+            for each in states.listing.desired
+        }
         for name, status in statuses.items():
             if cause := {PENDING: self._blocker, APPLIED: unproven}.get(status.state):
                 statuses[name] = SyncStatus.of(PENDING, cause)
@@ -95,7 +106,7 @@ class ResourceController:
         try:
             listing = self._lister.list(wiring) if self._is_leaving else states.listing
             with self._session.api(wiring.node) as api:
-                is_published = self._reporter.publish(api, listing)
+                is_published = self._reporter.publish(api, listing, self._previews)
             if not is_published:
                 self.retry_codes.add("conflict")
             elif not self._applier.suspects:  # The statuses now stop the other nodes, so the report need not.
@@ -106,7 +117,7 @@ class ResourceController:
         names = (each.resource.name for each in states.listing.desired)
         ready = self._reporter.ready
         self._monitor.set_resource_metrics(
-            {name: (each.state, ready.get(name, False)) for name, each in zip(names, entries, strict=True)}
+            {name: (each.state, ready.get(name)) for name, each in zip(names, entries, strict=True)}
         )
 
     def has_changes(self, wiring: Wiring) -> bool:
@@ -138,7 +149,7 @@ class ResourceController:
         held = set()
         for each in listing.desired:
             is_edited = each.parsed.digest != self._reporter.last_entry(each, listing.node).digest
-            if each.name in state.held and (each.parsed.problem or not is_edited):
+            if each.name in state.held and (not each.parsed.patch or not is_edited):
                 held.add(each.name)
         return ResourceStates(listing, recorded, frozenset(held), self._retries)
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from schedpatch.cluster.connect import Api
@@ -11,10 +11,14 @@ from schedpatch.cluster.members import Member
 from schedpatch.cluster.resources import Resource
 from schedpatch.cluster.rollout import Peer, peer_from_status
 from schedpatch.config import resource as specs
+from schedpatch.host import secrets
 from schedpatch.model import Patch, Refused, digest, refusal
+from schedpatch.operations.requests import digest_of
 from schedpatch.operations.session import Session
 from schedpatch.verify import election
 from schedpatch.wiring.protocol import Wiring
+
+PATCH_DIGEST = "patchDigest"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,14 @@ class ParsedSpec:
     patch: Patch | None = None
     extenders: tuple[dict[str, Any], ...] = ()
     problem: Refused | None = None
+    previewed: Patch | None = None
+    """The patch of a preview. It has no `patch`, so what is in force stays."""
+
+    @cached_property
+    def publishable(self) -> dict[str, Any] | None:
+        """The spec for `status.lastGood`. One that has a secret is named by its patch's digest."""
+        has_secret = self.patch and secrets.mask_all(self.spec) != self.spec
+        return {PATCH_DIGEST: digest_of([self.patch])} if self.patch and has_secret else self.spec
 
 
 @dataclass(frozen=True)
@@ -88,13 +100,25 @@ class Lister:
             parse = partial(self._parse, cache(partial(_configmap, api)))
             desired = []
             for each in resources:
-                good = each.status.last_good
-                last_good = DesiredResource(each, parse(each.name, good)) if good else None
-                desired.append(DesiredResource(each, parse(each.name, each.spec or {}), last_good))
+                current, spec = parse(each.name, each.spec or {}), each.status.last_good or {}
+                if PATCH_DIGEST in spec:
+                    good = (
+                        current if current.publishable == spec else self._recorded(each, spec[PATCH_DIGEST])
+                    )
+                else:
+                    good = parse(each.name, spec) if spec else None
+                desired.append(DesiredResource(each, current, DesiredResource(each, good) if good else None))
             members = api.members(election.leading_host(wiring)) if desired or with_members else []
         listing = Listing(node, desired, members)
         self._cache = {(one.resource.name, one.parsed.digest): one.parsed for one in listing.all_specs()}
         return listing
+
+    def _recorded(self, resource: Resource, wanted: str) -> ParsedSpec | None:
+        """Find the resource's patch with this digest in the node's own history."""
+        patches = (patch for revision in self._session.store.kept() for patch in revision.state.patches)
+        named = (each for each in patches if each.name == specs.patch_name(resource.name))
+        patch = next((each for each in named if digest_of([each]) == wanted), None)
+        return ParsedSpec(wanted, None, patch, tuple(specs.extenders_of(patch))) if patch else None
 
     def _parse(self, configmap: specs.ReadConfigMap, name: str, spec: Any) -> ParsedSpec:
         try:
@@ -103,6 +127,8 @@ class Lister:
             if known := self._cache.get((name, key)):
                 return known
             patch = specs.to_patch(name, spec)
+            if spec.get("preview"):
+                return ParsedSpec(key, previewed=patch)
             return ParsedSpec(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
             return ParsedSpec(problem=refused.with_traceback(None))

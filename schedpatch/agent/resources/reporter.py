@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 
 from schedpatch.agent.resources.listing import DesiredResource, Listing
+from schedpatch.agent.resources.previews import Previews
 from schedpatch.agent.resources.retries import MESSAGE_LENGTH, SyncStatus
 from schedpatch.agent.scheduling import Scheduling
 from schedpatch.cluster.connect import Api
@@ -17,12 +18,10 @@ from schedpatch.cluster.resources import (
     Status,
     with_entry,
 )
-from schedpatch.config.documents import dig
 from schedpatch.config.extender_defaults import is_unchecked
-from schedpatch.config.resource import written_urls
-from schedpatch.config.tables.schema import DEFAULT_PROFILE
+from schedpatch.config.resource import extenders_of, profiles_of, written_urls
 from schedpatch.host import secrets
-from schedpatch.model import Finding, Revision, State
+from schedpatch.model import Revision, State
 
 TLS_UNCHECKED = "the scheduler does not check this extender's certificate: give a CA to have it checked"
 
@@ -52,15 +51,20 @@ class Reporter:
         }
         return list(self._entries.values())
 
-    def publish(self, api: Api, listing: Listing) -> bool:
+    def publish(self, api: Api, listing: Listing, previews: Previews) -> bool:
         """Write the entries, and remove this node's others. Return False if a write met a conflict."""
         all_written, self.ready = True, {}
         for desired in listing.desired:
             resource, entry = desired.resource, self._entries.get(desired.resource.metadata.uid)
             if not (entry or resource.entry(listing.node)):
                 continue
-            updated = with_entry(resource, listing.node, entry, listing.members, desired.parsed.spec)
-            self.ready[resource.name] = (updated or resource.status).condition("Ready").status == "True"
+            spec, preview = (
+                desired.parsed.publishable,
+                previews.preview(desired, listing.node) if entry else None,
+            )
+            updated = with_entry(resource, listing.node, entry, listing.members, spec, preview)
+            if not resource.is_preview:
+                self.ready[resource.name] = (updated or resource.status).condition("Ready").status == "True"
             if updated and api.set_status(resource, updated):
                 _emit_events(api, listing.node, resource, updated)
             elif updated:
@@ -79,6 +83,8 @@ class Reporter:
         if status.state == APPLIED and kept:
             status = _applied_status(desired, last, kept.state, scheduling)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
+        elif desired.parsed.previewed and kept and scheduling:
+            status = _failing_status(desired, kept.state, scheduling) or status
         # Keep reporting the held spec's digest until the end of the hold is recorded.
         if kept and desired.name in kept.state.held:
             digest = last.digest
@@ -91,23 +97,25 @@ def _applied_status(
 ) -> SyncStatus:
     if scheduling is None and (last.state, last.digest) == (FAILING, desired.parsed.digest):
         return SyncStatus(last.state, last.reason, last.message)
-    if fault := _fault_of(desired, state, scheduling or Scheduling()):
-        return SyncStatus(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH])
+    if failing := _failing_status(desired, state, scheduling or Scheduling()):
+        return failing
     if any(map(is_unchecked, desired.parsed.extenders)):
         return SyncStatus(APPLIED, "tls-unchecked", TLS_UNCHECKED)
     return SyncStatus(APPLIED)
 
 
-def _fault_of(desired: DesiredResource, state: State, scheduling: Scheduling) -> Finding | None:
-    """Return the fault that may be this resource's doing. One that stops pods comes first."""
-    faults = [scheduling.faults.get(url) for url in written_urls(desired.parsed.extenders, state.addresses)]
-    profiles = dig(desired.parsed.spec, "config", "profiles") or ()
-    faults += [
-        scheduling.profile_faults.get(dig(each, "schedulerName") or DEFAULT_PROFILE) for each in profiles
-    ]
+def _failing_status(desired: DesiredResource, state: State, scheduling: Scheduling) -> SyncStatus | None:
+    """Return Failing if a fault may be the doing of its recorded patch. One that stops pods comes first."""
+    if not (scheduling.outage or scheduling.profile_faults or any(scheduling.faults.values())):
+        return None
+    if (patch := next((each for each in state.patches if each.name == desired.name), None)) is None:
+        return None
+    faults = [scheduling.faults.get(url) for url in written_urls(extenders_of(patch), state.addresses)]
+    faults += map(scheduling.profile_faults.get, profiles_of(patch))
     if scheduling.outage and scheduling.outage.code == "scheduling-stalled":
         faults.append(scheduling.outage)
-    return min(filter(None, faults), key=lambda each: each.code not in STOPS_PODS, default=None)
+    fault = min(filter(None, faults), key=lambda each: each.code not in STOPS_PODS, default=None)
+    return SyncStatus(FAILING, fault.code, secrets.mask(str(fault))[:MESSAGE_LENGTH]) if fault else None
 
 
 def _emit_events(api: Api, node: str, resource: Resource, status: Status) -> None:

@@ -32,6 +32,13 @@ class SyncStatus:
         state = WAITING if found[0].code == CA_MISSING else state
         return cls(state, found[0].code, secrets.mask(message)[:MESSAGE_LENGTH])
 
+    @classmethod
+    def of_check(cls, refused: Refused) -> "SyncStatus":
+        """Describe a check's refusal: Waiting if its reason passes with time."""
+        status = cls.of(WAITING, refused)
+        is_lasting = status.reason in ("scheduler-rejects", "tls-unusable", *ALLOWABLE)
+        return replace(status, state=REFUSED) if is_lasting else status
+
 
 @dataclass(frozen=True)
 class Retry:
@@ -61,9 +68,7 @@ class RetrySchedule:
         """Schedule a retry for each refused member of the batch, and return whether there was one."""
         for name in (refused := batch.keys() & refusals.keys()):
             now, earlier = monotonic(), self.get(batch[name])
-            status = SyncStatus.of(WAITING, refusals[name])
-            if status.reason in ("scheduler-rejects", "tls-unusable", *ALLOWABLE):  # Others pass with time.
-                status = replace(status, state=REFUSED)
+            status = SyncStatus.of_check(refusals[name])
             since = earlier.since if earlier and earlier.status.reason == status.reason else now
             status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
             delay = recheck_delay(refusals[name], now - since)

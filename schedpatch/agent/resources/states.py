@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.agent.resources.retries import Retry, RetrySchedule, SyncStatus
 from schedpatch.cluster import rollout
-from schedpatch.cluster.resources import APPLIED, HELD, PENDING, REFUSED, ROLLED_BACK, WAITING
+from schedpatch.cluster.resources import APPLIED, HELD, PENDING, PREVIEWED, REFUSED, ROLLED_BACK, WAITING
 from schedpatch.model import Patch, Refused
 
 _HELD = "was removed or changed by hand on this node, and stays so until the resource is edited or recreated"
@@ -25,6 +25,8 @@ class ResourceStates:
     def status(self, desired: DesiredResource) -> SyncStatus:
         if desired.parsed.problem:
             return SyncStatus.of(REFUSED, desired.parsed.problem)
+        if desired.parsed.previewed:
+            return SyncStatus(PREVIEWED)
         if desired.name in self.held:
             return SyncStatus(HELD, "held", _HELD)
         if desired.name in self.refusals:

@@ -1,7 +1,6 @@
 """The status of the whole control plane, from the reports of its nodes and its SchedulerPatches."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
@@ -11,9 +10,9 @@ from schedpatch.cluster import rescue
 from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.members import Member
 from schedpatch.cluster.pods import STALLED_SECONDS, Pod, describe_failure, stall
-from schedpatch.cluster.resources import Resource
+from schedpatch.cluster.resources import FAILING, PREVIEWED, Resource
 from schedpatch.config.tables.schema import DEFAULT_PROFILE
-from schedpatch.model import Code, Finding, advise, refusal
+from schedpatch.model import Code, Finding, advise
 from schedpatch.model.remedies import DOCTOR, RESCUE, ROLLBACK
 
 if TYPE_CHECKING:
@@ -30,28 +29,6 @@ class ControlPlane:
     findings: list[Finding]
     leader: str | None
     in_effect: bool | None
-
-
-@contextlib.contextmanager
-def viewing(kubeconfig: str | os.PathLike[str] | None, context: str | None, failure: str) -> Iterator["View"]:
-    """Open the user's kubeconfig, and turn an `ApiError` into a refusal that begins with `failure`."""
-    from schedpatch.cluster.kubeconfig import open_view  # The client is slow to import.
-
-    with contextlib.closing(open_view(kubeconfig, context)) as view:
-        try:
-            yield view
-        except ApiError as error:
-            remedy = (
-                "Use a kubeconfig that may do that."
-                if error.status == 403
-                else "Check that kubectl reaches it."
-            )
-            raise refusal("api-unreachable", f"{failure}: {error}", remedy=remedy) from None
-
-
-def from_kubeconfig(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> ControlPlane:
-    with viewing(kubeconfig, context, "cannot list the control plane") as view:
-        return examine(view, view.members())
 
 
 def examine(view: "View", members: list[Member], wanted: str | None = None) -> ControlPlane:
@@ -156,8 +133,11 @@ def _resource_findings(resources: Sequence[Resource]) -> Iterator[Finding]:
         degraded, ready = each.condition("Degraded"), each.condition("Ready")
         if degraded.status == "True":
             message = degraded.message.replace(f"{where}: ", "")
-            yield Finding("error", "resource-degraded", message, where, remedy)
-        elif ready.status != "True":
+            is_only_previewed = each.is_preview and degraded.reason != FAILING
+            yield Finding(
+                "warning" if is_only_previewed else "error", "resource-degraded", message, where, remedy
+            )
+        elif "True" not in (ready.status, each.condition(PREVIEWED).status):
             message = ready.message or "no agent has reported on it yet"
             yield Finding("warning", "resource-pending", message, where, remedy)
 

@@ -49,15 +49,13 @@ def examine(session: Session) -> DoctorResult:
             raise
         return DoctorResult(False, None, False, list(refused.findings))
 
-    findings += map(_suggest_apply, faults.in_files(wiring))
-    findings += faults.against_api_server(wiring.node, wiring.node.flags, wiring.node.wiring_files[0])
-    findings += wiring.unread_settings()
+    findings += _check_files(wiring)
     try:
         findings += _check_running(session, wiring) if session.host.live else _check_log(wiring)
     except Refused as refused:
         message = f"the running scheduler was not checked: {refused}"
         findings.append(Finding("warning", "not-checked", message))
-    findings += harm.find(session, wiring, state)
+    findings += harm.find(session, wiring, state, is_live=session.has_live_scheduler)
     if wiring.node.base_flags.keys() & {*PATH_FLAGS, *POLICY_FLAGS}:
         findings += patchers.find(session, wiring)
     findings = _with_working_remedies(session, wiring, findings)
@@ -65,6 +63,18 @@ def examine(session: Session) -> DoctorResult:
     findings = [each for each in unique.values() if each.severity != "note" or each.code in UNCHECKED]
     is_complete = not any(each.code in UNCHECKED for each in findings)
     return DoctorResult(not errors_in(findings), wiring.node.distro, is_complete, findings)
+
+
+def faults_in_files(session: Session, wiring: Wiring, state: State) -> list[Finding]:
+    """Return the faults that show in the node's files alone."""
+    found = [*_check_files(wiring), *harm.find(session, wiring, state, is_live=False)]
+    return [each for each in found if each.severity != "note"]
+
+
+def _check_files(wiring: Wiring) -> list[Finding]:
+    node = wiring.node
+    mismatches = faults.against_api_server(node, node.flags, node.wiring_files[0])
+    return [*map(_suggest_apply, faults.in_files(wiring)), *mismatches, *wiring.unread_settings()]
 
 
 def _suggest_apply(finding: Finding) -> Finding:

@@ -1,7 +1,6 @@
 """`status`: a node's patches, drift and health, and whether the patches are in effect."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +8,7 @@ from schedpatch.cluster.connect import Api
 from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.members import Member
 from schedpatch.cluster.pods import describe_failure
-from schedpatch.model import Edit, Finding, Plan, Refused, Rendering, Revision, State, errors_in, refusal
+from schedpatch.model import Edit, Finding, Plan, Refused, Rendering, Revision, State, errors_in
 from schedpatch.model.patch import is_resource
 from schedpatch.model.remedies import APPLY, DOCTOR, advise
 from schedpatch.operations import reports
@@ -17,6 +16,7 @@ from schedpatch.operations.change import handover, undo
 from schedpatch.operations.change.planning import make_plan
 from schedpatch.operations.diagnose import control_plane
 from schedpatch.operations.diagnose.control_plane import ControlPlane
+from schedpatch.operations.remote.access import require_live
 from schedpatch.operations.requests import STATE_LOST, DesiredState, digest_of
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -25,7 +25,6 @@ from schedpatch.wiring.protocol import Wiring
 from schedpatch.wiring.service.prestart_hook import SYSTEMD_FOLDER, is_ours
 
 RUN_APPLY = advise("Run `{}`.", APPLY)
-NOT_A_NODE = ("not-root", "not-live", "no-distro")
 
 
 @dataclass
@@ -48,35 +47,6 @@ class Status:
         self.findings += findings
 
 
-def get_status(
-    open_session: Callable[[], Session],
-    cluster: bool,
-    names_a_node: bool,
-    kubeconfig: str | os.PathLike[str] | None,
-    context: str | None,
-) -> Status | ControlPlane:
-    """Return the node's status. With `cluster`, use only the API server if off a node or told a context."""
-    if kubeconfig or context:
-        message = "--kubeconfig and --context go with --cluster, and with no option about a node"
-        if names_a_node:
-            remedy = "Leave out --root, --offline, --distro and --kube-version."
-            raise refusal("bad-option", message, remedy=remedy)
-        if not cluster:
-            raise refusal("bad-option", message, remedy="Add --cluster.", retry="--cluster")
-        return control_plane.from_kubeconfig(kubeconfig, context)
-    try:
-        return (of_cluster if cluster else of_node)(open_session())
-    except Refused as refused:
-        if names_a_node or not cluster or refused.findings[0].code not in NOT_A_NODE:
-            raise
-        node_error = refused
-    try:
-        return control_plane.from_kubeconfig(None, None)
-    except Refused as cluster_error:
-        has_no_kubeconfig = cluster_error.findings[0].code == "no-kubeconfig"
-        raise cluster_error.after(node_error.findings if has_no_kubeconfig else ()) from None
-
-
 def of_node(session: Session) -> Status:
     revision = next(session.store.kept(), None)
     state = revision.state if revision else State()
@@ -90,9 +60,7 @@ def of_node(session: Session) -> Status:
 
 
 def of_cluster(session: Session) -> Status:
-    if not session.has_live_scheduler:
-        message = "--cluster asks the API server, which --offline rules out"
-        raise refusal("offline", message, remedy="Drop one of them.", retry="no --cluster")
+    require_live(session)
     status = of_node(session)
     status.findings = [each for each in status.findings if each.code != "not-in-effect"]
     wanted = digest_of(status.state.patches) if status.state.installed else None

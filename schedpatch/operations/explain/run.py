@@ -13,7 +13,6 @@ from schedpatch.model import refusal
 from schedpatch.operations.explain import caveats
 from schedpatch.operations.explain.results import ExplainResult, NodeVerdict
 from schedpatch.operations.patch_input import PatchInput
-from schedpatch.operations.session import Session
 from schedpatch.operations.simulate import sources
 from schedpatch.simulator import config_edits, fitting, owners, scenario, volumes
 from schedpatch.simulator.cluster import Object, key_of
@@ -38,11 +37,12 @@ class _Answers(NamedTuple):
     """By plugin, what keeps the pod from every node alike."""
 
 
-def explain(session: Session, name: str, given: PatchInput, snapshot: str | None) -> ExplainResult:
+def explain(source: sources.Source, name: str, given: PatchInput) -> ExplainResult:
     if not (match := _POD_NAME.fullmatch(name.strip())):
         raise refusal("bad-name", f"{quote(name)} does not name a pod", remedy="Write it like shop/db-0.")
-    setups, cluster, findings = sources.read(session, given, snapshot)
-    setup, pod = setups.after, _find(cluster, match[1], match[2])
+    setups, cluster, findings = source.read(given)
+    namespace = match[1] or (source.published.view.namespace if source.published else None)
+    setup, pod = setups.after, _find(cluster, namespace, match[2])
     if setup.version.minor < OLDEST_MINOR:
         message = f"a pod is explained only from Kubernetes 1.{OLDEST_MINOR}, and this is {setup.version}"
         raise refusal(
@@ -51,7 +51,7 @@ def explain(session: Session, name: str, given: PatchInput, snapshot: str | None
     objects, wanted = scenario.without(cluster, pod), pod["spec"].get("schedulerName") or DEFAULT_PROFILE
     if profile := setup.profiles.get(wanted):
         try:
-            nodes = _verdicts(pod, profile, objects, _ask(setup, profile, objects, pod, session.stop))
+            nodes = _verdicts(pod, profile, objects, _ask(setup, profile, objects, pod, source.session.stop))
         except UndecodableObject as error:
             raise malformed(
                 f"holds an object that the scheduler cannot read: {error}", cluster.source
@@ -63,7 +63,7 @@ def explain(session: Session, name: str, given: PatchInput, snapshot: str | None
             ) from error
         findings += caveats.of(pod, profile, setup, objects, sum(each.fits for each in nodes.values()))
     else:
-        unserved = caveats.unserved(wanted, setup, is_stock=snapshot is not None)
+        unserved = caveats.unserved(wanted, setup, is_stock=source.is_stock)
         nodes = {
             each["metadata"]["name"]: NodeVerdict(False, [], [unserved.message], [], None, {})
             for each in objects["nodes"]

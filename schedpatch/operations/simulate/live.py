@@ -1,8 +1,8 @@
-"""Taking a snapshot of the cluster that this node belongs to."""
+"""Taking a snapshot of the live cluster."""
 
 import contextlib
+from typing import TYPE_CHECKING
 
-from schedpatch.cluster.connect import Api
 from schedpatch.cluster.errors import ApiError
 from schedpatch.model import Finding, KubeVersion, refusal
 from schedpatch.operations.session import Session
@@ -10,6 +10,9 @@ from schedpatch.simulator.snapshot.objects import Objects
 from schedpatch.simulator.snapshot.shapes import CLUSTER_KINDS
 from schedpatch.verify import access
 from schedpatch.wiring.protocol import Wiring
+
+if TYPE_CHECKING:
+    from schedpatch.cluster.view import View
 
 FOR_NEW_PODS = ("priorityclasses", "runtimeclasses", "limitranges", "horizontalpodautoscalers")
 """Resources that only --workload needs. The scheduler has no permission to read them."""
@@ -21,16 +24,16 @@ def snapshot(session: Session, wiring: Wiring, *, for_new_pods: bool) -> tuple[O
     """Read the cluster's objects with the admin's credentials or, failing that, the scheduler's."""
     version = wiring.node.known_version()
     with contextlib.suppress(ApiError), session.api(wiring.node) as api:
-        return _read(api, version, for_new_pods)
+        return read(api, version, for_new_pods)
     try:
         with access.as_scheduler(wiring) as api:
-            return _read(api, version, for_new_pods)
+            return read(api, version, for_new_pods)
     except ApiError as error:
         remedy = "Try again when the API server answers, or give --snapshot."
         raise refusal("no-cluster", f"the cluster cannot be read: {error}", remedy=remedy) from error
 
 
-def _read(api: Api, version: KubeVersion, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
+def read(api: "View", version: KubeVersion, for_new_pods: bool) -> tuple[Objects, list[Finding]]:
     objects, findings = Objects("the cluster", CLUSTER_KINDS), []
     for kind in CLUSTER_KINDS.values():
         # A Job only tells whether its pods name their node, which a live pod says itself.

@@ -24,16 +24,17 @@ LEFT_OUT = ("extenders", "preemption")
 
 @dataclass(frozen=True)
 class Question:
-    snapshot: str | None
     workload_files: Sequence[str]
     without: Sequence[str]
     only: Sequence[str]
 
 
-def simulate(session: Session, given: PatchInput, asked: Question, progress: Progress) -> SimulationResult:
+def simulate(
+    source: sources.Source, given: PatchInput, asked: Question, progress: Progress
+) -> SimulationResult:
     progress("Reading", 0, None)
     workload = manifests.read(asked.workload_files) if asked.workload_files else None
-    setups, cluster, findings = sources.read(session, given, asked.snapshot, for_new_pods=bool(workload))
+    setups, cluster, findings = source.read(given, for_new_pods=bool(workload))
     # What the options foretell of the packing gives way to what is seen.
     findings = [*(each for each in findings if each.code != "packing"), *caveats.of_cluster(cluster)]
     keys, notes = workloads.add(workload, cluster) if workload else ([], [])
@@ -57,7 +58,9 @@ def simulate(session: Session, given: PatchInput, asked: Question, progress: Pro
     sides = [Side("before", setups.before, scenes[0]), Side("after", setups.after, scenes[1])]
     try:
         # Placing twice under one config would only show how the ties fell.
-        runs = _run(sides[:1] if setups.are_equal and not leaving else sides, compared, session, progress)
+        runs = _run(
+            sides[:1] if setups.are_equal and not leaving else sides, compared, source.session, progress
+        )
     except UndecodableObject as error:
         names = " or ".join(each.source for each in (cluster, workload) if each)
         raise malformed(f"holds an object that the scheduler cannot read: {error}", names) from error

@@ -7,7 +7,8 @@ from schedpatch.model import Base, Finding, KubeVersion, Rendering, Target, refu
 from schedpatch.model.node import CONFIG_FILE
 from schedpatch.operations import requests
 from schedpatch.operations.change.planning import make_plan
-from schedpatch.operations.patch_input import PatchInput
+from schedpatch.operations.patch_input import PatchInput, with_settings
+from schedpatch.operations.remote.published import Published
 from schedpatch.operations.session import Session
 from schedpatch.simulator import binary
 from schedpatch.simulator.binary import Binary, NoBinary, how_to_get
@@ -71,6 +72,28 @@ def of_node(session: Session, wiring: Wiring, given: PatchInput) -> SetupPair:
     return SetupPair(before, _setup(path, version, rendering, node.base_flags), findings)
 
 
+def of_record(session: Session, published: Published, given: PatchInput) -> SetupPair:
+    """Return the config that a node's agent has published, and the same with the patches given."""
+    recorded = published.ingredients()
+    target, version = recorded.target, recorded.target.version
+    if session.scheduler is None:
+        message = f"this needs a kube-scheduler {version} on this machine"
+        raise refusal("no-scheduler", message, remedy=how_to_get(version))
+    _require_version(session.scheduler, version, "the cluster has")
+    path, running = session.scheduler.path, recorded.running
+    before = _setup(path, version, compose(running, recorded.running_files, ()), dict(running.flags))
+    if not (given.patches or given.settings or given.prune):
+        return SetupPair(before, before, published.findings)
+    kept = (each for each in recorded.patches if not (given.prune and each.owner == "cli"))
+    merged = {each.name: each for each in (*kept, *given.patches)}
+    after = compose(
+        target, recorded.base, requests.by_name(with_settings(list(merged.values()), given.settings))
+    )
+    known = compose(target, recorded.base, recorded.patches).findings
+    findings = [*published.findings, *(each for each in after.findings if each not in known)]
+    return SetupPair(before, _setup(path, version, after, dict(target.flags)), findings)
+
+
 def _setup(path: str, version: KubeVersion, rendering: Rendering, flags: dict[str, str]) -> SchedulerSetup:
     if CONFIG_FILE not in rendering.files:
         message = f"the scheduler of Kubernetes {version} is too old to simulate"
@@ -81,4 +104,4 @@ def _setup(path: str, version: KubeVersion, rendering: Rendering, flags: dict[st
 def _require_version(scheduler: Binary, expected: KubeVersion | None, expected_by: str) -> None:
     if expected and not scheduler.suits(expected):
         message = f"the scheduler is {scheduler.version}, but {expected_by} 1.{expected.minor}"
-        raise refusal("bad-scheduler", message, remedy="Make --scheduler and --kube-version agree.")
+        raise refusal("bad-scheduler", message, remedy=how_to_get(expected))

@@ -1,5 +1,10 @@
 {{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- $address := .Values.listen.address }}
+{{- /* Prometheus scrapes the pod's address, which is the node's. */}}
+{{- if and (.Values.monitoring | default dict).podMonitor (eq $address "127.0.0.1") }}
+{{- $address = "0.0.0.0" }}
+{{- end }}
 {{- if not $hasAppArmorField }}
 {{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/agent" "unconfined" }}
 {{- end -}}
@@ -64,7 +69,7 @@ spec:
             - agent
             - --root=/host
             - --patch-dir=/etc/schedpatch
-            - "--listen={{ .Values.listen.address }}:{{ int .Values.listen.port }}"
+            - "--listen={{ $address }}:{{ int .Values.listen.port }}"
             {{- with .Values.distro }}
             - {{ printf "--distro=%s" . | quote }}
             {{- end }}

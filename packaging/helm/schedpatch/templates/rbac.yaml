@@ -61,7 +61,7 @@ rules:
   # A server-side apply names its object, so even `create` can be limited to it.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [schedpatch-status, schedpatch-agents]
+    resourceNames: [schedpatch-status, schedpatch-agents, schedpatch-revisions]
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]

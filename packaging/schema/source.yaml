@@ -1,0 +1,233 @@
+# What generate.py makes the CRD and the JSON Schema from. It adds the lists of values and the scheduler's own
+# fields, and closes every object against unknown fields.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedulerpatches.schedpatch.io
+spec:
+  group: schedpatch.io
+  scope: Cluster
+  names:
+    kind: SchedulerPatch
+    listKind: SchedulerPatchList
+    plural: schedulerpatches
+    singular: schedulerpatch
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Accepted, type: string, jsonPath: '.status.conditions[?(@.type=="Accepted")].status'}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Degraded, type: string, jsonPath: '.status.conditions[?(@.type=="Degraded")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Previewed, type: string, jsonPath: '.status.conditions[?(@.type=="Previewed")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            A SchedulerPatch adds to the configuration of the cluster's kube-scheduler. The schedpatch agents
+            check it, rehearse it and roll it out one control-plane node at a time. Deleting it takes it away.
+          required: [spec]
+          properties:
+            apiVersion: {type: string, description: Is schedpatch.io/v1alpha1.}
+            kind: {type: string, description: Is SchedulerPatch.}
+            metadata: {type: object}
+            spec:
+              type: object
+              description: What to add. Give any of the fields, and at least one.
+              minProperties: 1
+              properties:
+                extender:
+                  type: object
+                  description: An HTTP service that the scheduler asks about each pod.
+                  properties:
+                    preset:
+                      type: string
+                      description: >-
+                        A known extender whose settings to start from; `schedpatch presets` lists them. Without
+                        one, the extender is asked to filter and to prioritize, and is ignorable.
+                    service:
+                      type: object
+                      description: >-
+                        The extender's Service. The scheduler is given its cluster IP, which is followed when
+                        it changes. With TLS, the certificate must name NAME.NAMESPACE.svc.
+                      required: [namespace, name]
+                      properties:
+                        namespace: {type: string, description: The Service's namespace.}
+                        name: {type: string, description: The Service's name.}
+                        port:
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                          description: The Service's port. The default is 443 with TLS, and 80 without.
+                        path: {type: string, description: "What comes before the verbs, such as /scheduler."}
+                    url:
+                      type: string
+                      description: The extender's address as the control-plane nodes see it, in place of service.
+                    caBundle:
+                      type: string
+                      description: >-
+                        The PEM certificates, in base64, against which the extender's own is checked. It turns
+                        TLS on for a service.
+                    caConfigMap:
+                      type: object
+                      description: >-
+                        A ConfigMap that holds those certificates, in place of caBundle. A change to it is
+                        taken up within two minutes.
+                      required: [namespace, name]
+                      properties:
+                        namespace: {type: string, description: The ConfigMap's namespace.}
+                        name: {type: string, description: The ConfigMap's name.}
+                        key: {type: string, description: The key in its data. The default is ca.crt.}
+                    settings:
+                      type: object
+                      description: >-
+                        Any field of an extender in a KubeSchedulerConfiguration, such as filterVerb, bindVerb,
+                        ignorable, managedResources or httpTimeout. Each replaces the preset's. A tlsConfig
+                        cannot name files.
+                scoring:
+                  type: string
+                  description: Which nodes to prefer. One of pack, most-allocated and least-allocated.
+                weights:
+                  type: object
+                  description: >-
+                    With scoring, how much each resource counts, from 1 to 100. CPU and memory count 1 unless
+                    they are given.
+                  additionalProperties: {type: integer, minimum: 1, maximum: 100}
+                fillTo:
+                  type: integer
+                  minimum: 1
+                  maximum: 100
+                  description: With pack, the percentage up to which a node is filled while others have room.
+                profile:
+                  type: string
+                  description: >-
+                    Puts scoring and spread into a profile of this name, for the pods that have it as their
+                    schedulerName. The default profile stays as it is.
+                spread:
+                  type: array
+                  description: Default spread constraints, for workloads that have none of their own.
+                  items:
+                    type: object
+                    required: [key]
+                    properties:
+                      key:
+                        type: string
+                        description: A node label, such as topology.kubernetes.io/zone.
+                      maxSkew:
+                        type: integer
+                        minimum: 1
+                        description: How far the numbers of pods may differ. The default is 1.
+                config:
+                  type: object
+                  description: >-
+                    A partial KubeSchedulerConfiguration. It may set profiles, extenders,
+                    percentageOfNodesToScore, parallelism, podInitialBackoffSeconds and podMaxBackoffSeconds.
+                allow:
+                  type: array
+                  description: >-
+                    Refusals to accept on purpose, for this resource. They are workload-stranded, profile-in-use,
+                    rule-dropped, unknown-label, unknown-resource and backoff-long.
+                  items: {type: string}
+                preview:
+                  type: boolean
+                  description: >-
+                    Only check and rehearse the spec, and put the result into status.preview. What is in force
+                    stays.
+            status:
+              type: object
+              description: What the agents have made of it.
+              default: {observedGeneration: -1}
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the conditions speak of.
+                conditions:
+                  type: array
+                  description: >-
+                    Accepted is False if the spec is invalid, or conflicts with what is in force. Ready is
+                    True while every control-plane node has it and no pod fails on its account.
+                    Degraded is True while a node has a fault with it, and Stalled if no retry mends that.
+                    A preview becomes Previewed, and never Ready.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, description: "Accepted, Ready, Degraded, Stalled or Previewed."}
+                      status: {type: string, description: "True, False or Unknown."}
+                      reason: {type: string, description: "Why, in one word."}
+                      message: {type: string, description: "Why, and what to do about it."}
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        description: The generation that it speaks of.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When its status last changed.
+                nodes:
+                  type: array
+                  description: How each control-plane node stands.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, description: The node's name.}
+                      state:
+                        type: string
+                        description: Pending, Applied, Previewed, Failing, Waiting, Refused, RolledBack or Held.
+                      reason: {type: string, description: The code that the command line gives this message.}
+                      message: {type: string, description: "Why, and what to do about it."}
+                      revision:
+                        type: integer
+                        description: The node's first revision with this spec, as `schedpatch history` lists it.
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        description: The generation that this entry speaks of.
+                      digest: {type: string, description: Of the spec and its CA.}
+                      rollbacks: {type: integer, description: How often this spec was rolled back here.}
+                lastGood:
+                  type: object
+                  description: >-
+                    The last spec that every node had. A node that joins takes it while the present one is bad.
+                  x-kubernetes-preserve-unknown-fields: true
+                preview:
+                  type: object
+                  description: With spec.preview, what the spec would do. Secrets are masked.
+                  properties:
+                    node: {type: string, description: "The first node that checked it, or one that refuses it."}
+                    observedGeneration: {type: integer, format: int64, description: The generation that it speaks of.}
+                    diff: {type: string, description: How the node's files would change.}
+                    findings:
+                      type: array
+                      description: What the checks found. An error is a refusal.
+                      items:
+                        type: object
+                        properties:
+                          severity: {type: string}
+                          code: {type: string}
+                          message: {type: string}
+                          where: {type: string}
+                          remedy: {type: string}
+                    workloads:
+                      type: array
+                      description: The workloads that would lose nodes, worst first.
+                      items:
+                        type: object
+                        properties:
+                          workload: {type: string}
+                          nodesBefore: {type: integer}
+                          nodesAfter: {type: integer}
+                          lostNodes: {type: array, items: {type: string}}
+                          misplacedPods: {type: array, items: {type: string}}
