@@ -264,12 +264,13 @@ def test_another_server_being_down_is_refused_unless_forced(node):
 def database_elsewhere(node):
     """Yields a config that shuts a running pod out of the only node that it selects."""
     spec = {"nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}]}
-    objects = [clusters.node("ssd", labels={"disk": "ssd"}), clusters.pod("db", "ssd", **spec)]
+    general = clusters.node("general", labels={"kubernetes.io/os": "linux"})  # Where other pods still fit.
+    objects = [clusters.node("ssd", labels={"disk": "ssd"}), general, clusters.pod("db", "ssd", **spec)]
     node.kubectl("create", "--filename=-", input=json.dumps(clusters.listing(objects)))
     try:
         yield clusters.added_affinity("kubernetes.io/os", "linux")
     finally:
-        node.kubectl("delete", "pod/db", "node/ssd", "--force")
+        node.kubectl("delete", "pod/db", "node/ssd", "node/general", "--force")
 
 
 def test_a_binary_that_is_given_once_rehearses_every_later_change(node):

@@ -104,7 +104,7 @@ class TestAChangeThatWouldLeavePodsPending:
                 extender(WORKING, bindVerb="bnid"), "extender-blocks", "/bnid answers 404", id="verb"
             ),
             pytest.param(
-                {"extenders": [{"urlPrefix": CLOSED, "bindVerb": "bind", "ignorable": True}]},
+                {"extenders": [{"urlPrefix": CLOSED, "bindVerb": "bind", "ignorable": False}]},
                 "extender-blocks",
                 "It binds pods",
                 id="no-binder",

@@ -4,6 +4,7 @@ At `--v=2` a scheduler logs every binding, so the order of those lines across al
 When standard input closes, it prints both sequences.
 """
 
+import glob
 import json
 import subprocess
 import sys
@@ -17,7 +18,8 @@ HOLDER = ["get", "lease", "kube-scheduler", "--watch", r'--output=jsonpath={.spe
 def follow_logs(files, done):
     """The kubelet deletes a pod's log as soon as it ends, so each is held open."""
     while not done.wait(0.1):
-        for path in Path("/var/log/pods").glob("kube-system_*sched*/*/*.log"):
+        # Unlike Path.glob, this one does not raise when a folder vanishes under it.
+        for path in map(Path, glob.glob("/var/log/pods/kube-system_*sched*/*/*.log")):  # noqa: PTH207
             try:
                 files.setdefault((str(path), path.stat().st_ino), path.open())
             except FileNotFoundError:

@@ -101,7 +101,15 @@ class Replay:
             return is_pod and (running is None or health.changed_since_start(self._host, target, running))
         if running is None or target in changed:
             return True
-        return (running.identity == revision.instance) == self._forwards
+        if (running.identity == revision.instance) != self._forwards:
+            return False
+        # A replay that was killed may have got as far as this scheduler. Another restart would only delay pods.
+        is_pod = supervisor.supervision.by == "kubelet"
+        configs = (self._host.stat(each.path) for each in edits if each.is_config and each.after is not None)
+        has_configs = all(each and each.st_mtime < running.started - 1 for each in configs)
+        writes = any(each.before != each.after and each.after is not None for each in edits)
+        is_result = not self._forwards and is_pod and supervisor.runs_as_written(running) and has_configs
+        return writes or not is_result
 
     def _restart(self, edits: Sequence[Edit], handover: Handover) -> str | None:
         supervisor, self.restarted = handover.supervisor, True
