@@ -6,24 +6,25 @@ import pytest
 
 from tests.lab import SCHEDULER_MANIFEST, LabCluster, LabNode
 from tests.lab.binaries import DEFAULT_VERSION
+from tests.lab.node import DEFAULT_SYNC_FREQUENCY
 from tests.lab.sharing import SharedNode
 from tests.support.live import uninstall_quickly
 
 # The files of a group run in turn on one worker and share `booted`, so only the last may change it for good.
 # The longest groups start first, so that all workers end together. An unlisted file is a group of its own.
 GROUPS = [
+    ["test_with_kubectl", "test_resources"],
     ["test_rollout", "test_outage", "test_chaos"],
     ["test_standby"],
     ["test_proof"],
     ["test_live_faults"],
     ["test_formats", "test_taking_over"],
-    ["test_resources"],
     ["test_predictions"],
     ["test_kubeadm", "test_rke2"],
     ["test_k3s"],
     ["test_deb"],
     ["test_helm"],
-    ["test_agent", "test_workloads", "test_kops"],
+    ["test_schema", "test_agent", "test_workloads", "test_kops"],
     ["test_install"],
     ["test_k3s_servers"],
 ]
@@ -67,11 +68,16 @@ def shared_cluster():
 
 @pytest.fixture(scope="module")
 def cluster(shared_cluster, request):
-    """Three kubeadm nodes, with schedpatch and an extender on 8889, as the group's last file left them."""
+    """Three kubeadm nodes, with schedpatch and an extender on 8889, as the group's last file left them.
+
+    A file that installs the chart sets `SYNC_FREQUENCY`.
+    """
     if shared_cluster.cluster is None:
-        shared_cluster.cluster = cluster = shared_cluster.enter_context(LabCluster())
+        frequency = getattr(request.module, "SYNC_FREQUENCY", DEFAULT_SYNC_FREQUENCY)
+        shared_cluster.cluster = cluster = shared_cluster.enter_context(LabCluster(sync_frequency=frequency))
         cluster.on_each(LabNode.install_schedpatch)
         cluster.on_each(LabNode.start_extender)
+        cluster.stock = [node.read(SCHEDULER_MANIFEST) for node in cluster.nodes]
     yield shared_cluster.cluster
     if group_of(request.path)[-1] == request.path.stem:
         shared_cluster.close()

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabNode, wait_until
-from tests.lab.binaries import python_binary
+from tests.lab.binaries import helm_binary, python_binary
 from tests.lab.sandbox import CHECKOUT
 from tests.lab.standins.k3s import UNIT_PATH, become_k3s
 from tests.support import resources
@@ -20,12 +20,16 @@ from tests.support.live import extender_is_called, schedpatch
 PACKAGE = "/root/schedpatch.deb"
 INPUT = "/etc/schedpatch/patches.conf"
 PATIENCE = 240
+DIST = CHECKOUT / "packaging/dist.py"
 
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deb")
-    subprocess.run([sys.executable, CHECKOUT / "packaging/deb/build.py", "--output", folder], check=True)
+    """In a folder with the rest of a release."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run(
+        [sys.executable, DIST, f"--output={folder}", "--image=registry.test/schedpatch"], check=True
+    )
     return next(folder.glob("*.deb"))
 
 
@@ -186,3 +190,18 @@ def test_the_launcher_patches_a_node_on_the_oldest_and_the_newest_python(unpacke
     apply = ["apply", "--root", scratch.root, "--offline", "--extender", "csi"]
     subprocess.run([python_binary(python), "-IS", "-c", program, *apply], check=True)
     assert "schedpatch/config.yaml" in scratch.read(SCHEDULER_MANIFEST)
+
+
+def test_a_release_has_one_version_one_image_and_checksums(package):
+    folder = package.parent
+    checked = subprocess.check_output(["sha256sum", "--check", "SHA256SUMS"], cwd=folder, text=True)
+    names = [line.removesuffix(": OK") for line in checked.splitlines()]
+    assert sorted([*names, "SHA256SUMS"]) == sorted(each.name for each in folder.iterdir())
+    assert all(__version__ in name for name in names)
+    assert {name.rpartition(".")[2] for name in names} >= {"whl", "deb", "tgz", "yaml"}
+
+    chart = subprocess.check_output([helm_binary(4), "template", *folder.glob("*.tgz")], text=True)
+    for text in (chart, *(each.read_text() for each in folder.glob("*.yaml"))):
+        assert f'image: "registry.test/schedpatch:{__version__}"' in text
+    mistagged = subprocess.run([sys.executable, DIST, "--tag=v0.0.1"], capture_output=True, text=True)
+    assert mistagged.returncode and "v0.0.1" in mistagged.stderr

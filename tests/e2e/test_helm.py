@@ -7,7 +7,7 @@ import pytest
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.lab.sandbox import CHECKOUT
-from tests.support import outages, resources
+from tests.support import charts, outages, resources
 from tests.support.live import extender_is_called, schedpatch
 
 CHART = "/root/packaging/helm/schedpatch"
@@ -205,3 +205,21 @@ def test_a_rendered_chart_patches_the_node_and_a_new_install_ends_a_hold(node, o
     helm(node, "install", "--set=extenders={csi}")
     await_patches(node, "csi")
     assert extender_is_called(node)
+
+
+def test_the_first_release_upgrades_with_its_patches_intact_and_takes_the_crd_later(node, original):
+    helm(node, "uninstall")
+    await_no_agent(node)
+    node.kubectl("delete", "crd/schedulerpatches.schedpatch.io", "--ignore-not-found")
+    node.helm("install", "schedpatch", charts.load_release(node, "0.1.0"), NAMESPACE, "--set=extenders={csi}")
+    await_patches(node, "csi")
+    before = node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()
+
+    notes = helm(node, "upgrade", "--reuse-values", "--wait").stdout
+    node.kubectl("rollout", "status", NAMESPACE, "daemonset/schedpatch", "--timeout=240s")
+
+    assert (node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()) == before
+    assert "helm show crds CHART | kubectl apply" in notes
+    resources.install_crd(node)
+    resources.apply(node, mine={"scoring": "pack", "preview": True})
+    resources.wait(node, "mine", "Previewed")

@@ -37,5 +37,6 @@ def test_an_installed_copy_patches_a_sample_node(source, sample, tmp_path):
     assert "http://127.0.0.1:8889" in node.read(CONFIG)
     run("schedpatch", "uninstall", "--root", node.root, "--offline")
     assert node.snapshot() == original
+    run("kubectl-schedpatch", "presets")
     # An offline run never loads these, so it would not miss a library of theirs.
-    run("python", "-c", "import schedpatch.agent.loop, schedpatch.cluster.api")
+    run("python", "-c", "import schedpatch.agent.loop, schedpatch.cluster.api, schedpatch.cluster.kubeconfig")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -10,7 +11,7 @@ from ruamel.yaml import YAML
 from schedpatch import __version__
 from schedpatch.agent.inputs import AgentInput
 from schedpatch.operations.patch_options import Patches
-from tests.lab.binaries import helm_binary, kubectl_binary
+from tests.lab.binaries import helm_binary, kubectl_binary, prometheus_binary, tool_binary
 from tests.lab.sandbox import CHECKOUT
 
 CHART = CHECKOUT / "packaging/helm/schedpatch"
@@ -150,3 +151,60 @@ def test_what_is_rendered_without_a_cluster_passes_kustomize_and_cannot_unpatch_
     subprocess.run([kubectl_binary(), "kustomize", tmp_path], check=True)
     assert "helm.sh/hook" not in rendered
     assert [name for name in render(values) if "retire" in name] == []
+
+
+def test_monitoring_is_off_until_it_is_asked_for_and_then_reaches_the_agents():
+    assert not [name for name in render({}) if name.startswith(("PodMonitor", "PrometheusRule"))]
+    wanted = {"monitoring": {"podMonitor": True, "prometheusRule": True, "labels": {"release": "stack"}}}
+    objects, pod = render(wanted), agent_pod(wanted)
+    monitor, rule = objects["PodMonitor/schedpatch"], objects["PrometheusRule/schedpatch"]
+
+    assert monitor["metadata"]["labels"]["release"] == rule["metadata"]["labels"]["release"] == "stack"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    [container], [endpoint] = pod["spec"]["containers"], monitor["spec"]["podMetricsEndpoints"]
+    assert endpoint["port"] == container["ports"][0]["name"] and "--listen=0.0.0.0:10269" in container["args"]
+    assert rule["spec"] == YAML(typ="safe").load(CHART / "alerts.yaml")
+
+
+def test_each_alert_fires_for_its_fault_and_none_for_an_ordinary_change():
+    cases = CHECKOUT / "tests/e2e/alerts_test.yaml"
+    subprocess.run([prometheus_binary("promtool"), "test", "rules", cases], check=True)
+
+
+def test_the_roles_for_people_are_bound_to_nobody_and_the_viewer_only_reads():
+    objects = render({})
+    bound = {each["roleRef"]["name"] for each in objects.values() if "roleRef" in each}
+    assert bound.isdisjoint({"schedpatch-viewer", "schedpatch-editor"})
+    viewer, editor = (objects[f"ClusterRole/schedpatch-{each}"]["rules"] for each in ("viewer", "editor"))
+    assert {verb for rule in viewer for verb in rule["verbs"]} == {"get", "list", "watch"}
+    assert [rule["resources"] for rule in editor if rule not in viewer] == [["schedulerpatches"]]
+
+
+@pytest.mark.parametrize(
+    ("observed", "conditions", "health"),
+    [
+        (-1, {}, "Progressing"),
+        (1, {"Ready": "True"}, "Progressing"),
+        (2, {"Ready": "False", "Degraded": "False"}, "Progressing"),
+        (2, {"Ready": "True", "Degraded": "False"}, "Healthy"),
+        (2, {"Ready": "False", "Degraded": "True", "Stalled": "True"}, "Degraded"),
+        (2, {"Ready": "False", "Degraded": "True"}, "Degraded"),
+        (2, {"Previewed": "True", "Degraded": "False"}, "Healthy"),
+    ],
+)
+def test_the_guides_health_check_for_argo_cd(observed, conditions, health):
+    guide = (CHECKOUT / "docs/how-to/manage-patches-from-git.md").read_text()
+    [block] = (each for each in re.findall(r"```yaml\n(.*?)```", guide, re.DOTALL) if "health" in each)
+    script = YAML(typ="safe").load(block)["resource.customizations.health.schedpatch.io_SchedulerPatch"]
+    listed = ", ".join(
+        f'{{type="{kind}", status="{value}", message=""}}' for kind, value in conditions.items()
+    )
+    status = f"observedGeneration={observed}" + (f", conditions={{{listed}}}" if listed else "")
+    program = (
+        f"obj = {{metadata={{generation=2}}, status={{{status}}}}}\nprint((function() {script} end)().status)"
+    )
+    assert subprocess.check_output([tool_binary("lua"), "-e", program], text=True).strip() == health
+
+
+def test_the_release_workflow_lints():
+    subprocess.run([tool_binary("actionlint"), *CHECKOUT.glob(".github/workflows/*")], check=True)

@@ -2,24 +2,23 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from schedpatch import __version__
-from tests.lab import SCHEDULER_MANIFEST, LabCluster, images, install, wait_until
+from tests.lab import SCHEDULER_MANIFEST, images, wait_until
 from tests.lab.forwarding import route_service
 from tests.lab.kubeadm import LAB_KUBECONFIG
 from tests.lab.sandbox import CHECKOUT
-from tests.support import resources
+from tests.support import charts, resources
 from tests.support.live import schedpatch
 from tests.support.outages import reports
 from tests.support.samples import CONFIG
 
-RELEASED = CHECKOUT / "tests/fixtures/released/632ee57"
-CHART, NAMESPACE = "/root/packaging/helm/schedpatch", "--namespace=kube-system"
+SYNC_FREQUENCY = "3s"
+NAMESPACE = "--namespace=kube-system"
 AGENTS = "--selector=app.kubernetes.io/component=agent"
 API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml"
-IMAGE = f"localhost/schedpatch:{__version__}"
 WANTS_STORAGE = {
     "containers": [
         {"name": "pause", "image": images.PAUSE_IMAGE, "resources": {"limits": {"acme.example/storage": 1}}}
@@ -31,22 +30,15 @@ MANDATORY = {"extender": {"url": "http://127.0.0.1:8890", "settings": {"ignorabl
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    def prepare(node):
-        install.install_schedpatch(
-            node, RELEASED / "schedpatch-0.1.0-py3-none-any.whl", RELEASED / "constraints.txt"
-        )
-        install.load_schedpatch_image(node, "localhost/schedpatch:0.1.0")
-        node.load_schedpatch_image(IMAGE)
-        node.start_extender()
-
-    with LabCluster(sync_frequency="3s") as cluster:
-        cluster.on_each(prepare)
-        cluster.first.put(CHECKOUT / "packaging", "/root/packaging")
-        cluster.first.put(CHECKOUT / "examples/vendor-chart", "/root/vendor-chart")
-        cluster.first.put(RELEASED / "schedpatch-0.1.0.tgz", "/root/released.tgz")
-        cluster.stock = manifests(cluster)
-        yield cluster
+def cluster(cluster):
+    """With the chart, which the group's first file has installed unless this one runs alone."""
+    if not cluster.first.exists(charts.ARCHIVE):
+        cluster.on_each(lambda node: node.load_schedpatch_image(charts.IMAGE))
+        charts.put_archive(cluster.first)
+        cluster.helm("install", "schedpatch", charts.ARCHIVE, NAMESPACE, "--set=restartIntervalSeconds=1")
+    cluster.first.put(CHECKOUT / "examples/vendor-chart", "/root/vendor-chart")
+    await_patches(cluster)
+    return cluster
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +73,7 @@ def upgrade(cluster, *options, **run):
     return cluster.helm(
         "upgrade",
         "schedpatch",
-        CHART,
+        charts.ARCHIVE,
         NAMESPACE,
         "--wait",
         "--set=restartIntervalSeconds=1",
@@ -100,21 +92,6 @@ def from_a_laptop(cluster, *options):
 
 def logged(node, code):
     return int(node.run(f"cat /var/log/pods/*_schedpatch-*/agent/*.log | grep -c {code}", check=False).stdout)
-
-
-def test_a_release_of_the_first_chart_upgrades_with_its_patches_intact(cluster):
-    cluster.helm("install", "schedpatch", "/root/released.tgz", NAMESPACE, "--set=scoring=most-allocated")
-    await_patches(cluster, "scoring")
-    before = manifests(cluster), schedulers(cluster)
-
-    notes = upgrade(cluster, "--reuse-values").stdout
-    cluster.kubectl("rollout", "status", NAMESPACE, "daemonset/schedpatch", "--timeout=240s", timeout=300)
-
-    running = cluster.kubectl("get", "pods", NAMESPACE, AGENTS, "-ojsonpath={..spec.containers[*].image}")
-    assert running.stdout.split() == [IMAGE] * 3
-    assert (manifests(cluster), schedulers(cluster)) == before
-    assert cluster.bind_pod()
-    assert "helm show crds CHART | kubectl apply" in notes
 
 
 def test_helm_waits_for_the_patches_and_fails_when_they_are_refused(cluster):
@@ -143,19 +120,20 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
         pod = cluster.bind_pod(spec=WANTS_STORAGE)
         return pod in cluster.kubectl("logs", "-nacme", "deployment/acme-extender").stdout
 
-    # The agents were running before there was a CRD.
-    cluster.kubectl("apply", "--filename=-", input=cluster.helm("show", "crds", CHART).stdout)
-    cluster.kubectl("wait", "--for=condition=Established", "crd/schedulerpatches.schedpatch.io")
     values = {
-        "image": IMAGE,
+        "image": charts.IMAGE,
         "hostNetwork": True,
         "tolerations": [{"operator": "Exists"}],
         "nodeSelector": {"kubernetes.io/hostname": cluster.first.name},
     }
     chart = ("acme", "/root/vendor-chart", "--namespace=acme", "--values=-")
-    cluster.helm("install", *chart, "--create-namespace", input=json.dumps(values))
-    first = route()
-    resources.wait(cluster, "acme-storage")
+    with ThreadPoolExecutor() as pool:
+        options = ("--create-namespace", "--wait")
+        installing = pool.submit(cluster.helm, "install", *chart, *options, input=json.dumps(values))
+        cluster.kubectl("wait", "--for=create", "-nacme", "service/acme-extender", "--timeout=120s")
+        first = route()
+        installing.result()
+    resources.wait(cluster, "acme-storage", timeout=0)
 
     assert is_placed_through_it()
     for node in cluster.nodes:
@@ -175,7 +153,7 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
     cluster.kubectl("patch", "schedulerpatch/acme-storage", "--type=merge", f"--patch={port % 443}")
 
     cluster.kubectl("delete", "-nacme", "service/acme-extender")
-    cluster.helm("upgrade", *chart, input=json.dumps(values))
+    cluster.helm("upgrade", *chart, "--no-hooks", input=json.dumps(values))
     second = route()
     assert second != first
     wait_until(lambda: all(f"//{second}:" in node.read(CONFIG) for node in cluster.nodes), "the address", 240)
@@ -187,17 +165,34 @@ def test_a_vendors_chart_from_install_to_uninstall(cluster):
     assert manifests(cluster) == cluster.stock
 
 
+@pytest.mark.parametrize("major", [3, 4])
+def test_helm_fails_long_before_its_timeout_when_the_resource_is_refused(cluster, major):
+    chart, release = f"/root/refused-{major}", f"refused-{major}"
+    cluster.first.run(f"cp -r /root/vendor-chart {chart} && rm {chart}/templates/extender.yaml")
+    resource = resources.HEAD | {
+        "metadata": {"name": f"{release}-storage"},
+        "spec": {"spread": [{"key": "no"}]},
+    }
+    cluster.first.write(f"{chart}/templates/schedulerpatch.yaml", json.dumps(resource))
+
+    options = ("--set=hostNetwork=true", "--wait", "--timeout=1h")
+    failed = cluster.helm("install", release, chart, *options, major=major, check=False)
+
+    assert failed.returncode and "no node has the label no" in failed.stdout + failed.stderr
+    cluster.helm("uninstall", release, major=major)
+
+
 def test_two_vendors_and_a_mistyped_third_coexist_and_cost_one_restart(cluster):
     before, leader = restarts(cluster), cluster.leader()
     storage = {"extender": {"preset": "csi"}, "spread": [{"key": "kubernetes.io/os", "maxSkew": 2}]}
-    resources.apply(cluster, binder=BINDER, mistyped={"scoring": "most-alocated"}, storage=storage)
+    resources.apply(cluster, binder=BINDER, mistyped={"spread": [{"key": "a b"}]}, storage=storage)
 
     for name in ("binder", "storage"):
         resources.wait(cluster, name)
-    [said] = schedpatch(cluster.first, "plan", "--scoring=most-alocated", "--json", status=2).json["findings"]
+    [said] = schedpatch(cluster.first, "plan", "--spread=a b", "--json", status=2).json["findings"]
     advice = said["remedy"].partition("\nThat is: ")[0]  # The rest is the command line's own command.
     refusal = resources.wait(cluster, "mistyped", "Accepted=False")
-    assert f"spec.scoring: {said['message']}. {advice}" in refusal["message"]
+    assert f"spec.spread[0]: {said['message']}. {advice}" in refusal["message"]
     assert [each["involvedObject"]["name"] for each in resources.events(cluster, "Refused")] == ["mistyped"]
     assert restarts(cluster) == before + 3
     last = max(resources.events(cluster, "SchedulerPatched"), key=lambda each: each["firstTimestamp"])
@@ -221,8 +216,8 @@ def test_of_two_binders_the_newer_names_the_older(cluster):
 
 def test_a_bad_edit_keeps_the_last_good_form(cluster):
     before = [node.read(CONFIG) for node in cluster.nodes], schedulers(cluster)
-    resources.apply(cluster, storage={"extender": {"preset": "csi", "settings": {"httpTimout": "5s"}}})
-    assert "Did you mean httpTimeout?" in resources.wait(cluster, "storage", "Accepted=False")["message"]
+    resources.apply(cluster, storage={"extender": {"preset": "csi", "settings": {"weight": -1}}})
+    assert "spec.extender.settings.weight" in resources.wait(cluster, "storage", "Accepted=False")["message"]
     resources.wait_for_states(cluster, "storage", *["Refused"] * 3)
 
     nowhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "nowhere", "operator": "Exists"}]}]}
@@ -297,7 +292,7 @@ def test_a_list_that_fails_removes_nothing(cluster, fault):
                 lambda: not cluster.kubectl("get", "--raw=/readyz", check=False).returncode, "the API", 180
             )
 
-    resources.apply(cluster, **{fault: {"scoring": fault}})  # They are watching again.
+    resources.apply(cluster, **{fault: {"fillTo": 75}})  # They are watching again.
     resources.wait_for_states(cluster, fault, *["Refused"] * 3)
     assert [node.read(CONFIG) for node in cluster.nodes] == before
 

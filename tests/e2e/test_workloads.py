@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import SCHEDULER_MANIFEST, wait_until
 from tests.support import clusters, resources
-from tests.support.agents import LiveAgent
+from tests.support.agents import LOG, LiveAgent
 from tests.support.clusters import HOST, added_affinity, arguments, disabling
 from tests.support.live import schedpatch, uninstall_quickly
 
@@ -167,3 +167,4 @@ def test_a_scheduler_patch_is_refused_alike_and_what_one_allows_excuses_no_other
         )
     finally:
         agent.kill()
+        print(node.read(LOG))  # Shown only on a failure.

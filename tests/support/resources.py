@@ -6,6 +6,7 @@ from tests.lab.errors import LabError, wait_until
 from tests.lab.sandbox import CHECKOUT
 
 CRD = CHECKOUT / "packaging/helm/schedpatch/crds/schedulerpatches.yaml"
+HEAD = {"apiVersion": "schedpatch.io/v1alpha1", "kind": "SchedulerPatch"}
 
 
 def install_crd(cluster):
@@ -15,8 +16,7 @@ def install_crd(cluster):
 
 def apply(cluster, **specs):
     """With one command, in the order given."""
-    head = {"apiVersion": "schedpatch.io/v1alpha1", "kind": "SchedulerPatch"}
-    items = [head | {"metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
+    items = [HEAD | {"metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
     listed = {"apiVersion": "v1", "kind": "List", "items": items}
     cluster.kubectl("apply", "--filename=-", input=json.dumps(listed))
 

@@ -82,8 +82,13 @@ class FakeApi:
         if method == "PATCH" and plural != "configmaps":  # Every patch is a server-side apply.
             return self._create(plural, name, body)
         if method == "PATCH":
-            self.published += (json.loads(each) for each in body["data"].values() if each.startswith("{"))
-            return 200, self.put(plural, name, data=(stored or {}).get("data", {}) | body["data"])
+            self.published += (
+                json.loads(each) for each in body["data"].values() if str(each).startswith("{")
+            )
+            merged = (stored or {}).get("data", {}) | body["data"]
+            return 200, self.put(
+                plural, name, data={key: each for key, each in merged.items() if each is not None}
+            )
         if method == "POST":
             return _failure(409, "already exists") if stored else (201, self.put(plural, name, **body))
         if stored is None:

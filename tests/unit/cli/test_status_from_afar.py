@@ -2,7 +2,12 @@
 
 import json
 import os
+import re
+import ssl
+import subprocess
 import sys
+import tempfile
+from base64 import b64encode
 
 import pytest
 
@@ -13,6 +18,7 @@ from tests.support.fakes.loopback import serving
 from tests.support.samples import schedpatch
 
 PATCHED = {"condition": "in-sync", "patches": ["csi"], "patches_digest": "p", "config_digest": "c"}
+EXEC_API = "client.authentication.k8s.io/v1"
 SECRET = "hunter2hunter2"
 
 
@@ -50,8 +56,11 @@ def kubeconfig(url, name="prod", **user):
 
 
 def plugin(program):
-    version = "client.authentication.k8s.io/v1"
-    return {"apiVersion": version, "command": sys.executable, "args": ["-c", program]}
+    return {"apiVersion": EXEC_API, "command": sys.executable, "args": ["-c", program]}
+
+
+def credential(**status):
+    return json.dumps({"apiVersion": EXEC_API, "kind": "ExecCredential", "status": status})
 
 
 def status(*options, **expected):
@@ -95,7 +104,7 @@ def test_the_usual_file_is_used_without_an_option(cluster, write):
 
 
 def test_the_files_of_the_variable_are_merged_and_the_first_wins(cluster, write, monkeypatch):
-    write("second/token", "from-a-file")
+    write("second/token", "from-a-file\n")
     files = [
         write("empty", ""),
         write("first", kubeconfig(cluster.url, token="first")),
@@ -105,15 +114,55 @@ def test_the_files_of_the_variable_are_merged_and_the_first_wins(cluster, write,
     ]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
 
-    for context, token in (("prod", "first"), ("test", "from-a-file")):
-        status("--context", context)
+    for context, token in (("", "first"), ("test", "from-a-file")):
+        schedpatch("status", "--kubeconfig=", "--context", context)
         assert cluster.headers[-1]["Authorization"] == f"Bearer {token}"
 
 
-def test_a_credential_plugin_is_asked(cluster, write):
-    user = plugin("""print('{"status": {"token": "fresh"}}')""")
+def test_a_credential_plugin_beside_the_file_is_asked_and_told_of_the_cluster(cluster, write):
+    script = f"""#!/bin/sh
+        case $KUBERNETES_EXEC_INFO in *{cluster.url}*) echo '{credential(token="fresh")}' ;; esac"""
+    write("bin/login", script).chmod(0o755)
+    user = {"apiVersion": EXEC_API, "command": "./bin/login", "provideClusterInfo": True, "env": None}
     status("--kubeconfig", write("config", kubeconfig(cluster.url, exec=user)))
     assert cluster.headers[-1]["Authorization"] == "Bearer fresh"
+
+
+def test_impersonation_and_an_oidc_token_are_sent(cluster, write):
+    user = {
+        "as": "viewer",
+        "as-groups": ["a", "b"],
+        "auth-provider": {"name": "oidc", "config": {"id-token": "id"}},
+    }
+    status("--kubeconfig", write("config", kubeconfig(cluster.url, **user)))
+    sent = cluster.headers[-1]
+    assert (sent["Authorization"], sent["Impersonate-User"]) == ("Bearer id", "viewer")
+    assert sent.get_all("Impersonate-Group") == ["a", "b"]
+
+
+def test_the_server_name_is_checked_and_a_plugins_certificate_is_presented(
+    cluster, write, tmp_path, monkeypatch
+):
+    pem, key = tmp_path / "own.crt", tmp_path / "own.key"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=api"
+    names = ["-addext", "subjectAltName=DNS:api.test", "-out", pem, "-keyout", key]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
+    tls.load_cert_chain(pem, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    answer = credential(clientCertificateData=pem.read_text(), clientKeyData=key.read_text())
+    monkeypatch.setattr(tempfile, "tempdir", str(write("scratch/other", "").parent))
+
+    with serving(cluster.answer, tls) as url:
+        for name, exit_status in (("api.test", 0), ("other.test", 2), ("", 2), ("api.test", 0)):
+            config = kubeconfig(url, exec=plugin(f"print({answer!r})"))
+            authority = b64encode(pem.read_bytes()).decode()
+            config["clusters"][0]["cluster"] |= {
+                "tls-server-name": name,
+                "certificate-authority-data": authority,
+            }
+            status("--kubeconfig", write("config", config), status=exit_status)
+    assert os.listdir(tempfile.tempdir) == ["other"]  # noqa: PTH208
 
 
 @pytest.mark.parametrize(
@@ -129,7 +178,7 @@ def test_a_credential_plugin_is_asked(cluster, write):
 )
 def test_credentials_that_cannot_be_had_are_named_as_the_cause(cluster, write, user):
     run = status("--kubeconfig", write("config", kubeconfig(cluster.url, **user)), status=2)
-    assert run.codes == ["bad-kubeconfig"] and "gave no token" in run.stdout
+    assert run.codes == ["bad-kubeconfig"] and re.search("credential plugin failed|missing", run.stdout)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +189,7 @@ def test_credentials_that_cannot_be_had_are_named_as_the_cause(cluster, write, u
         {"clusters": 3},
         kubeconfig("http://127.0.0.1:1") | {"users": []},
         kubeconfig("http://127.0.0.1:1") | {"clusters": []},
-        kubeconfig("http://127.0.0.1:1", **{"client-certificate": "missing", "client-key": "missing"}),
+        kubeconfig("https://127.0.0.1:1", **{"client-certificate": "missing", "client-key": "missing"}),
     ],
 )
 def test_a_broken_kubeconfig_is_named_and_not_quoted(write, content):
@@ -154,6 +203,6 @@ def test_mistakes_get_their_own_messages(cluster, write):
     assert "Did you mean prod?" in status("--kubeconfig", file, "--context=prd", status=2).stdout
     assert status("--kubeconfig", f"{file}.gone", status=2).codes == ["no-kubeconfig"]
     assert status("--kubeconfig", file, "--offline", status=2).codes == ["bad-option"]
-    assert schedpatch("status", "--json", "--kubeconfig", file, status=2).codes == ["bad-option"]
+    assert schedpatch("status", "--json", "--kubeconfig", file).json["leader"] == "cp-2"
     cluster.down = True
     assert status("--kubeconfig", file, status=2).codes == ["api-unreachable"]

@@ -1,0 +1,172 @@
+"""What the agent publishes, and the commands that read it with only a kubeconfig."""
+
+import base64
+import json
+import subprocess
+import sys
+import zlib
+
+import pytest
+from typer.testing import CliRunner
+
+import schedpatch as api
+from schedpatch.cli import plugin
+from schedpatch.config.compose import compose
+from schedpatch.operations.remote import record
+from tests.support.fakes.loopback import serving
+from tests.support.samples import schedpatch
+from tests.unit.live.kubectl import PACKING, PEER, SPREADING, spread
+from tests.unit.live.support import PACKS, SPREADS, Agent
+
+RECORDS, SECRET = "schedpatch-revisions", "hunter2hunter2"
+# What Windows or macOS lacks, once the libraries that know about that have loaded.
+NOT_LINUX = """
+import os, signal, socket, subprocess, sys, psutil, typer, httpx2, lightkube, kubernetes, rich.console
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
+del os.geteuid, signal.SIGHUP, signal.SIGKILL, socket.TCP_KEEPIDLE
+import schedpatch.host.root
+schedpatch.host.root.IS_LINUX = False
+from schedpatch.cli.plugin import app
+for words in sys.argv[1:]:
+    print("exit", app(words.split(), standalone_mode=False) or 0)
+"""
+
+
+@pytest.fixture
+def kubeconfig(node, tmp_path, monkeypatch):
+    node.api.heartbeat("cp-1")
+    with serving(node.api.answer) as url:
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": url}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "current-context": "c",
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+        yield tmp_path / "kubeconfig"
+
+
+def kubectl(*arguments, status=0):
+    run = CliRunner().invoke(plugin.app, arguments)
+    assert run.exit_code == status, run.output
+    return run.output
+
+
+def published(node):
+    return node.api.objects["configmaps"][RECORDS]["data"]
+
+
+def test_show_history_and_diff_give_what_they_do_on_the_node(node, cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    cluster.apply(mine=SPREADING, other=spread("zone"))
+
+    for words in (["show"], ["show", "schedulerpatch/mine"], ["history"], ["diff"], ["diff", "0", "2"]):
+        here, there = (
+            node.run(*words, "--json").json,
+            schedpatch(*words, "--json", "--kubeconfig", kubeconfig).json,
+        )
+        assert there.pop("findings")[0]["message"] == "this is from cp-1, whose scheduler leads"
+        assert there == {key: here[key] for key in here.keys() - {"findings"}}
+    assert SPREADS in kubectl("show", "mine") and PACKS in kubectl("diff")
+    assert "published no revision 77" in kubectl("diff", "77", status=2)
+
+
+def test_the_leader_is_read_unless_another_node_is_named(node, cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    node.api.member("cp-2", report=PEER)
+    node.api.elect("cp-2")
+
+    assert "Or give --node one of cp-1" in kubectl("show", status=2)
+    assert "does not lead" in kubectl("show", "--node=cp-1")
+    assert "Did you mean cp-1?" in kubectl("show", "--node=cp1", status=2)
+
+
+def test_a_record_that_the_node_has_outgrown_or_that_cannot_be_read_says_so(node, cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    node.apply("--spread=zone")
+    assert "its patches have changed since" in kubectl("show")
+    cluster.agent.reconcile()
+    assert "warning" not in kubectl("show")
+
+    published(node)["cp-1"] = base64.b64encode(zlib.compress(b'{"written_by": "9.0.0"}')).decode()
+    assert "written by schedpatch 9.0.0" in kubectl("history", status=2)
+
+
+def test_the_record_of_a_node_that_has_left_is_dropped(node, cluster):
+    cluster.apply(mine=PACKING)
+    published(node)["gone"] = "x"
+    cluster.apply(mine=SPREADING)
+    assert list(published(node)) == ["cp-1"]
+
+
+def test_an_agent_that_may_not_publish_still_applies(node, cluster, agent):
+    node.api.fails = lambda method, plural, name: (403, "forbidden") if name == RECORDS else None
+    cluster.apply(mine=PACKING)
+    assert "Ready" in cluster.standing("mine") and "unpublished" in agent.codes and agent.reconcile() is None
+
+
+def test_nothing_that_is_published_holds_a_secret_and_a_failed_edit_still_goes_back(
+    node, cluster, agent, working
+):
+    node.api.member("cp-2", report=PEER)
+    node.api.elect("cp-2")
+    key = base64.b64encode(SECRET.encode() * 3).decode()
+    secret = {"extender": {"url": working.url, "settings": {"tlsConfig": {"keyData": key}}}}
+    cluster.apply(mine=secret)
+    assert cluster.entry("mine")["state"] == "Applied", cluster.entry("mine")
+    cluster.peer_says("mine", "Applied")
+    cluster.apply(
+        next=secret | {"extender": secret["extender"] | {"url": f"{working.url}/2"}, "preview": True}
+    )
+
+    cluster.apply(mine=PACKING)
+    cluster.agent = Agent(node, agent._folder)
+    cluster.peer_says("mine", "RolledBack")
+    assert key in node.scheduler.config
+
+    text = zlib.decompress(base64.b64decode(published(node)["cp-1"])).decode()
+    others = [node.api.objects[each] for each in ("configmaps", "events")]
+    text += json.dumps([*others, [each["status"] for each in cluster.stored.values()]])
+    assert "keyData" in text and key not in text
+    given = record.with_placeholders(record.decode(published(node)["cp-1"], "cp-1").ingredients)
+    assert compose(given.target, given.base, given.patches).extenders[0]["urlPrefix"] == working.url
+
+
+def test_doctor_finds_what_the_files_and_the_cluster_show(node, cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    assert api.doctor(kubeconfig=kubeconfig).ok
+
+    taints = {"plugins": {"multiPoint": {"disabled": [{"name": "TaintToleration"}]}}}
+    cluster.apply(loose={"config": {"profiles": [taints]}, "allow": ["rule-dropped"]})
+    node.api.put("pods", "job", spec={"schedulerName": "batch", "containers": []}, status={})
+    node.api.member("cp-2", report=PEER, pod_ready=False)
+    found = {each.code for each in api.doctor(kubeconfig=kubeconfig).findings}
+    assert {"rule-dropped", "profile-in-use", "unhealthy", "node-behind", "not-checked"} <= found
+
+
+def test_wait_ends_with_each_outcome(node, cluster, kubeconfig):
+    cluster.apply(mine=PACKING, next=spread("zone") | {"preview": True}, rival=SPREADING)
+    node.api.apply_resource("new", spread("rack"))
+
+    assert "mine is in force" in kubectl("wait", "schedulerpatch/mine")
+    assert "topologyKey: zone" in kubectl("wait", "next") and "nothing was changed" in kubectl("wait", "next")
+    assert "SchedulerPatch rival: on cp-1" in kubectl("wait", "rival", "new", status=1)
+    assert "no agent has reported" in kubectl("wait", "new", "--timeout=0", status=1)
+    assert "Did you mean mine?" in kubectl("wait", "mien", status=2)
+
+
+def test_the_plugin_changes_no_node_and_says_how_to_get_a_scheduler(cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    assert "kubectl apply" in kubectl("apply", "--scoring", "pack", status=2)
+    for words in (["simulate"], ["explain", "web"]):
+        assert "/v1.34.0/bin/linux/" in kubectl(*words, status=2)
+
+
+def test_the_commands_need_nothing_that_only_linux_has(cluster, kubeconfig):
+    cluster.apply(mine=PACKING)
+    commands = ("status", "show", "diff", "history", "doctor", "wait mine", "simulate", "explain web")
+    run = subprocess.run([sys.executable, "-c", NOT_LINUX, *commands], capture_output=True, text=True)
+    assert [line[5:] for line in run.stdout.splitlines() if line.startswith("exit ")] == [*"00000022"], (
+        run.stderr
+    )
+    assert run.stderr.count("only for Linux") == 2
