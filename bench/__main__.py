@@ -25,6 +25,7 @@ PARTS = {
     **dict.fromkeys(("rollout", "outage", "commands", "agent", "resources", "resources-3"), 10),
     **dict.fromkeys(("large", "rehearsal", "workloads", "simulate", "explain"), 5),
     "simulate-large": 1,
+    "changes": 50,
 }
 VERSIONS = {version.rpartition(".")[0]: version for version in NODE_VERSIONS}
 
@@ -40,13 +41,17 @@ def measure(part, runs):
         with LabCluster() as cluster:
             cluster.on_each(LabNode.install_schedpatch)
             if part == "resources-3":
-                return resources.time_to_ready(cluster, cluster.nodes, runs)
+                return resources.time_to_ready(cluster, cluster.nodes, runs) | resources.time_for_many(
+                    cluster
+                )
             return (outage if part == "outage" else rollout).measure(cluster, runs)
     with LabNode(VERSIONS.get(part, VERSIONS["1.34"])) as node:
         node.install_schedpatch()
         node.start_extender()
         if part == "resources":
             return resources.time_to_ready(node, [node], runs) | resources.idle_cost(node, runs)
+        if part == "changes":
+            return resources.memory_over_changes(node, runs)
         modules = {
             "commands": commands,
             "agent": agent,

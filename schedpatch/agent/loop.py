@@ -12,6 +12,7 @@ from schedpatch.agent.pacing import Pace
 from schedpatch.agent.reconciler import Reconciler
 from schedpatch.agent.scheduling import Scheduling, SchedulingWatch
 from schedpatch.agent.watched import Fingerprint, WatchedFiles
+from schedpatch.host import memory
 from schedpatch.host.watch import watching
 from schedpatch.operations.session import Session
 
@@ -51,6 +52,8 @@ class Loop:
             seen, self.cluster.has_changes = self.files.fingerprint(), False
             self.monitor.heartbeat = time.monotonic()
             delay = self._reconciler.reconcile()
+            if delay is None:
+                memory.release_unused()
             if delay != 0:
                 self._wait_for_change(seen, until=time.monotonic() + min(delay or math.inf, RESCAN_SECONDS))
 

@@ -65,6 +65,8 @@ class Request:
     gate: RolloutGate = field(default_factory=RolloutGate)
     allow: tuple[str, ...] = ()
     """The refusals that the user accepts for this change."""
+    confirm: Callable[[], None] = lambda: None
+    """Called between the checks and the change. It raises `NotYet` if the request is out of date."""
 
 
 def digest_of(patches: Iterable[Patch]) -> str:

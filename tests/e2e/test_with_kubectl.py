@@ -1,4 +1,4 @@
-"""The whole job from outside three nodes, with the chart's archive and a kubeconfig. The tests run in order."""
+"""The whole job from outside three nodes, with the chart and a kubeconfig. The tests run in order."""
 
 import base64
 import contextlib

@@ -64,7 +64,14 @@ class BatchApplier:
         self._retreating_since = math.inf
         return True
 
-    def apply_next(self, wiring: Wiring, state: State, states: ResourceStates, validate: Validator) -> bool:
+    def apply_next(
+        self,
+        wiring: Wiring,
+        state: State,
+        states: ResourceStates,
+        validate: Validator,
+        confirm: Callable[[], None],
+    ) -> bool:
         """Try the next batch, and return whether there was one. Raises if all must wait."""
 
         def choice(offered: Sequence[Patch]) -> selection.Choice:
@@ -88,7 +95,11 @@ class BatchApplier:
             return False
         try:
             self._wait_for_followers(states, batch)
-            self.apply(wiring, replace(request_for(chosen), gate=self._gate), is_paced=not self.suspects)
+            self.apply(
+                wiring,
+                replace(request_for(chosen), gate=self._gate, confirm=confirm),
+                is_paced=not self.suspects,
+            )
         except Refused as refused:
             if refused.has("rollout-halted"):  # A peer failed with this batch, and will bisect it.
                 self.suspects, self._gate.blocker, self._failure = set(batch), None, None

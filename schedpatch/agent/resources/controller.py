@@ -1,6 +1,7 @@
 """Reconcile SchedulerPatches. Their errors go into their own status, and never make the agent unready."""
 
 import contextlib
+from functools import partial
 from time import monotonic
 from typing import cast
 
@@ -17,13 +18,13 @@ from schedpatch.agent.scheduling import Scheduling
 from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.resources import APPLIED, FAILING, FAULTS, PENDING
 from schedpatch.config.resource import CA_MISSING
-from schedpatch.model import Code, Finding, Refused, SchedpatchError, State, is_resource
+from schedpatch.model import Code, Finding, NotYet, Refused, SchedpatchError, State, is_resource
 from schedpatch.operations import reports, requests
 from schedpatch.operations.change.rules import ChangeRules
 from schedpatch.operations.session import Session
 from schedpatch.wiring.protocol import Wiring
 
-DEBOUNCE_SECONDS = 1.5
+DEBOUNCE_SECONDS = 1
 """How long to wait for more resources, so that those applied together cost one restart."""
 MAX_DEBOUNCE_SECONDS = 10
 
@@ -73,9 +74,11 @@ class ResourceController:
                 ).refusals
             )
             self._preview_due = self._previews.run_next(state, states, validate)
-            if monotonic() < self._debounce_until:
+            is_early = monotonic() < self._debounce_until
+            confirm = partial(self._require_no_more, wiring) if is_early else lambda: None
+            if is_early and self._debounce_until > self._first_change_at + DEBOUNCE_SECONDS:
                 self._due = self._debounce_until
-            elif self._applier.apply_next(wiring, state, states, validate):
+            elif self._applier.apply_next(wiring, state, states, validate, confirm):
                 self._due = monotonic()
             else:
                 self._due = next((when for when, _ in states.retries()), None)
@@ -127,6 +130,15 @@ class ResourceController:
         with contextlib.suppress(ApiError):
             return self._lister.list(wiring).fingerprint != self._fingerprint
         return False
+
+    def _require_no_more(self, wiring: Wiring) -> None:
+        """Wait out the debounce of a lone change, which was checked meanwhile. Raise if more have come."""
+        self._session.stop.wait(max(0, self._debounce_until - monotonic()))
+        if self.has_changes(wiring):
+            self._debounce_until, self._due = monotonic(), monotonic()
+            raise NotYet(
+                Finding("error", "interrupted", "more SchedulerPatches are arriving, to share its restart")
+            )
 
     def _list(self, wiring: Wiring, state: State) -> Listing | None:
         try:

@@ -39,6 +39,7 @@ def execute(
             run.store.move_from_fallback_dir()
             run.add(*recover(run.session, run.store, request.rules.queueing))
             checked = prepare(run)
+            request.confirm()
             if checked.needed and on_findings:
                 on_findings(list(run.findings))
             revision = carry_out(run, checked) if checked.needed else None

@@ -103,7 +103,7 @@ class Replay:
             return True
         if (running.identity == revision.instance) != self._forwards:
             return False
-        # A replay that was killed may have got as far as this scheduler. Another restart would only delay pods.
+        # An undo that was killed may have started this scheduler. Another restart would only delay pods.
         is_pod = supervisor.supervision.by == "kubelet"
         configs = (self._host.stat(each.path) for each in edits if each.is_config and each.after is not None)
         has_configs = all(each and each.st_mtime < running.started - 1 for each in configs)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, cast
+from typing import cast
 
 import msgspec
 
@@ -28,8 +28,8 @@ MAX_REVISIONS = 10
 MAX_BYTES = 190 * 1024
 """Five nodes' records then fit into one ConfigMap."""
 MAX_DECODED_BYTES = 64 * 2**20
-PLACEHOLDER = "bWFza2Vk"
-"""Stands in for a masked value that must still parse: it is both a plain YAML word and base64."""
+PLACEHOLDER = base64.b64encode(b"-----BEGIN MASKED ")
+"""Stands in for a masked value. It passes as a plain YAML word, and as a key."""
 
 Note = tuple[Severity, str, str, str, str]
 """A finding's severity, code, message, place and remedy. The code may be a later version's."""
@@ -131,7 +131,7 @@ def findings_in(notes: Iterable[Note], node: str) -> list[Finding]:
 
 def with_placeholders(ingredients: Ingredients) -> Ingredients:
     """Return ingredients that compose. No extender is called with them, so no secret is missed."""
-    data: Any = msgspec.json.encode(ingredients).replace(secrets.MASK.encode(), PLACEHOLDER.encode())
+    data = msgspec.json.encode(ingredients).replace(secrets.MASK.encode(), PLACEHOLDER)
     return msgspec.json.decode(data, type=Ingredients)
 
 

@@ -76,6 +76,7 @@ def test_it_does_not_hide_that_the_spec_in_force_stops_pods(cluster, working):
     mandatory = {"extender": {"url": working.url, "settings": {"ignorable": False}}}
     cluster.apply(mine=mandatory)
     cluster.apply(mine=PACKING | PREVIEW)
+    cluster.agent.look()
     working.replies["filter"] = None
     cluster.pend("web", f'Post "{working.url}/filter": connection refused')
     cluster.watch_for(5)

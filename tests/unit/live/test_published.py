@@ -110,8 +110,11 @@ def test_nothing_that_is_published_holds_a_secret_and_a_failed_edit_still_goes_b
 ):
     node.api.member("cp-2", report=PEER)
     node.api.elect("cp-2")
-    key = base64.b64encode(SECRET.encode() * 3).decode()
-    secret = {"extender": {"url": working.url, "settings": {"tlsConfig": {"keyData": key}}}}
+    key = base64.b64encode(f"-----BEGIN PRIVATE KEY-----\n{SECRET}".encode()).decode()
+    certificate = base64.b64encode(b"-----BEGIN CERTIFICATE-----").decode()
+    secret = {
+        "extender": {"url": working.url, "settings": {"tlsConfig": {"keyData": key, "certData": certificate}}}
+    }
     cluster.apply(mine=secret)
     assert cluster.entry("mine")["state"] == "Applied", cluster.entry("mine")
     cluster.peer_says("mine", "Applied")

@@ -44,10 +44,11 @@ def test_it_is_ready_only_for_its_present_spec_and_on_every_node(node, cluster):
 
 
 def test_those_that_arrive_together_cost_one_restart_and_a_bad_one_harms_no_other(node, cluster, agent):
-    for name, spec in {"a": PACKING, "bad": {"config": {"profile": []}}, "b": spread("b")}.items():
-        node.api.apply_resource(name, spec)
-        assert agent.reconcile()
-        node.clock.sleep(1)
+    node.api.apply_resource("a", PACKING)
+    node.clock.after(0.9, lambda: node.api.apply_resource("bad", {"config": {"profile": []}}))
+    assert agent.reconcile()
+    node.clock.sleep(0.9)
+    node.api.apply_resource("b", spread("b"))
     agent.run_for(2)
 
     assert (cluster.patches, cluster.restarts) == (["a", "b"], ["kept"])
