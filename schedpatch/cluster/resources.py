@@ -20,6 +20,7 @@ FAULTS = (REFUSED, ROLLED_BACK, HELD, FAILING, WAITING)
 """The states that make a resource Degraded. The first that any node has is reported."""
 STOPS_PODS = ("extender-blocks", "extender-failing", "pods-failing", "scheduling-stalled")
 """The reasons for Failing that keep pods from being placed. With any other, they are placed without it."""
+ROUTINE_WAITS = ("", "rollout-busy", "standbys-first", "interrupted")
 NO_RETRY = "It is not tried again until it changes."
 STALLED = "Stalled"
 """A condition that is there only while it is true: a node has a fault that no retry mends."""
@@ -212,9 +213,18 @@ def with_entry(
         same_spec = {each.name for each in nodes if each.state in IN_PLACE and each.digest == entry.digest}
         if all(each.name in same_spec for each in members if each.ready):
             status = replace(status, last_good=spec)
-    has_changed = entry != resource.entry(node) or _comparable(status) != _comparable(before)
+    is_news = entry != resource.entry(node) and not _only_awaits_its_turn(entry, resource.entry(node))
+    has_changed = is_news or _comparable(status) != _comparable(before)
     # An older CRD drops the preview, so its absence alone is no reason to write.
     return status if has_changed or before.preview not in (None, status.preview) else None
+
+
+def _only_awaits_its_turn(entry: Entry | None, published: Entry | None) -> bool:
+    """Return whether the entry says what its absence does. Writing it would wake every agent for nothing."""
+    awaits = entry is not None and entry.state == PENDING and entry.reason in ROUTINE_WAITS
+    return awaits and (
+        published is None or (published.state == PENDING and published.reason in ROUTINE_WAITS)
+    )
 
 
 def _shown_preview(published: Preview | None, own: Preview | None) -> Preview | None:

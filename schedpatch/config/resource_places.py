@@ -1,10 +1,11 @@
 """Reading a SchedulerPatch's patch back, with each entry's place in the spec that it was made from."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from schedpatch.config.documents import Map, Place
+from schedpatch.config.documents import Map, Place, clone
 from schedpatch.config.documents.parser import parse
 from schedpatch.model import Patch, Source
 
@@ -14,7 +15,12 @@ LINES = "lines"
 
 def parts_of(patch: Patch) -> list[Map]:
     """Return a partial config for each field of the spec."""
-    parts = next(parse(Source(patch.origin, patch.text), Place(patch.origin, patch=patch.name))).value
+    return list(map(clone, _parts(Source(patch.origin, patch.text), patch.name)))
+
+
+@functools.lru_cache(maxsize=1024)  # The agent composes every resource at each pass.
+def _parts(source: Source, name: str) -> list[Map]:
+    parts = next(parse(source, Place(source.name, patch=name))).value
     _relocate(parts, parts.pop(LINES, {}))
     if extender := parts.get("extender"):
         parts["extender"] = Map(extender.place, extenders=[extender])

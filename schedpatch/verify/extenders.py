@@ -20,6 +20,8 @@ from schedpatch.verify.client import Client
 
 TIMEOUT_SECONDS = 1.0
 DEFAULT_TIMEOUT_SECONDS = 5
+MAX_PROBES_AT_ONCE = 16
+"""More would use up each other's time limits."""
 Extender = dict[str, Any]
 
 _POD = {"metadata": {"name": "schedpatch-probe", "namespace": "default"}, "spec": {"containers": []}}
@@ -41,12 +43,14 @@ def problems(client: Client, extenders: Sequence[Extender]) -> list[str | None]:
             results[index] = str(error).rstrip(".")
 
     # Daemon threads, since a lookup in the resolver cannot be given a timeout.
-    threads = [threading.Thread(target=call, args=(index,), daemon=True) for index in range(len(extenders))]
-    for thread in threads:
-        thread.start()
-    deadline = time.monotonic() + 4 * TIMEOUT_SECONDS
-    for thread in threads:
-        thread.join(max(0, deadline - time.monotonic()))
+    for first in range(0, len(extenders), MAX_PROBES_AT_ONCE):
+        indexes = range(len(extenders))[first : first + MAX_PROBES_AT_ONCE]
+        threads = [threading.Thread(target=call, args=(index,), daemon=True) for index in indexes]
+        for thread in threads:
+            thread.start()
+        deadline = time.monotonic() + 4 * TIMEOUT_SECONDS
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
     return list(results)
 
 

@@ -35,7 +35,9 @@ class ResourceController:
         self._lister, self._retries, self._reporter = Lister(session), RetrySchedule(), Reporter()
         self._applier, self._previews = BatchApplier(session, apply), Previews(session)
         self._fingerprint: object = None
-        self._first_change_at = self._debounce_until = 0.0
+        self._burst_ends = self._debounce_until = 0.0
+        self._is_burst = False
+        """Whether the last change followed another. A lone one is checked without delay."""
         # Reset by each reconcile:
         self._states: ResourceStates | None = None
         self._blocker: SchedpatchError | None = None
@@ -74,12 +76,12 @@ class ResourceController:
                 ).refusals
             )
             self._preview_due = self._previews.run_next(state, states, validate)
-            is_early = monotonic() < self._debounce_until
-            confirm = partial(self._require_no_more, wiring) if is_early else lambda: None
-            if is_early and self._debounce_until > self._first_change_at + DEBOUNCE_SECONDS:
+            if self._is_burst and monotonic() < self._debounce_until:
                 self._due = self._debounce_until
-            elif self._applier.apply_next(wiring, state, states, validate, confirm):
-                self._due = monotonic()
+            elif self._applier.apply_next(
+                wiring, state, states, validate, partial(self._require_no_more, wiring)
+            ):
+                self._due, self._burst_ends = monotonic(), 0
             else:
                 self._due = next((when for when, _ in states.retries()), None)
         except SchedpatchError as error:
@@ -132,13 +134,12 @@ class ResourceController:
         return False
 
     def _require_no_more(self, wiring: Wiring) -> None:
-        """Wait out the debounce of a lone change, which was checked meanwhile. Raise if more have come."""
+        """Wait out the debounce, during which the checks ran. Raise if more resources have come."""
         self._session.stop.wait(max(0, self._debounce_until - monotonic()))
-        if self.has_changes(wiring):
-            self._debounce_until, self._due = monotonic(), monotonic()
-            raise NotYet(
-                Finding("error", "interrupted", "more SchedulerPatches are arriving, to share its restart")
-            )
+        if monotonic() < self._burst_ends and self.has_changes(wiring):
+            self._due = monotonic()
+            message = "more SchedulerPatches are arriving, to share its restart"
+            raise NotYet(Finding("error", "interrupted", message))
 
     def _list(self, wiring: Wiring, state: State) -> Listing | None:
         try:
@@ -150,9 +151,10 @@ class ResourceController:
             return None
         if listing.fingerprint != self._fingerprint:
             now, self._fingerprint = monotonic(), listing.fingerprint
-            if now >= self._debounce_until + DEBOUNCE_SECONDS:
-                self._first_change_at = now
-            self._debounce_until = min(now + DEBOUNCE_SECONDS, self._first_change_at + MAX_DEBOUNCE_SECONDS)
+            self._is_burst = now < self._burst_ends
+            if not self._is_burst:
+                self._burst_ends = now + MAX_DEBOUNCE_SECONDS
+            self._debounce_until = min(now + DEBOUNCE_SECONDS, self._burst_ends)
         return listing
 
     def _states_of(self, listing: Listing, state: State) -> ResourceStates:

@@ -1,5 +1,6 @@
 """Find the files, Policy, profiles and extenders that a config names. A broken file never raises."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from schedpatch.config.documents.reading import read_first
 from schedpatch.config.documents.report import Report
 from schedpatch.config.documents.scalars import parse_bool
 from schedpatch.config.documents.schema_reader import SchemaReader
-from schedpatch.config.documents.tree import Map, Place, dig
+from schedpatch.config.documents.tree import Map, Place, clone, dig
 from schedpatch.config.tables import schema
 from schedpatch.config.tables.plugins import IN_TREE
 from schedpatch.config.tables.versions import POLICY_FLAGS_OVERRIDE_CONFIG
@@ -35,6 +36,12 @@ class PolicyLocation:
 
 def read_leniently(source: Source) -> Map:
     """Return the fields of the file that fit any version's schema, and drop the rest."""
+    document: Map = clone(_conformed(source))
+    return document
+
+
+@functools.lru_cache(maxsize=3)  # One change asks about the same few files dozens of times.
+def _conformed(source: Source) -> Map:
     try:
         document: Map = read_first(source).value
     except Refused:

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from schedpatch import api
 from schedpatch.agent.giving_way import INTERVAL_SECONDS
-from schedpatch.operations import results
-from schedpatch.operations.diagnose import control_plane, status
+from schedpatch.operations.diagnose import status
 from tests.unit.live.kubectl import PACKING, PEER
 from tests.unit.live.support import PACK, codes, finding
 
@@ -35,7 +35,7 @@ def metrics(agent):
 
 
 def from_afar(node):
-    return results.of_status(control_plane.from_kubeconfig(node.path("/etc/kubernetes/admin.conf"), None))
+    return api.status(kubeconfig=node.path("/etc/kubernetes/admin.conf"))
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import pytest
 
+from schedpatch import api
 from schedpatch.agent.own_pods import OwnPods
 from schedpatch.agent.resources.applier import LEADERS_TURN_SECONDS
-from schedpatch.operations import rescue
 from schedpatch.operations.diagnose import status
 from schedpatch.store import lock
 from tests.support.samples import MANIFEST
@@ -210,11 +210,11 @@ class TestOwnPods:
         assert [each.remedy for each in pending] == ["Run `schedpatch rescue`."] * 2
 
         kubeconfig = patched.path("/etc/kubernetes/admin.conf")
-        assert rescue.bind_own_pods(kubeconfig, None).bound == {
+        assert api.rescue(kubeconfig=kubeconfig).bound == {
             "kube-system/agent": "cp-2",
             "kube-system/job": "cp-1",
         }
-        assert "nodeName" not in theirs and rescue.bind_own_pods(kubeconfig, None).bound == {}
+        assert "nodeName" not in theirs and api.rescue(kubeconfig=kubeconfig).bound == {}
 
     @pytest.mark.parametrize("is_deleted", [True, False])
     def test_an_agent_whose_pod_is_deleted_binds_its_successor(self, node, agent, is_deleted):
