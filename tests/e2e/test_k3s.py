@@ -311,6 +311,7 @@ def test_the_chart_supplies_the_binary_from_an_image(node):
             assert resources.wait(node, "pool", "Accepted=False", 120)["reason"] == "WorkloadStranded"
             node.kubectl("delete", "schedulerpatch/pool")
     finally:
+        print(node.run("tail -n 40 /var/log/pods/*_schedpatch-*/*/*.log", check=False).stdout)
         node.helm("uninstall", *release, "--no-hooks", "--wait", "--cascade=foreground")
 
 

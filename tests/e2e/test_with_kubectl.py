@@ -23,6 +23,9 @@ NAMESPACE, AGENTS = "--namespace=kube-system", "--selector=app.kubernetes.io/com
 SCHEDULER = f"--scheduler={scheduler_binary(DEFAULT_VERSION)}"
 ANYWHERE = {"tolerations": [{"operator": "Exists"}], "terminationGracePeriodSeconds": 0}
 
+# With a timeout of its own, which a new default cannot change.
+EARLIER = {"scoring": "least-allocated", "extender": {"preset": "csi", "settings": {"httpTimeout": "900ms"}}}
+
 
 class Laptop:
     """This machine's programs, with the nodes' network and a role, but none of their files or processes."""
@@ -129,7 +132,7 @@ def test_the_last_release_upgrades_with_its_resources_in_force_and_pods_being_bo
     cluster.on_each(lambda node: node.load_schedpatch_image(charts.IMAGE))
     charts.put_archive(cluster.first)
     cluster.helm("install", "schedpatch", released, NAMESPACE)
-    resources.apply(cluster, mine={"scoring": "least-allocated", "extender": {"preset": "csi"}})
+    resources.apply(cluster, mine=EARLIER)
     ready = resources.wait(cluster, "mine")
     before = running(cluster)
 
@@ -203,9 +206,7 @@ def test_a_stopped_extender_raises_its_alerts_and_the_earlier_file_ends_them(
             wait_until(lambda: raised <= alerts(), "the alerts", 180, interval=2)
             assert "8890" in viewer.kubectl("schedpatch", "doctor", status=1)
 
-            editor.kubectl(
-                "apply", "-f", saved("mine", {"scoring": "least-allocated", "extender": {"preset": "csi"}})
-            )
+            editor.kubectl("apply", "-f", saved("mine", EARLIER))
             viewer.kubectl("schedpatch", "wait", "mine")
             wait_until(is_bound, "the pod that waited", 120, interval=1)
         wait_until(lambda: not alerts(), "the alerts to end", 180, interval=2)
