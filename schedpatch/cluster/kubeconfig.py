@@ -8,6 +8,7 @@ import logging.handlers
 import os
 import ssl
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -56,10 +57,10 @@ def open_view(paths: str, context: str | None) -> View:
         with tempfile.TemporaryDirectory() as private:  # OpenSSL reads keys only from files.
             loaded = _load(merged, name, private, paths)
             tls = _tls_context(loaded)
-        headers = [("Authorization", each.strip()) for each in loaded.api_key.values()]
+        token = [("Authorization", each.strip()) for each in loaded.api_key.values()]
         client = httpx2.Client(
             base_url=loaded.host,
-            headers=[*headers, *_impersonation(user)],
+            auth=partial(_with_headers, httpx2.Headers([*token, *_impersonation(user)])),
             verify=tls,
             proxy=cluster.get("proxy-url"),
             timeout=TIMEOUT,
@@ -72,6 +73,11 @@ def open_view(paths: str, context: str | None) -> View:
     except (LookupError, TypeError, AttributeError):
         message = "is not a kubeconfig with a cluster and a user for that context"
         raise refusal("bad-kubeconfig", message, where=paths, remedy=REMEDY) from None
+
+
+def _with_headers(headers: httpx2.Headers, request: httpx2.Request) -> httpx2.Request:
+    request.headers.update(headers)
+    return request
 
 
 def _load(merged: dict[str, Any], context: str, folder: str, where: str) -> Any:

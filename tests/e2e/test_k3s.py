@@ -265,9 +265,10 @@ def database_elsewhere(node):
     """Yields a config that shuts a running pod out of the only node that it selects."""
     spec = {"nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}]}
     general = clusters.node("general", labels={"kubernetes.io/os": "linux"})  # Where other pods still fit.
-    objects = [clusters.node("ssd", labels={"disk": "ssd"}), general, clusters.pod("db", "ssd", **spec)]
+    objects = [clusters.node("ssd", labels={"disk": "ssd"}), general, clusters.pod("db", None, **spec)]
     node.kubectl("create", "--filename=-", input=json.dumps(clusters.listing(objects)))
     try:
+        node.kubectl("wait", "pod/db", "--for=jsonpath={.spec.nodeName}", "--timeout=120s")
         yield clusters.added_affinity("kubernetes.io/os", "linux")
     finally:
         node.kubectl("delete", "pod/db", "node/ssd", "node/general", "--force")

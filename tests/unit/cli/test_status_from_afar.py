@@ -125,7 +125,7 @@ def test_a_credential_plugin_beside_the_file_is_asked_and_told_of_the_cluster(cl
     write("bin/login", script).chmod(0o755)
     user = {"apiVersion": EXEC_API, "command": "./bin/login", "provideClusterInfo": True, "env": None}
     status("--kubeconfig", write("config", kubeconfig(cluster.url, exec=user)))
-    assert cluster.headers[-1]["Authorization"] == "Bearer fresh"
+    assert {each["Authorization"] for each in cluster.headers} == {"Bearer fresh"}
 
 
 def test_impersonation_and_an_oidc_token_are_sent(cluster, write):
@@ -135,9 +135,11 @@ def test_impersonation_and_an_oidc_token_are_sent(cluster, write):
         "auth-provider": {"name": "oidc", "config": {"id-token": "id"}},
     }
     status("--kubeconfig", write("config", kubeconfig(cluster.url, **user)))
-    sent = cluster.headers[-1]
-    assert (sent["Authorization"], sent["Impersonate-User"]) == ("Bearer id", "viewer")
-    assert sent.get_all("Impersonate-Group") == ["a", "b"]
+    sent = {
+        (each["Authorization"], each["Impersonate-User"], *each.get_all("Impersonate-Group"))
+        for each in cluster.headers
+    }
+    assert sent == {("Bearer id", "viewer", "a", "b")}
 
 
 def test_the_server_name_is_checked_and_a_plugins_certificate_is_presented(
