@@ -47,7 +47,9 @@ class BatchApplier:
     _gate: RolloutGate = field(default_factory=RolloutGate)
     _retreating_since: float = math.inf
 
-    def retreat(self, wiring: Wiring, states: ResourceStates, rules: ChangeRules) -> bool:
+    def retreat(
+        self, wiring: Wiring, states: ResourceStates, rules: ChangeRules, confirm: Callable[[], None]
+    ) -> bool:
         """Take off what was deleted or has failed elsewhere, and return whether there was any."""
         if (kept := states.to_keep()) == states.recorded:
             self._retreating_since = math.inf
@@ -60,7 +62,9 @@ class BatchApplier:
                 raise NotYet(
                     Finding("error", "rollout-busy", f"{leader.name} leads, so it removes them first")
                 )
-        self.apply(wiring, requests.resources(list(kept.values()), states.held, rules))
+        self.apply(
+            wiring, replace(requests.resources(list(kept.values()), states.held, rules), confirm=confirm)
+        )
         self._retreating_since = math.inf
         return True
 

@@ -66,7 +66,9 @@ class ResourceController:
         if not (listing.desired or states.recorded or any(map(is_resource, state.held))):
             return
         try:
-            if self._applier.retreat(wiring, states, retreat_rules):
+            if self._applier.retreat(
+                wiring, states, retreat_rules, partial(self._require_no_more_deleted, wiring, states)
+            ):
                 self._due = monotonic()
                 return
             validate = compose_validator(self._session, wiring, state) if listing.desired else _accept
@@ -140,6 +142,14 @@ class ResourceController:
             self._due = monotonic()
             message = "more SchedulerPatches are arriving, to share its restart"
             raise NotYet(Finding("error", "interrupted", message))
+
+    def _require_no_more_deleted(self, wiring: Wiring, states: ResourceStates) -> None:
+        """Raise if more were deleted during a removal's checks, so that all go in one restart."""
+        staying = states.recorded.keys() & {each.name for each in states.listing.desired}
+        with contextlib.suppress(ApiError):
+            if staying and staying - {each.name for each in self._lister.list(wiring).desired}:
+                self._due = monotonic()
+                raise NotYet(Finding("error", "interrupted", "more SchedulerPatches are being deleted"))
 
     def _list(self, wiring: Wiring, state: State) -> Listing | None:
         try:

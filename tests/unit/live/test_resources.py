@@ -1,6 +1,7 @@
 """The agent and the cluster's SchedulerPatches, on a fake live node."""
 
 import base64
+import itertools
 import json
 
 import pytest
@@ -405,3 +406,16 @@ def test_one_that_was_applied_from_a_file_is_not_the_clusters_to_remove(node, cl
     assert cluster.patches == ["filed", "other"] and "parallelism: 3" in node.scheduler.config
     cluster.apply(filed={"config": {"parallelism": 5}})
     assert "parallelism: 5" in node.scheduler.config
+
+
+def test_those_that_are_deleted_together_cost_one_restart(node, cluster):
+    cluster.apply(a=PACKING, b=spread("b"), c=spread("c"))
+    lists = itertools.count()
+
+    def delete_b_after_the_first_list(method, plural, name):
+        if (method, plural) == ("GET", RESOURCES) and next(lists) == 1:
+            del cluster.stored["b"]
+
+    node.api.fails = delete_b_after_the_first_list
+    cluster.delete("a")
+    assert (cluster.patches, cluster.restarts) == (["c"], ["kept", "kept"])
