@@ -12,7 +12,9 @@ from schedpatch.cli.progress import Steps
 
 @command()
 def wait(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default all, and deleted ones.")
+    ] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="When to give up.")] = 300,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -34,6 +36,7 @@ def wait(
     else:
         for each in result.resources:
             if each.diff:
+                output.say(f"The preview of {each.name}:")
                 output.diff(each.diff)
             output.workloads(each.workloads, "would lose")
             if each.state == "ready":
@@ -43,7 +46,7 @@ def wait(
                 output.say(
                     f"{each.name} would {effect}. It is a preview, so nothing was changed.", colour="green"
                 )
-        if not result.resources:
-            output.say("There is no SchedulerPatch.")
+        if result.ok and not result.resources:
+            output.say("There is no SchedulerPatch, and no node has one.")
         output.findings(result.findings, as_result=True)
     output.exit_if_errors(result.findings)

@@ -36,6 +36,8 @@ class Report:
     """Why pods fail, or would under this node's scheduler."""
     can_lead: bool = False
     """Whether pods are failing that this node's scheduler could place."""
+    resources: tuple[str, ...] = ()
+    """The names of the cluster's SchedulerPatches that the node has."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

@@ -99,10 +99,14 @@ class View:
                 if not each.metadata.deletion_timestamp
             )
             return sorted(live, key=lambda each: (each.metadata.creation_timestamp, each.name))
-        with calling(404):  # An API server that is starting may not serve them yet.
-            self._client.get(Crd, CRD_NAME)
+        if self.has_crd():  # An API server that is starting may not serve them yet.
             raise ApiError(f"{CRD_NAME} is installed, but not served")
         return []
+
+    def has_crd(self) -> bool:
+        with calling(404):
+            return bool(self._client.get(Crd, CRD_NAME))
+        return False
 
     def configmap(self, name: str, namespace: str = NAMESPACE) -> dict[str, str] | None:
         return (found.data or {}) if (found := self._find(ConfigMap, name, namespace)) else None

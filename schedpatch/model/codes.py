@@ -61,7 +61,7 @@ Code = Literal[
     "agent-missing", "agent-pending", "applied-elsewhere", "gave-way", "hook-missing", "rate-limited",
     "backing-off", "bad-context", "bad-kubeconfig", "bad-listen", "peer-down", "repair-failed",
     "resources-unreported", "rollout-busy", "standbys-first", "unproven", "unreported",
-    "outdated", "preview", "unpublished",
+    "outdated", "preview", "rollout-unfinished", "unpublished",
 ]
 # fmt: on
 ALLOWABLE: tuple[Allowable, ...] = get_args(Allowable)

@@ -7,7 +7,16 @@ from schedpatch.cluster.connect import Api
 from schedpatch.cluster.errors import ApiError
 from schedpatch.cluster.members import Condition, Report
 from schedpatch.host import secrets
-from schedpatch.model import CONFIG_FILE, Node, Refused, Revision, SchedpatchError, Stranded, refusal
+from schedpatch.model import (
+    CONFIG_FILE,
+    RESOURCE_PREFIX,
+    Node,
+    Refused,
+    Revision,
+    SchedpatchError,
+    Stranded,
+    refusal,
+)
 from schedpatch.operations.requests import Request, digest_of
 from schedpatch.operations.session import Session
 from schedpatch.store import lock
@@ -66,6 +75,9 @@ def of(session: Session, node: Node, message: str = "", *, wanted: str = "", dri
         halted=failed is not None and failed.command == "agent" and wanted in ("", failed.input),
         message=secrets.mask(message or reason)[:MESSAGE_LENGTH],
         unproven_input=unverified_input,
+        resources=tuple(
+            each.name.removeprefix(RESOURCE_PREFIX) for each in state.patches if each.is_from_cluster
+        ),
     )
 
 

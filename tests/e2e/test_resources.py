@@ -193,7 +193,8 @@ def test_two_vendors_and_a_mistyped_third_coexist_and_cost_one_restart(cluster):
     advice = said["remedy"].partition("\nThat is: ")[0]  # The rest is the command line's own command.
     refusal = resources.wait(cluster, "mistyped", "Accepted=False")
     assert f"spec.spread[0]: {said['message']}. {advice}" in refusal["message"]
-    assert [each["involvedObject"]["name"] for each in resources.events(cluster, "Refused")] == ["mistyped"]
+    refused = [each["involvedObject"]["name"] for each in resources.events(cluster, "Refused")]
+    assert [name for name in refused if not name.startswith("refused-")] == ["mistyped"]
     assert restarts(cluster) == before + 3
     last = max(resources.events(cluster, "SchedulerPatched"), key=lambda each: each["firstTimestamp"])
     assert last["involvedObject"]["name"] == leader.name
@@ -224,8 +225,10 @@ def test_a_bad_edit_keeps_the_last_good_form(cluster):
     args = {"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": nowhere}}
     profile = {"pluginConfig": [{"name": "NodeAffinity", "args": args}]}
     resources.apply(cluster, storage={"config": {"profiles": [profile]}})
-    resources.wait_for_states(cluster, "storage", *["Waiting"] * 3)
-    assert "in a rehearsal" in resources.wait(cluster, "storage", "Degraded")["message"]
+    wait_until(
+        lambda: "in a rehearsal" in resources.wait(cluster, "storage", "Stalled")["message"], "a rehearsal"
+    )
+    resources.wait_for_states(cluster, "storage", *["Refused"] * 3)
 
     assert ([node.read(CONFIG) for node in cluster.nodes], schedulers(cluster)) == before
     resources.apply(cluster, storage=resources.get(cluster, "storage")["status"]["lastGood"])

@@ -76,7 +76,7 @@ def test_pack_packs_pods_that_ask_for_one_resource_only(simulate, version):
 
 
 def test_most_allocated_leaves_them_spread_and_says_what_packs(simulate):
-    workload = [deployment("web", 9, cpu="100m", memory="128Mi")]
+    workload = [deployment("web", 9, cpu="250m", memory="1Gi")]
     result = simulate(nodes(3), "--scoring", "most-allocated", workload=workload)
     assert counts(result["after"]) == [3, 3, 3]
     assert ["--scoring pack" in each["remedy"] for each in result["findings"]] == [True]

@@ -17,7 +17,9 @@ groups:
           summary: The extender {{ $labels.url }} is failing.
           description: Pods wait for it, or are placed without it. `kubectl describe schedulerpatches` says which.
       - alert: SchedpatchNodesOutOfStep
-        expr: count(count by (digest) (schedpatch_patches_info)) > 1 or min(schedpatch_in_sync) == 0
+        expr: >-
+          count(count by (digest) (schedpatch_patches_info)) > 1
+          or (min(schedpatch_in_sync) == 0 unless max(schedpatch_scheduling_blocked) > 0)
         for: 15m
         labels: {severity: warning}
         annotations:

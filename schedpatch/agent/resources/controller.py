@@ -96,7 +96,7 @@ class ResourceController:
         if (states := self._states) is None:
             return
         statuses = {
-            each.name: self._previews.status(each) if each.parsed.previewed else states.status(each)
+            each.name: self._previews.status(each, states) if each.parsed.previewed else states.status(each)
             for each in states.listing.desired
         }
         for name, status in statuses.items():

@@ -128,7 +128,7 @@ class Lister:
                 return known
             patch = specs.to_patch(name, spec)
             if spec.get("preview"):
-                return ParsedSpec(key, previewed=patch)
+                return ParsedSpec(key, extenders=tuple(specs.extenders_of(patch)), previewed=patch)
             return ParsedSpec(key, spec, patch, tuple(specs.extenders_of(patch)))
         except Refused as refused:
             return ParsedSpec(problem=refused.with_traceback(None))

@@ -10,7 +10,15 @@ from schedpatch.agent.resources.listing import DesiredResource
 from schedpatch.agent.resources.retries import MESSAGE_LENGTH, SyncStatus
 from schedpatch.agent.resources.selection import Validator
 from schedpatch.agent.resources.states import ResourceStates
-from schedpatch.cluster.resources import PENDING, PREVIEWED, REFUSED, Preview, PreviewFinding, PreviewWorkload
+from schedpatch.cluster.resources import (
+    PENDING,
+    PREVIEWED,
+    REFUSED,
+    WAITING,
+    Preview,
+    PreviewFinding,
+    PreviewWorkload,
+)
 from schedpatch.host import secrets
 from schedpatch.model import Finding, Patch, Refused, State
 from schedpatch.operations import requests, results
@@ -21,6 +29,10 @@ from schedpatch.operations.session import Session
 MAX_DIFF_LENGTH = 64 * 1024
 MAX_ITEMS = 50
 """The most findings, and the most workloads, in a status."""
+_UNFINISHED = (
+    "this node has an earlier spec that has not reached every node, and a preview changes none of them. "
+    "Apply a spec without preview, or delete the resource."
+)
 
 
 @dataclass(frozen=True)
@@ -53,9 +65,13 @@ class Previews:
         due = min(map(self._due, wanted), default=math.inf)
         return None if due == math.inf else due
 
-    def status(self, desired: DesiredResource) -> SyncStatus:
-        outcome = self._outcomes.get(desired.key)
-        return outcome.status if outcome else SyncStatus(PENDING)
+    def status(self, desired: DesiredResource, states: ResourceStates) -> SyncStatus:
+        if (outcome := self._outcomes.get(desired.key)) is None:
+            return SyncStatus(PENDING)
+        settled = desired.last_good.parsed.patch if desired.last_good else None
+        if outcome.status.state == PREVIEWED and states.recorded.get(desired.name, settled) != settled:
+            return SyncStatus(WAITING, "rollout-unfinished", _UNFINISHED)
+        return outcome.status
 
     def preview(self, desired: DesiredResource, node: str) -> Preview | None:
         outcome = self._outcomes.get(desired.key)
@@ -68,7 +84,6 @@ class Previews:
         self, desired: DesiredResource, states: ResourceStates, validate: Validator, basis: object
     ) -> Outcome:
         assert desired.parsed.previewed
-        # Last, so that a conflict is blamed on it.
         patches = [*(p for p in states.recorded.values() if p.name != desired.name), desired.parsed.previewed]
         earlier, status, plan = self._outcomes.get(desired.key), SyncStatus(PREVIEWED), None
         since, due = earlier.since if earlier else monotonic(), math.inf
@@ -82,16 +97,25 @@ class Previews:
             findings, status = list(refused.findings), SyncStatus.of(REFUSED, refused)
             if is_valid:  # The reason may pass, and the diff is still worth seeing.
                 status, due = (
-                    SyncStatus.of_check(refused),
+                    SyncStatus.of_check(refused, desired.parsed),
                     monotonic() + recheck_delay(refused, monotonic() - since),
                 )
                 with contextlib.suppress(Refused):
                     plan = earlier.plan if earlier else self._plan(patches, states, force=True)
+        if desired.name in states.recorded:
+            findings = [_still_in_force(desired, states), *findings]
         return Outcome(status, plan, findings, basis, since, due)
 
     def _plan(self, patches: list[Patch], states: ResourceStates, *, force: bool = False) -> PlanResult:
         request = requests.resources(patches, states.held)
         return results.of_plan(pipeline.preview(replace(self._session, force=force), request))
+
+
+def _still_in_force(desired: DesiredResource, states: ResourceStates) -> Finding:
+    which = "this same" if states.recorded[desired.name] == desired.parsed.previewed else "its earlier"
+    message = f"{which} spec is in force, and stays so: a preview takes nothing back"
+    remedy = "Deleting the resource removes it. To go back, apply another spec without preview."
+    return Finding("warning", "preview", message, remedy=remedy)
 
 
 def _summary(outcome: Outcome, node: str, generation: int) -> Preview:

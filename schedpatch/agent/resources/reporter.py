@@ -1,6 +1,6 @@
 """Write this node's entry into each resource's status, when it has changed."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from schedpatch.agent.resources.listing import DesiredResource, Listing
 from schedpatch.agent.resources.previews import Previews
@@ -84,7 +84,10 @@ class Reporter:
             status = _applied_status(desired, last, kept.state, scheduling)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
         elif desired.parsed.previewed and kept and scheduling:
-            status = _failing_status(desired, kept.state, scheduling) or status
+            if failing := _failing_status(desired, kept.state, scheduling):
+                status = replace(
+                    failing, message=f"with the spec in force, not the preview: {failing.message}"
+                )
         # Keep reporting the held spec's digest until the end of the hold is recorded.
         if kept and desired.name in kept.state.held:
             digest = last.digest

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from schedpatch.agent.backoff import recheck_delay
-from schedpatch.agent.resources.listing import DesiredResource, Listing
+from schedpatch.agent.resources.listing import DesiredResource, Listing, ParsedSpec
 from schedpatch.cluster.resources import NO_RETRY, REFUSED, ROLLED_BACK, WAITING
 from schedpatch.config.resource import CA_MISSING
 from schedpatch.host import secrets
@@ -33,10 +33,11 @@ class SyncStatus:
         return cls(state, found[0].code, secrets.mask(message)[:MESSAGE_LENGTH])
 
     @classmethod
-    def of_check(cls, refused: Refused) -> "SyncStatus":
-        """Describe a check's refusal: Waiting if its reason passes with time."""
+    def of_check(cls, refused: Refused, spec: ParsedSpec) -> "SyncStatus":
+        """Describe a check's refusal: Waiting if its reason passes with time, as an extender's may."""
         status = cls.of(WAITING, refused)
         is_lasting = status.reason in ("scheduler-rejects", "tls-unusable", *ALLOWABLE)
+        is_lasting |= status.reason in ("unschedulable", "rehearsal-crashed") and not spec.extenders
         return replace(status, state=REFUSED) if is_lasting else status
 
 
@@ -68,7 +69,7 @@ class RetrySchedule:
         """Schedule a retry for each refused member of the batch, and return whether there was one."""
         for name in (refused := batch.keys() & refusals.keys()):
             now, earlier = monotonic(), self.get(batch[name])
-            status = SyncStatus.of_check(refusals[name])
+            status = SyncStatus.of_check(refusals[name], batch[name].parsed)
             since = earlier.since if earlier and earlier.status.reason == status.reason else now
             status = replace(status, rollbacks=earlier.status.rollbacks if earlier else 0)
             delay = recheck_delay(refusals[name], now - since)

@@ -84,7 +84,7 @@ def _check_tls(tls: Map, context: Context) -> None:
         context.bad_value(tls, "insecure", "cannot be true when a CA is given", "Remove one of them.")
     if cert != key:
         message = "needs both a certificate and its key; one alone is not used"
-        report.error_in_patch("bad-value", tls.place, message, "Set certFile and keyFile.")
+        report.error_in_patch("bad-value", tls.place, message, "Give both, as files or as data.")
     for name in TLS_DATA:
         if tls.get(name) and b"-----BEGIN " not in base64.b64decode(tls[name] + "=="):
             is_ignored = name == "caData" and context.minor < _PARSES_CA_SINCE

@@ -11,7 +11,7 @@ from schedpatch.config.compose import compose
 from schedpatch.config.profiles import profiles_of
 from schedpatch.model import Finding, Refused, errors_in
 from schedpatch.operations.diagnose import control_plane, harm
-from schedpatch.operations.diagnose.doctor import DoctorResult
+from schedpatch.operations.diagnose.doctor import UNCHECKED, DoctorResult
 from schedpatch.operations.remote import record as records
 from schedpatch.operations.remote.published import RUN_THE_AGENT, outdated
 from schedpatch.simulator.snapshot import shapes
@@ -42,7 +42,10 @@ def examine(view: "View", node: str | None) -> DoctorResult:
         findings += [*outdated(member, record), *records.findings_in(record.faults, member.name)]
         if record.ingredients and (member.leader or node):
             findings += _against_the_cluster(view, records.with_placeholders(record.ingredients))
-    return DoctorResult(not errors_in(findings), distro, False, [*dict.fromkeys(findings), ONLY_ON_A_NODE])
+    is_complete = not any(each.code in (*UNCHECKED, "outdated") for each in findings)
+    return DoctorResult(
+        not errors_in(findings), distro, is_complete, [*dict.fromkeys(findings), ONLY_ON_A_NODE]
+    )
 
 
 def _scheduler_faults(member: Member) -> Iterator[Finding]:

@@ -1,28 +1,30 @@
-"""`wait`: follow SchedulerPatches until each is in force or previewed, or has failed."""
+"""`wait`: follow SchedulerPatches until each is in force, previewed or removed, or one has failed."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from msgspec.structs import astuple
 
 from schedpatch.cluster.errors import ApiAbsent
-from schedpatch.cluster.resources import PREVIEWED, STALLED, Resource
+from schedpatch.cluster.resources import FAILING, GROUP, PREVIEWED, STALLED, Resource
 from schedpatch.config.documents import choose_from
-from schedpatch.model import RESOURCE_PREFIX, AffectedWorkload, Finding, errors_in, refusal
+from schedpatch.model import AffectedWorkload, Finding, errors_in, refusal
 from schedpatch.operations.remote.record import Note, findings_in
 
 if TYPE_CHECKING:
     from schedpatch.cluster.view import View
 
 POLL_SECONDS = 0.5
+Progress = Literal["ready", "previewed", "failed", "pending"]
 
 
 @dataclass(frozen=True)
 class ResourceOutcome:
     name: str
-    state: Literal["ready", "previewed", "failed", "pending"]
+    state: Progress
     diff: str | None
     """Only a preview has one. It is empty if the config would stay as it is."""
     workloads: list[AffectedWorkload]
@@ -35,47 +37,68 @@ class WaitResult:
     findings: list[Finding]
 
 
+class _Listing(NamedTuple):
+    resources: list[Resource]
+    holdups: dict[str, str]
+    """What each unfinished resource waits for, by its name. A deleted one waits to be removed."""
+
+    @property
+    def has_failure(self) -> bool:
+        return "failed" in map(_state_of, self.resources)
+
+
 def wait_for(
     view: "View", names: Sequence[str], timeout: float, progress: Callable[[str], object]
 ) -> WaitResult:
     """With no names, wait for them all. It ends at the first that fails."""
-    deadline, said = time.monotonic() + timeout, ""
-    resources = _named(view, names)
-    while True:
-        pending = [each for each in resources if _state_of(each) == "pending"]
-        if not pending or "failed" in map(_state_of, resources) or time.monotonic() >= deadline:
-            break
-        if said != (step := f"Waiting for {pending[0].name}: {_holdup(pending[0])}"):
-            progress(said := step)
+    deadline, listing = time.monotonic() + timeout, _list(view, names)
+    while listing.holdups and not listing.has_failure and time.monotonic() < deadline:
+        progress("Waiting for {}: {}".format(*min(listing.holdups.items())))
         time.sleep(POLL_SECONDS)
-        try:
-            resources = _named(view, names)
-        except ApiAbsent:  # On k3s, each node's change restarts an API server.
-            continue
-    findings = [finding for each in resources for finding in _findings(each)]
-    return WaitResult(not errors_in(findings), list(map(_outcome, resources)), findings)
+        with contextlib.suppress(ApiAbsent):  # On k3s, each node's change restarts an API server.
+            listing = _list(view, names)
+    findings = [finding for each in listing.resources for finding in _findings(each)]
+    for name, holdup in () if listing.has_failure else listing.holdups.items():
+        message, remedy = (
+            f"is not done after {timeout:g} s: {holdup}",
+            "See `kubectl describe schedulerpatches`.",
+        )
+        findings.append(Finding("error", "resource-pending", message, f"SchedulerPatch {name}", remedy))
+    return WaitResult(not errors_in(findings), list(map(_outcome, listing.resources)), findings)
 
 
-def _named(view: "View", names: Sequence[str]) -> list[Resource]:
+def _list(view: "View", names: Sequence[str]) -> _Listing:
     listed = {each.name: each for each in view.resources()}
-    wanted = [each.removeprefix(RESOURCE_PREFIX) for each in names] or list(listed)
+    if not (listed or view.has_crd()):
+        remedy = "Check the context, or install schedpatch's chart."
+        raise refusal("crd-missing", f"this cluster has no SchedulerPatches of {GROUP}", remedy=remedy)
+    wanted = [each.rpartition("/")[2] for each in names] or list(listed)  # As in `schedulerpatch/NAME`.
     for name in (each for each in wanted if each not in listed):
         remedy = choose_from(name, listed) if listed else "Create it with kubectl apply."
         raise refusal("no-such-patch", f"there is no SchedulerPatch called {name}", remedy=remedy)
-    return [listed[name] for name in wanted]
+    resources = [listed[name] for name in wanted]
+    holdups = {
+        each.name: each.condition("Ready").message or "no agent has reported on it yet"
+        for each in resources
+        if _state_of(each) == "pending"
+    }
+    for member in () if names else view.members():
+        for name in set(member.report.resources if member.report else ()) - listed.keys():
+            holdups[name] = f"it was deleted, but {member.name} still has it"
+    return _Listing(resources, holdups)
 
 
-def _state_of(resource: Resource) -> Literal["ready", "previewed", "failed", "pending"]:
+def _state_of(resource: Resource) -> Progress:
     def holds(kind: str) -> bool:
         return resource.condition(kind).status == "True"
 
-    if holds(STALLED) or (holds(PREVIEWED) and holds("Degraded")):
+    if holds(STALLED):
         return "failed"
-    return "previewed" if holds(PREVIEWED) else "ready" if holds("Ready") else "pending"
-
-
-def _holdup(resource: Resource) -> str:
-    return resource.condition("Ready").message or "no agent has reported on it yet"
+    if holds(PREVIEWED):  # What fails then is the spec in force.
+        is_refused = resource.preview is not None and resource.preview.is_refused
+        is_split = holds("Degraded") and resource.condition("Degraded").reason != FAILING
+        return "failed" if is_refused or is_split else "previewed"
+    return "ready" if holds("Ready") else "pending"
 
 
 def _outcome(resource: Resource) -> ResourceOutcome:
@@ -86,13 +109,20 @@ def _outcome(resource: Resource) -> ResourceOutcome:
 
 def _findings(resource: Resource) -> list[Finding]:
     state, where, preview = _state_of(resource), f"SchedulerPatch {resource.name}", resource.preview
-    findings = findings_in(cast(list[Note], map(astuple, preview.findings)), "") if preview else []
-    if state == "failed" and not errors_in(findings):
-        message = resource.condition("Degraded").message.replace(f"{where}: ", "")
-        findings.append(Finding("error", "resource-degraded", message, where))
-    elif state == "pending":
-        remedy = "Wait longer, or see `kubectl describe schedulerpatches`."
+    notes = cast(list[Note], map(astuple, preview.findings) if preview else ())
+    findings = [
+        replace(
+            each,
+            where=each.where
+            if each.where.startswith(f"{where}:")
+            else f"{where}: {each.where}".removesuffix(": "),
+        )
+        for each in findings_in(notes, "")
+    ]
+    degraded = resource.condition("Degraded")
+    if degraded.status == "True" and state != "pending" and not errors_in(findings):
+        message = degraded.message.replace(f"{where}: ", "")
         findings.append(
-            Finding("error", "resource-pending", f"is not ready: {_holdup(resource)}", where, remedy)
+            Finding("error" if state == "failed" else "warning", "resource-degraded", message, where)
         )
     return findings

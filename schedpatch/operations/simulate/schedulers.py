@@ -90,7 +90,8 @@ def of_record(session: Session, published: Published, given: PatchInput) -> Setu
         target, recorded.base, requests.by_name(with_settings(list(merged.values()), given.settings))
     )
     known = compose(target, recorded.base, recorded.patches).findings
-    findings = [*published.findings, *(each for each in after.findings if each not in known)]
+    new = (each for each in after.findings if each not in known and each.code != "kubeconfig")
+    findings = [*published.findings, *new]
     return SetupPair(before, _setup(path, version, after, dict(target.flags)), findings)
 
 

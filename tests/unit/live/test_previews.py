@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.samples import schedpatch
 from tests.unit.live.kubectl import PACKING, PEER, SPREADING, spread
-from tests.unit.live.support import PACKS
+from tests.unit.live.support import PACKS, SPREADS
 
 PREVIEW = {"preview": True}
 
@@ -95,3 +95,20 @@ def test_in_a_file_it_is_checked_but_never_applied(sample, tmp_path, command, st
     before, where = node.snapshot(), ("--root", node.root, "--offline", "--kube-version=1.34")
     run = schedpatch(command, "-f", tmp_path / "mine.json", *where, "--json", status=status)
     assert "preview" in run.codes and node.snapshot() == before
+
+
+def test_one_that_cuts_a_rollout_short_changes_no_node_and_says_so(node, cluster):
+    cluster.apply(mine=PACKING)
+    node.api.member("cp-2", report=PEER)
+    node.api.elect("cp-2")
+    cluster.apply(mine=SPREADING)
+    cluster.apply(mine=spread("zone") | PREVIEW)
+
+    assert SPREADS in node.scheduler.config and "Degraded" in cluster.standing("mine")
+    assert cluster.entry("mine")["reason"] == "rollout-unfinished"
+
+
+def test_putting_preview_back_says_that_it_undoes_nothing(cluster):
+    cluster.apply(mine=PACKING)
+    cluster.apply(mine=PACKING | PREVIEW)
+    assert "this same spec is in force" in preview_of(cluster, "mine")["findings"][0]["message"]

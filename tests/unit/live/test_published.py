@@ -151,7 +151,7 @@ def test_wait_ends_with_each_outcome(node, cluster, kubeconfig):
     cluster.apply(mine=PACKING, next=spread("zone") | {"preview": True}, rival=SPREADING)
     node.api.apply_resource("new", spread("rack"))
 
-    assert "mine is in force" in kubectl("wait", "schedulerpatch/mine")
+    assert "mine is in force" in kubectl("wait", "schedulerpatch.schedpatch.io/mine")
     assert "topologyKey: zone" in kubectl("wait", "next") and "nothing was changed" in kubectl("wait", "next")
     assert "SchedulerPatch rival: on cp-1" in kubectl("wait", "rival", "new", status=1)
     assert "no agent has reported" in kubectl("wait", "new", "--timeout=0", status=1)
@@ -173,3 +173,12 @@ def test_the_commands_need_nothing_that_only_linux_has(cluster, kubeconfig):
         run.stderr
     )
     assert run.stderr.count("only for Linux") == 2
+
+
+def test_wait_with_no_name_outlasts_a_deleted_resource_and_needs_the_crd(node, cluster, kubeconfig):
+    assert "Check the context" in kubectl("wait", status=2)
+    cluster.apply(mine=PACKING)
+    del cluster.stored["mine"]
+    assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
+    cluster.agent.run_for(2)
+    assert "no node has one" in kubectl("wait")
