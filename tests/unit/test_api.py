@@ -192,6 +192,7 @@ def test_a_wrong_argument_is_refused_whichever_it_is(node, on, name):
         "Patches": {},
         "presets": {},
         "rescue": {},
+        "wait": {},
     }.get(name, on)
     for parameter in parameters_of(function):
         for value in WRONG:

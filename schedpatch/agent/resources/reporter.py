@@ -83,8 +83,9 @@ class Reporter:
         if status.state == APPLIED and kept:
             status = _applied_status(desired, last, kept.state, scheduling)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
-        elif desired.parsed.previewed and kept and scheduling:
-            if failing := _failing_status(desired, kept.state, scheduling):
+        elif desired.parsed.previewed and kept:
+            failing = _failing_status(desired, kept.state, scheduling or Scheduling())
+            if failing:
                 status = replace(
                     failing, message=f"with the spec in force, not the preview: {failing.message}"
                 )

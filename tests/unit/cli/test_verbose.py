@@ -33,7 +33,7 @@ WITHOUT_A_NODE = {
     "validate": [NODES / "kubespray/etc/kubernetes/kubescheduler-config.yaml", "--kube-version", "1.34"],
     "presets": [],
 }
-NEED_A_CLUSTER = ("agent", "await-retirement", "await-input", "repair", "rescue")
+NEED_A_CLUSTER = ("agent", "await-retirement", "await-input", "repair", "rescue", "wait")
 FORMS = [
     (command, form)
     for command in COMMANDS

@@ -15,6 +15,7 @@ from schedpatch.config.compose import compose
 from schedpatch.config.scoring import Scoring, spread_patch
 from schedpatch.config.tables import schema
 from schedpatch.model import Base, KubeVersion, Refused, Target
+from tests.lab.sandbox import CHECKOUT
 
 CRD = Path(__file__).parents[3] / "packaging/helm/schedpatch/crds/schedulerpatches.yaml"
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -239,5 +240,7 @@ def test_the_crd_describes_every_field_and_no_other(part, kind):
             yield f"{path}.{name}"
             yield from in_crd(inner, f"{path}.{name}")
 
-    described = yaml.safe_load(CRD.read_text())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    described = yaml.safe_load((CHECKOUT / "packaging/schema/source.yaml").read_text())["spec"]["versions"][
+        0
+    ]["schema"]["openAPIV3Schema"]
     assert set(in_crd(described["properties"][part], "")) == set(in_code(msgspec.inspect.type_info(kind), ""))

@@ -868,26 +868,28 @@ spec:
                     items:
                       type: object
                       properties:
-                        severity: {type: string}
-                        code: {type: string}
-                        message: {type: string}
-                        where: {type: string}
-                        remedy: {type: string}
+                        severity: {type: string, description: 'Is note, warning or error.'}
+                        code: {type: string, description: A stable name for its kind.}
+                        message: {type: string, description: What was found.}
+                        where: {type: string, description: The field or file.}
+                        remedy: {type: string, description: What to do about it.}
                   workloads:
                     type: array
                     description: The workloads that would lose nodes, worst first.
                     items:
                       type: object
                       properties:
-                        workload: {type: string}
-                        nodesBefore: {type: integer}
-                        nodesAfter: {type: integer}
+                        workload: {type: string, description: Its kind and name.}
+                        nodesBefore: {type: integer, description: How many nodes it may use now.}
+                        nodesAfter: {type: integer, description: How many it could use afterwards.}
                         lostNodes:
                           type: array
                           items: {type: string}
+                          description: The first few that it loses.
                         misplacedPods:
                           type: array
                           items: {type: string}
+                          description: Its pods on those nodes.
         x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
         - {rule: 'size(dyn(self)) <= (has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 : 0) + (has(self.metadata) ? 1 :
