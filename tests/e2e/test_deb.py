@@ -144,9 +144,10 @@ def test_the_unit_patches_a_k3s_node_which_still_starts_without_the_package(node
 
 
 @pytest.fixture(scope="module")
-def unpacked(package):
-    subprocess.run(["dpkg-deb", "--extract", package, package.parent / "unpacked"], check=True)
-    return package.parent / "unpacked"
+def unpacked(package, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
+    return folder
 
 
 @pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13", "3.14"])

@@ -3,12 +3,14 @@
 import json
 
 import pytest
+import yaml
 
 from schedpatch import __version__
 from tests.lab import SCHEDULER_MANIFEST, LabError, LabNode, wait_until
 from tests.lab.sandbox import CHECKOUT
 from tests.support import charts, outages, resources
 from tests.support.live import extender_is_called, schedpatch
+from tests.support.samples import CONFIG
 
 CHART = "/root/packaging/helm/schedpatch"
 MANIFESTS = "/root/packaging/manifests"
@@ -207,18 +209,21 @@ def test_a_rendered_chart_patches_the_node_and_a_new_install_ends_a_hold(node, o
     assert extender_is_called(node)
 
 
-def test_the_first_release_upgrades_with_its_patches_intact_and_takes_the_crd_later(node, original):
+def test_the_first_release_upgrades_as_the_changelog_says_and_takes_the_crd_later(node, original):
     helm(node, "uninstall")
     await_no_agent(node)
     node.kubectl("delete", "crd/schedulerpatches.schedpatch.io", "--ignore-not-found")
     node.helm("install", "schedpatch", charts.load_release(node, "0.1.0"), NAMESPACE, "--set=extenders={csi}")
     await_patches(node, "csi")
-    before = node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()
+    manifest, config = node.read_bytes(SCHEDULER_MANIFEST), yaml.safe_load(node.read(CONFIG))
 
     notes = helm(node, "upgrade", "--reuse-values", "--wait").stdout
     node.kubectl("rollout", "status", NAMESPACE, "daemonset/schedpatch", "--timeout=240s")
 
-    assert (node.read_bytes(SCHEDULER_MANIFEST), node.scheduler_pid()) == before
+    config["extenders"][0]["httpTimeout"] = "900ms"
+    assert (node.read_bytes(SCHEDULER_MANIFEST), yaml.safe_load(node.read(CONFIG))) == (manifest, config)
+    assert node.kubectl("logs", NAMESPACE, AGENTS, "--tail=-1").stdout.count('"change kept"') == 1
+    assert extender_is_called(node)
     assert "helm show crds CHART | kubectl apply" in notes
     resources.install_crd(node)
     resources.apply(node, mine={"scoring": "pack", "preview": True})

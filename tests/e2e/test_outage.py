@@ -36,7 +36,9 @@ def lose_every_agent(cluster):
 
 
 def test_what_cannot_be_proven_or_parsed_restarts_nothing(cluster):
-    before, deep = cluster.on_each(LabNode.scheduler_pid), '{"a":' * 1000 + "1" + "}" * 1000
+    before, nested = cluster.on_each(LabNode.scheduler_pid), '{"a":' * 1000 + "1" + "}" * 1000
+    # The API server takes any fields in a plugin's arguments.
+    deep = f'{{"profiles": [{{"pluginConfig": [{{"name": "Mine", "args": {nested}}}]}}]}}'
     start_extenders(cluster, "cannot-bind")
     head = '"apiVersion": "schedpatch.io/v1alpha1", "kind": "SchedulerPatch", "metadata": {"name": "deep"}'
     path = "--raw=/apis/schedpatch.io/v1alpha1/schedulerpatches"
