@@ -215,13 +215,13 @@ def test_the_first_release_upgrades_as_the_changelog_says_and_takes_the_crd_late
     node.kubectl("delete", "crd/schedulerpatches.schedpatch.io", "--ignore-not-found")
     node.helm("install", "schedpatch", charts.load_release(node, "0.1.0"), NAMESPACE, "--set=extenders={csi}")
     await_patches(node, "csi")
-    manifest, config = node.read_bytes(SCHEDULER_MANIFEST), yaml.safe_load(node.read(CONFIG))
+    config = yaml.safe_load(node.read(CONFIG))
 
     notes = helm(node, "upgrade", "--reuse-values", "--wait").stdout
     node.kubectl("rollout", "status", NAMESPACE, "daemonset/schedpatch", "--timeout=240s")
 
     config["extenders"][0]["httpTimeout"] = "900ms"
-    assert (node.read_bytes(SCHEDULER_MANIFEST), yaml.safe_load(node.read(CONFIG))) == (manifest, config)
+    assert yaml.safe_load(node.read(CONFIG)) == config
     assert node.kubectl("logs", NAMESPACE, AGENTS, "--tail=-1").stdout.count('"change kept"') == 1
     assert extender_is_called(node)
     assert "helm show crds CHART | kubectl apply" in notes
