@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from bench.rehearsal import register_nodes
-from tests.lab import wait_until
+from tests.lab import SCHEDULER_MANIFEST, wait_until
 from tests.support.agents import INPUT, LiveAgent
 from tests.support.clusters import ZONE, added_affinity
 
@@ -41,12 +41,21 @@ def agent_memory(node):
         agent.kill()
 
 
+def add_nodes_with_pods(node, first, end):
+    """The scheduler is stopped meanwhile, or it would bind some of the pods first."""
+    node.run(["mv", SCHEDULER_MANIFEST, "/root"])
+    wait_until(lambda: not node.scheduler_pid(), "the scheduler to stop")
+    register_nodes(node, first, end, pods_each=10)
+    node.run(["mv", "/root/kube-scheduler.yaml", SCHEDULER_MANIFEST])
+    node.bind_pod(timeout=300)
+
+
 def measure(node, runs):
     """Leaves the node unfit for anything else."""
     node.write("/root/narrow.json", NARROWING)
     figures = defaultdict(list)
     for first, end in ((0, 500), (500, 5000)):
-        register_nodes(node, first, end, pods_each=10)
+        add_nodes_with_pods(node, first, end)
         size = f"{end:,} nodes, {10 * end:,} pods"
         for _ in range(runs):
             figures[f"{size}: added to plan (s)"].append(check_seconds(node, "-f /root/narrow.json", 300))

@@ -12,6 +12,7 @@ from schedpatch.agent.log import AgentLog
 from schedpatch.agent.loop import Loop
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.pacing import Pace
+from schedpatch.host import memory
 from schedpatch.operations.patch_options import Patches, as_arguments
 from schedpatch.operations.session import open_session
 from schedpatch.store import lock
@@ -28,6 +29,7 @@ def serve(
     **options: Any,
 ) -> None:
     """Run until `options["stop"]` is set. The options are those of `open_session`."""
+    memory.use_one_heap()
     log = AgentLog(logger, as_arguments(patches))
     session = open_session(distros.ALL, progress=log.info, **options)
     source = AgentInput(patches, configmap=configmap, resources=resources, root=Path(options["root"] or "/"))

@@ -63,11 +63,20 @@ class Census:
 
     def read_surroundings(self) -> dict[str, list[Object]]:
         """Read what pods depend on, and return the emptied cluster. Call it before `shapes`, if at all."""
+        sizes: dict[bytes, Object] = {}
         for node in self._read("Node", shapes.BareNode):
+            # Thousands of nodes have few sizes and label values between them, so these are held once.
+            name, labels, size = (
+                node["metadata"]["name"],
+                node["metadata"].get("labels", {}),
+                node.get("status", {}),
+            )
             node["metadata"] = {
-                key: node["metadata"][key] for key in ("name", "labels") if key in node["metadata"]
+                "name": name,
+                "labels": {sys.intern(key): sys.intern(labels[key]) for key in labels},
             }
-            self._nodes[node["metadata"]["name"]] = node
+            node["status"] = sizes.setdefault(_as_key(size), size)
+            self._nodes[name] = node
         for service in self._read("Service"):
             if selector := dig(service, "spec", "selector"):
                 self._selectors[service["metadata"]["namespace"]].append(selector)

@@ -9,7 +9,6 @@ import difflib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ruamel.yaml import events
@@ -17,6 +16,7 @@ from ruamel.yaml.error import YAMLError
 
 from schedpatch.config import documents
 from schedpatch.config.documents.parser import events_in
+from schedpatch.host.memory import cached_until_idle
 from schedpatch.model import Refused, refusal
 
 
@@ -52,7 +52,7 @@ def read(content: bytes, path: str) -> Any:
 
 
 # One change reads the same few manifests a dozen times, and parsing would be most of its running time.
-@lru_cache(maxsize=32)
+@cached_until_idle
 def _parsed(content: bytes, path: str) -> Any:
     return documents.load(documents.decode(content, path))
 
@@ -77,7 +77,7 @@ def rewrite(content: bytes, path: str, data: Any) -> bytes:
     )
 
 
-@lru_cache(maxsize=16)
+@cached_until_idle
 def _editor(text: str) -> "_Editor":
     return _Editor(text)
 

@@ -67,7 +67,7 @@ def node(index: int) -> dict:
     return {"metadata": metadata, "spec": {"providerID": f"lab:///{zone}/{machine}"}, "status": status}
 
 
-def pod(node_name: str, number: int) -> dict:
+def pod(number: int) -> dict:
     app = f"app-{number % SHAPES}"
     container = {
         "name": "main",
@@ -77,7 +77,14 @@ def pod(node_name: str, number: int) -> dict:
     }
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": True}
     metadata = {"name": f"{app}-{number}", "labels": {"app": app}, "ownerReferences": [owner]}
-    return {"metadata": metadata, "spec": {"nodeName": node_name, "containers": [container]}}
+    return {"metadata": metadata, "spec": {"containers": [container]}}
+
+
+def placing(pod: dict, node_name: str) -> list[tuple[str, str, dict]]:
+    """The calls that create and bind it. A pod that is created on its node would need no scheduler."""
+    pods, name = "namespaces/default/pods", pod["metadata"]["name"]
+    binding = {"metadata": {"name": name}, "target": {"name": node_name}}
+    return [("POST", pods, pod), ("POST", f"{pods}/{name}/binding", binding)]
 
 
 def register(indexes: range) -> None:
@@ -89,7 +96,7 @@ def register(indexes: range) -> None:
         name = data["metadata"]["name"]
         # Admission taints a new node as not ready, and the update takes that off.
         calls = [("POST", "nodes", data), ("PUT", f"nodes/{name}", data)]
-        calls += (("POST", "namespaces/default/pods", pod(name, index * PODS + each)) for each in range(PODS))
+        calls += (call for each in range(PODS) for call in placing(pod(index * PODS + each), name))
         for method, path, sent in calls:
             api.request(method, f"/api/v1/{path}", json.dumps(sent), {"Content-Type": "application/json"})
             reply = api.getresponse()
