@@ -7,6 +7,7 @@ import pytest
 from schedpatch.config import documents
 from schedpatch.config.documents import references
 from schedpatch.operations.change import planning
+from schedpatch.verify import in_force
 
 pytest.register_assert_rewrite("tests.unit.faults.nodes")
 
@@ -27,6 +28,7 @@ SHORTCUTS = [
     (documents, "dump", remembered(documents.dump)),
     (references, "read_leniently", remembered(references.read_leniently)),
     (planning, "compose", remembered(planning.compose)),
+    (in_force, "compose", remembered(in_force.compose)),
 ]
 
 
