@@ -66,17 +66,11 @@ class Census:
         sizes: dict[bytes, Object] = {}
         for node in self._read("Node", shapes.BareNode):
             # Thousands of nodes have few sizes and label values between them, so these are held once.
-            name, labels, size = (
-                node["metadata"]["name"],
-                node["metadata"].get("labels", {}),
-                node.get("status", {}),
-            )
-            node["metadata"] = {
-                "name": name,
-                "labels": {sys.intern(key): sys.intern(labels[key]) for key in labels},
-            }
+            metadata, size = node["metadata"], node.get("status", {})
+            labels = {sys.intern(key): sys.intern(value) for key, value in metadata.get("labels", {}).items()}
+            node["metadata"] = {"name": metadata["name"], "labels": labels}
             node["status"] = sizes.setdefault(_as_key(size), size)
-            self._nodes[name] = node
+            self._nodes[metadata["name"]] = node
         for service in self._read("Service"):
             if selector := dig(service, "spec", "selector"):
                 self._selectors[service["metadata"]["namespace"]].append(selector)

@@ -83,12 +83,12 @@ class Reporter:
         if status.state == APPLIED and kept:
             status = _applied_status(desired, last, kept.state, scheduling)
             revision = last.revision if last.state in IN_PLACE and last.digest == digest else kept.number
-        elif desired.parsed.previewed and kept:
-            failing = _failing_status(desired, kept.state, scheduling or Scheduling())
-            if failing:
-                status = replace(
-                    failing, message=f"with the spec in force, not the preview: {failing.message}"
-                )
+        elif (
+            desired.parsed.previewed
+            and kept
+            and (failing := _failing_status(desired, kept.state, scheduling))
+        ):
+            status = replace(failing, message=f"with the spec in force, not the preview: {failing.message}")
         # Keep reporting the held spec's digest until the end of the hold is recorded.
         if kept and desired.name in kept.state.held:
             digest = last.digest
@@ -101,15 +101,19 @@ def _applied_status(
 ) -> SyncStatus:
     if scheduling is None and (last.state, last.digest) == (FAILING, desired.parsed.digest):
         return SyncStatus(last.state, last.reason, last.message)
-    if failing := _failing_status(desired, state, scheduling or Scheduling()):
+    if failing := _failing_status(desired, state, scheduling):
         return failing
     if any(map(is_unchecked, desired.parsed.extenders)):
         return SyncStatus(APPLIED, "tls-unchecked", TLS_UNCHECKED)
     return SyncStatus(APPLIED)
 
 
-def _failing_status(desired: DesiredResource, state: State, scheduling: Scheduling) -> SyncStatus | None:
+def _failing_status(
+    desired: DesiredResource, state: State, scheduling: Scheduling | None
+) -> SyncStatus | None:
     """Return Failing if a fault may be the doing of its recorded patch. One that stops pods comes first."""
+    if scheduling is None:
+        return None
     if not (scheduling.outage or scheduling.profile_faults or any(scheduling.faults.values())):
         return None
     if (patch := next((each for each in state.patches if each.name == desired.name), None)) is None:

@@ -1,7 +1,6 @@
 """A SchedulerPatch's spec as a patch: what it renders, how errors are reported, and what it may not set."""
 
 import base64
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -17,7 +16,7 @@ from schedpatch.config.tables import schema
 from schedpatch.model import Base, KubeVersion, Refused, Target
 from tests.lab.sandbox import CHECKOUT
 
-CRD = Path(__file__).parents[3] / "packaging/helm/schedpatch/crds/schedulerpatches.yaml"
+CRD = CHECKOUT / "packaging/schema/source.yaml"
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 CA = base64.b64encode(PEM.encode()).decode()
 SERVICE = {"namespace": "acme", "name": "extender", "port": 8889, "path": "/scheduler"}
@@ -240,7 +239,5 @@ def test_the_crd_describes_every_field_and_no_other(part, kind):
             yield f"{path}.{name}"
             yield from in_crd(inner, f"{path}.{name}")
 
-    described = yaml.safe_load((CHECKOUT / "packaging/schema/source.yaml").read_text())["spec"]["versions"][
-        0
-    ]["schema"]["openAPIV3Schema"]
+    described = yaml.safe_load(CRD.read_text())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert set(in_crd(described["properties"][part], "")) == set(in_code(msgspec.inspect.type_info(kind), ""))
