@@ -11,7 +11,7 @@ _CLEAN_UP = f"""set -e
     systemctl stop 'schedpatch-*.timer'  # First, since a timer goes with its service.
     systemctl stop 'lab-extender-*' 'schedpatch-*'
     rm -rf /etc/systemd/system/schedpatch-repair.* /etc/systemd/system/multi-user.target.d
-    rm -rf /var/lib/schedpatch /etc/schedpatch /etc/lab-extender
+    rm -rf /var/lib/schedpatch /etc/schedpatch /etc/lab-extender /root/agent-input /root/agent.log
     cd /etc/kubernetes
     find . -depth | while read -r path; do [ -e "{STOCK}/$path" ] || rm -r "$path"; done
 """
@@ -54,8 +54,8 @@ class SharedNode:
     def _reset(self, node: LabNode) -> None:
         node.write(SCHEDULER_MANIFEST, node.read(f"{STOCK}/manifests/kube-scheduler.yaml"))
         node.run(_CLEAN_UP)
-        ours = ("configmap/schedpatch-status", "configmap/schedpatch-agents", "lease/schedpatch-rollout")
-        node.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *ours)
+        ours = (f"configmap/schedpatch-{name}" for name in ("status", "agents", "revisions"))
+        node.kubectl("delete", "-nkube-system", "--ignore-not-found", *ours, "lease/schedpatch-rollout")
         node.kubectl("delete", "events", "--field-selector=source=schedpatch", "--all-namespaces")
         node.start_extender()
         try:
