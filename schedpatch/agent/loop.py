@@ -4,6 +4,7 @@ import math
 import threading
 import time
 
+from schedpatch import memory
 from schedpatch.agent.cluster_watch import ClusterWatch
 from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
@@ -12,7 +13,6 @@ from schedpatch.agent.pacing import Pace
 from schedpatch.agent.reconciler import Reconciler
 from schedpatch.agent.scheduling import Scheduling, SchedulingWatch
 from schedpatch.agent.watched import Fingerprint, WatchedFiles
-from schedpatch.host import memory
 from schedpatch.host.watch import watching
 from schedpatch.operations.session import Session
 

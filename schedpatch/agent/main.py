@@ -7,12 +7,12 @@ from typing import Any
 from structlog.typing import FilteringBoundLogger
 
 import distros
+from schedpatch import memory
 from schedpatch.agent.inputs import AgentInput
 from schedpatch.agent.log import AgentLog
 from schedpatch.agent.loop import Loop
 from schedpatch.agent.monitoring import Monitor
 from schedpatch.agent.pacing import Pace
-from schedpatch.host import memory
 from schedpatch.operations.patch_options import Patches, as_arguments
 from schedpatch.operations.session import open_session
 from schedpatch.store import lock

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from schedpatch.config import documents
@@ -37,31 +37,33 @@ class Host:
 
     def path(self, node_path: str) -> Path:
         """Return the local path of `node_path`. Symlinks and `..` resolve inside the root."""
-        pending = list(reversed(PurePosixPath("/", node_path).parts[1:]))
-        resolved: list[str] = []
-        links = 0
-        root = str(self.root)  # Joining strings is faster than Path, and this runs hundreds of times.
+        return Path(self._resolve(node_path))
+
+    def _resolve(self, node_path: str) -> str:
+        """Work on strings: a command resolves hundreds of paths, and pathlib takes twice as long."""
+        pending, resolved, links = node_path.split("/")[::-1], [str(self.root).rstrip("/")], 0
         while pending:
             part = pending.pop()
-            if part == "..":
-                del resolved[-1:]
+            if part in ("", ".", ".."):
+                if part == ".." and len(resolved) > 1:
+                    resolved.pop()
                 continue
             try:
-                target = PurePosixPath(os.readlink("/".join((root, *resolved, part))))  # noqa: PTH115
+                target = os.readlink("/".join((*resolved, part)))  # noqa: PTH115
             except (OSError, ValueError):
                 resolved.append(part)
                 continue
             links += 1
             if links > MAX_SYMLINKS:
                 raise refusal("unreadable", "is a symlink loop", where=node_path, remedy="Repair the link.")
-            if target.is_absolute():
-                resolved.clear()
-            pending.extend(reversed(target.parts[target.is_absolute() :]))
-        return self.root / "/".join(resolved)
+            if target.startswith("/"):
+                del resolved[1:]
+            pending += target.split("/")[::-1]
+        return "/".join(resolved) or "/"
 
     def stat(self, node_path: str) -> os.stat_result | None:
         try:
-            return self.path(node_path).stat()
+            return os.stat(self._resolve(node_path))  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         except OSError as error:

@@ -4,7 +4,6 @@ A load and dump, even a round-trip one, normalises indentation, line ends and wr
 only says where each value is, and the differences are spliced into the text.
 """
 
-import copy
 import difflib
 import json
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 
 from schedpatch.config import documents
 from schedpatch.config.documents.parser import events_in
-from schedpatch.host.memory import cached_until_idle
+from schedpatch.memory import cached_until_idle
 from schedpatch.model import Refused, refusal
 
 
@@ -47,24 +46,17 @@ class _Splice(NamedTuple):
 
 
 def read(content: bytes, path: str) -> Any:
-    """Return a copy of the file's data, which the caller may change."""
-    return copy.deepcopy(_parsed(content, path))
-
-
-# One change reads the same few manifests a dozen times, and parsing would be most of its running time.
-@cached_until_idle
-def _parsed(content: bytes, path: str) -> Any:
     return documents.load(documents.decode(content, path))
 
 
 def rewrite(content: bytes, path: str, data: Any) -> bytes:
     """Return `content`, changed as little as possible so that it parses to `data`."""
-    old = _parsed(content, path)
+    old = read(content, path)
     if old == data:
         return content
     try:
         edited = documents.encode_like(content, _editor(documents.decode(content, path).text).edit(old, data))
-        if _parsed(edited, path) == data:
+        if read(edited, path) == data:
             return edited
     except (Refused, UnicodeError, YAMLError):
         pass

@@ -20,6 +20,7 @@ from schedpatch.config.documents.scalars import (
     resolve,
 )
 from schedpatch.config.documents.tree import Map, Place, clone, dig, mappings_in, named, plain
+from schedpatch.memory import cached_until_idle
 from schedpatch.model import Source, refusal
 
 __all__ = ["MAX_BYTES", "Map", "Place", "Report", "clone", "dig", "named", "plain", "resolve"]
@@ -71,6 +72,12 @@ def decode(data: bytes, name: str) -> Source:
 
 def load(source: Source) -> Any:
     """Return the first document as plain dicts, lists and scalars, or None if it is empty."""
+    return plain(_first_value(source))
+
+
+# A change reads the same manifests and kubeconfigs dozens of times, and parsing would be half its work.
+@cached_until_idle
+def _first_value(source: Source) -> Any:
     document = next(parse(source), None)
     return plain(document.value) if document else None
 

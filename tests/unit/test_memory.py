@@ -2,7 +2,7 @@
 
 import weakref
 
-from schedpatch.host import memory
+from schedpatch import memory
 
 
 class Parsed:
