@@ -21,7 +21,13 @@ from tests.lab.rootfs import rootfs_archive
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent.parent
 UID_BASE = 100000
-ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
+ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/root",
+    # The tests are short of CPU, not of memory. prepare.sh passes these to all daemons but schedulers.
+    "GOGC": "400",
+    "GOMAXPROCS": "1",
+}
 
 
 class Sandbox:

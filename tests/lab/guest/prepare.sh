@@ -28,7 +28,6 @@ chmod +x /opt/cni/bin/loopback
 
 # The data is thrown away, and a lone member has nobody to send heartbeats to.
 echo 'DAEMON_ARGS=--unsafe-no-fsync --heartbeat-interval=500 --election-timeout=2500' >/etc/default/etcd
-echo 'GOGC=300' >>/etc/default/etcd
 
 cat >/etc/systemd/system/kubelet.service <<CONF
 [Service]
@@ -38,15 +37,20 @@ Restart=always
 RestartSec=2
 CONF
 
+for unit in containerd etcd kubelet lab-kubelet; do
+    mkdir -p /etc/systemd/system/$unit.service.d
+    printf '[Service]\nEnvironment=GOGC=%s GOMAXPROCS=%s\n' "$GOGC" "$GOMAXPROCS" \
+        >/etc/systemd/system/$unit.service.d/go.conf
+done
+
 # These two only back the tests. Mounting their programs spares each node from importing 170 MB of images.
-# Like etcd, they collect garbage less often, since the tests are short of CPU and not of memory.
 mkdir /opt/lab/patches
 for component in kube-apiserver kube-controller-manager; do
     cat >/opt/lab/patches/$component.yaml <<CONF
 spec:
   containers:
   - name: $component
-    env: [{name: GOGC, value: "300"}]
+    env: [{name: GOGC, value: "$GOGC"}, {name: GOMAXPROCS, value: "$GOMAXPROCS"}]
     volumeMounts:
     - {name: programs, mountPath: /usr/local/bin, readOnly: true}
     - {name: libraries, mountPath: /lib/x86_64-linux-gnu, readOnly: true}
