@@ -1,4 +1,4 @@
-"""Giving memory back to the system."""
+"""Caching during a burst of work, and giving the memory back afterwards."""
 
 import ctypes
 import gc

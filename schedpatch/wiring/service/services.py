@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from schedpatch.host import Host
+from schedpatch.memory import cached_until_idle
 from schedpatch.model import KubeVersion, Supervision
 from schedpatch.wiring.service import unit_file
 
@@ -44,8 +45,8 @@ class Service:
         return _exec_start(self.text)
 
     @property
-    def words(self) -> list[unit_file.Word]:
-        return self.command.words if self.command else []
+    def words(self) -> tuple[unit_file.Word, ...]:
+        return self.command.words if self.command else ()
 
     @property
     def argv(self) -> list[str]:
@@ -119,6 +120,7 @@ def unit(host: Host, name: str) -> Service | None:
     return Service(name, "systemd", command_file, texts[command_file], environment, user, (*texts, *sourced))
 
 
+@cached_until_idle
 def _exec_start(text: str) -> unit_file.Directive | None:
     commands = [directive for directive in unit_file.directives(text) if directive.key == "ExecStart"]
     return commands[-1] if commands else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from schedpatch.model import refusal
 
@@ -32,12 +33,12 @@ class Directive:
     value: str
     """The value, with continuations and comments turned into spaces so that offsets match the file."""
 
-    @property
-    def words(self) -> list[Word]:
-        return [
+    @cached_property
+    def words(self) -> tuple[Word, ...]:
+        return tuple(
             Word(_unquote(match[0]), self.value_start + match.start(), self.value_start + match.end())
             for match in _WORD.finditer(self.value)
-        ]
+        )
 
     @property
     def is_well_formed(self) -> bool:
