@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+from itertools import islice, takewhile
 from pathlib import Path
 
 from tests.lab import wait_until
@@ -56,12 +57,11 @@ def configz(node):
 def outages(cluster):
     """Yields a set that gathers every combination of nodes seen without a listening scheduler at once."""
     tables = {node.name: Path(f"/proc/{node.sandbox.init_pid()}/net/tcp") for node in cluster.nodes}
-    listening = f":{10259:04X} 00000000:0000 0A"
     seen, done = set(), threading.Event()
 
     def watch():
         while not done.wait(0.1):
-            seen.add(frozenset(name for name, table in tables.items() if listening not in table.read_text()))
+            seen.add(frozenset(name for name, table in tables.items() if not _listens(table, 10259)))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -71,6 +71,13 @@ def outages(cluster):
         done.set()
         watcher.join()
         seen.discard(frozenset())
+
+
+def _listens(table, port):
+    """Listeners come first, and listing the other sockets would cost the kernel milliseconds."""
+    with table.open() as rows:
+        listeners = takewhile(lambda row: " 00000000:0000 0A " in row, islice(rows, 1, None))
+        return any(row.split()[1].endswith(f":{port:04X}") for row in listeners)
 
 
 def each_alone(cluster):

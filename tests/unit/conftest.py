@@ -9,6 +9,9 @@ import pytest
 import typer.testing
 from ruamel.yaml import YAML
 
+from schedpatch.host import secrets
+
+_mask = functools.lru_cache(maxsize=512)(secrets.mask)
 _parse = YAML.parse
 _command_of = functools.cache(typer.testing._get_command)
 
@@ -31,6 +34,7 @@ def _parse_once(yaml, text):
 @pytest.fixture(autouse=True)
 def _shortcuts(monkeypatch):
     monkeypatch.setattr(YAML, "parse", _parse_once)
+    monkeypatch.setattr(secrets, "mask", _mask)
     monkeypatch.setattr(typer.testing, "_get_command", _command_of)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # The order of syncs has its own test.
 

@@ -43,7 +43,7 @@ KUBECONFIGS = {
 class FakeHost(Host):
     system: FakeSystem = None
     # Following links is much of a poll's cost. So a test makes its links before its first operation.
-    path = functools.lru_cache(maxsize=1000)(Host.path)
+    _resolve = functools.lru_cache(maxsize=1000)(Host._resolve)
 
 
 class FakeNode(SampleNode):

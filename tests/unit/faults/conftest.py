@@ -6,7 +6,6 @@ import pytest
 
 from schedpatch.config import documents
 from schedpatch.config.documents import references
-from schedpatch.host import secrets
 from schedpatch.operations.change import planning
 from schedpatch.verify import in_force
 
@@ -27,7 +26,6 @@ def remembered(function):
 SHORTCUTS = [
     (documents, "dump", remembered(documents.dump)),
     (references, "read_leniently", remembered(references.read_leniently)),
-    (secrets, "contains_secret", remembered(secrets.contains_secret)),
     (planning, "compose", remembered(planning.compose)),
     (in_force, "compose", remembered(in_force.compose)),
 ]
