@@ -22,7 +22,7 @@ lint: $(VENV)/.developing
 	$(BIN)/lint-imports
 
 schedulers: $(VENV)/.developing ## Real schedulers against a stub API server; needs micromamba
-	$(BIN)/pytest -q -n auto tests/schedulers
+	$(BIN)/pytest -q -n auto --dist worksteal tests/schedulers
 
 # Lab nodes mostly wait, so more of them run at once than there are cores. tests/e2e/conftest.py sets the order.
 e2e: $(VENV)/.developing ## Real nodes; needs root and micromamba
