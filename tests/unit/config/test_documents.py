@@ -114,6 +114,12 @@ def test_what_is_dumped_loads_back(data):
     assert read(dump(data)) == data
 
 
+def test_changing_what_was_loaded_does_not_change_the_next_load():
+    source = Source("file", "a: [{b: 1}]")
+    load(source)["a"][0].clear()
+    assert load(source) == {"a": [{"b": 1}]}
+
+
 def test_dump_is_plain_block_yaml():
     shared, words = ["on"], " ".join(["word"] * 50)
     assert dump({"a": shared, "b": shared, "c": "x\ny\n", "d": words}) == (
