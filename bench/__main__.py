@@ -1,6 +1,7 @@
 """Run the benchmarks on lab nodes, and print the median and the worst of each figure. Needs root."""
 
 import argparse
+import os
 import statistics
 
 from bench import (
@@ -16,7 +17,7 @@ from bench import (
     simulate,
     workloads,
 )
-from tests.lab import LabCluster, LabNode
+from tests.lab import LabCluster, LabNode, sandbox
 from tests.lab.node import NODE_VERSIONS
 
 # Each part, and how many runs it has by default.
@@ -69,6 +70,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    sandbox.ENVIRONMENT.update(GOGC="100", GOMAXPROCS=str(os.cpu_count()))  # Go's own defaults.
     for part in arguments.parts or PARTS:
         print(f"\n{part:60} {'median':>8} {'worst':>8}  runs", flush=True)
         for name, values in measure(part, arguments.runs or PARTS[part]).items():
