@@ -114,11 +114,14 @@ class Api(View):
 
     def free_lease(self, name: str, namespace: str, holder: str) -> None:
         """Release the Lease if `holder` has it. The resourceVersion protects any later holder."""
-        lease = self._find(Lease, name, namespace)
-        if lease and lease.spec and lease.spec.holderIdentity == holder:
+        for _ in range(2):  # The holder's last renewal may still be on its way.
+            lease = self._find(Lease, name, namespace)
+            if not (lease and lease.spec and lease.spec.holderIdentity == holder):
+                return
             lease.spec.holderIdentity, lease.spec.leaseDurationSeconds = "", 1
             with calling(409):
                 self._client.replace(lease)
+                return
 
     def nodes(self, limit: int | None) -> list[dict[str, Any]]:
         """List the nodes, without the bulky fields that do not affect whether a pod fits."""

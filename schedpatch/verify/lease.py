@@ -52,6 +52,5 @@ class SchedulerLease(contextlib.ExitStack):
         return None
 
     def free(self, identity: str) -> None:
-        """Release the lease. A failure is ignored, since the lease expires anyway."""
-        with contextlib.suppress(ApiError):
-            self.api.free_lease(self._election.lease, self._election.namespace, identity)
+        """Release the lease, unless another holder has it by now."""
+        self.api.free_lease(self._election.lease, self._election.namespace, identity)

@@ -32,8 +32,8 @@ GOOD_STEPS = [*UP_TO_THE_RESTART, *RELEASE, "Scheduling a canary pod"]
 CRASHING_STEPS = [*UP_TO_THE_RESTART, "Rolling back", INTERIM, REAL_WRITTEN, *RELEASE]
 # On the node itself, so that the signal follows the line at once.
 KILL_AFTER = """
-import json, subprocess, sys
-command, lines, keeps_timer = json.loads(sys.argv[1])
+import json, os, subprocess, sys
+command, lines, keeps_timer, others = json.loads(sys.argv[1])
 process = subprocess.Popen([*command, "--verbose"], stderr=subprocess.PIPE, text=True)
 for wanted in lines:
     assert any(wanted in line for line in process.stderr), f"never reached: {wanted}"
@@ -41,6 +41,8 @@ if not keeps_timer:
     process.send_signal(19)
     subprocess.run(["systemctl", "stop", "schedpatch-*.timer", "schedpatch-*.service", "schedpatch-*.path"])
 process.kill()
+for pid in others:
+    os.kill(pid, 9)
 print(process.wait())
 """
 
@@ -64,12 +66,10 @@ def manifests(node):
     return node.run(f"cd {MANIFESTS} && sha256sum $(ls -A)").stdout
 
 
-def kill_after(node, command, lines, timer=False):
-    """SIGKILL it once it has logged each of these. Unless `timer`, that dies too, as in a power cut."""
-    assert (
-        int(node.run(["python3", "-c", KILL_AFTER, json.dumps([command, lines, timer])]).stdout)
-        == -signal.SIGKILL
-    )
+def kill_after(node, command, lines, timer=False, others=()):
+    """SIGKILL it and the pids `others` once it has logged each line. Unless `timer`, that dies too."""
+    run = node.run(["python3", "-c", KILL_AFTER, json.dumps([command, lines, timer, others])])
+    assert int(run.stdout) == -signal.SIGKILL
 
 
 def each_step(name, command, steps):
@@ -85,6 +85,16 @@ def test_after_a_kill_pods_are_bound_and_the_change_is_undone_with_nobodys_help(
     node.bind_pod(timeout=30)
     wait_until(lambda: manifests(node) == stock, "the timer", timeout=150, interval=1)
     node.bind_pod(timeout=30)
+
+
+def test_after_a_kill_the_undo_frees_a_lease_that_the_old_scheduler_kept(node, stock):
+    node.bind_pod()  # So that it leads.
+    kill_after(node, GOOD, [f"step name='write {CONFIG}"], timer=True, others=[node.scheduler_pid()])
+    # Then no scheduler can take the lease by waiting.
+    lasting = json.dumps({"spec": {"leaseDurationSeconds": 300}})
+    node.kubectl("patch", "lease/kube-scheduler", "--namespace=kube-system", f"--patch={lasting}")
+    node.bind_pod()
+    wait_until(lambda: manifests(node) == stock, "the timer", timeout=150, interval=1)
 
 
 def test_on_a_host_without_schedpatch_the_undo_script_does_it(node, stock):

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 
 from schedpatch.cluster.connect import Api
 from schedpatch.cluster.errors import ApiError
-from schedpatch.host import ChangeFailed, Deadline, Host, Instance
+from schedpatch.host import ChangeFailed, Deadline, Host
 from schedpatch.model import Edit, Finding, Rule, Supervision, advise
 from schedpatch.model.remedies import APPLY
 from schedpatch.operations.change.journal import Writer
+from schedpatch.operations.change.lease_release import LeaseReleaser
 from schedpatch.operations.session import Session
 from schedpatch.verify import access, after, health
 from schedpatch.verify.after.context import RestartMonitor
@@ -43,6 +44,7 @@ class Handover(contextlib.ExitStack):
         super().__init__()
         self._session, self.writer, self.supervisor, self._admin = session, writer, supervisor, admin
         self._cache_bytes, self._started_at = 0, math.inf
+        self._releaser = LeaseReleaser(writer.host, self._lease)
         self.standby: Standby | None = None
         self.gives_way = False
         self.settle_seconds = supervisor.traits.settle_seconds
@@ -64,6 +66,11 @@ class Handover(contextlib.ExitStack):
         after.prove(after.STANDBY, monitor)
         self._wait_for_caches(standby, lease, monitor)
 
+    def free_leftover_lease(self) -> None:
+        """Free the lease of a leader that was stopped by the change that is being undone."""
+        self._releaser.resume(self.supervisor.launch())
+        self._releaser.release()
+
     def find_leftover(self) -> bool:
         """Use the standby of the change that is being undone, and return whether it is running."""
         self.standby = self.supervisor.leftover_standby()
@@ -83,15 +90,15 @@ class Handover(contextlib.ExitStack):
         if not self.standby:
             self.discard()  # One that was left earlier may not share the new scheduler's lease.
         launch = self.supervisor.launch()
-        release = self._lease_releaser(self.supervisor.instance(), launch)
+        self._releaser.watch(self.supervisor.instance(), launch)
 
         def give_way() -> None:
-            release()
+            self._releaser.release()
             with contextlib.suppress(ApiError):
                 if launch and (lease := self._lease(launch)):
                     Deadline(SECOND_TRY_SECONDS).until(lease.is_held_elsewhere)
 
-        return give_way if self.gives_way else release
+        return give_way if self.gives_way else self._releaser.release
 
     def release(self, restart: Restart) -> None:
         """Stop the standby just before the new scheduler tries for the lease. A retry costs 2 to 4 s."""
@@ -100,7 +107,8 @@ class Handover(contextlib.ExitStack):
         if not (standby := self.standby.instance()):
             self.discard()
             return
-        removal, deadline = self._removal_steps(self.standby), self.writer.deadline
+        self._releaser.watch(standby, self.standby.launch)  # Now if possible, while there is time.
+        deadline = self.writer.deadline
         is_healthy = not health.problem_with(health.endpoint(self.standby.launch)[0], standby)
         self._session.progress("Waiting for the new scheduler to take over from the standby")
         monitor = self._monitor(restart, deadline)
@@ -116,7 +124,7 @@ class Handover(contextlib.ExitStack):
             raise ChangeFailed(f"the new scheduler did not open its port within {deadline.timeout:g} s")
         if is_healthy and standby.alive() and time.monotonic() - self._started_at >= self.settle_seconds:
             self.settle_seconds = SHORT_SETTLE_SECONDS
-        self.writer.run(removal)
+        self.writer.run(self._removal_steps(self.standby))
 
     def discard(self) -> None:
         """Remove any standby now, whatever it is doing."""
@@ -167,28 +175,19 @@ class Handover(contextlib.ExitStack):
             # The new scheduler will read as much, which shows how far along it is at any speed.
             self._cache_bytes = process.bytes_read()
 
-    def _lease_releaser(self, process: Instance | None, launch: Launch | None) -> Callable[[], None]:
-        """Return a function that frees the lease if the process exits without doing so, which saves 15 s."""
-        with contextlib.suppress(ApiError):
-            if process and launch:
-                lease = self._lease(launch)
-                if identity := lease.identity_of(process):
-                    return lambda: None if process.alive() else lease.free(identity)
-        return lambda: None
-
     def _removal_steps(self, standby: Standby | None) -> Sequence[Step]:
         """Return the steps that remove a standby: its manifest first, or the kubelet would restart it."""
         files = standby_removal(self.writer.host, self.supervisor.supervision)
         if standby is None:
             return files
         process = standby.instance()
-        free_lease = self._lease_releaser(process, standby.launch)
+        self._releaser.watch(process, standby.launch)
 
         def end(_: Deadline) -> None:
             if process:
                 process.terminate()  # The kubelet would too, but too late.
                 Deadline(EXIT_SECONDS).until(lambda: not process.alive(), eager=True)
-                free_lease()
+                self._releaser.release()
 
         return [*files[:1], Action("end the standby", end), *files[1:]]
 

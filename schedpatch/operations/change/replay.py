@@ -80,6 +80,7 @@ class Replay:
 
     def _write_and_restart(self, edits: Sequence[Edit]) -> str | None:
         with Handover(self._session, self.journal, self.supervisor(), self._admin_kubeconfigs()) as handover:
+            handover.free_leftover_lease()
             if self._needs_restart(edits):
                 problem = self._restart(edits, handover)
             else:

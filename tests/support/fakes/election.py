@@ -12,7 +12,7 @@ class FakeElection:
         """Whether a scheduler that is told to stop gives its lease up."""
         self.longest_gap = 0
         """For how long, at most, no living scheduler has held the lease."""
-        self._node, self._next_try, self._led_at = node, {}, node.clock.now
+        self._node, self._first_try, self._next_try, self._led_at = node, {}, {}, node.clock.now
         self._give(node.scheduler)
         node.clock.on_tick(self._tick)
 
@@ -44,7 +44,9 @@ class FakeElection:
         for each in self._running():
             if each.is_campaigning and now >= self._next_try.get(each, 0):
                 self._next_try[each] = now + (0.1 if each.is_standby else 4)
-                if not self.holder or now - self._led_at > LEASE_SECONDS:
+                # Each counts from when it first saw the lease, and ignores the time in it.
+                unrenewed_since = max(self._led_at, self._first_try.setdefault(each, now))
+                if not self.holder or now - unrenewed_since > LEASE_SECONDS:
                     self._give(each)
             if self.holder == self._identity(each):
                 self._led_at = now

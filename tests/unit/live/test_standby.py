@@ -10,6 +10,7 @@ import yaml
 
 from schedpatch.host import atomic
 from schedpatch.model import RolledBack, Stranded
+from schedpatch.operations.change.lease_release import NOTE
 from schedpatch.operations.diagnose import status
 from schedpatch.wiring.staticpod import standby
 from tests.support.fakes.dns import KUBELET_CONFIG
@@ -53,6 +54,15 @@ def test_without_a_standby_an_unreleased_lease_is_freed_too(node, election, may_
     node.apply(PACK, standby=False, canary=False)
     node.clock.sleep(20)
     assert (election.longest_gap < 5) == may_free
+
+
+def test_a_lease_is_freed_even_if_its_holders_last_renewal_comes_in_between(node, election):
+    election.releases, conflicts = False, [(409, "the object has been modified")]
+    node.api.fails = lambda *request: (
+        request == ("PUT", "leases", "kube-scheduler") and conflicts and conflicts.pop()
+    )
+    node.apply(PACK)
+    assert not conflicts and election.longest_gap <= 1 + BRIEF
 
 
 def test_on_a_large_cluster_the_standby_stays_until_the_caches_are_nearly_full(node, election):
@@ -229,6 +239,57 @@ def test_after_a_kill_a_scheduler_leads_and_the_next_command_clears_up(node, ele
     assert ("standby-left" in codes(status.of_node(node.session()))) == node.path(STANDBY).exists()
     assert "recovered" in codes(node.apply())
     assert node.files() == before and is_alone(node)
+
+
+@pytest.mark.parametrize("pause", [0, 5])
+@pytest.mark.parametrize(
+    ("choices", "dies_after"),
+    [({}, "end scheduler"), ({}, "end standby"), ({"standby": False}, "end scheduler")],
+    ids=str,
+)
+def test_a_lease_that_a_killed_command_was_about_to_free_is_freed_by_its_undo(
+    node, election, choices, dies_after, pause
+):
+    """Otherwise each scheduler that the undo starts waits out the lease from the beginning."""
+    before, election.releases = node.files(), False
+    node.choices |= choices
+    stopped = election.stopped
+
+    def kill_schedpatch(scheduler):
+        stopped(scheduler)
+        if node.events[-1] == dies_after:
+            election.stopped, node.events.killed = stopped, True
+
+    election.stopped = kill_schedpatch
+    node.die("never", lambda: node.apply(PACK))
+    node.clock.sleep(pause)
+    assert "recovered" in codes(node.apply())
+    node.clock.sleep(30)
+    assert election.longest_gap <= pause + 4 + BRIEF
+    assert node.files() == before and is_alone(node)
+
+
+def test_an_undo_leaves_the_lease_of_a_leader_that_was_never_stopped(node, election):
+    leader = election.leader
+    node.die(f"write {CONFIG}", lambda: node.apply(PACK))
+    assert node.read(NOTE).startswith(f"{leader.pid} ")
+    assert "recovered" in codes(node.apply())
+    assert election.leader is leader and not node.events.like("api PUT leases/kube-scheduler")
+
+
+@pytest.mark.parametrize("content", [b"", b"12", b"12 cp-", b"x y", b"\xff"], ids=repr)
+def test_an_undo_ignores_a_damaged_note_of_the_leader(node, election, content):
+    node.die(f"write {CONFIG}", lambda: node.apply(PACK))
+    node.path(NOTE).write_bytes(content)
+    assert "recovered" in codes(node.apply())
+    assert not node.events.like("api PUT leases/kube-scheduler")
+
+
+def test_a_lease_is_freed_even_if_the_leader_cannot_be_noted_on_disk(node, election):
+    election.releases = False
+    node.path(NOTE).mkdir(parents=True)
+    node.apply(PACK)
+    assert election.longest_gap <= 1 + BRIEF
 
 
 @pytest.mark.parametrize(
