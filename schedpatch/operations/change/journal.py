@@ -11,6 +11,7 @@ from schedpatch.host import ChangeFailed, Deadline, Interrupted, atomic, secrets
 from schedpatch.host.root import Host, writable_remedy
 from schedpatch.model import Checkpoint, Edit, Finding, Outcome, Revision, Stranded, advise, refusal
 from schedpatch.model.remedies import UNINSTALL
+from schedpatch.operations.change import lease_release
 from schedpatch.operations.change.run import CheckedPlan, Run
 from schedpatch.store import undo_script
 from schedpatch.store.revisions import FOLDER, Store
@@ -130,6 +131,7 @@ class Journal(Writer):
                 raise
         with contextlib.suppress(OSError):
             self.store.prune()
+            self.host.path(lease_release.NOTE).unlink(missing_ok=True)
         return closed
 
 

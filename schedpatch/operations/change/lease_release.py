@@ -5,6 +5,7 @@ outage. The leader is therefore noted on disk before it is stopped, for the undo
 """
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from schedpatch.verify.lease import SchedulerLease
 from schedpatch.wiring.protocol import Launch
 
 NOTE = f"{FOLDER}/leader"
+_NOTED = re.compile(r"([1-9][0-9]{0,7}) (\S+)\n")
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,13 @@ class LeaseReleaser:
             lease = self._connect(launch)
             if holder := lease.identity_of(process):
                 self._leader = _Leader(process.pid, holder, lease)
-                self._note.write_text(f"{process.pid} {holder}\n")  # Half of this names no holder.
+                self._note.write_text(f"{process.pid} {holder}\n")
 
     def resume(self, launch: Launch | None) -> None:
         """Take on the leader that an earlier command noted."""
-        with contextlib.suppress(ApiError, OSError, ValueError):
-            if launch:
-                pid, holder = self._note.read_text().split()
-                self._leader = _Leader(int(pid), holder, self._connect(launch))
+        with contextlib.suppress(ApiError, OSError, UnicodeError):
+            if launch and (noted := _NOTED.fullmatch(self._note.read_text())):
+                self._leader = _Leader(int(noted[1]), noted[2], self._connect(launch))
 
     def release(self) -> None:
         """Free the noted leader's lease if it has exited. A failure is ignored, since the lease expires."""

@@ -275,9 +275,10 @@ def test_an_undo_leaves_the_lease_of_a_leader_that_was_never_stopped(node, elect
     assert node.read(NOTE).startswith(f"{leader.pid} ")
     assert "recovered" in codes(node.apply())
     assert election.leader is leader and not node.events.like("api PUT leases/kube-scheduler")
+    assert not node.path(NOTE).exists()
 
 
-@pytest.mark.parametrize("content", [b"", b"12", b"12 cp-", b"x y", b"\xff"], ids=repr)
+@pytest.mark.parametrize("content", [b"", b"12 cp-", b"x y\n", b"-1 x\n", b"\xff"], ids=repr)
 def test_an_undo_ignores_a_damaged_note_of_the_leader(node, election, content):
     node.die(f"write {CONFIG}", lambda: node.apply(PACK))
     node.path(NOTE).write_bytes(content)
