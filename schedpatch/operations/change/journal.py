@@ -131,7 +131,8 @@ class Journal(Writer):
                 raise
         with contextlib.suppress(OSError):
             self.store.prune()
-            self.host.path(lease_release.NOTE).unlink(missing_ok=True)
+            if (note := self.host.path(lease_release.NOTE)).exists():
+                atomic.remove(note)
         return closed
 
 
