@@ -33,7 +33,7 @@ umask 022
 
 # put_back PATH MODE OWNER DIGEST...: the mode and owner are for a file that has to be made anew.
 put_back() {
-    link=$root$1 backup=backup$1 mode=$2 owner=$3
+    link=$root$1 backup=backup$1 permissions=$2 owner=$3
     shift 3
     file=$(readlink -f "$link") || file=$link
     case $file in "$root"/*) ;; *) fail "$link leads out of $root" ;; esac
@@ -46,7 +46,7 @@ put_back() {
     elif [ -e "$file" ]; then
         cp -a "$file" "$staged" && cat "$backup" >"$staged" && sync && mv "$staged" "$file"
     else
-        mkdir -p "${file%/*}" && cp "$backup" "$staged" && chmod "$mode" "$staged" &&
+        mkdir -p "${file%/*}" && cp "$backup" "$staged" && chmod "$permissions" "$staged" &&
             { [ "$owner" = 0 ] || chown "$owner" "$staged"; } && sync && mv "$staged" "$file"
     fi || { rm -f "$staged"; fail "cannot put back $link"; }
     [ ! -L "$link" ] || touch -h "$link"

@@ -209,6 +209,14 @@ def test_the_undo_script_removes_it(node, election):
     assert is_alone(node)
 
 
+def test_the_timers_run_of_the_undo_script_leaves_it_to_place_pods(node, election):
+    before = node.read(MANIFEST)
+    node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
+    subprocess.run(["sh", node.path(f"{STATE}/revisions/1/undo.sh"), "--if-unfinished"], check=True)
+    assert node.read(MANIFEST) == before
+    assert node.path(STANDBY).exists() and node.path(COPY).exists()
+
+
 def test_the_undo_script_keeps_it_beside_a_manifest_that_it_could_not_put_back(node, election):
     node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
     node.write(MANIFEST, "broken by hand")
