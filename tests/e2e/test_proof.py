@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -220,6 +221,7 @@ class TestTheRehearsal:
             node.run(["kill", "-STOP", parent])  # Or it would give up, and end the trial itself.
             try:
                 trial = f"/proc/{node.run(['pgrep', '--parent', parent]).stdout.strip()}"
+                node.run(["kill", "-STOP", Path(trial).name])  # Or it may close a file as `find` lists it.
                 status = dict(re.findall(r"(\w+):\t(.*)", node.read(f"{trial}/status")))
                 files = node.run(f"find {trial}/fd -lname '/memfd:file*' -exec cat {{}} +").stdout
                 handed = files + node.read(f"{trial}/environ") + node.read(f"{trial}/cmdline")
