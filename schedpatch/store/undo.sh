@@ -56,8 +56,17 @@ put_back() {
 remove_own() {
     rm -f "$(staged_for "$root$1")"
     [ "$mode" != --if-unfinished ] && grep -qs '^# Written by schedpatch' "$root$1" || return 0
-    if [ "$mode" = --if-listening ]; then grep -qs ':@PORT@ 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || exit 1; fi
+    [ "$mode" != --if-listening ] || scheduler_listens || exit 1
     if [ "$edited" ]; then echo "left for you to delete once the real scheduler runs: $root$1"; else rm "$root$1"; fi
+}
+
+# An open port is not enough: another program may hold it, which keeps the scheduler from starting.
+scheduler_listens() {
+    grep -hs ':@PORT@ 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ _ _ _ _ _ _ inode _; do
+        for name in $(grep -lsx kube-scheduler /proc/[0-9]*/comm); do
+            readlink "${name%/comm}"/fd/* | grep -xF "socket:[$inode]"
+        done
+    done | grep -q .
 }
 
 staged_for() {

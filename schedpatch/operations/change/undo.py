@@ -37,7 +37,7 @@ def unfinished(session: Session, pending: Revision) -> Finding:
     if lock.is_held(session.host):
         return Finding("warning", "in-progress", f"{what} is being carried out right now")
     if undo_timer.has_fired(session.host, pending.number):
-        message = f"{what} was left unfinished, and its files have been put back"
+        message = f"{what} was left unfinished, and its undo script has run"
         return Finding("error", "unfinished", message, remedy=advise("Run `{}` to record that.", APPLY))
     remedy = advise("Run `{}`, which first {} it.", APPLY, "finishes" if pending.uninstalls else "undoes")
     return Finding("error", "unfinished", f"{what} was left unfinished", remedy=remedy)

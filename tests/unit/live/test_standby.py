@@ -1,16 +1,19 @@
 """A second scheduler that places pods while the real one restarts."""
 
 import shutil
+import socket
 import subprocess
+from contextlib import ExitStack
 from functools import partial
 from itertools import product
+from unittest.mock import Mock, call
 
 import pytest
 import yaml
 
-from schedpatch.host import atomic
+from schedpatch.host import Host, atomic
 from schedpatch.model import RolledBack, Stranded
-from schedpatch.operations.change.lease_release import NOTE
+from schedpatch.operations.change.lease_release import NOTE, LeaseReleaser
 from schedpatch.operations.diagnose import status
 from schedpatch.wiring.staticpod import standby
 from tests.support.fakes.dns import KUBELET_CONFIG
@@ -217,6 +220,29 @@ def test_the_timers_run_of_the_undo_script_leaves_it_to_place_pods(node, electio
     assert node.path(STANDBY).exists() and node.path(COPY).exists()
 
 
+@pytest.mark.parametrize("listener", ["kube-scheduler", "another", None])
+def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_path, listener):
+    node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
+    script = node.path(f"{STATE}/revisions/1/undo.sh")
+    with socket.socket() as held, ExitStack() as processes:
+        held.bind(("127.0.0.1", 0))
+        script.write_text(script.read_text().replace(f":{10259:04X} ", f":{held.getsockname()[1]:04X} "))
+        if listener:
+            held.listen()
+        for name in ("kube-scheduler", "another"):
+            (tmp_path / name).symlink_to("/bin/sh")
+            fds = [held.fileno()] if name == (listener or name) else []
+            waits = subprocess.Popen(
+                [tmp_path / name, "-c", "read line"], stdin=subprocess.PIPE, pass_fds=fds
+            )
+            processes.enter_context(waits)
+        status = subprocess.run(["sh", script, "--if-listening"]).returncode
+    is_back = listener == "kube-scheduler"
+    assert (status, node.path(STANDBY).exists(), node.path(COPY).exists()) == (
+        (0, False, False) if is_back else (1, True, True)
+    )
+
+
 def test_the_undo_script_keeps_it_beside_a_manifest_that_it_could_not_put_back(node, election):
     node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
     node.write(MANIFEST, "broken by hand")
@@ -286,12 +312,20 @@ def test_an_undo_leaves_the_lease_of_a_leader_that_was_never_stopped(node, elect
     assert not node.path(NOTE).exists()
 
 
-@pytest.mark.parametrize("content", [b"", b"12 cp-", b"x y\n", b"-1 x\n", b"\xff"], ids=repr)
-def test_an_undo_ignores_a_damaged_note_of_the_leader(node, election, content):
-    node.die(f"write {CONFIG}", lambda: node.apply(PACK))
-    node.path(NOTE).write_bytes(content)
-    assert "recovered" in codes(node.apply())
-    assert not node.events.like("api PUT leases/kube-scheduler")
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"9999999 cp-", b"x y\n", b"-1 x\n", b"9" * 20 + b" x\n", b"\xff", b"9999999 x\n"],
+    ids=repr,
+)
+def test_only_a_whole_note_of_the_leader_frees_a_lease(tmp_path, content):
+    """Without the fake node, which takes any number for a pid."""
+    host, lease = Host(tmp_path, live=False), Mock()
+    host.path(NOTE).parent.mkdir(parents=True)
+    host.path(NOTE).write_bytes(content)
+    releaser = LeaseReleaser(host, lambda launch: lease)
+    releaser.resume(launch=Mock())
+    releaser.release()
+    assert lease.mock_calls == ([call.free("x")] if content == b"9999999 x\n" else [])
 
 
 def test_a_lease_is_freed_even_if_the_leader_cannot_be_noted_on_disk(node, election):
