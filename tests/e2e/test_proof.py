@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -220,8 +219,9 @@ class TestTheRehearsal:
             parent = node.run("pgrep --exact schedpatch").stdout.strip()
             node.run(["kill", "-STOP", parent])  # Or it would give up, and end the trial itself.
             try:
-                trial = f"/proc/{node.run(['pgrep', '--parent', parent]).stdout.strip()}"
-                node.run(["kill", "-STOP", Path(trial).name])  # Or it may close a file as `find` lists it.
+                child = node.run(["pgrep", "--parent", parent]).stdout.strip()
+                node.run(["kill", "-STOP", child])  # Or it may close a file as `find` lists it.
+                trial = f"/proc/{child}"
                 status = dict(re.findall(r"(\w+):\t(.*)", node.read(f"{trial}/status")))
                 files = node.run(f"find {trial}/fd -lname '/memfd:file*' -exec cat {{}} +").stdout
                 handed = files + node.read(f"{trial}/environ") + node.read(f"{trial}/cmdline")

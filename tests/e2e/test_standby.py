@@ -64,9 +64,7 @@ def node(booted, stock):
 
 def manifests(node):
     """Each manifest's digest. One that goes between the listing and the reading shows as an error line."""
-    return node.run(
-        f"cd {MANIFESTS} && ls -A | while read -r name; do sha256sum $name 2>&1 || :; done"
-    ).stdout
+    return node.run(f"cd {MANIFESTS} && (sha256sum $(ls -A) 2>&1 || :)").stdout
 
 
 def kill_after(node, command, lines, timer=False, others=()):

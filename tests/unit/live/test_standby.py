@@ -231,7 +231,7 @@ def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_
             held.listen()
         for name in ("kube-scheduler", "another"):
             (tmp_path / name).symlink_to("/bin/sh")
-            fds = [held.fileno()] if name == (listener or name) else []
+            fds = [held.fileno()] if listener in (name, None) else []
             waits = subprocess.Popen(
                 [tmp_path / name, "-c", "read line"], stdin=subprocess.PIPE, pass_fds=fds
             )
@@ -310,6 +310,14 @@ def test_an_undo_leaves_the_lease_of_a_leader_that_was_never_stopped(node, elect
     assert "recovered" in codes(node.apply())
     assert election.leader is leader and not node.events.like("api PUT leases/kube-scheduler")
     assert not node.path(NOTE).exists()
+
+
+@pytest.mark.parametrize("content", [b"", b"12 cp-", b"x y\n", b"-1 x\n", b"\xff"], ids=repr)
+def test_an_undo_ignores_a_damaged_note_of_the_leader(node, election, content):
+    node.die(f"write {CONFIG}", lambda: node.apply(PACK))
+    node.path(NOTE).write_bytes(content)
+    assert "recovered" in codes(node.apply())
+    assert not node.events.like("api PUT leases/kube-scheduler")
 
 
 @pytest.mark.parametrize(
