@@ -68,6 +68,8 @@ class Member:
     pod_command: tuple[str, ...] = ()
     has_agent: bool | None = None
     """Whether its agent's heartbeat is fresh. None if it has never had one."""
+    pod_is_new: bool = False
+    """Whether the pod has just started and has not failed, so that being unready says nothing yet."""
 
     @property
     def has_lost_agent(self) -> bool:

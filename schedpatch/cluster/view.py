@@ -13,6 +13,7 @@ import msgspec
 from lightkube.config.models import Cluster, User
 from lightkube.generic_resource import create_global_resource
 from lightkube.models.coordination_v1 import LeaseSpec
+from lightkube.models.core_v1 import ContainerState
 from lightkube.operators import exists
 from lightkube.resources import core_v1
 from lightkube.resources.coordination_v1 import Lease
@@ -42,6 +43,8 @@ ROLE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io
 POD_LABELS = ("component", "k8s-app")
 ETCD_LABEL = "node-role.kubernetes.io/etcd"
 TIMEOUT = httpx2.Timeout(10, connect=3)
+STARTUP_SECONDS = 60
+"""How long a sound scheduler's pod may be unready. Its startup probe first runs after 10 to 20 s."""
 
 Crd: Any = create_global_resource(
     "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"
@@ -167,6 +170,7 @@ class View:
                 pod_ready=_is_ready(schedulers[name]) if name in schedulers else None,
                 pod_command=_command_line(schedulers[name]) if name in schedulers else (),
                 has_agent=agents.get(name),
+                pod_is_new=name in schedulers and _is_new(schedulers[name], self.server_time()),
             )
             for name, node in sorted(nodes.items())
         ]
@@ -245,6 +249,19 @@ def _name_of(item: Node | core_v1.Pod) -> str:
 def _is_ready(item: Node | core_v1.Pod) -> bool:
     conditions = (item.status.conditions if item.status else None) or ()
     return any(each.type == "Ready" and each.status == "True" for each in conditions)
+
+
+def _is_new(pod: core_v1.Pod, now: float) -> bool:
+    """Return whether the pod has just started, and none of its containers has failed."""
+    began = pod.metadata.creationTimestamp if pod.metadata else None
+    for container in (pod.status.containerStatuses if pod.status else None) or ():
+        state, last = container.state or ContainerState(), container.lastState or ContainerState()
+        is_stuck = state.waiting and state.waiting.reason != "ContainerCreating"
+        if is_stuck or state.terminated or (last.terminated and last.terminated.exitCode):
+            return False
+        if state.running:  # A restart with an unchanged manifest keeps the pod object.
+            began = state.running.startedAt
+    return began is not None and abs(now - began.timestamp()) < STARTUP_SECONDS
 
 
 def _host_names(node: Node) -> set[str]:

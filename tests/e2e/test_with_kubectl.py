@@ -177,12 +177,13 @@ def test_a_change_is_checked_previewed_simulated_applied_and_explained(cluster, 
 
     editor.kubectl("apply", "-f", saved("mine", spec))
     assert "mine is in force" in viewer.kubectl("schedpatch", "wait", "mine")
+    # At once, as in a pipeline: the kubelet has not yet probed the last scheduler to restart.
+    assert viewer.asks("doctor")["ok"] and viewer.asks("status")["inEffect"]
     assert "MostAllocated" in viewer.kubectl("schedpatch", "show")
     assert "-        type: LeastAllocated" in viewer.kubectl("schedpatch", "diff")
     assert [each["patches"] for each in viewer.asks("history")["revisions"][-2:]] == [
         ["schedulerpatch/mine"]
     ] * 2
-    assert viewer.asks("doctor")["ok"] and viewer.asks("status")["inEffect"]
 
     cluster.kubectl("create", "-f-", input=json.dumps(clusters.pod("big", None, cpu="500", **ANYWHERE)))
     assert "needs 500 CPUs" in viewer.kubectl("schedpatch", "explain", "big", SCHEDULER, status=1)

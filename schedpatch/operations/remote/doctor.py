@@ -56,8 +56,12 @@ def _scheduler_faults(member: Member) -> Iterator[Finding]:
             "error", "drift" if report.condition == "drifted" else "unhealthy", message, member.name
         )
     elif member.ready and member.pod_ready is False and not (report and report.condition == "changing"):
-        remedy = f"Look at `kubectl --namespace kube-system logs kube-scheduler-{member.name}`."
-        yield Finding("error", "unhealthy", "its scheduler's pod is not ready", member.name, remedy)
+        if member.pod_is_new:
+            message = "its scheduler has only just started, and the kubelet has not yet found it ready"
+            yield Finding("note", "not-checked", message, member.name, "Run this again in a minute.")
+        else:
+            remedy = f"Look at `kubectl --namespace kube-system logs kube-scheduler-{member.name}`."
+            yield Finding("error", "unhealthy", "its scheduler's pod is not ready", member.name, remedy)
 
 
 def _against_the_cluster(view: "View", given: records.Ingredients) -> list[Finding]:

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import zlib
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from typer.testing import CliRunner
@@ -14,7 +15,7 @@ from schedpatch.cli import plugin
 from schedpatch.config.compose import compose
 from schedpatch.operations.remote import record
 from tests.support.fakes.loopback import serving
-from tests.support.samples import schedpatch
+from tests.support.samples import CONFIG, schedpatch
 from tests.unit.live.kubectl import PACKING, PEER, SPREADING, spread
 from tests.unit.live.support import PACKS, SPREADS, Agent
 
@@ -145,6 +146,46 @@ def test_doctor_finds_what_the_files_and_the_cluster_show(node, cluster, kubecon
     node.api.member("cp-2", report=PEER, pod_ready=False)
     found = {each.code for each in api.doctor(kubeconfig=kubeconfig).findings}
     assert {"rule-dropped", "profile-in-use", "unhealthy", "node-behind", "not-checked"} <= found
+
+
+def ago(seconds):
+    return f"{datetime.now(timezone.utc) - timedelta(seconds=seconds):%FT%TZ}"
+
+
+@pytest.mark.parametrize(
+    ("age", "state", "last_exit", "code"),
+    [
+        pytest.param(2, None, None, "not-checked", id="no status yet"),
+        pytest.param(2, {"waiting": {"reason": "ContainerCreating"}}, None, "not-checked", id="being made"),
+        pytest.param(19, 18, None, "not-checked", id="not yet probed"),
+        pytest.param(900, 5, None, "not-checked", id="restarted with the same uid"),
+        pytest.param(900, 5, 0, "not-checked", id="restarted after a clean exit"),
+        pytest.param(90, None, None, "unhealthy", id="never started"),
+        pytest.param(90, 89, None, "unhealthy", id="hung"),
+        pytest.param(90, -3600, None, "unhealthy", id="hung, on a node whose clock is ahead"),
+        pytest.param(2, {"terminated": {"exitCode": 1}}, None, "unhealthy", id="crashed"),
+        pytest.param(9, 1, 1, "unhealthy", id="between two crashes"),
+        pytest.param(9, {"waiting": {"reason": "CrashLoopBackOff"}}, 0, "unhealthy", id="keeps exiting"),
+        pytest.param(2, {"waiting": {"reason": "ErrImagePull"}}, None, "unhealthy", id="no image"),
+    ],
+)
+def test_doctor_tells_a_new_scheduler_from_a_broken_one(
+    node, cluster, kubeconfig, age, state, last_exit, code
+):
+    """A number as `state` is the seconds for which the container has run."""
+    cluster.apply(mine=PACKING)
+    node.api.member("cp-1", pod_ready=False, pod_command=[f"--config={CONFIG}"])
+    pod = node.api.objects["pods"]["kube-scheduler-cp-1"]
+    pod["metadata"]["creationTimestamp"] = ago(age)
+    container = {"name": "kube-scheduler", "image": "", "imageID": "", "ready": False, "restartCount": 0}
+    container["state"] = {"running": {"startedAt": ago(state)}} if isinstance(state, int) else state
+    container["lastState"] = {} if last_exit is None else {"terminated": {"exitCode": last_exit}}
+    pod["status"] = pod["status"] | {"containerStatuses": [container]} if state else {"phase": "Pending"}
+
+    found = api.doctor(kubeconfig=kubeconfig)
+
+    assert [each.code for each in found.findings if each.where == "cp-1"] == [code]
+    assert (found.ok, found.complete) == (code != "unhealthy", code == "unhealthy")
 
 
 def test_wait_ends_with_each_outcome(node, cluster, kubeconfig):
