@@ -63,7 +63,7 @@ remove_own() {
 # An open port is not enough: another program may hold it, which keeps the scheduler from starting.
 scheduler_listens() {
     grep -hs ':@PORT@ 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ _ _ _ _ _ _ inode _; do
-        for name in $(grep -lsx kube-scheduler /proc/[0-9]*/comm); do
+        for name in $(grep -lsxF @NAMES@ /proc/[0-9]*/comm); do
             readlink "${name%/comm}"/fd/* | grep -xF "socket:[$inode]"
         done
     done | grep -q .

@@ -104,6 +104,8 @@ class RestartTraits:
     restarts_api_server: bool = False
     restart_command: tuple[str, ...] = ()
     """The command that a person or the undo timer runs, where writing the files does not cause a restart."""
+    process_names: tuple[str, ...] = ("kube-scheduler",)
+    """The names that the scheduler's process may have."""
 
 
 class Supervisor(Observer, Restarter, StandbySource, Protocol):

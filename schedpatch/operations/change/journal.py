@@ -98,7 +98,7 @@ class Journal(Writer):
         deadline = Deadline(session.timeout or supervisor.traits.timeout)
         if not revision.uninstalls:  # A signal does not stop an uninstall.
             deadline.stop = session.stop
-        script = undo_script.render(revision, supervisor.traits.restart_command, checked.node.user)
+        script = undo_script.render(revision, supervisor.traits, checked.node.user)
         try:
             with trace.timed("phase", name="open journal"):
                 run.store.begin(revision, {undo_script.NAME: script})

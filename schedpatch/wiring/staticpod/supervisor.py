@@ -32,7 +32,8 @@ class PodSupervisor:
 
     def __init__(self, host: Host, supervision: Supervision, pod: Pod) -> None:
         self.host, self.supervision, self.pod = host, supervision, pod
-        self.traits = RestartTraits(60, 3, f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log")
+        log_command = f"tail {supervision.logs}/{'_'.join(pod.identity)}-*/*/*.log"
+        self.traits = RestartTraits(60, 3, log_command, process_names=_process_names(pod))
         self.pod_files = PodFiles(host, supervision, pod)
 
     def instance(self) -> Instance | None:
@@ -95,8 +96,7 @@ class PodSupervisor:
         return None
 
     def candidates(self, pod: Pod) -> list[Instance]:
-        named = posixpath.basename(pod.argv[max(pod.binary_index, 0)])
-        found = list(self.host.system.processes(named, "kube-scheduler", "hyperkube"))
+        found = list(self.host.system.processes(*_process_names(pod)))
         # Any process can imitate the name and flags, so one in the pod's container comes first.
         return found if len(found) < 2 else sorted(found, key=self.pod_files.is_its_container, reverse=True)
 
@@ -212,6 +212,10 @@ class PodStandby(PodRestart):
 
     def end(self) -> Callable[[Deadline], None]:
         return PodTermination(self._supervisor.pod_files, self.instance()).wait_until_gone
+
+
+def _process_names(pod: Pod) -> tuple[str, ...]:
+    return posixpath.basename(pod.argv[max(pod.binary_index, 0)]), "kube-scheduler", "hyperkube"
 
 
 def _has_flags_of(instance: Instance, pod: Pod) -> bool:

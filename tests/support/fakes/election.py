@@ -52,7 +52,7 @@ class FakeElection:
                 self._led_at = now
 
     def _running(self):
-        return [each for each in self._node.system.processes("kube-scheduler") if isinstance(each, Scheduler)]
+        return self._node.system.running(Scheduler)
 
     def _give(self, scheduler):
         self._node.api.lease("kube-scheduler", self._identity(scheduler) if scheduler else "")

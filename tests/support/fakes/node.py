@@ -171,8 +171,7 @@ class FakeNode(SampleNode):
     @property
     def scheduler(self):
         """The real one that runs now, if any."""
-        running = self.system.processes("kube-scheduler", "k3s")
-        return next((each for each in running if isinstance(each, Scheduler) and not each.is_standby), None)
+        return next((each for each in self.system.running(Scheduler) if not each.is_standby), None)
 
     def record(self, number):
         return json.loads(self.read(f"{STATE}/revisions/{number}/revision.json"))

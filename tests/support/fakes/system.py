@@ -75,6 +75,9 @@ class FakeSystem:
             each for each in self._processes if each.alive() and posixpath.basename(each.argv[0]) in names
         )
 
+    def running(self, kind):
+        return [each for each in self._processes if isinstance(each, kind) and each.alive()]
+
     def process(self, pid):
         return next((each for each in self._processes if each.pid == pid and each.alive()), None)
 

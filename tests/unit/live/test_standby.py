@@ -220,8 +220,18 @@ def test_the_timers_run_of_the_undo_script_leaves_it_to_place_pods(node, electio
     assert node.path(STANDBY).exists() and node.path(COPY).exists()
 
 
-@pytest.mark.parametrize("listener", ["kube-scheduler", "another", None])
-def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_path, listener):
+@pytest.mark.parametrize(
+    ("binary", "listener"),
+    [
+        ("kube-scheduler", "kube-scheduler"),
+        ("kube-scheduler", "another"),
+        ("kube-scheduler", None),
+        ("a vendor's own scheduler", "a vendor's own scheduler"),
+    ],
+)
+def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_path, binary, listener):
+    node.write(MANIFEST, node.read(MANIFEST).replace("- kube-scheduler\n", f"- {binary}\n"))
+    node.clock.sleep(30)
     node.die(f"remove {STANDBY}", lambda: node.apply(PACK))
     script = node.path(f"{STATE}/revisions/1/undo.sh")
     with socket.socket() as held, ExitStack() as processes:
@@ -229,7 +239,7 @@ def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_
         script.write_text(script.read_text().replace(f":{10259:04X} ", f":{held.getsockname()[1]:04X} "))
         if listener:
             held.listen()
-        for name in ("kube-scheduler", "another"):
+        for name in (binary, "another"):
             (tmp_path / name).symlink_to("/bin/sh")
             fds = [held.fileno()] if listener in (name, None) else []
             waits = subprocess.Popen(
@@ -237,7 +247,7 @@ def test_the_timer_removes_it_only_once_a_scheduler_listens(node, election, tmp_
             )
             processes.enter_context(waits)
         status = subprocess.run(["sh", script, "--if-listening"]).returncode
-    is_back = listener == "kube-scheduler"
+    is_back = listener == binary
     assert (status, node.path(STANDBY).exists(), node.path(COPY).exists()) == (
         (0, False, False) if is_back else (1, True, True)
     )
