@@ -59,6 +59,8 @@ class Node:
     """Tells the user what can undo a change on this distro, and how to prevent that."""
     base_image: str | None = None
     image: str | None = None
+    pod: tuple[str, str] | None = None
+    """The namespace and name in the scheduler's manifest, where it is a static pod."""
     user: int = 0
     cluster_dns: bool = False
     admin_kubeconfigs: tuple[str, ...] = ()

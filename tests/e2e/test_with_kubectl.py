@@ -212,3 +212,5 @@ def test_a_stopped_extender_raises_its_alerts_and_the_earlier_file_ends_them(
             wait_until(is_bound, "the pod that waited", 120, interval=1)
         wait_until(lambda: not alerts(), "the alerts to end", 180, interval=2)
     editor.kubectl("delete", "schedulerpatch/mine")
+    viewer.kubectl("schedpatch", "wait")
+    assert {each["code"] for each in viewer.asks("doctor")["findings"]} == {"not-checked"}

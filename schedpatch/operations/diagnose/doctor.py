@@ -23,6 +23,7 @@ from schedpatch.wiring.staticpod.pod_edit import PATH_FLAGS
 # Faults that `apply` fixes by itself, by converting the base.
 CONVERTIBLE = ("api-version", "kubeconfig", "policy-wins")
 UNCHECKED = ("not-checked", "gate-unchecked", "leader-unknown", "unverified", "workloads-unchecked")
+UNREADABLE = ("bad-manifest", "no-manifest", "syntax", "encoding")
 RELIST_SECONDS = 90
 """A scheduler tries a failed list again at least once a minute."""
 FIXED_BEFORE_PLANNING = ("unfinished", "state-lost", "standby-left")
@@ -45,7 +46,7 @@ def examine(session: Session) -> DoctorResult:
     except Damaged as damaged:
         wiring, state, findings = session.detect(State()), State(), list(damaged.findings)
     except Refused as refused:
-        if refused.findings[0].code not in ("bad-manifest", "no-manifest", "syntax", "encoding"):
+        if refused.findings[0].code not in UNREADABLE:
             raise
         return DoctorResult(False, None, False, list(refused.findings))
 

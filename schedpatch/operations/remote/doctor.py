@@ -11,7 +11,7 @@ from schedpatch.config.compose import compose
 from schedpatch.config.profiles import profiles_of
 from schedpatch.model import Finding, Refused, errors_in
 from schedpatch.operations.diagnose import control_plane, harm
-from schedpatch.operations.diagnose.doctor import UNCHECKED, DoctorResult
+from schedpatch.operations.diagnose.doctor import UNCHECKED, UNREADABLE, DoctorResult
 from schedpatch.operations.remote import record as records
 from schedpatch.operations.remote.published import RUN_THE_AGENT, outdated
 from schedpatch.simulator.snapshot import shapes
@@ -39,7 +39,11 @@ def examine(view: "View", node: str | None) -> DoctorResult:
             continue
         record = records.decode(published[member.name], member.name)
         distro = record.distro
+        notes = records.findings_in(record.notes, member.name)
         findings += [*outdated(member, record), *records.findings_in(record.faults, member.name)]
+        findings += (each for each in notes if each.code in UNREADABLE)
+        if record.pod and member.pod_ready is None:
+            findings += _missing_pod(view, member, *record.pod)
         if record.ingredients and (member.leader or node):
             findings += _against_the_cluster(view, records.with_placeholders(record.ingredients))
     is_complete = not any(each.code in (*UNCHECKED, "outdated") for each in findings)
@@ -55,13 +59,26 @@ def _scheduler_faults(member: Member) -> Iterator[Finding]:
         yield Finding(
             "error", "drift" if report.condition == "drifted" else "unhealthy", message, member.name
         )
-    elif member.ready and member.pod_ready is False and not (report and report.condition == "changing"):
+    elif _should_be_up(member) and member.pod_ready is False:
         if member.pod_is_new:
             message = "its scheduler has only just started, and the kubelet has not yet found it ready"
             yield Finding("note", "not-checked", message, member.name, "Run this again in a minute.")
         else:
             remedy = f"Look at `kubectl --namespace kube-system logs kube-scheduler-{member.name}`."
             yield Finding("error", "unhealthy", "its scheduler's pod is not ready", member.name, remedy)
+
+
+def _missing_pod(view: "View", member: Member, namespace: str, name: str) -> Iterator[Finding]:
+    """Look for the pod by name, since a manifest may lack the labels by which members' pods are found."""
+    name = f"{name}-{member.name}"
+    if _should_be_up(member) and not view.pods(namespace, fields=f"metadata.name={name}"):
+        message = f"its scheduler's pod, {namespace}/{name}, does not exist"
+        remedy = "On that node, look at the scheduler's manifest and at `journalctl -u kubelet`."
+        yield Finding("error", "unhealthy", message, member.name, remedy)
+
+
+def _should_be_up(member: Member) -> bool:
+    return member.ready and not (member.report and member.report.condition == "changing")
 
 
 def _against_the_cluster(view: "View", given: records.Ingredients) -> list[Finding]:

@@ -50,6 +50,7 @@ class Ingredients:
 class Record:
     written_by: str
     distro: str
+    pod: tuple[str, str] | None
     patches_digest: str
     revisions: list[history.RevisionRecord]
     contents: list[diff.Content]
@@ -80,6 +81,7 @@ def of_node(session: Session, wiring: Wiring) -> Record:
     record = Record(
         VERSION,
         wiring.node.distro,
+        wiring.node.pod,
         digest_of(state.patches),
         history.list_revisions(session.host).revisions,
         [diff.content_of(store, session.host, each) for each in islice(store.kept(), MAX_REVISIONS)],

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
@@ -11,8 +11,8 @@ from msgspec.structs import astuple
 from schedpatch.cluster.errors import ApiAbsent
 from schedpatch.cluster.resources import FAILING, GROUP, PREVIEWED, STALLED, Resource
 from schedpatch.config.documents import choose_from
-from schedpatch.model import AffectedWorkload, Finding, errors_in, refusal
-from schedpatch.operations.remote.record import Note, findings_in
+from schedpatch.model import RESOURCE_PREFIX, AffectedWorkload, Finding, Refused, errors_in, refusal
+from schedpatch.operations.remote.record import Note, decode, findings_in
 
 if TYPE_CHECKING:
     from schedpatch.cluster.view import View
@@ -82,10 +82,23 @@ def _list(view: "View", names: Sequence[str]) -> _Listing:
         for each in resources
         if _state_of(each) == "pending"
     }
-    for member in () if names else view.members():
-        for name in set(member.report.resources if member.report else ()) - listed.keys():
-            holdups[name] = f"it was deleted, but {member.name} still has it"
+    for node, name in () if names else _on_nodes(view):
+        if name not in listed:
+            holdups[name] = f"it was deleted, but {node} still has it"
     return _Listing(resources, holdups)
+
+
+def _on_nodes(view: "View") -> Iterator[tuple[str, str]]:
+    """Yield each node with each resource in its report, or in the record that its agent renews later."""
+    members, published = view.members(), view.records()
+    for member in members:
+        yield from ((member.name, name) for name in (member.report.resources if member.report else ()))
+        if not (member.has_agent and member.name in published):
+            continue
+        with contextlib.suppress(Refused):  # Another version's record.
+            given = decode(published[member.name], member.name).ingredients
+            patches = (each for each in (given.patches if given else ()) if each.is_from_cluster)
+            yield from ((member.name, each.name.removeprefix(RESOURCE_PREFIX)) for each in patches)
 
 
 def _state_of(resource: Resource) -> Progress:

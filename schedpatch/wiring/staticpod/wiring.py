@@ -87,6 +87,7 @@ class StaticPod(Wiring):
             persistence_note=layout.persistence_note,
             base_image=self._unwired.image,
             image=self._pod.image,
+            pod=self._pod.identity,
             user=self._pod.user or 0,
             cluster_dns=self._pod.spec.get("dnsPolicy") == pod_edit.CLUSTER_DNS,
             admin_kubeconfigs=layout.admin_kubeconfigs,

@@ -1,6 +1,7 @@
 """What the agent publishes, and the commands that read it with only a kubeconfig."""
 
 import base64
+import contextlib
 import json
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from schedpatch.cli import plugin
 from schedpatch.config.compose import compose
 from schedpatch.operations.remote import record
 from tests.support.fakes.loopback import serving
-from tests.support.samples import CONFIG, schedpatch
+from tests.support.samples import CONFIG, MANIFEST, schedpatch
 from tests.unit.live.kubectl import PACKING, PEER, SPREADING, spread
 from tests.unit.live.support import PACKS, SPREADS, Agent
 
@@ -35,6 +36,13 @@ for words in sys.argv[1:]:
 
 @pytest.fixture
 def kubeconfig(node, tmp_path, monkeypatch):
+    node.api.member("cp-1", pod_ready=True, pod_command=[f"--config={CONFIG}"])
+    with laptop_of(node, tmp_path, monkeypatch) as path:
+        yield path
+
+
+@contextlib.contextmanager
+def laptop_of(node, tmp_path, monkeypatch):
     node.api.heartbeat("cp-1")
     with serving(node.api.answer) as url:
         config = {
@@ -158,10 +166,11 @@ def ago(seconds):
         pytest.param(2, None, None, "not-checked", id="no status yet"),
         pytest.param(2, {"waiting": {"reason": "ContainerCreating"}}, None, "not-checked", id="being made"),
         pytest.param(19, 18, None, "not-checked", id="not yet probed"),
+        pytest.param(41, 40, None, "not-checked", id="missed by three probes"),
         pytest.param(900, 5, None, "not-checked", id="restarted with the same uid"),
         pytest.param(900, 5, 0, "not-checked", id="restarted after a clean exit"),
-        pytest.param(90, None, None, "unhealthy", id="never started"),
-        pytest.param(90, 89, None, "unhealthy", id="hung"),
+        pytest.param(61, None, None, "unhealthy", id="never started"),
+        pytest.param(62, 61, None, "unhealthy", id="hung"),
         pytest.param(90, -3600, None, "unhealthy", id="hung, on a node whose clock is ahead"),
         pytest.param(2, {"terminated": {"exitCode": 1}}, None, "unhealthy", id="crashed"),
         pytest.param(9, 1, 1, "unhealthy", id="between two crashes"),
@@ -186,6 +195,44 @@ def test_doctor_tells_a_new_scheduler_from_a_broken_one(
 
     assert [each.code for each in found.findings if each.where == "cp-1"] == [code]
     assert (found.ok, found.complete) == (code != "unhealthy", code == "unhealthy")
+
+
+def errors(kubeconfig):
+    return [each for each in api.doctor(kubeconfig=kubeconfig).findings if each.severity == "error"]
+
+
+@pytest.mark.parametrize("specs", [{}, {"mine": PACKING}])
+def test_doctor_reports_a_scheduler_pod_that_is_gone(node, cluster, kubeconfig, specs):
+    cluster.apply(**specs)
+    node.api.objects["pods"]["kube-scheduler-cp-1"]["metadata"]["labels"] = {}
+    assert errors(kubeconfig) == []
+
+    del node.api.objects["pods"]["kube-scheduler-cp-1"]
+    [gone] = errors(kubeconfig)
+    assert (gone.code, gone.where) == ("unhealthy", "cp-1") and "kube-scheduler-cp-1" in gone.message
+
+
+def test_doctor_expects_no_pod_of_a_scheduler_inside_k3s(k3s, tmp_path, monkeypatch):
+    Agent(k3s, tmp_path).run_for(2)
+    with laptop_of(k3s, tmp_path, monkeypatch) as kubeconfig:
+        found = api.doctor(kubeconfig=kubeconfig)
+    assert (found.ok, found.distro) == (True, "k3s")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [("containers: [oops", "syntax"), ("kind: Job", "bad-manifest"), (None, "no-manifest")]
+)
+def test_doctor_says_why_a_manifest_cannot_be_read(node, cluster, kubeconfig, text, code):
+    cluster.apply()
+    stock, node.supervisor.stuck = node.read(MANIFEST), True
+    node.write(MANIFEST, text) if text else node.path(MANIFEST).unlink()
+    cluster.apply()
+    [fault] = errors(kubeconfig)
+    assert fault.code == code and fault.where.startswith(f"cp-1: {MANIFEST}")
+
+    node.write(MANIFEST, stock)
+    cluster.apply()
+    assert errors(kubeconfig) == []
 
 
 def test_wait_ends_with_each_outcome(node, cluster, kubeconfig):
@@ -221,5 +268,11 @@ def test_wait_with_no_name_outlasts_a_deleted_resource_and_needs_the_crd(node, c
     cluster.apply(mine=PACKING)
     del cluster.stored["mine"]
     assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
+    cluster.agent.reconciler.reconcile()
+    assert cluster.patches == []  # The node has reported that, but `show` would still give the old config.
+    assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
+    node.api.heartbeat("cp-1", seconds_ago=60)  # Nothing would ever renew its record.
+    kubectl("wait", "--timeout=0")
+    node.api.heartbeat("cp-1")
     cluster.agent.run_for(2)
-    assert "no node has one" in kubectl("wait")
+    assert "no node has one" in kubectl("wait") and "MostAllocated" not in kubectl("show")
