@@ -5,6 +5,7 @@ import math
 import ssl
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import httpx2
@@ -161,19 +162,31 @@ class View:
                 if pod.spec and _name_of(pod) == f"kube-scheduler-{pod.spec.nodeName}"
             }
         leader = node_of(leading_host, {name: _host_names(node) for name, node in nodes.items()})
-        return [
+        members = (
             Member(
                 name=name,
                 ready=_is_ready(node),
                 leader=name == leader,
                 report=Report.decode(reports.get(name, "")),
-                pod_ready=_is_ready(schedulers[name]) if name in schedulers else None,
-                pod_command=_command_line(schedulers[name]) if name in schedulers else (),
                 has_agent=agents.get(name),
-                pod_is_new=name in schedulers and _is_new(schedulers[name], self.server_time()),
             )
             for name, node in sorted(nodes.items())
-        ]
+        )
+        return [self._with_pod(each, schedulers.get(each.name)) for each in members]
+
+    def with_static_pod(self, member: Member, namespace: str, name: str) -> Member:
+        """Look for the member's scheduler by the name in its manifest, which may lack the usual labels."""
+        with calling():
+            pods = self._client.list(
+                core_v1.Pod, namespace=namespace, fields={"metadata.name": f"{name}-{member.name}"}
+            )
+            return self._with_pod(member, next(iter(pods), None))
+
+    def _with_pod(self, member: Member, pod: core_v1.Pod | None) -> Member:
+        if pod is None:
+            return member
+        is_new = _is_new(pod, self.server_time())
+        return replace(member, pod_ready=_is_ready(pod), pod_command=_command_line(pod), pod_is_new=is_new)
 
     def etcd_nodes_down(self) -> list[str]:
         """List the etcd nodes that are not ready. On k3s they may have no control-plane role."""

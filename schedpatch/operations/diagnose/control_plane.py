@@ -72,7 +72,7 @@ def _node_findings(member: Member, wanted: str | None) -> Iterator[Finding]:
         if member.leader:
             message = f"{reason}; it leads, so the patches are not in effect"
         else:
-            message = f"{reason}; they would lapse if it came to lead"
+            message = f"{reason}; the patches would lapse if it came to lead"
         yield Finding("error", code, message, member.name, _remedy_for_behind(member))
 
 

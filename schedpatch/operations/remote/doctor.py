@@ -32,18 +32,16 @@ def examine(view: "View", node: str | None) -> DoctorResult:
     members, published = view.members(), view.records()
     findings, distro = control_plane.examine(view, members).findings, None
     for member in (each for each in members if node in (None, each.name)):
-        findings += _scheduler_faults(member)
-        if member.name not in published:
+        record = records.decode(published[member.name], member.name) if member.name in published else None
+        findings += _scheduler_faults(view, member, record.pod if record else None)
+        if record is None:
             message = "no agent has published its config, so that was not checked"
             findings.append(Finding("warning", "not-checked", message, member.name, RUN_THE_AGENT))
             continue
-        record = records.decode(published[member.name], member.name)
         distro = record.distro
         notes = records.findings_in(record.notes, member.name)
         findings += [*outdated(member, record), *records.findings_in(record.faults, member.name)]
         findings += (each for each in notes if each.code in UNREADABLE)
-        if record.pod and member.pod_ready is None:
-            findings += _missing_pod(view, member, *record.pod)
         if record.ingredients and (member.leader or node):
             findings += _against_the_cluster(view, records.with_placeholders(record.ingredients))
     is_complete = not any(each.code in (*UNCHECKED, "outdated") for each in findings)
@@ -52,33 +50,31 @@ def examine(view: "View", node: str | None) -> DoctorResult:
     )
 
 
-def _scheduler_faults(member: Member) -> Iterator[Finding]:
+def _scheduler_faults(view: "View", member: Member, pod: tuple[str, str] | None) -> Iterator[Finding]:
+    """`pod` is the namespace and name in the scheduler's manifest, if its agent has published them."""
     report = member.report
     if report and report.condition in ("drifted", "stranded"):
         message = f"it reports that it is {report.condition}: {report.message}".removesuffix(": ")
         yield Finding(
             "error", "drift" if report.condition == "drifted" else "unhealthy", message, member.name
         )
-    elif _should_be_up(member) and member.pod_ready is False:
-        if member.pod_is_new:
-            message = "its scheduler has only just started, and the kubelet has not yet found it ready"
-            yield Finding("note", "not-checked", message, member.name, "Run this again in a minute.")
-        else:
-            remedy = f"Look at `kubectl --namespace kube-system logs kube-scheduler-{member.name}`."
-            yield Finding("error", "unhealthy", "its scheduler's pod is not ready", member.name, remedy)
+    elif member.ready and not (report and report.condition == "changing"):
+        if pod and member.pod_ready is None:
+            member = view.with_static_pod(member, *pod)
+        if member.pod_ready is False or (pod and member.pod_ready is None):
+            yield _unready(member, *(pod or ("kube-system", "kube-scheduler")))
 
 
-def _missing_pod(view: "View", member: Member, namespace: str, name: str) -> Iterator[Finding]:
-    """Look for the pod by name, since a manifest may lack the labels by which members' pods are found."""
-    name = f"{name}-{member.name}"
-    if _should_be_up(member) and not view.pods(namespace, fields=f"metadata.name={name}"):
-        message = f"its scheduler's pod, {namespace}/{name}, does not exist"
+def _unready(member: Member, namespace: str, name: str) -> Finding:
+    if member.pod_ready is None:
+        message = f"its scheduler's pod, {namespace}/{name}-{member.name}, does not exist"
         remedy = "On that node, look at the scheduler's manifest and at `journalctl -u kubelet`."
-        yield Finding("error", "unhealthy", message, member.name, remedy)
-
-
-def _should_be_up(member: Member) -> bool:
-    return member.ready and not (member.report and member.report.condition == "changing")
+        return Finding("error", "unhealthy", message, member.name, remedy)
+    if member.pod_is_new:
+        message = "its scheduler has only just started, and the kubelet has not yet found it ready"
+        return Finding("note", "not-checked", message, member.name, "Run this again in a minute.")
+    remedy = f"Look at `kubectl --namespace {namespace} logs {name}-{member.name}`."
+    return Finding("error", "unhealthy", "its scheduler's pod is not ready", member.name, remedy)
 
 
 def _against_the_cluster(view: "View", given: records.Ingredients) -> list[Finding]:

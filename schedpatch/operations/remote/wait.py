@@ -59,10 +59,9 @@ def wait_for(
             listing = _list(view, names)
     findings = [finding for each in listing.resources for finding in _findings(each)]
     for name, holdup in () if listing.has_failure else listing.holdups.items():
-        message, remedy = (
-            f"is not done after {timeout:g} s: {holdup}",
-            "See `kubectl describe schedulerpatches`.",
-        )
+        exists = any(each.name == name for each in listing.resources)
+        message = f"is not done after {timeout:g} s: {holdup}"
+        remedy = "See `kubectl describe schedulerpatches`." if exists else "Run `kubectl schedpatch doctor`."
         findings.append(Finding("error", "resource-pending", message, f"SchedulerPatch {name}", remedy))
     return WaitResult(not errors_in(findings), list(map(_outcome, listing.resources)), findings)
 

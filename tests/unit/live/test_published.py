@@ -204,12 +204,20 @@ def errors(kubeconfig):
 @pytest.mark.parametrize("specs", [{}, {"mine": PACKING}])
 def test_doctor_reports_a_scheduler_pod_that_is_gone(node, cluster, kubeconfig, specs):
     cluster.apply(**specs)
-    node.api.objects["pods"]["kube-scheduler-cp-1"]["metadata"]["labels"] = {}
-    assert errors(kubeconfig) == []
-
     del node.api.objects["pods"]["kube-scheduler-cp-1"]
     [gone] = errors(kubeconfig)
     assert (gone.code, gone.where) == ("unhealthy", "cp-1") and "kube-scheduler-cp-1" in gone.message
+
+    node.api.member("cp-1", report=node.api.published[-1] | {"condition": "changing"})
+    assert "unhealthy" not in [each.code for each in errors(kubeconfig)]
+
+
+@pytest.mark.parametrize(("is_ready", "found"), [(True, []), (False, ["its scheduler's pod is not ready"])])
+def test_doctor_finds_a_scheduler_pod_that_has_no_labels(node, cluster, kubeconfig, is_ready, found):
+    cluster.apply()
+    node.api.member("cp-1", pod_ready=is_ready)
+    node.api.objects["pods"]["kube-scheduler-cp-1"]["metadata"]["labels"] = {}
+    assert [each.message for each in errors(kubeconfig)] == found
 
 
 def test_doctor_expects_no_pod_of_a_scheduler_inside_k3s(k3s, tmp_path, monkeypatch):
@@ -267,7 +275,8 @@ def test_wait_with_no_name_outlasts_a_deleted_resource_and_needs_the_crd(node, c
     assert "Check the context" in kubectl("wait", status=2)
     cluster.apply(mine=PACKING)
     del cluster.stored["mine"]
-    assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
+    said = kubectl("wait", "--timeout=0", status=1)
+    assert "it was deleted, but cp-1 still has it" in said and "kubectl schedpatch doctor" in said
     cluster.agent.reconciler.reconcile()
     assert cluster.patches == []  # The node has reported that, but `show` would still give the old config.
     assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
