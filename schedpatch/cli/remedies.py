@@ -100,7 +100,7 @@ def with_full_commands(
 
     def for_this_node(advised: Command) -> Command:
         words = tuple(_under(root, word) for word in advised.words)
-        if words[0] == "rescue":
+        if words[0] == "rescue" or "--cluster" in words:
             return Command((*words, *invocation.arguments_for("kubeconfig", "context")))
         if words[0] in ("show", "history"):
             words += tuple(invocation.arguments_for("cluster", "kubeconfig", "context", "node"))

@@ -11,13 +11,23 @@ from msgspec.structs import astuple
 from schedpatch.cluster.errors import ApiAbsent
 from schedpatch.cluster.resources import FAILING, GROUP, PREVIEWED, STALLED, Resource
 from schedpatch.config.documents import choose_from
-from schedpatch.model import RESOURCE_PREFIX, AffectedWorkload, Finding, Refused, errors_in, refusal
+from schedpatch.model import (
+    RESOURCE_PREFIX,
+    AffectedWorkload,
+    Finding,
+    Refused,
+    advise,
+    command,
+    errors_in,
+    refusal,
+)
 from schedpatch.operations.remote.record import Note, decode, findings_in
 
 if TYPE_CHECKING:
     from schedpatch.cluster.view import View
 
 POLL_SECONDS = 0.5
+RUN_DOCTOR = advise("Run `{}`.", command("doctor", "--cluster"))
 Progress = Literal["ready", "previewed", "failed", "pending"]
 
 
@@ -61,7 +71,7 @@ def wait_for(
     for name, holdup in () if listing.has_failure else listing.holdups.items():
         exists = any(each.name == name for each in listing.resources)
         message = f"is not done after {timeout:g} s: {holdup}"
-        remedy = "See `kubectl describe schedulerpatches`." if exists else "Run `kubectl schedpatch doctor`."
+        remedy = "See `kubectl describe schedulerpatches`." if exists else RUN_DOCTOR
         findings.append(Finding("error", "resource-pending", message, f"SchedulerPatch {name}", remedy))
     return WaitResult(not errors_in(findings), list(map(_outcome, listing.resources)), findings)
 

@@ -275,8 +275,8 @@ def test_wait_with_no_name_outlasts_a_deleted_resource_and_needs_the_crd(node, c
     assert "Check the context" in kubectl("wait", status=2)
     cluster.apply(mine=PACKING)
     del cluster.stored["mine"]
-    said = kubectl("wait", "--timeout=0", status=1)
-    assert "it was deleted, but cp-1 still has it" in said and "kubectl schedpatch doctor" in said
+    said = kubectl("wait", "--timeout=0", "--context=c", status=1)
+    assert "it was deleted, but cp-1 still has it" in said and "doctor --cluster --context c" in said
     cluster.agent.reconciler.reconcile()
     assert cluster.patches == []  # The node has reported that, but `show` would still give the old config.
     assert "it was deleted, but cp-1 still has it" in kubectl("wait", "--timeout=0", status=1)
